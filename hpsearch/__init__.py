@@ -1,0 +1,1 @@
+"""Hyperparameter search that survives running out of memory."""

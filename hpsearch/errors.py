@@ -1,0 +1,24 @@
+"""Errors that are shown to the user as one line, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class HpsearchError(Exception):
+    """The run cannot go on."""
+
+    exit_code = 1
+
+
+class InputError(HpsearchError):
+    """A file, option or name that the user gave is wrong."""
+
+    exit_code = 2
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the closest known one, or all of them."""
+    options = sorted(known)
+    if close := difflib.get_close_matches(name.lower(), options, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(options)}" if options else "there are none"
