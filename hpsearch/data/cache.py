@@ -1,0 +1,106 @@
+"""Folders that are built once, and the content hashes that name them."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from stat import S_ISDIR, S_ISREG
+
+import xxhash
+
+from hpsearch.errors import InputError
+from hpsearch.files import replacing
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, how much is done, and how much there is."""
+
+LAYOUT_VERSION = 1  # raise it when the same file and options should give another store or split
+_MANIFEST = "manifest.json"
+_CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps among common file systems
+
+
+def no_progress(what: str, done: int, total: int) -> None:
+    """The default `Progress`, which shows nothing."""
+
+
+def key_of(*parts: object) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps([LAYOUT_VERSION, *parts], sort_keys=True).encode())
+
+
+def stamp(path: Path) -> list[int]:
+    """Numbers that change whenever the file does."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if not S_ISREG(status.st_mode):
+        kind = "a folder" if S_ISDIR(status.st_mode) else "a pipe or a device"
+        raise InputError(f"{path}: is {kind}, and a file is needed")
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def content_hash(path: Path, cache: Path) -> str:
+    """A hash of the file's bytes, remembered for as long as the file stays as it is."""
+    current = stamp(path)
+    memo = cache / "hashes" / key_of(str(path.absolute()), current)
+    if memo.exists() and (remembered := memo.read_text()):
+        return remembered
+    # A file written within the last tick could be written again and keep its stamp.
+    settled = abs(time.time_ns() - current[-1]) > _CLOCK_TICK_NS
+    digest = xxhash.xxh3_128()
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(2**18):
+                digest.update(chunk)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if settled:
+        with replacing(memo) as scratch:
+            scratch.write_text(digest.hexdigest())
+    return digest.hexdigest()
+
+
+def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
+    """Return `folder`, after `build` has filled it, if no process has done so yet.
+
+    `build` gets a scratch folder, which takes the final name only when it is whole.
+    """
+    if _is_whole(folder):
+        return folder
+    from filelock import FileLock  # brings asyncio, which a trial need not pay for
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f"{folder.name}.lock")):
+        if _is_whole(folder):
+            return folder
+        scratch = folder.with_name(f"{folder.name}.partial")
+        for leftover in scratch, folder:
+            shutil.rmtree(leftover, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            build(scratch)
+            _seal(scratch)
+            scratch.rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return folder
+
+
+def _seal(folder: Path) -> None:
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    for path in files:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+    sizes = {str(path.relative_to(folder)): path.stat().st_size for path in files}
+    (folder / _MANIFEST).write_text(json.dumps(sizes))
+
+
+def _is_whole(folder: Path) -> bool:
+    """False too when a cleaner of scratch space, or a broken copy, took a part of it."""
+    try:
+        sizes = json.loads((folder / _MANIFEST).read_text())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,47 @@
+"""Columns of text as Arrow arrays of UTF-8 bytes, with no nulls: a missing cell is empty."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+CELLS = pa.large_binary()
+
+
+def from_buffers(data: bytes | NDArray[np.uint8], offsets: NDArray[np.int64]) -> pa.Array:
+    return pa.Array.from_buffers(CELLS, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def from_bytes(cells: Sequence[bytes]) -> pa.Array:
+    return from_buffers(b"".join(cells), np.cumsum([0, *map(len, cells)], dtype=np.int64))
+
+
+def from_text(cells: Sequence[str]) -> pa.Array:
+    return from_bytes([cell.encode(errors="replace") for cell in cells])
+
+
+def to_text(cells: pa.Array) -> list[str]:
+    return [cell.decode(errors="replace") for cell in cells.to_pylist()]
+
+
+def to_buffers(cells: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """All the cells' bytes, and where each starts and the last ends, without a copy of the bytes."""
+    _, offset_buffer, data = cells.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[cells.offset : cells.offset + len(cells) + 1]
+    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def lengths(cells: pa.Array) -> NDArray[np.int64]:
+    return np.diff(to_buffers(cells)[1])
+
+
+def distinct(cells: pa.Array) -> tuple[list[str], NDArray[np.int32]]:
+    """The different cells, in the order of their first use, and each cell's index among them."""
+    encoded = cells.dictionary_encode()
+    return to_text(encoded.dictionary), np.frombuffer(encoded.indices.buffers()[1], np.int32, len(cells))
+
+
+def hashes(cells: pa.Array) -> NDArray[np.uint64]:
+    return np.fromiter(map(xxh3_64_intdigest, cells.to_pylist()), np.uint64, len(cells))

@@ -1,0 +1,81 @@
+"""A study's data, ready to train on."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.data.alphabet import Alphabet
+from hpsearch.data.cache import Progress, built_once, key_of, no_progress
+from hpsearch.data.rows import mapped
+from hpsearch.data.split import Split
+from hpsearch.data.store import Store, open_store
+from hpsearch.data_options import DataOptions, ReadOptions
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceData:
+    alphabet: Alphabet
+    labels: list[str]
+    train: Split
+    validation: Split
+    test: Split | None
+    class_weights: NDArray[np.float32] | None
+    fingerprint: str
+    """Equal wherever the examples, labels and splits are, whatever the files' names or formats."""
+    warnings: list[str]
+    summary: str
+    folder: Path
+
+    def assignment(self) -> NDArray[np.int8]:
+        """For each record of the `train` source, its split's index in SPLITS, or -1 if it was skipped."""
+        return mapped(self.folder / "assignment", np.int8)
+
+
+def open_stores(options: DataOptions, cache: Path, progress: Progress) -> dict[str, Store]:
+    """The store of each split that is given as files."""
+    ungrouped = options.model_copy(update={"group_column": None, "group_pattern": None})
+    return {
+        name: open_store(source, options if name == "train" else ungrouped, cache, progress)
+        for name, source in options.sources().items()
+    }
+
+
+def load(options: DataOptions, cache: Path, seed: int, progress: Progress | None = None) -> SequenceData:
+    """Read and split the data. After the first call this only maps files from `cache`."""
+    progress = progress or no_progress
+    stores = open_stores(options, cache, progress)
+    key = key_of(
+        # File names are in the key only because warnings quote them.
+        {name: [s.folder.name, *(path.name for path, _ in s.files)] for name, s in stores.items()},
+        options.model_dump(exclude={*SPLITS, *ReadOptions.model_fields}),
+        seed,
+    )
+
+    def build(folder: Path) -> None:
+        from hpsearch.data.prepare import prepare
+
+        prepare(stores, options, seed, folder, progress)
+
+    folder = built_once(cache / "splits" / key, build)
+    facts = json.loads((folder / "data.json").read_text())
+
+    def split(name: str) -> Split:
+        return Split.open(folder / name, stores.get(name, stores["train"]).sequences)
+
+    return SequenceData(
+        alphabet=Alphabet.named(facts["alphabet"]),
+        labels=facts["labels"],
+        train=split("train"),
+        validation=split("validation"),
+        test=split("test") if (folder / "test").exists() else None,
+        class_weights=np.array(facts["class_weights"], np.float32) if facts["class_weights"] else None,
+        fingerprint=facts["fingerprint"],
+        warnings=facts["warnings"],
+        summary=facts["summary"],
+        folder=folder,
+    )

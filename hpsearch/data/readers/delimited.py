@@ -1,0 +1,155 @@
+"""CSV and its relatives. Arrow parses regular stretches; the csv module parses the rest and finds lines."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hpsearch.data import cells
+from hpsearch.data.readers import recognise
+from hpsearch.data.readers.grid import Grid, Row, find_grid, usual_width
+from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
+from hpsearch.data.readers.text import MAX_BLOCK, DataFile, Misread, blocks
+
+_SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}
+_LONG_RUN = re.compile(rb"([A-Za-z-]{1000})[A-Za-z-]+")
+_QUOTE, _LINE_FEED = ord('"'), ord("\n")
+
+
+def open_delimited(file: DataFile, wanted: Collection[str]) -> Table:
+    csv.field_size_limit(MAX_BLOCK)
+    head = _LONG_RUN.sub(rb"\1", file.head())
+    separator = max(_SEPARATORS, key=lambda separator: _merit(head, separator, wanted))
+    grid = find_grid(_first_rows(head, separator, SAMPLE_ROWS), wanted, "line")
+    layout = {"separator": _SEPARATORS[separator] if grid.width > 1 else "none", **grid.layout}
+    kind = "TSV" if separator == "\t" and grid.width > 1 else "CSV"
+    return Table(kind, grid.names, grid.sample, _Parser(file, separator, grid).read, layout)
+
+
+def _first_rows(head: bytes, separator: str, count: int) -> list[Row]:
+    rows = _rows(io.BytesIO(head), separator, 1, strict=False)
+    return [(number, row) for number, row in islice(rows, count) if row and row[0] != "sep="]
+
+
+def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[bool, bool, bool, float]:
+    """How much like a table of sequences the text is when cut at `separator`."""
+    rows = [row for _, row in _first_rows(head, separator, 200) if "".join(row).strip()]
+    width = usual_width(rows) if rows else 0
+    regular = [row for row in rows if len(row) == width]
+    names = {recognise.plain(cell[:100]) for row in rows for cell in row if len(row) > 1}
+    named = bool(names & (recognise.SEQUENCE_NAMES | recognise.LABEL_NAMES | {*map(recognise.plain, wanted)}))
+    columns = recognise.sequence_columns(regular)
+    if separator == " " and len(columns) > 1 and not named:  # one sequence, written in blocks
+        return False, False, False, 0
+    is_table = width > 1 and bool(columns or named)
+    return is_table, is_table and separator != " ", width > 1, round(len(regular) / max(1, len(rows)), 1)
+
+
+def _rows(lines: Iterable[bytes], separator: str, first_line: int, *, strict: bool = True) -> Iterator[Row]:
+    text = (line.decode() for line in lines)
+    if strict:  # which would refuse a space after a closing quote
+        text = (
+            re.sub(rf'(?<=[^"{separator}]") +(?=[{separator}\n])', "", t) if '" ' in t else t for t in text
+        )
+    if separator == " ":
+        text = (line.strip(" \n") + "\n" for line in text)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    number = first_line
+    try:
+        for row in reader:
+            yield number, row
+            number = first_line + reader.line_num
+    except csv.Error as error:
+        raise Misread(f"a quote is misplaced or never closed ({error})", f"line {number}") from None
+
+
+class _Parser:
+    def __init__(self, file: DataFile, separator: str, grid: Grid) -> None:
+        self._file, self._separator, self._grid = file, separator, grid
+
+    def read(self, columns: Sequence[int]) -> Iterator[Chunk]:
+        line, pending = 1, b""
+        stream = blocks(self._file.text())
+        for block in stream:
+            while line < self._grid.first and block:  # titles need not be valid CSV
+                line, block = line + 1, block[block.index(b"\n") + 1 :]
+            block = pending + block
+            end = self._end_of_rows(block)
+            if end is None or len(block) > MAX_BLOCK:
+                pending = block
+                break
+            block, pending = block[:end], block[end:]
+            if block:
+                yield from self._quickly(block, line, columns) or self._carefully([block], line, columns)
+                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _LINE_FEED))
+            del block
+        yield from self._carefully(chain([pending], stream), line, columns)
+
+    def _end_of_rows(self, block: bytes) -> int | None:
+        """Where the last whole row ends, or None if counting quotes cannot tell."""
+        if b'"' not in block:
+            return len(block)
+        text = np.frombuffer(block, np.uint8)
+        quotes = np.flatnonzero(text == _QUOTE)
+        # The block ends with a line feed, so index -1 is right for a quote at its very start.
+        neighbours = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
+        if not np.isin(neighbours, [_QUOTE, _LINE_FEED, ord(self._separator)]).all():
+            return None
+        end = len(block)
+        while (before := int(np.searchsorted(quotes, end))) % 2:
+            end = block.rfind(b"\n", 0, quotes[before - 1]) + 1
+        return end
+
+    def _quickly(self, block: bytes, line: int, columns: Sequence[int]) -> list[Chunk] | None:
+        """The block's rows, or None if any of them needs a closer look."""
+        names = [str(column) for column in range(self._grid.width)]
+        if self._separator == " " or (len(names) == 1 and b"#" in block):
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, cells.CELLS),
+                    include_columns=[names[c] for c in columns],
+                ),
+                memory_pool=pa.system_memory_pool(),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if not table.num_rows:
+            return None
+        arrays = [
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+        ]
+        if self._is_doubtful(arrays[0], columns[0]):
+            return None
+
+        def place(row: int, line_ends: int) -> str:
+            if b'"' not in block and b"\n\n" not in block and not block.startswith(b"\n"):
+                return f"line {line + row}"
+            numbers = (number for number, found in _rows(io.BytesIO(block), self._separator, line) if found)
+            return f"line {next(islice(numbers, row, None)) + line_ends}"
+
+        return [Chunk(arrays, place)]
+
+    def _is_doubtful(self, column: pa.Array, index: int) -> bool:
+        """Whether a row may be blank, or the header again."""
+        text, offsets = cells.to_buffers(column)
+        if np.diff(offsets).min() == 0 or text[offsets[:-1]].min() <= ord(" "):
+            return True
+        header = self._grid.header
+        if header is None or len(header) != self._grid.width:
+            return False
+        return bool(pc.any(pc.equal(column, cells.from_text([header[index]])[0])).as_py())
+
+    def _carefully(self, text: Iterable[bytes], line: int, columns: Sequence[int]) -> Iterator[Chunk]:
+        rows = _rows(chain.from_iterable(map(io.BytesIO, text)), self._separator, line)
+        return chunked(self._grid.body(rows, "line", self._file.notes), columns, "line", multiline=True)

@@ -1,0 +1,80 @@
+"""Examples as stretches of a store: cropping and cutting into windows copy nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from hpsearch.data.rows import Rows, mapped
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    sequences: Rows
+    starts: NDArray[np.int64]
+    lengths: NDArray[np.int32]
+    targets: NDArray[np.int32]
+    records: NDArray[np.int32] | None
+    """With windows, each example's record: ascending, from 0, with no number left out."""
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], int]:
+        start = self.starts[index]
+        return self.sequences.values[start : start + self.lengths[index]].copy(), int(self.targets[index])
+
+    def codes(self, indices: ArrayLike, width: int) -> NDArray[np.uint8]:
+        """These examples as [len(indices), width], padded with 0 and cropped if longer."""
+        chosen = np.asarray(indices, np.intp)
+        values, starts = self.sequences.values, self.starts[chosen]
+        codes: NDArray[np.uint8]
+        if len(chosen) and starts.max() + width <= len(values):
+            codes = sliding_window_view(values, width)[starts]
+        else:  # the same, but slower, for a stretch that would pass the store's end
+            codes = values.take(starts[:, None] + np.arange(width), mode="clip")
+        codes *= np.arange(width, dtype=np.int32) < self.lengths[chosen, None]
+        return codes
+
+    @staticmethod
+    def cut(
+        sequences: Rows, rows: NDArray[np.intp], targets: NDArray[np.int32], limit: int | None, windows: bool
+    ) -> "Split":
+        """Examples of at most `limit` letters from these rows: each one's start, or windows over all of it."""
+        starts = sequences.offsets[rows]
+        whole = (sequences.offsets[1:][rows] - starts).astype(np.int32)
+        lengths = whole if limit is None else np.minimum(whole, limit)
+        if limit is None or not windows:
+            return Split(sequences, starts, lengths, targets, None)
+        counts = -(-whole // limit)
+        records = np.repeat(np.arange(len(rows), dtype=np.int32), counts)
+        shifts = (np.arange(len(records)) - (np.cumsum(counts) - counts)[records]) * limit
+        # The last window overlaps the one before, since a stub would get a full vote on little evidence.
+        shifts = np.minimum(shifts, (whole - lengths)[records])
+        return Split(sequences, starts[records] + shifts, lengths[records], targets[records], records)
+
+    def subset(self, indices: NDArray[np.intp]) -> "Split":
+        """The examples at these ascending indices."""
+        records = self.records
+        if records is not None:
+            records = np.unique(records[indices], return_inverse=True)[1].astype(np.int32)
+        columns = self.starts[indices], self.lengths[indices], self.targets[indices]
+        return Split(self.sequences, *columns, records)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for name in "starts", "lengths", "targets", "records":
+            if (column := getattr(self, name)) is not None:
+                (folder / name).write_bytes(column.data)
+
+    @staticmethod
+    def open(folder: Path, sequences: Rows) -> "Split":
+        return Split(
+            sequences,
+            mapped(folder / "starts", np.int64),
+            mapped(folder / "lengths", np.int32),
+            mapped(folder / "targets", np.int32),
+            mapped(folder / "records", np.int32) if (folder / "records").exists() else None,
+        )
