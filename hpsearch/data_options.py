@@ -1,7 +1,9 @@
 """The study file's [data] table."""
 
 import codecs
+import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -90,26 +92,37 @@ class DataOptions(ReadOptions):
 
     @model_validator(mode="after")
     def _windows_have_a_length(self) -> Self:
-        if self.long_records == "windows" and self.max_length is None:
+        if self.windows and self.max_length is None:
             raise ValueError('long_records = "windows" needs max_length, the length of a window')
         return self
+
+    @property
+    def windows(self) -> bool:
+        return self.long_records == "windows"
+
+    def ungrouped(self) -> Self:
+        """The options for files that we do not split, which need not have the groups."""
+        return self.model_copy(update={"group_column": None, "group_pattern": None})
 
     def sources(self) -> dict[str, Source]:
         """The splits that are given as files."""
         given = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: source for name, source in given.items() if source is not None}
 
+    def with_paths(self, change: Callable[[Path], Path]) -> Self:
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {label: change(path) for label, path in value.items()}
+            if isinstance(value, list):
+                return [change(path) for path in value]
+            return change(value) if isinstance(value, Path) else value
+
+        return self.model_copy(update={key: changed(value) for key, value in self})
+
     def located(self, folder: Path) -> Self:
         """The same options with every path absolute, relative ones taken from `folder`."""
-
-        def locate(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {label: locate(path) for label, path in value.items()}
-            if isinstance(value, list):
-                return [locate(path) for path in value]
-            return folder / value.expanduser() if isinstance(value, Path) else value
-
-        return self.model_copy(update={key: locate(value) for key, value in self})
+        # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
+        return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111
 
     def files(self) -> dict[str, Path]:
         """Every file that is read, by the key that names it."""

@@ -5,7 +5,19 @@ Importing this package and loading cached data need only numpy. Parsers are impo
 
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.dataset import SequenceData, load
+from hpsearch.data.readers.json_stream import json_items
+from hpsearch.data.records import Records, open_records
 from hpsearch.data.rows import Rows, RowWriter
 from hpsearch.data.split import Split
 
-__all__ = ["Alphabet", "RowWriter", "Rows", "SequenceData", "Split", "load"]
+__all__ = [
+    "Alphabet",
+    "Records",
+    "RowWriter",
+    "Rows",
+    "SequenceData",
+    "Split",
+    "json_items",
+    "load",
+    "open_records",
+]

@@ -25,7 +25,7 @@ def refuse_ids_as_labels(store: Store, counts: Mapping[str, int]) -> None:
         origin = store.files[0][1].layout.get("labels", "the label")
         raise InputError(
             f"{store.name}: {origin} looks like an id or a measurement, not a class: it has "
-            f"{len(counts):,} values in {records:,} records; set label_column or label_pattern"
+            f"{len(counts):,} values in {records:,} records; set data.label_column or data.label_pattern"
         )
 
 
@@ -35,12 +35,12 @@ def length_warnings(lengths: NDArray[np.integer]) -> Iterator[str]:
     if longest > _TOO_LONG:
         yield (
             f"the longest record has {longest:,} letters, more than most models can take at once; "
-            'set max_length = 4096 and long_records = "windows"'
+            'set data.max_length = 4096 and data.long_records = "windows"'
         )
     elif longest > _LONG_TAIL * median:
         yield (
             f"lengths have a long tail: the median is {median:,} and the longest {longest:,}, which sets "
-            f"the memory that a trial needs; max_length = {usual} would leave 99% of records whole"
+            f"the memory that a trial needs; data.max_length = {usual} would leave 99% of records whole"
         )
 
 
@@ -51,7 +51,7 @@ def class_warnings(counts: Mapping[str, int], weighted: bool) -> Iterator[str]:
     if ratio >= _IMBALANCE and not weighted:
         yield (
             f"classes are imbalanced, {ratio:,.0f} to 1, so accuracy will flatter; "
-            'consider metric = "f1_macro" and class_weights = "balanced"'
+            'consider metric = "f1_macro" and data.class_weights = "balanced"'
         )
 
 

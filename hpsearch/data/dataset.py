@@ -29,18 +29,19 @@ class SequenceData:
     """Equal wherever the examples, labels and splits are, whatever the files' names or formats."""
     warnings: list[str]
     summary: str
-    folder: Path
+    source: Store
+    """The records of the `train` key."""
+    assignment: NDArray[np.int8]
+    """For each of them, its split's index in SPLITS, or -1 if it was skipped."""
 
-    def assignment(self) -> NDArray[np.int8]:
-        """For each record of the `train` source, its split's index in SPLITS, or -1 if it was skipped."""
-        return mapped(self.folder / "assignment", np.int8)
+    def splits(self) -> dict[str, Split]:
+        return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
 
 
 def open_stores(options: DataOptions, cache: Path, progress: Progress) -> dict[str, Store]:
     """The store of each split that is given as files."""
-    ungrouped = options.model_copy(update={"group_column": None, "group_pattern": None})
     return {
-        name: open_store(source, options if name == "train" else ungrouped, cache, progress)
+        name: open_store(source, options if name == "train" else options.ungrouped(), cache, progress)
         for name, source in options.sources().items()
     }
 
@@ -77,5 +78,6 @@ def load(options: DataOptions, cache: Path, seed: int, progress: Progress | None
         fingerprint=facts["fingerprint"],
         warnings=facts["warnings"],
         summary=facts["summary"],
-        folder=folder,
+        source=stores["train"],
+        assignment=mapped(folder / "assignment", np.int8),
     )

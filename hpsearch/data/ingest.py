@@ -2,6 +2,8 @@
 
 import json
 import unicodedata
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -12,10 +14,10 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from hpsearch.data import cells
 from hpsearch.data.cache import Progress
+from hpsearch.data.faults import Misread, blamed_on
 from hpsearch.data.letters import write_sequences
 from hpsearch.data.readers.batches import Batch, read_batches
 from hpsearch.data.readers.table import Place
-from hpsearch.data.readers.text import Misread, blamed_on
 from hpsearch.data.rows import Rows, RowWriter, mapped
 from hpsearch.data.store import MAX_CLASSES, NO_GROUP, NO_LABEL, FileReport
 from hpsearch.data.wording import counted
@@ -41,7 +43,8 @@ def ingest(
             with blamed_on(path):
                 report = FileReport()
                 tally = _Tally()
-                for batch in read_batches(path, options, report, progress, labelled=labelled, label=label):
+                batches = read_batches(path, options, report, progress, labelled=labelled, label=label)
+                for batch in _read_ahead(batches):
                     writer.append(batch, report, tally)
                 tally.close(report)
                 reports.append(asdict(report))
@@ -51,6 +54,15 @@ def ingest(
         digest.update(column.data)
     facts = {"files": reports, "labels": [*writer.vocabulary], "digest": digest.hexdigest()}
     (folder / "store.json").write_text(json.dumps(facts))
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Decompress and parse the next batch on another core while this one is being stored."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 class _Tally:

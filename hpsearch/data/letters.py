@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from hpsearch.data import cells
 from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
+from hpsearch.data.faults import Misread
 from hpsearch.data.readers.table import Place
-from hpsearch.data.readers.text import Misread
 from hpsearch.data.rows import RowWriter
 from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
 
@@ -27,6 +27,7 @@ def _code_of(byte: int) -> int:
 
 
 _CODES = bytes(map(_code_of, range(256)))
+_COMMON_CODES = bytes(map(SYMBOLS.index, COMMON_BASES))
 
 
 def write_sequences(
@@ -37,7 +38,7 @@ def write_sequences(
 
     def place_of(position: int) -> str:
         row = int(np.searchsorted(offsets, position, "right")) - 1
-        return place(row, int(np.count_nonzero(text[offsets[row] : position] == ord("\n"))))
+        return place(row, cells.line_feeds(text[offsets[row] : position]))
 
     ends = offsets.copy()
     before = writer.written
@@ -70,8 +71,7 @@ def write_sequences(
 def _tidied(sequences: pa.Array) -> pa.Array:
     """Without markers of missing values, and without white space beyond ASCII."""
     if cells.lengths(sequences).min() <= 4:
-        nothing = cells.from_text([""])[0]
-        sequences = pc.if_else(pc.is_in(sequences, _MISSING), nothing, sequences)
+        sequences = pc.if_else(pc.is_in(sequences, _MISSING), cells.EMPTY, sequences)
     if cells.to_buffers(sequences)[0].max(initial=0) >= 128:
         text = sequences.view(pa.large_string())
         sequences = pc.replace_substring_regex(text, _UNICODE_SPACE, "").view(cells.CELLS)
@@ -89,12 +89,12 @@ def _encode(text: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.bool
 
 def _census(codes: NDArray[np.uint8]) -> list[tuple[int, int]]:
     """The codes that occur, and how often. `bincount` is slow, so it gets only what is not a common base."""
-    counts = np.zeros(256, np.int64)
-    rest = np.ones(len(codes), bool)
-    for code in map(SYMBOLS.index, COMMON_BASES):
-        matches = codes == code
-        counts[code] = np.count_nonzero(matches)
-        rest ^= matches
-    if counts.sum() < len(codes):
-        counts += np.bincount(codes[rest], minlength=256)
-    return [(int(code), int(counts[code])) for code in np.flatnonzero(counts)]
+    counts = dict.fromkeys(_COMMON_CODES, 0)
+    for code in counts:
+        counts[code] = int(np.count_nonzero(codes == code))
+        if sum(counts.values()) == len(codes):
+            break
+    else:
+        rest = np.frombuffer(codes.tobytes().translate(None, _COMMON_CODES), np.uint8)
+        counts |= {code: count for code, count in enumerate(np.bincount(rest).tolist()) if count}
+    return [(code, count) for code, count in counts.items() if count]

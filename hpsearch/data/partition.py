@@ -21,7 +21,7 @@ def partition(
     sizes = np.diff(firsts, append=np.int32(len(keys)))
     strata = common_values(targets[order], firsts)  # units of several classes are a stratum of their own
     del firsts
-    by_stratum = np.argsort(strata, kind="stable").astype(np.int32)
+    by_stratum = _stable_order(strata)
     parts = np.empty(len(sizes), np.int8)
     for units in np.split(by_stratum, np.flatnonzero(np.diff(strata[by_stratum])) + 1):
         parts[units] = _share_out(sizes[units], validation, test)
@@ -68,9 +68,14 @@ def join_groups(identities: NDArray[np.uint64], groups: NDArray[np.uint64]) -> N
 def stratified_sample(targets: NDArray[np.int32], size: int, seed: int) -> NDArray[np.intp]:
     """Ascending indices of `size` examples, with the classes in proportion and the rare ones present."""
     shuffle = np.argsort(_shuffled(np.arange(len(targets), dtype=np.uint64), seed))
-    order = shuffle[np.argsort(targets[shuffle], kind="stable")]
+    order = shuffle[_stable_order(targets[shuffle])]
     quantiles = np.concatenate([np.arange(count) / max(count, 1) for count in np.bincount(targets)])
     return np.sort(order[np.argsort(quantiles, kind="stable")[:size]])
+
+
+def _stable_order(values: NDArray[np.int32]) -> NDArray[np.int32]:
+    narrow = values.astype(np.int16) if values.max() < 2**15 else values  # which numpy sorts in linear time
+    return np.argsort(narrow, kind="stable").astype(np.int32)
 
 
 def _shuffled(keys: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:

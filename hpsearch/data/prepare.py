@@ -38,8 +38,9 @@ def prepare(
         rows = np.flatnonzero(assignment == part if store is stores["train"] else store.usable())
         if not len(rows):
             continue
-        windows = options.long_records == "windows"
-        split = Split.cut(store.sequences, rows, store.targets(labels)[rows], options.max_length, windows)
+        split = Split.cut(
+            store.sequences, rows, store.targets(labels)[rows], options.max_length, options.windows
+        )
         sizes.append(f"{len(split):,} {name}")
         if name == "validation" and len(split) > options.max_validation:
             sizes[-1] = f"{options.max_validation:,} (of {len(split):,}) {name}"
@@ -54,7 +55,7 @@ def prepare(
         )
     trained = np.bincount(splits["train"].targets, minlength=len(labels))
     weights = _balanced(trained) if options.class_weights == "balanced" else None
-    unit = "windows" if options.long_records == "windows" else "records"
+    unit = "windows" if options.windows else "records"
     facts = {
         "alphabet": alphabet.name,
         "labels": labels,

@@ -38,11 +38,20 @@ class Split:
         codes *= np.arange(width, dtype=np.int32) < self.lengths[chosen, None]
         return codes
 
+    def packed(self, indices: ArrayLike) -> NDArray[np.uint8]:
+        """These examples end to end, with no padding."""
+        chosen = np.asarray(indices, np.intp)
+        lengths = self.lengths[chosen]
+        positions = np.repeat(self.starts[chosen] - (np.cumsum(lengths) - lengths), lengths)
+        positions += np.arange(len(positions))
+        codes: NDArray[np.uint8] = self.sequences.values.take(positions)
+        return codes
+
     @staticmethod
     def cut(
         sequences: Rows, rows: NDArray[np.intp], targets: NDArray[np.int32], limit: int | None, windows: bool
     ) -> "Split":
-        """Examples of at most `limit` letters from these rows: each one's start, or windows over all of it."""
+        """Examples of at most `limit` letters from these rows: the start of each, or its windows."""
         starts = sequences.offsets[rows]
         whole = (sequences.offsets[1:][rows] - starts).astype(np.int32)
         lengths = whole if limit is None else np.minimum(whole, limit)

@@ -65,6 +65,9 @@ class Store:
         has_sequence = offsets[1:] > offsets[:-1]
         return has_sequence & (self.label_indices != NO_LABEL) if self.labels else has_sequence
 
+    def usable_lengths(self) -> NDArray[np.int32]:
+        return np.diff(self.sequences.offsets).astype(np.int32)[self.usable()]
+
     def class_counts(self) -> dict[str, int]:
         """The usable records of each class, sorted by label."""
         if not self.labels:
@@ -92,12 +95,12 @@ class Store:
                 if symbol not in alphabet:
                     raise InputError(f"{path}, {place}: {symbol!r} is not in the {alphabet.name} alphabet")
 
-    def refuse_nucleotides(self, reason: str) -> None:
-        """Every base is also an amino acid's letter, so only the mix shows that a file is not protein."""
+    def nucleotide_file(self) -> Path | None:
+        """A file that is plainly DNA or RNA. Bases are amino acids' letters too, so only the mix tells."""
         for path, report in self.files:
-            found = Alphabet.detect(report.symbols).name
-            if found != "protein" and sum(report.symbols.values()) >= 100:
-                raise InputError(f"{path}: holds {found.upper()}, but {reason}")
+            if sum(report.symbols.values()) >= 100 and Alphabet.detect(report.symbols).name != "protein":
+                return path
+        return None
 
 
 def common_alphabet(stores: Iterable[Store], name: str) -> Alphabet:
@@ -108,8 +111,10 @@ def common_alphabet(stores: Iterable[Store], name: str) -> Alphabet:
     alphabet = Alphabet.detect(counts) if name == "auto" else Alphabet.named(name)
     for store in stores:
         store.require_alphabet(alphabet)
-        if name == "auto" and alphabet.name == "protein":
-            store.refuse_nucleotides('the other data is protein; if this is too, set alphabet = "protein"')
+        if name == "auto" and alphabet.name == "protein" and (path := store.nucleotide_file()):
+            raise InputError(
+                f"{path}: looks like nucleotides, and the other data like protein; set data.alphabet"
+            )
     return alphabet
 
 

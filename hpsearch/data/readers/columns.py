@@ -3,21 +3,15 @@
 import re
 from collections.abc import Collection
 
+from hpsearch.data.faults import Misread, NotInFile
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.table import Table
-from hpsearch.data.readers.text import Misread
 from hpsearch.data.wording import printable, quoted
 from hpsearch.data_options import ReadOptions
 from hpsearch.errors import nearest
 
 _INDEX_NAME = re.compile(r"|unnamed\d+|index|idx|indexlevel\d+|row|rowname|x|no|#")
 _NEVER_LABELS = {"length", "len", "split", "fold", "quality", "description", "note", "notes", "comment"}
-
-
-class NoSuchColumn(Misread):
-    def __init__(self, key: str, cause: str) -> None:
-        super().__init__(f"{key}: {cause}")
-        self.key = key
 
 
 def wanted_names(options: ReadOptions) -> list[str]:
@@ -48,9 +42,9 @@ class Columns:
                 hint = (
                     nearest(value, map(printable, names)) if names else "there is no header, so give a number"
                 )
-                raise NoSuchColumn(key, f"no column is named {quoted(value)}; {hint}")
+                raise NotInFile(key, f"no column is named {quoted(value)}; {hint}")
         if not 1 <= int(value) <= self._table.width:
-            raise NoSuchColumn(key, f"there is no column {value}: the last is {self._table.width}")
+            raise NotInFile(key, f"there is no column {value}: the last is {self._table.width}")
         return int(value) - 1
 
     def sequence(self) -> int:
@@ -60,13 +54,15 @@ class Columns:
         named = [c for c in self._named(recognise.SEQUENCE_NAMES) if not likely or not self._is_numeric(c)]
         found = named or [c for c in likely if c not in self._named(recognise.LABEL_NAMES)]
         if not found:
-            raise Misread(f"none of its columns looks like sequences ({self._listed()}); set sequence_column")
+            raise Misread(
+                f"none of its columns looks like sequences ({self._listed()}); set data.sequence_column"
+            )
         return self._only(found, "sequence_column")
 
     def label(self, taken: Collection[int | None], *, guess: bool = True) -> int | None:
         if (given := self.given("label_column")) is not None:
             if given in taken:
-                raise Misread(f"label_column: {self.describe(given)} is already used for something else")
+                raise Misread(f"data.label_column: {self.describe(given)} is already used for something else")
             return given
         found = [column for column in self._named(recognise.LABEL_NAMES) if column not in taken]
         if not found and guess:
@@ -115,5 +111,7 @@ class Columns:
     def _only(self, found: list[int], key: str) -> int:
         if len(found) > 1:
             what = key.removesuffix("_column")
-            raise Misread(f"the {what}s could be in {self._listed(found)}; set {key} to a name or number")
+            raise Misread(
+                f"the {what}s could be in {self._listed(found)}; set data.{key} to a name or number"
+            )
         return found[0]

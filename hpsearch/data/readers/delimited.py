@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hpsearch.data import cells
+from hpsearch.data.faults import Misread
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.grid import Grid, Row, find_grid, usual_width
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
-from hpsearch.data.readers.text import MAX_BLOCK, DataFile, Misread, blocks
+from hpsearch.data.readers.text import MAX_BLOCK, DataFile, blocks
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}
-_LONG_RUN = re.compile(rb"([A-Za-z-]{1000})[A-Za-z-]+")
+_LONG_RUN = re.compile(rb"(?<![A-Za-z-])([A-Za-z-]{1000})[A-Za-z-]+")
 _QUOTE, _LINE_FEED = ord('"'), ord("\n")
 
 
@@ -87,7 +88,7 @@ class _Parser:
             block, pending = block[:end], block[end:]
             if block:
                 yield from self._quickly(block, line, columns) or self._carefully([block], line, columns)
-                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _LINE_FEED))
+                line += cells.line_feeds(block)
             del block
         yield from self._carefully(chain([pending], stream), line, columns)
 
@@ -109,13 +110,16 @@ class _Parser:
     def _quickly(self, block: bytes, line: int, columns: Sequence[int]) -> list[Chunk] | None:
         """The block's rows, or None if any of them needs a closer look."""
         names = [str(column) for column in range(self._grid.width)]
+        quoted = b'"' in block
         if self._separator == " " or (len(names) == 1 and b"#" in block):
             return None
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator, quote_char=quoted and '"', newlines_in_values=quoted
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, cells.CELLS),
                     include_columns=[names[c] for c in columns],
@@ -133,7 +137,7 @@ class _Parser:
             return None
 
         def place(row: int, line_ends: int) -> str:
-            if b'"' not in block and b"\n\n" not in block and not block.startswith(b"\n"):
+            if not quoted and b"\n\n" not in block and not block.startswith(b"\n"):
                 return f"line {line + row}"
             numbers = (number for number, found in _rows(io.BytesIO(block), self._separator, line) if found)
             return f"line {next(islice(numbers, row, None)) + line_ends}"

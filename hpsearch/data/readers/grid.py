@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import multimode
 
+from hpsearch.data.faults import Misread
 from hpsearch.data.readers import recognise
-from hpsearch.data.readers.text import Misread
 
 Row = tuple[int, list[str]]
 """A row's cells, after its line or row number."""
@@ -103,7 +103,7 @@ def _first_data_row(grid: list[list[str]], width: int) -> int:
     capitals = 2 * sum(row[column].isupper() for row in lower) >= len(lower)
     for index, row in enumerate(fitted):
         cell = row[column].strip()
-        if _is_comment(row) or row[-2:] == ["0", "1"]:  # pandas numbers unnamed columns
+        if _is_comment(row) or _is_numbering(row):
             continue
         if recognise.is_surely_sequence(cell) or (
             recognise.is_nucleotides(cell) and _filled(row) >= min(2, width)
@@ -124,6 +124,12 @@ def _recurs(grid: list[list[str]], index: int, column: int) -> bool:
         other[column : column + 1] == cell and other != row and _filled(other) > 1
         for other in grid[index + 1 :]
     )
+
+
+def _is_numbering(row: list[str]) -> bool:
+    """pandas heads unnamed columns 0, 1 and so on."""
+    numbers = row if row[0] else row[1:]
+    return numbers == [str(number) for number in range(len(numbers))]
 
 
 def _has_row_names(body: list[list[str]]) -> bool:

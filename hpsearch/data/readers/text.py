@@ -2,14 +2,15 @@
 
 import codecs
 import io
+import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 from hpsearch.data.cache import Progress, no_progress
+from hpsearch.data.faults import Misread
 from hpsearch.data.store import MAX_RECORD_LENGTH
-from hpsearch.errors import InputError
 
 CHUNK = 2**21
 MAX_BLOCK = MAX_RECORD_LENGTH + MAX_RECORD_LENGTH // 10  # with room for line ends
@@ -30,26 +31,12 @@ _BYTE_ORDER_MARKS = {
 }
 
 
-class Misread(InputError):
-    """A fault in the file being read, whose name `blamed_on` adds."""
-
-    def __init__(self, cause: str, place: str | None = None) -> None:
-        super().__init__(cause)
-        self.place = place
-
-
-@contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Misread as error:
-        raise InputError(f"{path}, {error.place}: {error}" if error.place else f"{path}: {error}") from error
-
-
 class DataFile:
     def __init__(self, path: Path, encoding: str | None = None, progress: Progress = no_progress) -> None:
         self.path = path
-        self.progress = progress
+        self._progress = progress
+        self._open_files = ExitStack()
+        self._is_text = True
         self.notes: dict[str, str] = {}
         """What a reader had to assume or leave out, by kind, so that each is said once."""
         try:
@@ -63,8 +50,26 @@ class DataFile:
         self._chosen = encoding
         self.encoding = _marked_encoding(self.start) or encoding or _unmarked_encoding(self.start)
 
+    def close(self) -> None:
+        self._open_files.close()
+
+    def layout(self) -> dict[str, str]:
+        """How the file was saved, where that is not plain UTF-8."""
+        unusual = self._is_text and self.encoding != "utf-8"
+        found = {"compression": self.compression, "encoding": self.encoding if unusual else None}
+        return {name: value for name, value in found.items() if value}
+
+    def seekable(self) -> IO[bytes]:
+        """For binary formats, which have their index at the end."""
+        self._is_text = False
+        if not self.compression:
+            return self._open_files.enter_context(self.path.open("rb"))
+        unpacked = self._open_files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        unpacked.writelines(self.content())
+        return unpacked
+
     def report(self, done: int, total: int) -> None:
-        self.progress(f"Reading {self.path.name}", done, total)
+        self._progress(f"Reading {self.path.name}", done, total)
 
     def content(self, size: int | None = None, *, quiet: bool = False) -> Generator[bytes, None, None]:
         """The decompressed content, in chunks."""
@@ -72,6 +77,7 @@ class DataFile:
 
         total = self.path.stat().st_size
         with ExitStack() as stack:
+            stream: IO[bytes]
             stream = raw = stack.enter_context(self.path.open("rb"))
             if self.compression:
                 stream = stack.enter_context(xopen(raw, "rb", threads=0, format=self.compression))
@@ -103,7 +109,16 @@ class DataFile:
                 yield _without_marks(newlines.decode(chunk))
             yield _without_marks(newlines.decode(b"", final=True))
         except UnicodeError:
-            raise Misread(f"is not valid {self.encoding} text; set encoding") from None
+            raise Misread(f"is not valid {self.encoding} text; set data.encoding") from None
+
+    def opening(self) -> bytes:
+        """The first text, enough to tell the format by."""
+        opening = b""
+        with closing(self.text(quiet=True)) as chunks:
+            for chunk in chunks:
+                if len(opening := opening + chunk) >= 2**16:
+                    break
+        return opening
 
     def head(self, size: int = 2**18) -> bytes:
         """The first lines, whole: at least `size` bytes of them if the file has as many."""
@@ -120,7 +135,7 @@ class DataFile:
             codecs.utf_8_decode(chunk, "strict", False)
         except UnicodeDecodeError:
             self.notes["encoding"] = (
-                "is not UTF-8, and was read as Windows-1252; if labels look wrong, set encoding"
+                "is not UTF-8, and was read as Windows-1252; if labels look wrong, set data.encoding"
             )
 
 

@@ -1,0 +1,90 @@
+"""What was understood of a study's data, as plain facts for `hpsearch inspect`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.data import checks
+from hpsearch.data.cache import Progress
+from hpsearch.data.dataset import SequenceData, load, open_stores
+from hpsearch.data.store import Store, common_alphabet
+from hpsearch.data_options import DataOptions
+from hpsearch.errors import InputError
+
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Bin:
+    low: int
+    high: int
+    records: int
+
+
+@dataclass(frozen=True)
+class SourceProfile:
+    files: list[dict[str, str]]
+    """Each file's path, format, columns and so on."""
+    records: int
+    skipped: int
+    total_length: int
+    """As written, so with gaps. The other lengths are what a model sees, without them."""
+    gaps: int
+    min_length: int
+    median_length: int
+    max_length: int
+    histogram: list[Bin]
+    classes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Profile:
+    sources: dict[str, SourceProfile]
+    alphabet: str
+    warnings: list[str]
+    data: SequenceData | None
+    """None if no study could train on it; the first warning says why."""
+
+
+def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) -> Profile:
+    """Broken files are refused. Files that are sound but unfit to train on (no labels, say) are described."""
+    stores = open_stores(options, cache, progress)
+    alphabet = common_alphabet(stores.values(), options.alphabet)
+    sources = {name: _profile_source(store) for name, store in stores.items()}
+    checks.refuse_ids_as_labels(stores["train"], sources["train"].classes)
+    try:
+        data = load(options, cache, seed, progress)
+    except InputError as error:
+        notes = [note for store in stores.values() for note in store.notes()]
+        tail = checks.length_warnings(stores["train"].usable_lengths())
+        return Profile(sources, alphabet.name, [str(error), *notes, *tail], None)
+    return Profile(sources, alphabet.name, data.warnings, data)
+
+
+def _profile_source(store: Store) -> SourceProfile:
+    lengths = store.usable_lengths()
+    lengths.sort()
+    gaps = sum(report.gaps for _, report in store.files)
+    return SourceProfile(
+        files=[{"path": str(path), **report.layout} for path, report in store.files],
+        records=len(lengths),
+        skipped=len(store) - len(lengths),
+        total_length=int(lengths.sum()) + gaps,
+        gaps=gaps,
+        min_length=int(lengths[0]),
+        median_length=int(lengths[(len(lengths) - 1) // 2]),
+        max_length=int(lengths[-1]),
+        histogram=_histogram(lengths),
+        classes=store.class_counts(),
+    )
+
+
+def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
+    """Bins of equal width, or of equal ratio when a long tail would put nearly everything in the first."""
+    low, end = int(ordered[0]), int(ordered[-1]) + 1
+    spacing = np.geomspace if end > 4 * int(ordered[len(ordered) // 2]) else np.linspace
+    edges = np.unique(spacing(low, end, _BINS + 1).round().astype(np.int32))
+    counts = np.diff(np.searchsorted(ordered, edges))
+    return [Bin(int(a), int(b) - 1, int(n)) for a, b, n in zip(edges, edges[1:], counts, strict=False)]

@@ -1,0 +1,135 @@
+"""The items of a JSON array or of JSON Lines, one at a time.
+
+The standard decoder does the parsing, on a sliding window of the text. Unlike streaming parsers, it
+gives the line of a mistake, and reads the NaN that Python and pandas write.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hpsearch.data.faults import Misread, blamed_on
+from hpsearch.data.readers.text import MAX_BLOCK, DataFile
+
+_NOT_SPACE = re.compile(r"\S")
+_LONGEST_TOKEN = 16  # "-Infinity", or a pair of \u escapes
+
+
+def json_items(path: Path | str) -> Iterator[Any]:
+    """Each item of a file that holds one array, or each value of one that holds several (JSON Lines).
+
+    The file may be compressed. Memory follows the largest item, not the file.
+    """
+    with blamed_on(Path(path)):
+        for _, item in numbered_items(DataFile(Path(path)), json.JSONDecoder()):
+            yield item
+
+
+def numbered_items(
+    file: DataFile, decoder: json.JSONDecoder, *, quiet: bool = False
+) -> Iterator[tuple[int, Any]]:
+    """Each item, after the line on which it starts."""
+    with closing(file.text(quiet=quiet)) as chunks:
+        window = _Window(chunks, decoder)
+        if window.peek() == "[" and not window.starts_with_whole_line():
+            yield from _array(window)
+        else:
+            while window.peek():
+                yield window.line(), window.value()
+
+
+def _array(window: "_Window") -> Iterator[tuple[int, Any]]:
+    window.take("[")
+    if window.peek() == "]":
+        window.take("]")
+    else:
+        while True:
+            window.peek()
+            yield window.line(), window.value()
+            if window.take(",]") == "]":
+                break
+    if window.peek():
+        raise Misread("is not valid JSON: there is more after the array's end", f"line {window.line()}")
+
+
+class _Window:
+    def __init__(self, chunks: Iterator[bytes], decoder: json.JSONDecoder) -> None:
+        self._chunks, self._decoder = chunks, decoder
+        self._text = ""
+        self._at = self._counted = 0
+        self._line = 1
+
+    def line(self) -> int:
+        self._line += self._text.count("\n", self._counted, self._at)
+        self._counted = self._at
+        return self._line
+
+    def peek(self) -> str:
+        """Move to the next character that is not white space, and return it; "" at the end."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def take(self, expected: str) -> str:
+        character = self.peek()
+        if not character or character not in expected:
+            cause = (
+                f"expected {' or '.join(map(repr, expected))}" if character else "it ends inside the array"
+            )
+            raise Misread(f"is not valid JSON: {cause}", f"line {self.line()}")
+        self._at += 1
+        return character
+
+    def value(self) -> Any:
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                may_go_on = self._near_end(error.pos) or error.msg.startswith("Unterminated string")
+                if not (may_go_on and self._read_more()):
+                    self._at = min(error.pos, len(self._text.rstrip()))
+                    raise Misread(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
+            else:
+                if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3"
+                    self._at = end
+                    return value
+
+    def starts_with_whole_line(self) -> bool:
+        """Whether the first line is a value and more follows it, as in JSON Lines of arrays."""
+        while len(self._text) < 2**22 and self._read_more():
+            pass
+        line_end = self._text.find("\n", self._at)
+        if line_end < 0 or not _NOT_SPACE.search(self._text, line_end):
+            return False
+        try:
+            self._decoder.decode(self._text[self._at : line_end])
+        except json.JSONDecodeError:
+            return False
+        return True
+
+    def _near_end(self, position: int) -> bool:
+        return len(self._text) - position < _LONGEST_TOKEN
+
+    def _read_more(self) -> bool:
+        """At least double what is unread, so that a long item is parsed a few times at most."""
+        unread = len(self._text) - self._at
+        if unread > MAX_BLOCK:
+            raise Misread(
+                f"an item has more than the limit of {MAX_BLOCK:,} characters", f"line {self.line()}"
+            )
+        added, size = [], 0
+        for chunk in self._chunks:
+            added.append(chunk.decode())
+            size += len(chunk)
+            if size > unread:
+                break
+        if size:
+            self.line()
+            self._text = "".join([self._text[self._at :], *added])
+            self._at = self._counted = 0
+        return size > 0

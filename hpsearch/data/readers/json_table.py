@@ -1,0 +1,56 @@
+"""JSON as a table: each item is a record, as an object, an array or a lone string."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from hpsearch.data.faults import Misread
+from hpsearch.data.readers.json_stream import numbered_items
+from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked
+from hpsearch.data.readers.text import DataFile
+
+_START = re.compile(rb'\s*(?:\[\s*[\[{"\]\d]|\{\s*["}])')
+_AS_TYPED = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
+
+
+def is_json(head: bytes) -> bool:
+    return _START.match(head) is not None
+
+
+def open_json(file: DataFile) -> Table:
+    first = [
+        {key: str(value or "")[:SAMPLE_CELL] for key, value in record.items()}
+        for _, record in islice(_records(file, quiet=True), SAMPLE_ROWS)
+    ]
+    if not any(first):
+        raise Misread("is empty")
+    keys = list(dict.fromkeys(chain.from_iterable(first)))
+
+    def read(columns: Sequence[int]) -> Iterator[Chunk]:
+        def rows() -> Iterator[tuple[int, list[str]]]:
+            chosen = [keys[column] for column in columns]
+            for line, record in _records(file):
+                yield line, [_text(record.get(key), key, line) for key in chosen]
+
+        return chunked(rows(), range(len(columns)), "line")
+
+    names = None if all(isinstance(key, int) for key in keys) else list(map(str, keys))
+    return Table("JSON", names, [[record.get(key, "") for key in keys] for record in first], read)
+
+
+def _records(file: DataFile, *, quiet: bool = False) -> Iterator[tuple[int, dict[Any, Any]]]:
+    for line, item in numbered_items(file, _AS_TYPED, quiet=quiet):
+        if not isinstance(item, dict):
+            item = dict(enumerate(item if isinstance(item, list) else [item]))
+        if item and not any(value is None or isinstance(value, str) for value in item.values()):
+            hint = "write an array of records or one per line; in pandas, to_json(orient='records')"
+            raise Misread(f"this item is not one record; {hint}", f"line {line}")
+        yield line, item
+
+
+def _text(value: object, key: object, line: int) -> str:
+    if isinstance(value, list | dict):
+        raise Misread(f"{key!r} should be one text or number, not a list or an object", f"line {line}")
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value)

@@ -1,0 +1,72 @@
+"""Parquet, a few megabytes at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from hpsearch.data import cells
+from hpsearch.data.faults import Misread
+from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, numbered
+from hpsearch.data.readers.text import CHUNK, DataFile
+
+_TEXT_TYPES = {
+    pa.string(),
+    pa.large_string(),
+    pa.string_view(),
+    pa.binary(),
+    pa.large_binary(),
+    pa.binary_view(),
+}
+
+
+def open_parquet(file: DataFile) -> Table:
+    with _refusing_damage():
+        parquet = pq.ParquetFile(file.seekable(), buffer_size=2**20, pre_buffer=False)
+        names, total = parquet.schema_arrow.names, parquet.metadata.num_rows
+        if not total:
+            raise Misread("is empty")
+        size = sum(parquet.metadata.row_group(g).total_byte_size for g in range(parquet.num_row_groups))
+        rows = min(max(1, CHUNK * total // max(1, size)), 20_000)
+        first = next(parquet.iter_batches(min(rows, SAMPLE_ROWS), use_threads=False))
+    sample = [[_text(value)[:SAMPLE_CELL] for value in column.to_pylist()] for column in first.columns]
+
+    def read(columns: Sequence[int]) -> Iterator[Chunk]:
+        chosen, done = [names[column] for column in columns], 0
+        with _refusing_damage():
+            for batch in parquet.iter_batches(rows, columns=chosen, use_threads=False):
+                if len(batch):
+                    place = numbered("row", range(done + 1, done + 1 + len(batch)))
+                    yield Chunk([_as_cells(batch[name], name) for name in chosen], place)
+                done += len(batch)
+                file.report(done, total)
+
+    return Table("Parquet", names, [list(row) for row in zip(*sample, strict=True)], read)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise Misread(f"is a damaged or incomplete Parquet file: {str(error).splitlines()[0]}") from None
+
+
+def _as_cells(column: pa.Array, name: str) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        raise Misread(f"column {name!r} should hold one text or number per row, not {column.type}")
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if column.type in _TEXT_TYPES:
+        return pc.fill_null(column.cast(cells.CELLS), cells.EMPTY)
+    return cells.from_text([_text(value) for value in column.to_pylist()])
+
+
+def _text(value: object) -> str:
+    if value is None or value != value:  # pandas writes a missing number as NaN
+        return ""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

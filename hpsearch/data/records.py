@@ -1,0 +1,85 @@
+"""Any file as examples for a trained model, with every input record accounted for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.data.alphabet import Alphabet
+from hpsearch.data.cache import Progress, built_once, key_of, no_progress
+from hpsearch.data.faults import NotInFile
+from hpsearch.data.rows import mapped
+from hpsearch.data.split import Split
+from hpsearch.data.store import Store, open_store
+from hpsearch.data.wording import listed
+from hpsearch.data_options import DataOptions, Source
+from hpsearch.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    split: Split
+    """The usable records, in input order. Without a vocabulary, every target is -1."""
+    usable: NDArray[np.bool_]
+    """For each input record, whether it is in `split`: the n-th that is, is the split's record n."""
+    warnings: list[str]
+    _store: Store
+
+    def __len__(self) -> int:
+        """The number of input records, skipped ones included."""
+        return len(self.usable)
+
+    def ids(self) -> Iterator[str]:
+        """Each input record's id: the file's own, or else its number, counted from 1."""
+        return map(self._store.id, range(len(self)))
+
+
+def open_records(
+    source: Source,
+    alphabet: Alphabet,
+    cache: Path,
+    options: DataOptions | None = None,
+    vocabulary: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> Records:
+    """Read `source` as the study with these options read its own data.
+
+    With a `vocabulary`, labels are required and become indices into it. Without one, they are not looked at.
+    """
+    options = options or DataOptions(train=source)
+    store = _open_leniently(source, options, cache, progress or no_progress, vocabulary is not None)
+    store.require_alphabet(alphabet)
+    warnings = list(store.notes())
+    if alphabet.name == "protein" and (file := store.nucleotide_file()):
+        warnings.append(f"{file.name}: looks like nucleotides, but is read as protein")
+    if vocabulary is not None:
+        store.require_labels()
+        if unknown := sorted(set(store.class_counts()) - set(vocabulary)):
+            raise InputError(f"{store.name}: the model knows {listed(vocabulary)}, but not {listed(unknown)}")
+
+    def build(folder: Path) -> None:
+        usable = store.usable()
+        usable.tofile(folder / "usable")
+        rows = np.flatnonzero(usable)
+        targets = store.targets(vocabulary or [])[rows]
+        Split.cut(store.sequences, rows, targets, options.max_length, options.windows).save(folder)
+
+    key = key_of(store.folder.name, vocabulary, options.max_length, options.windows)
+    folder = built_once(cache / "records" / key, build)
+    return Records(Split.open(folder, store.sequences), mapped(folder / "usable", np.bool_), warnings, store)
+
+
+def _open_leniently(
+    source: Source, options: DataOptions, cache: Path, progress: Progress, labelled: bool
+) -> Store:
+    """Use the study's column and sheet names where this file has them, and detect the others."""
+    options = options.ungrouped()
+    while True:
+        try:
+            return open_store(source, options, cache, progress, labelled=labelled)
+        except InputError as error:
+            if not isinstance(error.__cause__, NotInFile):
+                raise
+            options = options.model_copy(update={error.__cause__.key: None})
