@@ -1,6 +1,7 @@
 """What spoils a study: refused where training would be meaningless, otherwise put as a warning."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from itertools import combinations
@@ -67,7 +68,7 @@ def _meaning(label: str) -> float | str:
     try:
         return number if math.isfinite(number := float(label)) else label
     except ValueError:
-        return " ".join(label.casefold().split())
+        return " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;").split())
 
 
 def conflict_warnings(identities: NDArray[np.uint64], targets: NDArray[np.int32]) -> Iterator[str]:

@@ -26,6 +26,7 @@ from hpsearch.data_options import ReadOptions
 _SKIPPED_SEQUENCE = "skipped {} with no sequence"
 _SKIPPED_LABEL = "skipped {} with no label"
 _UNGROUPED = "no group for {}"
+_INVISIBLE = str.maketrans("\xa0", " ", "\0\u200b\ufeff")
 
 
 def ingest(
@@ -136,8 +137,8 @@ class _StoreWriter:
 
 
 def _trimmed(cell: str) -> str:
-    """Without the differences that nobody can see: surrounding space, and how accents are composed."""
-    return unicodedata.normalize("NFC", cell.strip().strip("\u200b\ufeff").strip())
+    """Without the differences that nobody can see: space around it, kinds of space, composed accents."""
+    return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
 
 
 def _group_hash(cell: str) -> int:

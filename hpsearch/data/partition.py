@@ -8,6 +8,7 @@ from hpsearch.data.store import NO_GROUP
 
 TRAIN, VALIDATION, TEST = range(3)
 _MIXED = -1
+_BLOCK = 2**16  # work is done in blocks where that keeps temporary arrays small
 
 
 def partition(
@@ -15,17 +16,18 @@ def partition(
 ) -> NDArray[np.int8]:
     """TRAIN, VALIDATION or TEST for each record. Records with equal keys form a unit, and stay together.
 
-    The order of the records makes no difference.
+    The order of the records makes no difference. `keys` is overwritten, to save memory.
     """
     order, firsts = runs(_shuffled(keys, seed))
-    sizes = np.diff(firsts, append=np.int32(len(keys)))
+    del keys
+    sizes = np.diff(firsts, append=np.int32(len(order)))
     strata = common_values(targets[order], firsts)  # units of several classes are a stratum of their own
     del firsts
     by_stratum = _stable_order(strata)
     parts = np.empty(len(sizes), np.int8)
     for units in np.split(by_stratum, np.flatnonzero(np.diff(strata[by_stratum])) + 1):
         parts[units] = _share_out(sizes[units], validation, test)
-    assignment = np.empty(len(keys), np.int8)
+    assignment = np.empty(len(order), np.int8)
     assignment[order] = np.repeat(parts, sizes)
     return assignment
 
@@ -33,10 +35,11 @@ def partition(
 def runs(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The order that sorts `keys`, and where in that order each distinct key starts."""
     order = np.argsort(keys).astype(np.int32)
-    keys = keys[order]
-    is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
-    del keys
-    return order, np.flatnonzero(is_first).astype(np.int32)
+    firsts = [np.zeros(1, np.int32)]
+    for start in range(1, len(keys), _BLOCK):
+        ordered = keys[order[start - 1 : start + _BLOCK]]
+        firsts.append((np.flatnonzero(ordered[1:] != ordered[:-1]) + start).astype(np.int32))
+    return order, np.concatenate(firsts)
 
 
 def common_values(values: NDArray[np.int32], firsts: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -79,13 +82,13 @@ def _stable_order(values: NDArray[np.int32]) -> NDArray[np.int32]:
 
 
 def _shuffled(keys: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
-    """A seeded one-to-one scramble (SplitMix64's), which unlike numpy's generators never changes."""
-    mixed = keys + np.uint64(xxh3_64_intdigest(str(seed).encode()))
-    for block in np.split(mixed, range(2**16, len(mixed), 2**16)):  # in blocks, to keep temporaries small
+    """A seeded one-to-one scramble (SplitMix64's), in place. Unlike numpy's generators it never changes."""
+    keys += np.uint64(xxh3_64_intdigest(str(seed).encode()))
+    for block in np.split(keys, range(_BLOCK, len(keys), _BLOCK)):
         for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
             block ^= block >> np.uint64(shift)
             block *= np.uint64(factor)
-    return mixed
+    return keys
 
 
 def _share_out(sizes: NDArray[np.int32], validation: float, test: float) -> NDArray[np.int8]:

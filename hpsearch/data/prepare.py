@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,17 +96,18 @@ def _assign(
     """The split of each record of `train`, and warnings about sequences that occur twice."""
     keys = {name: identities(s.sequences, alphabet, progress)[s.usable()] for name, s in stores.items()}
     targets = {name: store.targets(labels)[store.usable()] for name, store in stores.items()}
-    warnings = [
-        *checks.leak_warnings(keys),
-        *checks.conflict_warnings(np.concatenate([*keys.values()]), np.concatenate([*targets.values()])),
-    ]
+    warnings = [*checks.leak_warnings(keys), *checks.conflict_warnings(_joined(keys), _joined(targets))]
     train, usable = stores["train"], stores["train"].usable()
     if len(train.groups):
         keys["train"] = join_groups(keys["train"], train.groups[usable])
-    shares = _SHARES["validation" in stores, "test" in stores]
+    validation, test = _SHARES["validation" in stores, "test" in stores]
     assignment = np.full(len(train), -1, np.int8)
-    assignment[usable] = partition(keys.pop("train"), targets["train"], *shares, seed)
+    assignment[usable] = partition(keys.pop("train"), targets["train"], validation, test, seed)
     return assignment, warnings
+
+
+def _joined(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
+    return np.concatenate([*arrays.values()]) if len(arrays) > 1 else arrays["train"]
 
 
 def _balanced(counts: NDArray[np.intp]) -> list[float]:

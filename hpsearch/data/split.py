@@ -53,7 +53,7 @@ class Split:
     ) -> "Split":
         """Examples of at most `limit` letters from these rows: the start of each, or its windows."""
         starts = sequences.offsets[rows]
-        whole = (sequences.offsets[1:][rows] - starts).astype(np.int32)
+        whole = np.subtract(sequences.offsets[1:][rows], starts, dtype=np.int32, casting="unsafe")
         lengths = whole if limit is None else np.minimum(whole, limit)
         if limit is None or not windows:
             return Split(sequences, starts, lengths, targets, None)

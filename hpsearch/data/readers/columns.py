@@ -67,8 +67,8 @@ class Columns:
         found = [column for column in self._named(recognise.LABEL_NAMES) if column not in taken]
         if not found and guess:
             found = [c for c in range(self._table.width) if c not in taken and self._may_be_labels(c)]
-            # Among a few rows even labels can be all different, and a named column deserves a message.
-            if len(found) > 1 or (self._table.names is None and len(self._table.sample) >= 20):
+            # Among a few rows, even labels can be all different.
+            if len(found) > 1 or len(self._table.sample) >= 20:
                 found = [column for column in found if not self._is_unique(column)]
         return self._only(found, "label_column") if found else None
 

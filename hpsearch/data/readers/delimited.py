@@ -38,7 +38,7 @@ def _first_rows(head: bytes, separator: str, count: int) -> list[Row]:
     return [(number, row) for number, row in islice(rows, count) if row and row[0] != "sep="]
 
 
-def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[bool, bool, bool, float]:
+def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[float, ...]:
     """How much like a table of sequences the text is when cut at `separator`."""
     rows = [row for _, row in _first_rows(head, separator, 200) if "".join(row).strip()]
     width = usual_width(rows) if rows else 0
@@ -47,9 +47,11 @@ def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[bool, 
     named = bool(names & (recognise.SEQUENCE_NAMES | recognise.LABEL_NAMES | {*map(recognise.plain, wanted)}))
     columns = recognise.sequence_columns(regular)
     if separator == " " and len(columns) > 1 and not named:  # one sequence, written in blocks
-        return False, False, False, 0
+        return (-1,)
     is_table = width > 1 and bool(columns or named)
-    return is_table, is_table and separator != " ", width > 1, round(len(regular) / max(1, len(rows)), 1)
+    is_clean = any(recognise.letters_of(row[column]) for row in regular[-9:] for column in columns)
+    regularity = round(len(regular) / max(1, len(rows)), 1)
+    return is_table and is_clean, is_table, width > 1 and separator != " ", width > 1, regularity
 
 
 def _rows(lines: Iterable[bytes], separator: str, first_line: int, *, strict: bool = True) -> Iterator[Row]:

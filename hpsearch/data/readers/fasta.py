@@ -15,7 +15,7 @@ COLUMNS = ["sequence", "header"]
 
 _HEADER = re.compile(rb"\n[ \t]*>([^\n]*)")
 _COMMENT = re.compile(rb"\n[;#!][^\n]*")
-_START = re.compile(rb"\A\s*>|^[ \t]*>[^\n]*\n(?:[;#!][^\n]*\n|\n)*[A-Za-z*. -]+$", re.MULTILINE)
+_START = re.compile(rb"\A[ \t\n]*>|^[ \t]*>[^\n]*\n(?:[;#!][^\n]*\n|\n)*[A-Za-z*. -]+$", re.MULTILINE)
 
 
 def is_fasta(head: bytes) -> bool:
@@ -26,8 +26,8 @@ def open_fasta(file: DataFile) -> Table:
     def read(columns: Sequence[int]) -> Iterator[Chunk]:
         return _chunks(file, columns)
 
-    headers = _HEADER.findall(b"\n" + file.head())
-    return Table("FASTA", COLUMNS, [["", header.decode()] for header in headers], read)
+    headers = _HEADER.findall(b"\n" + file.opening())
+    return Table("FASTA", COLUMNS, [["", header.decode()] for header in headers[:1]], read)
 
 
 def _chunks(file: DataFile, columns: Sequence[int]) -> Iterator[Chunk]:

@@ -4,12 +4,12 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 
 from hpsearch.data import cells
 from hpsearch.data.faults import Misread
 from hpsearch.data.readers.fasta import COLUMNS
-from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, numbered
+from hpsearch.data.readers.table import Chunk, Table, numbered
 from hpsearch.data.readers.text import CHUNK, DataFile, blocks
 
 # A table's header may start with "@" too, but its next line has a separator.
@@ -37,8 +37,8 @@ def open_fastq(file: DataFile) -> Table:
             yield Chunk(arrays, numbered("line", numbers, multiline=True))
 
     with closing(file.text(quiet=True)) as text:
-        sample = [["", header.decode()] for _, _, header in islice(_records(text), SAMPLE_ROWS)]
-    return Table("FASTQ", COLUMNS, sample, read)
+        _, _, header = next(_records(text))
+    return Table("FASTQ", COLUMNS, [["", header.decode()]], read)
 
 
 def _records(text: Iterable[bytes]) -> Iterator[tuple[int, bytes, bytes]]:

@@ -84,7 +84,7 @@ def _named_header(grid: list[list[str]], wanted: set[str]) -> int | None:
         familiar = [column for column, name in enumerate(names) if name in wanted | recognise.FAMILIAR_NAMES]
         # A lone familiar word may be a title ("Sequences"), or a label ("protein") that comes again.
         is_title = _filled(row) == 1 and _filled(grid[-1]) > 2
-        if familiar and not is_title and not any(_recurs(grid, index, column) for column in familiar):
+        if familiar and not is_title and not all(_recurs(grid, index, column) for column in familiar):
             ranks[index] = (len(wanted.intersection(names)), len(familiar), _filled(row), -index)
     best = max(ranks, key=ranks.__getitem__, default=None)
     if best is not None and _filled(grid[best]) == 1 and _first_data_row(grid, usual_width(grid)) > best + 1:

@@ -9,9 +9,9 @@ from typing import Any
 from hpsearch.data.faults import Misread
 from hpsearch.data.readers.json_stream import numbered_items
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked
-from hpsearch.data.readers.text import DataFile
+from hpsearch.data.readers.text import CHUNK, DataFile
 
-_START = re.compile(rb'\s*(?:\[\s*[\[{"\]\d]|\{\s*["}])')
+_START = re.compile(rb'(?:(?://|#|```).*\n)*\s*(?:\[\s*[\[{"\]\d]|\{\s*["}])')
 _AS_TYPED = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
 
 
@@ -20,10 +20,7 @@ def is_json(head: bytes) -> bool:
 
 
 def open_json(file: DataFile) -> Table:
-    first = [
-        {key: str(value or "")[:SAMPLE_CELL] for key, value in record.items()}
-        for _, record in islice(_records(file, quiet=True), SAMPLE_ROWS)
-    ]
+    first = _sample(file)
     if not any(first):
         raise Misread("is empty")
     keys = list(dict.fromkeys(chain.from_iterable(first)))
@@ -38,6 +35,16 @@ def open_json(file: DataFile) -> Table:
 
     names = None if all(isinstance(key, int) for key in keys) else list(map(str, keys))
     return Table("JSON", names, [[record.get(key, "") for key in keys] for record in first], read)
+
+
+def _sample(file: DataFile) -> list[dict[Any, str]]:
+    sample, size = [], 0
+    for _, record in islice(_records(file, quiet=True), SAMPLE_ROWS):
+        texts = {key: str(value or "") for key, value in record.items()}
+        sample.append({key: text[:SAMPLE_CELL] for key, text in texts.items()})
+        if (size := size + sum(map(len, texts.values()))) > CHUNK:
+            break
+    return sample
 
 
 def _records(file: DataFile, *, quiet: bool = False) -> Iterator[tuple[int, dict[Any, Any]]]:
