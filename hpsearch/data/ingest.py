@@ -2,9 +2,9 @@
 
 import json
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 
@@ -45,8 +45,9 @@ def ingest(
                 report = FileReport()
                 tally = _Tally()
                 batches = read_batches(path, options, report, progress, labelled=labelled, label=label)
-                for batch in _read_ahead(batches):
-                    writer.append(batch, report, tally)
+                with closing(_read_ahead(batches)) as stream:
+                    for batch in stream:
+                        writer.append(batch, report, tally)
                 tally.close(report)
                 reports.append(asdict(report))
     sequences = Rows(folder / "sequences")
@@ -57,7 +58,7 @@ def ingest(
     (folder / "store.json").write_text(json.dumps(facts))
 
 
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
     """Decompress and parse the next batch on another core while this one is being stored."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)

@@ -30,6 +30,11 @@ FORMS = {
     "no header, with ids": lines("r{n},{s},{l}", READS),
     "newline inside quotes": lines('"{s}\n",{l}', READS),
     "unfamiliar header": "Sequenz;Klasse\n" + lines("{s};{l}", READS),
+    "header that could be bases": "tag,kind\n" + lines("{s},{l}", READS),
+    "no header, ids from FASTA": lines(">r{n},{s},{l}", READS),
+    "no header, padded with tabs": lines("{l},  r{n},\t\t{s}", READS),
+    "title rows of key and value": "Made by,Ann\nChecked by,Ann\nType,DNA\n\n" + CLEAN,
+    "title rows and an unfamiliar header": "Name,trial\n\nSequenz,Klasse\n" + lines("{s},{l}", READS),
     "header of one letter each": "x,y\n" + lines("{s},{l}", READS),
     "other order and case": " LABEL ,Sequence\n" + lines("{l},{s}", READS),
     "header as a comment": "#id\tsequence\tlabel\n" + lines("{n}\t{s}\t{l}", READS),
@@ -101,7 +106,7 @@ def test_labels_are_text(desk: Desk, header: str, labels: tuple[str, ...]) -> No
     assert desk.read(header + lines("{s},{l}", pairs)) == pairs
 
 
-@pytest.mark.parametrize("header", ["", "Peptid,Klasse\n", "sequence,label\n"])
+@pytest.mark.parametrize("header", ["", "Peptidsequenz,Klasse\n", "AA,KIND\n", "SEQUENCE,LABEL\n"])
 def test_short_peptides(desk: Desk, header: str) -> None:
     pairs = [
         ("SIINFEKL", "odd one"),
@@ -123,6 +128,9 @@ def test_rows_without_a_sequence_or_label_are_kept_in_place_and_reported(desk: D
 
 def test_a_first_row_without_a_sequence_is_not_a_header(desk: Desk) -> None:
     assert desk.read(",pos\n" + lines("{s},{l}", READS)) == [("", "pos"), *READS]
+    assert "above line 2 was taken for a title" in next(
+        desk.store(",odd\n" + lines("{s},{l}", READS)).notes()
+    )
 
 
 def test_ids_are_not_taken_for_labels(desk: Desk) -> None:

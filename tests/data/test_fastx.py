@@ -67,7 +67,7 @@ def test_training_without_labels_says_how_to_get_them(desk: Desk, pattern: str |
     [
         (FASTA + ">x\nACGT\n;note\nAC9T\n", "line 28: '9'"),
         ("ACGTACGTACGT\n" + FASTA, "line 1: a sequence comes before the first header"),
-        (">a\n>b\n", "has no sequences"),
+        (">a\n\n", "has no sequences"),
         (FASTQ + "@x\nACGT\n+\nII\n", "line 49: this record has 4 letters"),
         (FASTQ + "@x\nACGT\n", "line 49: the file ends"),
         (FASTQ + "@x\nACGT\n+y\nIIII\n", "line 51: the '\\+' line"),

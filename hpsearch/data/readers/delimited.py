@@ -15,6 +15,7 @@ from hpsearch.data import cells
 from hpsearch.data.faults import Misread
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.grid import Grid, Row, find_grid, usual_width
+from hpsearch.data.readers.header_row import is_blank
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
 from hpsearch.data.readers.text import MAX_BLOCK, DataFile, blocks
 
@@ -35,21 +36,23 @@ def open_delimited(file: DataFile, wanted: Collection[str]) -> Table:
 
 def _first_rows(head: bytes, separator: str, count: int) -> list[Row]:
     rows = _rows(io.BytesIO(head), separator, 1, strict=False)
-    return [(number, row) for number, row in islice(rows, count) if row and row[0] != "sep="]
+    return list(islice(((n, row) for n, row in rows if not is_blank(row) and row[0] != "sep="), count))
 
 
 def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[float, ...]:
     """How much like a table of sequences the text is when cut at `separator`."""
-    rows = [row for _, row in _first_rows(head, separator, 200) if "".join(row).strip()]
+    rows = [row for _, row in _first_rows(head, separator, 200)]
     width = usual_width(rows) if rows else 0
     regular = [row for row in rows if len(row) == width]
     names = {recognise.plain(cell[:100]) for row in rows for cell in row if len(row) > 1}
     named = bool(names & (recognise.SEQUENCE_NAMES | recognise.LABEL_NAMES | {*map(recognise.plain, wanted)}))
     columns = recognise.sequence_columns(regular)
-    if separator == " " and len(columns) > 1 and not named:  # one sequence, written in blocks
-        return (-1,)
+    last = regular[-1] if regular else []
+    if separator == " " and not named and (len(columns) > 1 or all(map(recognise.is_nucleotides, last))):
+        return (-1,)  # one sequence, written in blocks
     is_table = width > 1 and bool(columns or named)
     is_clean = any(recognise.letters_of(row[column]) for row in regular[-9:] for column in columns)
+    is_clean &= not any(cell.endswith((",", ";")) for cell in last)
     regularity = round(len(regular) / max(1, len(rows)), 1)
     return is_table and is_clean, is_table, width > 1 and separator != " ", width > 1, regularity
 
@@ -113,7 +116,7 @@ class _Parser:
         """The block's rows, or None if any of them needs a closer look."""
         names = [str(column) for column in range(self._grid.width)]
         quoted = b'"' in block
-        if self._separator == " " or (len(names) == 1 and b"#" in block):
+        if self._separator == " ":
             return None
         try:
             table = pyarrow.csv.read_csv(

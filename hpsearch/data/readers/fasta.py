@@ -15,7 +15,9 @@ COLUMNS = ["sequence", "header"]
 
 _HEADER = re.compile(rb"\n[ \t]*>([^\n]*)")
 _COMMENT = re.compile(rb"\n[;#!][^\n]*")
-_START = re.compile(rb"\A[ \t\n]*>|^[ \t]*>[^\n]*\n(?:[;#!][^\n]*\n|\n)*[A-Za-z*. -]+$", re.MULTILINE)
+_START = re.compile(
+    rb"\A[ \t\n]*>.*+(?!\n>)|^[ \t]*>[^\n]*\n(?:[;#!][^\n]*\n|\n)*[A-Za-z*. -]+$", re.MULTILINE
+)
 
 
 def is_fasta(head: bytes) -> bool:

@@ -94,6 +94,8 @@ class _Window:
                 if not (may_go_on and self._read_more()):
                     self._at = min(error.pos, len(self._text.rstrip()))
                     raise Misread(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
+            except (RecursionError, ValueError) as error:  # nested too deeply, or a number too long
+                raise Misread(f"cannot be read as JSON: {error}", f"line {self.line()}") from None
             else:
                 if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3"
                     self._at = end
@@ -108,7 +110,7 @@ class _Window:
             return False
         try:
             self._decoder.decode(self._text[self._at : line_end])
-        except json.JSONDecodeError:
+        except (RecursionError, ValueError):
             return False
         return True
 

@@ -11,7 +11,7 @@ from hpsearch.data.readers.json_stream import numbered_items
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked
 from hpsearch.data.readers.text import CHUNK, DataFile
 
-_START = re.compile(rb'(?:(?://|#|```).*\n)*\s*(?:\[\s*[\[{"\]\d]|\{\s*["}])')
+_START = re.compile(rb'(?:(?://|#|```).*\n)*\s*(?:\[\s*[\[{"\]]|\{\s*["}])')
 _AS_TYPED = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)
 
 

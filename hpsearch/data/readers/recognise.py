@@ -21,9 +21,8 @@ ID_NAMES = {
     "readid",
     "seqname",
 }
-OTHER_NAMES = {"dna", "rna", "protein", "peptide", "read", "reads", "text", "family", "category", "type"}
-FAMILIAR_NAMES = SEQUENCE_NAMES | LABEL_NAMES | ID_NAMES | OTHER_NAMES
 
+_IUPAC = set("ACGTURYSWKMBDHVN")
 _FILLER = re.compile(r"[ \n\xa0.~*-]")
 
 
@@ -44,7 +43,7 @@ def letters_of(cell: str) -> str:
 def is_nucleotides(cell: str) -> bool:
     """True even with a misprint in it, so that a broken row is refused and not taken for a title."""
     letters = _FILLER.sub("", cell[:SAMPLE_CELL].strip())
-    return _share_of_bases(letters) >= 0.75 and plain(cell) not in FAMILIAR_NAMES | {"data"}
+    return _share_of_bases(letters) >= 0.75 or (len(letters) >= 8 and set(letters.upper()) <= _IUPAC)
 
 
 def is_surely_sequence(cell: str) -> bool:

@@ -98,6 +98,4 @@ def _refusing_damage() -> Iterator[None]:
     except (MemoryError, InputError):
         raise
     except Exception as error:  # whatever zipfile, the XML parser or openpyxl's own checks raise
-        raise Misread(
-            f"is a damaged workbook, or a zip archive that should be unpacked first ({error})"
-        ) from None
+        raise Misread(f"is a damaged workbook, or a zip archive to unpack first: {error}") from None
