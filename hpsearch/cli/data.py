@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,9 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hpsearch.cli.options import DEFAULT_WORKDIR, AsJson, Storage, Workdir
+from hpsearch.cli.output import command, show, tell
 from hpsearch.errors import InputError
 from hpsearch.files import replacing
 from hpsearch.paths import WorkFolder, slug
+from hpsearch.text import for_terminal
 
 if TYPE_CHECKING:
     from hpsearch.config import StudyConfig
@@ -46,12 +47,11 @@ def inspect(
     if write_splits is not None:
         if found.data is None:
             raise InputError(found.warnings[0])
-        with _writing_to(write_splits):
-            for path in write_split_files(found.data, write_splits.expanduser()):
-                _tell(f"Wrote {path}")
-    typer.echo(json.dumps(_as_json(found), indent=2) if as_json else profile_text(found))
+        for path in write_split_files(found.data, write_splits.expanduser()):
+            tell(f"Wrote {path}")
+    show(json.dumps(_as_json(found), indent=2) if as_json else profile_text(found))
     for warning in found.warnings:
-        _tell(f"warning: {warning}")
+        tell(f"warning: {warning}")
 
 
 def init(
@@ -84,12 +84,11 @@ def init(
         raise InputError(found.warnings[0])
     data = options.with_paths(lambda path: _seen_from(output.parent, path))
     keys = data.model_dump(mode="json", exclude_defaults=True)
-    with _writing_to(output), replacing(output) as scratch:
+    with replacing(output) as scratch:
         scratch.write_text(starter_text(study.name, keys, found.sources["train"]), encoding="utf-8")
     if pattern:
-        _tell(f"Guessed label_pattern '{pattern}'. Check that these are classes: {listed(found.data.labels)}")
-    command = shlex.join(["hpsearch", "run", str(output)])
-    typer.echo(f"Wrote {output}. Start the search with:\n  {command}")
+        tell(f"Guessed label_pattern '{pattern}'. Check that these are classes: {listed(found.data.labels)}")
+    show(f"Wrote {output}\nNext: {command(['run', str(output)], workdir, storage)}")
 
 
 def _study(file: Path, settings: list[str] | None) -> tuple["StudyConfig", "DataOptions"]:
@@ -108,9 +107,8 @@ def _study(file: Path, settings: list[str] | None) -> tuple["StudyConfig", "Data
 def _profile(options: "DataOptions", seed: int, workdir: Path) -> "Profile":
     from hpsearch.data.profile import profile
 
-    cache = WorkFolder(workdir).cache
-    with _writing_to(cache), _progress_bar() as progress:
-        return profile(options, cache, seed, progress)
+    with _progress_bar() as progress:
+        return profile(options, WorkFolder(workdir).cache, seed, progress)
 
 
 def _as_json(found: "Profile") -> dict[str, Any]:
@@ -134,26 +132,10 @@ def _seen_from(folder: Path, path: Path) -> Path:
     return path if relative.parts.count("..") > 1 or relative.parts[0].startswith("~") else relative
 
 
-def _tell(message: str) -> None:
-    from hpsearch.data.wording import printable
-
-    typer.echo(printable(message), err=True)
-
-
-@contextmanager
-def _writing_to(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot write here: {error.strerror}") from None
-
-
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-    from hpsearch.data.wording import printable
 
     console = Console(stderr=True)
     columns = (
@@ -165,5 +147,5 @@ def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Reading", total=None)
         yield lambda what, done, total: bar.update(
-            task, description=printable(what), completed=done, total=total
+            task, description=for_terminal(what), completed=done, total=total
         )

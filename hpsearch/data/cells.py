@@ -22,6 +22,18 @@ def from_text(cells: Sequence[str]) -> pa.Array:
     return from_bytes([cell.encode(errors="replace") for cell in cells])
 
 
+def slices(text: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64]) -> pa.Array:
+    """The cells `text[start:end]`, which must be in ascending order and not overlap."""
+    with_gaps = from_buffers(text, np.column_stack([starts, ends]).ravel())
+    return take(with_gaps, np.arange(0, len(with_gaps), 2))
+
+
+def take(cells: pa.Array, indices: NDArray[np.integer]) -> pa.Array:
+    # `pa.array` would import pandas, which takes longer than reading most files.
+    buffer = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
+    return cells.take(pa.Array.from_buffers(pa.int64(), len(indices), [None, buffer]))
+
+
 def to_text(cells: pa.Array) -> list[str]:
     return [cell.decode(errors="replace") for cell in cells.to_pylist()]
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from hpsearch.data.partition import common_values, runs
 from hpsearch.data.store import Store
-from hpsearch.data.wording import counted, listed
+from hpsearch.data.wording import listed
 from hpsearch.errors import InputError
+from hpsearch.units import count
 
 _RARE = 10
 _IMBALANCE = 10
@@ -21,7 +22,7 @@ _TOO_LONG = 100_000
 
 
 def refuse_ids_as_labels(store: Store, counts: Mapping[str, int]) -> None:
-    records, alone = sum(counts.values()), sum(count == 1 for count in counts.values())
+    records, alone = sum(counts.values()), sum(size == 1 for size in counts.values())
     if records >= 20 and alone > 0.8 * records:
         origin = store.files[0][1].layout.get("labels", "the label")
         raise InputError(
@@ -46,7 +47,7 @@ def length_warnings(lengths: NDArray[np.integer]) -> Iterator[str]:
 
 
 def class_warnings(counts: Mapping[str, int], weighted: bool) -> Iterator[str]:
-    if rare := [label for label, count in counts.items() if count < _RARE]:
+    if rare := [label for label, size in counts.items() if size < _RARE]:
         yield f"rare classes, with fewer than {_RARE} records, cannot be scored reliably: {listed(rare)}"
     ratio = max(counts.values()) / min(counts.values())
     if ratio >= _IMBALANCE and not weighted:
@@ -77,7 +78,7 @@ def conflict_warnings(identities: NDArray[np.uint64], targets: NDArray[np.int32]
         return
     order, firsts = runs(identities[repeated])
     if conflicts := np.count_nonzero(common_values(targets[repeated][order], firsts) < 0):
-        yield f"{counted(conflicts, 'sequence')} found under two labels (reverse complements included)"
+        yield f"{count(int(conflicts), 'sequence')} found under two labels (reverse complements included)"
 
 
 def leak_warnings(identities: Mapping[str, NDArray[np.uint64]]) -> Iterator[str]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128
 
+from hpsearch import units
 from hpsearch.data import cells
 from hpsearch.data.cache import Progress
 from hpsearch.data.faults import Misread, blamed_on
@@ -20,7 +21,6 @@ from hpsearch.data.readers.batches import Batch, read_batches
 from hpsearch.data.readers.table import Place
 from hpsearch.data.rows import Rows, RowWriter, mapped
 from hpsearch.data.store import MAX_CLASSES, NO_GROUP, NO_LABEL, FileReport
-from hpsearch.data.wording import counted
 from hpsearch.data_options import ReadOptions
 
 _SKIPPED_SEQUENCE = "skipped {} with no sequence"
@@ -92,7 +92,9 @@ class _Tally:
             raise Misread(f"{report.layout['groups']} gives no group for any record")
         for message, count in self._counts.items():
             first = "at" if count == 1 else "the first at"
-            report.notes.append(f"{message.format(counted(count, 'record'))}, {first} {self._first[message]}")
+            report.notes.append(
+                f"{message.format(units.count(count, 'record'))}, {first} {self._first[message]}"
+            )
 
 
 class _StoreWriter:

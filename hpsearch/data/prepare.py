@@ -17,7 +17,7 @@ from hpsearch.data.identity import identities
 from hpsearch.data.partition import join_groups, partition, stratified_sample
 from hpsearch.data.split import Split
 from hpsearch.data.store import Store, common_alphabet
-from hpsearch.data.wording import counted, listed
+from hpsearch.data.wording import listed
 from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 
@@ -63,7 +63,7 @@ def prepare(
         "class_weights": weights,
         "fingerprint": _fingerprint(stores, splits, [alphabet.letters, labels, weights]),
         "warnings": [*_warnings(stores, splits, labels, options), *overlaps],
-        "summary": f"{', '.join(sizes)} {unit}; {counted(len(labels), 'class')}; {alphabet.name}",
+        "summary": f"{', '.join(sizes)} {unit}; {len(labels):,} classes; {alphabet.name}",
     }
     (folder / "data.json").write_text(json.dumps(facts))
 

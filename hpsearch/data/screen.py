@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from rich.cells import cell_len, set_cell_size
 
 from hpsearch.data.profile import Profile, SourceProfile
-from hpsearch.data.wording import printable
+from hpsearch.data.wording import one_line
 
 _BAR = 30
 _MOST_CLASSES = 30
@@ -23,7 +23,7 @@ def profile_text(profile: Profile) -> str:
         lines.append("")
     if profile.data:
         lines.append(f"Splits: {profile.data.summary}")
-    return "\n".join(map(printable, lines)).rstrip()
+    return "\n".join(map(one_line, lines)).rstrip()
 
 
 def _facts(facts: Mapping[str, str]) -> list[str]:
@@ -45,7 +45,7 @@ def _totals(source: SourceProfile, alphabet: str) -> dict[str, str]:
 def _charts(source: SourceProfile) -> Iterator[str]:
     if source.classes:
         largest = sorted(source.classes.items(), key=lambda item: -item[1])[:_MOST_CLASSES]
-        yield from _chart("Classes", [(printable(label)[:40], count) for label, count in largest])
+        yield from _chart("Classes", [(one_line(label)[:40], count) for label, count in largest])
         if more := len(source.classes) - len(largest):
             yield f"  and {more:,} more, which --json lists"
     if len(source.histogram) > 1:

@@ -1,7 +1,6 @@
 """Our split as files, for other tools to train and test on the same records."""
 
 import csv
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from hpsearch.data.dataset import SPLITS, SequenceData
 from hpsearch.errors import InputError
 from hpsearch.files import replacing
-
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?!(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z|\Z)")
+from hpsearch.text import for_spreadsheet
 
 
 def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
@@ -27,10 +25,5 @@ def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
             for row in map(int, np.flatnonzero(assignment == part)):
                 label = store.labels[store.label_indices[row]]
                 sequence = data.alphabet.decode(store.sequences[row])
-                writer.writerow([_inert(store.id(row)), sequence, _inert(label)])
+                writer.writerow([for_spreadsheet(store.id(row)), sequence, for_spreadsheet(label)])
     return [*paths.values()]
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. Plain numbers and signs are left alone."""
-    return f"'{text}" if _FORMULA.match(text) else text

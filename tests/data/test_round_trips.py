@@ -81,6 +81,9 @@ def test_fastq(pairs: Pairs, wrap: int, quality: str, end: str, size: int) -> No
     )
     with chunks_of(size) as desk:
         assert desk.read(text.replace("\n", end), label_pattern=" (.*)") == pairs
+        line = text.count("\n") + 2
+        with pytest.raises(InputError, match=f"line {line}: '7'"):
+            desk.read(f"{text}@x\nAC7\n+\nIII\n")
 
 
 @quick

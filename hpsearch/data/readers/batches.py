@@ -84,7 +84,8 @@ def _header_fields(
     else:
         report.why_unlabelled = (
             f"set data.label_pattern to find them in headers like {quoted(table.sample[0][header].strip())}, "
-            "or data.labels to a table of id and label, or give one file per class"
+            "or data.labels to a table of id and label, or give one file per class; "
+            "hpsearch init tries the usual patterns"
         )
     return fields
 

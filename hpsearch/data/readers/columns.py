@@ -6,7 +6,7 @@ from collections.abc import Collection
 from hpsearch.data.faults import Misread, NotInFile
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.table import Table
-from hpsearch.data.wording import printable, quoted
+from hpsearch.data.wording import one_line, quoted
 from hpsearch.data_options import ReadOptions
 from hpsearch.errors import nearest
 
@@ -40,7 +40,7 @@ class Columns:
                 return self._only(found, key)
             if not value.isdecimal():
                 hint = (
-                    nearest(value, map(printable, names)) if names else "there is no header, so give a number"
+                    nearest(value, map(one_line, names)) if names else "there is no header, so give a number"
                 )
                 raise NotInFile(key, f"no column is named {quoted(value)}; {hint}")
         if not 1 <= int(value) <= self._table.width:

@@ -60,9 +60,8 @@ def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[float,
 def _rows(lines: Iterable[bytes], separator: str, first_line: int, *, strict: bool = True) -> Iterator[Row]:
     text = (line.decode() for line in lines)
     if strict:  # which would refuse a space after a closing quote
-        text = (
-            re.sub(rf'(?<=[^"{separator}]") +(?=[{separator}\n])', "", t) if '" ' in t else t for t in text
-        )
+        padding = re.compile(rf'(?<=[^"{separator}]") +(?=[{separator}\n])')
+        text = (padding.sub("", line) if '" ' in line else line for line in text)
     if separator == " ":
         text = (line.strip(" \n") + "\n" for line in text)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -114,10 +113,9 @@ class _Parser:
 
     def _quickly(self, block: bytes, line: int, columns: Sequence[int]) -> list[Chunk] | None:
         """The block's rows, or None if any of them needs a closer look."""
-        names = [str(column) for column in range(self._grid.width)]
-        quoted = b'"' in block
-        if self._separator == " ":
+        if self._separator == " ":  # Arrow cannot take a run of spaces as one separator
             return None
+        names, quoted = [str(column) for column in range(self._grid.width)], b'"' in block
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block),

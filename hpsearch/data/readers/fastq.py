@@ -6,11 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from hpsearch.data import cells
 from hpsearch.data.faults import Misread
 from hpsearch.data.readers.fasta import COLUMNS
 from hpsearch.data.readers.table import Chunk, Table, numbered
 from hpsearch.data.readers.text import CHUNK, DataFile, blocks
+
+_Record = tuple[int, bytes, bytes]
+"""The line on which the sequence starts, the sequence, and its header."""
 
 # A table's header may start with "@" too, but its next line has a separator.
 _START = re.compile(rb"\s*@[^\n]*\n(?:[^\n,;\t|]*(?:\n|\Z)|[^\n]*\n\+)")
@@ -22,28 +29,63 @@ def is_fastq(head: bytes) -> bool:
 
 def open_fastq(file: DataFile) -> Table:
     def read(columns: Sequence[int]) -> Iterator[Chunk]:
-        records = _records(file.text())
-        while True:
-            batch, size = [], 0
-            for record in records:
-                batch.append(record)
-                size += len(record[1]) + 100
-                if size >= CHUNK:
-                    break
-            if not batch:
-                return
-            numbers, *fields = zip(*batch, strict=True)
-            arrays = [cells.from_bytes(fields[column]) for column in columns]
-            yield Chunk(arrays, numbered("line", numbers, multiline=True))
+        for arrays, place in _chunks(file):
+            yield Chunk([arrays[column] for column in columns], place)
 
     with closing(file.text(quiet=True)) as text:
-        _, _, header = next(_records(text))
+        _, _, header = next(_records(blocks(text), 1))
     return Table("FASTQ", COLUMNS, [["", header.decode()]], read)
 
 
-def _records(text: Iterable[bytes]) -> Iterator[tuple[int, bytes, bytes]]:
-    """The line on which each sequence starts, the sequence, and its header."""
-    lines = enumerate(map(bytes.strip, chain.from_iterable(map(io.BytesIO, blocks(text)))), 1)
+def _chunks(file: DataFile) -> Iterator[Chunk]:
+    """Quickly for as long as records have the usual four lines, and line by line from there on."""
+    line, pending = 1, b""
+    stream = blocks(file.text())
+    for block in stream:
+        pending += block
+        del block
+        text = np.frombuffer(pending, np.uint8)
+        ends = np.flatnonzero(text == ord("\n"))
+        if not (lines := len(ends) // 4 * 4):
+            continue
+        if (arrays := _four_line_records(text, ends[:lines])) is None:
+            break
+        line, pending = line + lines, pending[ends[lines - 1] + 1 :]
+        del text
+        yield Chunk(arrays, numbered("line", range(line - lines + 1, line, 4)))
+    records = _records(chain([pending], stream), line)
+    while batch := _some(records):
+        numbers, *fields = zip(*batch, strict=True)
+        yield Chunk([cells.from_bytes(field) for field in fields], numbered("line", numbers, multiline=True))
+
+
+def _four_line_records(text: NDArray[np.uint8], ends: NDArray[np.int64]) -> list[pa.Array] | None:
+    """The sequences and headers, or None if anything is unusual."""
+    starts = np.append(0, ends[:-1] + 1)
+    lengths = ends - starts
+    if (text[starts[::4]] != ord("@")).any() or (text[starts[2::4]] != ord("+")).any():
+        return None
+    if (lengths[1::4] != lengths[3::4]).any():
+        return None
+    sequences = cells.slices(text, starts[1::4], ends[1::4])
+    headers = cells.slices(text, starts[::4] + 1, ends[::4])
+    repeated = cells.slices(text, starts[2::4] + 1, ends[2::4])
+    if len(cells.to_buffers(repeated)[0]) and not repeated.equals(headers):
+        return None
+    return [sequences, headers] if cells.to_buffers(sequences)[0].min(initial=255) > ord(" ") else None
+
+
+def _some(records: Iterator[_Record]) -> list[_Record]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        if (size := size + len(record[1]) + len(record[2])) >= CHUNK or len(batch) >= 20_000:
+            break
+    return batch
+
+
+def _records(text: Iterable[bytes], first_line: int) -> Iterator[_Record]:
+    lines = enumerate(map(bytes.strip, chain.from_iterable(map(io.BytesIO, text))), first_line)
     for start, title in lines:
         if not title:
             continue

@@ -55,9 +55,7 @@ class LabelTable:
             keys = _keys(ids)
             at = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
             indices = np.where((indices == 0) & (self._keys[at] == keys), self._indices[at], indices)
-        return self._labels.take(
-            pa.Array.from_buffers(pa.int32(), len(indices), [None, pa.py_buffer(indices)])
-        )
+        return cells.take(self._labels, indices)
 
 
 def _keys(ids: pa.Array) -> NDArray[np.uint64]:
