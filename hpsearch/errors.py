@@ -16,6 +16,18 @@ class InputError(HpsearchError):
     exit_code = 2
 
 
+class SearchInsideTrial(Exception):
+    """Importing the user's file in a trial process would start a search of its own."""
+
+
+class Signalled(KeyboardInterrupt):
+    """A signal ended the run, after its trials were checkpointed."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.exit_code = 128 + number
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the closest known one, or all of them."""
     options = sorted(known)

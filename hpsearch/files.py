@@ -1,6 +1,8 @@
 """Writing files so that a kill or a full disk leaves the old content or the new, never a part."""
 
+import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,3 +21,18 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Give `source`, which is never changed in place, a second name; copy it where links are refused."""
+    with replacing(target) as scratch:
+        try:
+            os.link(source, scratch)
+        except OSError:
+            shutil.copyfile(source, scratch)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its text, since libraries pass the system's error on in types of their own."""
+    causes = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)] + ["disk is full"]
+    return any(cause in str(error) for cause in causes)

@@ -1,0 +1,76 @@
+"""The commands: parse, call, print. Each imports what it needs when it runs, so that --help is quick."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from hpsearch.cli import data, look, manage, search
+from hpsearch.errors import HpsearchError
+from hpsearch.files import is_disk_full
+from hpsearch.text import for_terminal
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+for command in (
+    *(search.run, search.demo, search.worker),
+    *(look.status, look.trials, look.logs),
+    *(data.inspect, data.init),
+    *(manage.stop, manage.delete),
+):
+    app.command()(command)
+app.command("list")(manage.list_studies)
+app.command("retry", help="Run failed and unfitting trials again, as a worker.")(search.worker)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"hpsearch {version('hpsearch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Hyperparameter search that survives running out of memory."""
+
+
+def main() -> None:
+    _hide_password()
+    try:
+        app(prog_name="hpsearch")
+    except HpsearchError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        advice = "; nothing is damaged: free some disk space and run again" if is_disk_full(error) else ""
+        _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}{advice}", 1)
+
+
+def _fail(message: str, code: int) -> None:
+    with suppress(OSError):
+        typer.echo(f"error: {for_terminal(message)}", err=True)
+    sys.exit(code)
+
+
+def _hide_password() -> None:
+    """Anyone can read a process's arguments: start again with a secret URL in the environment instead."""
+    arguments = list(sys.orig_argv)
+    for index, argument in enumerate(arguments):
+        url = argument.removeprefix("--storage=")
+        start = index if url != argument else index - 1
+        if arguments[start].startswith("--storage") and re.search(r"://[^/]*:.*@|[?&]password=", url):
+            del arguments[start : index + 1]
+            os.execve(sys.executable, arguments, os.environ | {"HPSEARCH_STORAGE": url})

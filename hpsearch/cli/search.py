@@ -1,0 +1,129 @@
+"""The commands that run trials."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hpsearch.cli.options import (
+    DEFAULT_WORKDIR,
+    Devices,
+    MemoryLimit,
+    Name,
+    Settings,
+    StartMethod,
+    Storage,
+    Timeout,
+    Workdir,
+)
+from hpsearch.cli.output import command, exit_on_signal, show, tell
+
+if TYPE_CHECKING:
+    from hpsearch.api import Result
+
+_RESUME = "The same command goes on from the last checkpoints."
+
+
+def run(
+    study: Annotated[
+        Path, typer.Argument(help="A study file (.toml), or a data file for the default study.")
+    ],
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="In total, over all workers and runs.")
+    ] = None,
+    timeout: Timeout = None,
+    settings: Settings = None,
+    name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None,
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="OLD", help="Start with this study's best compatible trials."),
+    ] = None,
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = None,
+    start_method: StartMethod = "fork",
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Create or resume a study, search, and print the best trial."""
+    from hpsearch import api
+    from hpsearch.study_file import parse_settings
+
+    with exit_on_signal(_RESUME):
+        result = api.run(
+            study,
+            trials=trials,
+            timeout=timeout,
+            name=name,
+            overrides=parse_settings(settings or []),
+            start_from=start_from,
+            devices=devices,
+            memory_limit=memory_limit,
+            start_method=start_method,
+            workdir=workdir,
+            storage=storage,
+        )
+    _conclude(result, workdir, storage)
+
+
+def worker(
+    context: typer.Context,
+    name: Name = None,
+    timeout: Timeout = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Where this host has the files, like data.train=/tmp/a.csv."
+        ),
+    ] = None,
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = None,
+    start_method: StartMethod = "fork",
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Join a study from any host; its definition comes from the database."""
+    from hpsearch import api
+    from hpsearch.study_file import parse_settings
+
+    with exit_on_signal(_RESUME):
+        result = api.work(
+            name,
+            timeout=timeout,
+            overrides=parse_settings(settings or []),
+            retry=context.info_name == "retry",
+            devices=devices,
+            memory_limit=memory_limit,
+            start_method=start_method,
+            workdir=workdir,
+            storage=storage,
+        )
+    _conclude(result, workdir, storage)
+
+
+def demo(
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = "100MB",
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Search on simulated reads, a few of them very long, under a memory limit."""
+    from hpsearch.demo import INTRODUCTION, write_demo
+    from hpsearch.paths import WorkFolder
+
+    tell(INTRODUCTION)
+    study = write_demo(WorkFolder(workdir).root / "demo")
+    run(study, devices=devices, memory_limit=memory_limit, workdir=workdir, storage=storage)
+
+
+def _conclude(result: "Result", workdir: Path, storage: str | None) -> None:
+    from hpsearch.errors import HpsearchError
+    from hpsearch.reports import status
+
+    stored = result.stored
+    show(status.as_text(stored, with_workers=False))
+    if stored.ranking():
+        config = stored.definition.config
+        following = ["dashboard"] if config.objective else ["evaluate", stored.name]
+        show(f"Next: {command(following, workdir, storage)}")
+    elif not stored.workers:
+        raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")

@@ -1,0 +1,61 @@
+"""How much memory this host offers, with cgroup and Slurm limits respected."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from hpsearch.units import MB
+
+_USABLE = 0.9  # the rest is for the kernel, page tables and our own workers
+_IDLE_RUNTIME = 400 * MB  # a worker and its fork server, which a trial's limit does not count
+_CGROUP_FILES = [
+    ("memory.max", "memory.current", ("inactive_file", "active_file")),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive_file", "total_active_file")),
+]
+
+
+def capacity(share: int = 1) -> int:
+    """Bytes that each of `share` trials may use when nothing else runs."""
+    limits = [psutil.virtual_memory().total, *(limit for limit, _ in cgroup_limits()), *_slurm_limit()]
+    part = int(min(limits) * _USABLE / share)
+    return max(part - _IDLE_RUNTIME, part // 4)
+
+
+def room(share: int = 1) -> int:
+    """Bytes that each of `share` trials could allocate right now."""
+    free = [psutil.virtual_memory().available, *(limit - used for limit, used in cgroup_limits())]
+    return max(int(min(free) * _USABLE / share), 0)
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[tuple[int, int]]:
+    """(limit, bytes that cannot be reclaimed) of each limited cgroup that this process is inside."""
+    for folder in _cgroup_folders(root):
+        for limit_file, usage_file, cache_keys in _CGROUP_FILES:
+            try:
+                limit = int((folder / limit_file).read_text())
+                used = int((folder / usage_file).read_text())
+                stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+            except (OSError, ValueError):  # absent, or "max"
+                continue
+            yield limit, used - sum(int(stat.get(key, 0)) for key in cache_keys)
+
+
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / ("memory" if controllers else "")
+            own = Path(name.lstrip("/"))
+            yield from (mount / group for group in (own, *own.parents))
+
+
+def _slurm_limit() -> list[int]:
+    """Not every cluster enforces a job's memory with a cgroup."""
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or cpus * int(
+        os.environ.get("SLURM_MEM_PER_CPU", 0)
+    )
+    return [megabytes * MB] if megabytes else []

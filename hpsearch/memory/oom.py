@@ -1,0 +1,88 @@
+"""What an exception says about memory."""
+
+import errno
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+
+class Sign(Enum):
+    DEVICE = auto()  # the accelerator's allocator refused; the process can go on
+    DEVICE_FATAL = auto()  # the driver refused; only a fresh process can be trusted
+    HOST = auto()
+    AMBIGUOUS = auto()  # often memory, sometimes a bug: try smaller in a fresh process
+    CONTEXT_LOST = auto()  # not memory, and the device is unusable in this process
+
+
+# The first row that matches decides.
+MESSAGES = {
+    "device-side assert": Sign.CONTEXT_LOST,
+    "illegal memory access": Sign.CONTEXT_LOST,
+    "misaligned address": Sign.CONTEXT_LOST,
+    "launch failure": Sign.CONTEXT_LOST,
+    "CUDA driver error: out of memory": Sign.DEVICE_FATAL,
+    "CUDA error: out of memory": Sign.DEVICE_FATAL,
+    "CUDA out of memory": Sign.DEVICE,
+    "HIP out of memory": Sign.DEVICE,
+    "MPS backend out of memory": Sign.DEVICE,
+    "Invalid buffer size": Sign.DEVICE,
+    "XPU out of memory": Sign.DEVICE,
+    "CUBLAS_STATUS_ALLOC_FAILED": Sign.DEVICE,
+    "CUDNN_STATUS_ALLOC_FAILED": Sign.DEVICE,
+    "_DEVICE_ALLOCATION_FAILED": Sign.DEVICE,
+    "_HOST_ALLOCATION_FAILED": Sign.HOST,
+    "DefaultCPUAllocator: can't allocate memory": Sign.HOST,
+    "DefaultCPUAllocator: not enough memory": Sign.HOST,
+    "std::bad_alloc": Sign.HOST,
+    "Cannot allocate memory": Sign.HOST,
+    "FIND was unable to find an engine": Sign.AMBIGUOUS,
+    "GET was unable to find an engine": Sign.AMBIGUOUS,
+    "Unable to find a valid cuDNN algorithm": Sign.AMBIGUOUS,
+    "CUDNN_STATUS_INTERNAL_ERROR": Sign.AMBIGUOUS,
+    "CUDNN_STATUS_NOT_SUPPORTED": Sign.AMBIGUOUS,
+    "CUDNN_STATUS_NOT_INITIALIZED": Sign.AMBIGUOUS,
+    "CUDNN_STATUS_EXECUTION_FAILED": Sign.AMBIGUOUS,
+    "CUBLAS_STATUS_NOT_INITIALIZED": Sign.AMBIGUOUS,
+    "NVML_SUCCESS == r INTERNAL ASSERT FAILED": Sign.AMBIGUOUS,
+    "canUse32BitIndexMath": Sign.AMBIGUOUS,
+    "could not create a primitive": Sign.AMBIGUOUS,
+    "could not execute a primitive": Sign.AMBIGUOUS,
+    "can't start new thread": Sign.AMBIGUOUS,
+    "is killed by signal: Killed": Sign.AMBIGUOUS,
+}
+
+_REQUEST = re.compile(r"(?:[Tt]ried|[Uu]nable) to allocate ([\d.]+) ?(bytes|[KMGTP]iB)")
+_UNITS = {"bytes": 1} | {f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGTP", 1)}
+
+
+def classify(error: BaseException) -> Sign | None:
+    """What the error, or one that it was raised from, means; None if it is not about memory."""
+    return next(filter(None, map(_sign, _chain(error))), None)
+
+
+def requested_bytes(error: BaseException) -> int:
+    """The size of the refused allocation, or 0 if the error does not say."""
+    for link in _chain(error):
+        if match := _REQUEST.search(str(link)):
+            return int(float(match[1]) * _UNITS[match[2]])
+    return 0
+
+
+def _sign(error: BaseException) -> Sign | None:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return Sign.HOST
+    # Native code raises RuntimeError; a ValueError that quotes one of these messages is a bug.
+    if not isinstance(error, RuntimeError):
+        return None
+    text = str(error)
+    if sign := next((sign for phrase, sign in MESSAGES.items() if phrase in text), None):
+        return sign
+    return Sign.DEVICE if any(kind.__name__ == "OutOfMemoryError" for kind in type(error).__mro__) else None
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__

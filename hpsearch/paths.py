@@ -1,0 +1,62 @@
+"""The name of every file in the work folder."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_WORKDIR = Path("hpsearch-work")
+
+
+def slug(name: str) -> str:
+    """A study's name as a harmless piece of a file name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] or "study"
+
+
+@dataclass(frozen=True)
+class TrialFolder:
+    root: Path
+
+    @property
+    def log(self) -> Path:
+        return self.root / "trial.log"
+
+    @property
+    def model(self) -> Path:
+        """The best epoch's weights, once the trial is complete."""
+        return self.root / "model.safetensors"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / "checkpoints"
+
+    @property
+    def user_files(self) -> Path:
+        return self.root / "files"
+
+    def lease(self, epoch: int) -> Path:
+        """Each owner of a trial writes to its own folder, so a former one overwrites nothing."""
+        return self.checkpoints / f"lease-{epoch:06}"
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    root: Path
+
+    @property
+    def slurm(self) -> Path:
+        return self.root / "slurm"
+
+    def trial(self, number: int) -> TrialFolder:
+        return TrialFolder(self.root / "trials" / str(number))
+
+
+class WorkFolder:
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root).expanduser().absolute()
+        self.cache = self.root / "cache"
+        self.sqlite = self.root / "studies.db"
+        self.postgres = self.root / "postgres"
+        self.postgres_url = self.postgres / "url"
+
+    def study(self, folder_name: str) -> StudyFolder:
+        return StudyFolder(self.root / "studies" / folder_name)

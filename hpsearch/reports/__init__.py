@@ -1,0 +1,1 @@
+"""Showing a study: progress, status, tables, the dashboard and the HTML report."""

@@ -1,0 +1,137 @@
+"""A run's progress on standard error: a live display on a terminal, plain lines anywhere else."""
+
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Self
+
+from optuna.trial import FrozenTrial
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from hpsearch.messages import Device
+from hpsearch.reports import wording
+from hpsearch.search.definition import Definition
+from hpsearch.search.listener import Activity, Listener
+from hpsearch.search.studies import ranking
+from hpsearch.text import for_terminal
+from hpsearch.units import format_duration
+
+_LOG_SECONDS = 30  # between progress lines in a log
+
+
+class Progress(Listener):
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._lock = threading.Lock()
+        self._warned: set[str] = set()
+        self._bars: dict[str, tuple[str, str, float]] = {}  # what, detail, how far
+        self._logged = self._began = time.monotonic()
+        self._definition: Definition | None = None
+        self._trials: list[FrozenTrial] = []
+        self._done_before: int | None = None
+        self._deadline: float | None = None
+        self._live = None
+        if console.is_terminal and not console.is_dumb_terminal:
+            self._live = Live(
+                console=console,
+                get_renderable=self._screen,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    def say(self, text: str) -> None:
+        with self._lock, suppress(OSError):  # the terminal may have hung up; the run must still end well
+            if self._live:
+                self._live.console.print(Text(for_terminal(text)), soft_wrap=True)
+            else:
+                print(for_terminal(text), file=sys.stderr, flush=True)
+            self._logged = time.monotonic()
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.say(f"warning: {text}")
+
+    def reading(self, what: str, done: int, total: int) -> None:
+        self._show("reading", (what, f"{done / total:.0%}", done / total) if done < total else None)
+
+    def working(self, worker: str, activity: Activity | None) -> None:
+        self._show("reading", None)
+        if activity is None:
+            return self._show(worker, None)
+        trial = "" if activity.trial is None else f" trial {activity.trial}"
+        self._show(worker, (worker.split()[0] + trial, activity.text, activity.done))
+
+    def opened(self, definition: Definition, devices: list[Device], deadline: float | None) -> None:
+        self._definition, self._deadline, self._began = definition, deadline, time.monotonic()
+        self.say(wording.opening(definition, devices))
+        for warning in definition.description.warnings:
+            self.warn(warning)
+
+    def standing(self, definition: Definition, trials: list[FrozenTrial]) -> None:
+        self._definition, self._trials = definition, trials
+        if self._done_before is None:
+            self._done_before = wording.finished_count(trials)
+
+    def finished(self, definition: Definition, trial: FrozenTrial) -> None:
+        self.say(wording.trial_line(definition, trial))
+        if not self._live:
+            self.say(f"  {self._overall()}")
+
+    def _show(self, key: str, bar: tuple[str, str, float] | None) -> None:
+        if bar is None:
+            self._bars.pop(key, None)
+            return
+        self._bars[key] = bar
+        if not self._live and time.monotonic() - self._logged > _LOG_SECONDS:
+            self.say("  " + "; ".join(f"{what}: {detail}" for what, detail, _ in list(self._bars.values())))
+
+    def _overall(self) -> str:
+        assert self._definition
+        done, budget = wording.finished_count(self._trials), self._definition.budget
+        parts = [f"{done}/{budget} trials" if budget else f"{done} finished"]
+        for best in ranking(self._trials, self._definition)[:1]:
+            parts.append(f"best {wording.score(self._definition, best)} (trial {best.number})")
+        if (left := self._seconds_left(done)) is not None:
+            parts.append(f"about {format_duration(left)} left")
+        return ", ".join(parts)
+
+    def _seconds_left(self, done: int) -> float | None:
+        assert self._definition
+        now, budget = time.monotonic(), self._definition.budget
+        estimates = [max(self._deadline - now, 0)] if self._deadline else []
+        progress = done + sum(bar[2] for bar in list(self._bars.values()) if bar[2] < 0.99)
+        if budget and done >= budget:
+            return None
+        if budget and (made := progress - (self._done_before or 0)) > 0.05:
+            estimates.append((now - self._began) * max(budget - progress, 0) / made)
+        return min(estimates, default=None)
+
+    def _screen(self) -> RenderableType:
+        grid = Table.grid(padding=(0, 2))
+        for what, detail, done in list(self._bars.values()):
+            grid.add_row(Text(for_terminal(what)), ProgressBar(1, done, width=24), Text(detail))
+        if self._definition:
+            done, budget = wording.finished_count(self._trials), self._definition.budget
+            grid.add_row(
+                Text("study", "bold"),
+                ProgressBar(budget, done, width=24),
+                Text(for_terminal(self._overall())),
+            )
+        return grid

@@ -1,0 +1,149 @@
+"""A study's trials as rows: for a terminal, CSV, JSON or pandas."""
+
+import csv
+import io
+import json
+import math
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from optuna.trial import FrozenTrial
+
+from hpsearch.errors import InputError, nearest
+from hpsearch.paths import WorkFolder
+from hpsearch.reports import wording
+from hpsearch.search.lease import STORY
+from hpsearch.search.studies import Stored
+from hpsearch.space import show_value
+from hpsearch.text import aligned, for_spreadsheet
+from hpsearch.units import count, format_duration
+
+Row = dict[str, Any]
+_COMPARISONS = {
+    "!=": operator.ne,
+    ">=": operator.ge,
+    "<=": operator.le,
+    "=": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+
+
+def row(stored: Stored, trial: FrozenTrial) -> Row:
+    """Flat. A parameter that is named like another column is `params.NAME`."""
+    seconds = round(trial.duration.total_seconds(), 1) if trial.duration else None
+    head = {
+        "number": trial.number,
+        "state": trial.state.name,
+        "outcome": wording.outcome(trial),
+        "value": trial.value,
+    }
+    tail = {"seconds": seconds} | {
+        key: value for key, value in sorted(trial.user_attrs.items()) if key not in (*head, "traceback")
+    }
+    params = {
+        f"params.{name}" if name in head | tail else name: value
+        for name, value in stored.params(trial).items()
+    }
+    return head | params | tail
+
+
+def select(
+    stored: Stored, sort: str = "number", where: Sequence[str] = (), top: int | None = None
+) -> list[FrozenTrial]:
+    """`sort` is a column, with a leading minus for descending; "value" puts the best first."""
+    rows = {trial.number: row(stored, trial) for trial in stored.trials}
+    known = {"number", "value"}.union(*rows.values())
+
+    def column(name: str) -> str:
+        if name not in known and rows:
+            raise InputError(f"there is no column {name!r}; {nearest(name, known)}")
+        return name
+
+    chosen = stored.trials
+    for condition in where:
+        if not (match := re.fullmatch(rf"\s*([\w.]+)\s*({'|'.join(_COMPARISONS)})=?\s*(.*?)\s*", condition)):
+            raise InputError(f"--where {condition}: write it like outcome=complete or 'value>0.9'")
+        name = column(match[1])
+        chosen = [trial for trial in chosen if _holds(rows[trial.number].get(name), match[2], match[3])]
+    key = column(sort.removeprefix("-"))
+    descending = sort.startswith("-") != (
+        key == "value" and stored.definition.description.direction == "maximize"
+    )
+    filled = [trial for trial in chosen if rows[trial.number].get(key) is not None]
+    filled.sort(key=lambda trial: _sortable(rows[trial.number][key]), reverse=descending)
+    return (filled + [trial for trial in chosen if rows[trial.number].get(key) is None])[:top]
+
+
+def as_json(stored: Stored, trials: list[FrozenTrial]) -> str:
+    def entry(trial: FrozenTrial) -> Row:
+        curve = {
+            step: value if math.isfinite(value) else None
+            for step, value in sorted(trial.intermediate_values.items())
+        }
+        nested = {
+            "params": stored.params(trial),
+            "user_attrs": trial.user_attrs,
+            "intermediate_values": curve,
+        }
+        return row(stored, trial) | nested
+
+    return json.dumps([entry(trial) for trial in trials], indent=2)
+
+
+def as_csv(stored: Stored, trials: list[FrozenTrial], raw: bool) -> str:
+    rows = [row(stored, trial) for trial in trials]
+    columns = list(
+        dict.fromkeys(["number", "state", "outcome", "value", *(key for one in rows for key in one)])
+    )
+    output = io.StringIO()
+    lines: list[list[Any]] = [columns, *([one.get(key) for key in columns] for one in rows)]
+    csv.writer(output, lineterminator="\n").writerows(
+        line if raw else map(for_spreadsheet, line) for line in lines
+    )
+    return output.getvalue().rstrip("\n")
+
+
+def as_table(stored: Stored, trials: list[FrozenTrial]) -> str:
+    names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params))
+    memory = {"micro": "micro_batch", "peak MB": "peak_memory_mb", "OOMs": "oom_recoveries"}
+    lines = [["trial", "outcome", stored.definition.description.metric, "time", *memory, *names]]
+    for trial in trials:
+        value = "" if trial.value is None else f"{trial.value:.4g}"
+        time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
+        used = [f"{trial.user_attrs[key]:,.0f}" if key in trial.user_attrs else "" for key in memory.values()]
+        params = [show_value(trial.params.get(name, "")) for name in names]
+        lines.append([str(trial.number), wording.outcome(trial), value, time, *used, *params])
+    return aligned(lines)
+
+
+def log(stored: Stored, work: WorkFolder, number: int) -> str:
+    """The trial's log file; or, on a host without it, what the database holds."""
+    if not 0 <= number < len(stored.trials):
+        raise InputError(
+            f"there is no trial {number}; the study has {count(len(stored.trials), 'trial')}, from 0"
+        )
+    path, trial = stored.folder(work).trial(number).log, stored.trials[number]
+    if path.exists():
+        return path.read_text(errors="replace").rstrip()
+    place = f"(The whole log is in the work folder on {trial.user_attrs.get('host', 'another host')}.)"
+    return "\n".join(
+        [place, *trial.system_attrs.get(STORY, []), trial.user_attrs.get("traceback", "")]
+    ).rstrip()
+
+
+def _holds(value: Any, comparison: str, wanted: str) -> bool:
+    if value is None:
+        return comparison == "!="
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        try:
+            return bool(_COMPARISONS[comparison](value, float(wanted)))
+        except ValueError:
+            pass
+    return bool(_COMPARISONS[comparison](show_value(value).lower(), wanted.lower()))
+
+
+def _sortable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (math.inf, str(value))

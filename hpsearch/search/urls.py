@@ -1,0 +1,55 @@
+"""Storage URLs. A password leaves this module only on its way to the database."""
+
+import re
+from pathlib import Path
+
+import psutil
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from hpsearch.errors import InputError
+from hpsearch.paths import WorkFolder
+
+_NETWORK_FILE_SYSTEMS = re.compile(
+    r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|sshfs|panfs|afs|weka|9p|orangefs"
+)
+
+
+def storage_url(storage: str | None, work: WorkFolder) -> URL:
+    """The URL given; else that of `hpsearch db start`, if it was run; else the work folder's SQLite file."""
+    if not storage and work.postgres_url.exists():
+        storage = work.postgres_url.read_text().strip()
+    if not storage:
+        return URL.create("sqlite", database=str(work.sqlite))
+    try:
+        url = make_url(storage)
+    except (ArgumentError, ValueError):
+        raise InputError("--storage: write sqlite:///FILE or postgresql://USER@HOST:PORT/DATABASE") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        if "@" in f"{url.host}{url.database}":
+            raise InputError("--storage: write an @ in the password as %40")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise InputError(f"--storage: {url.get_backend_name()} is not supported; use SQLite or PostgreSQL")
+    if not url.database or url.database == ":memory:":
+        raise InputError("--storage: SQLite needs a file, like sqlite:///studies.db")
+    return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
+
+
+def password(url: URL) -> str | None:
+    in_query = url.normalized_query.get("password")
+    return url.password or (in_query[-1] if in_query else None)
+
+
+def public(url: URL) -> str:
+    """Without its password."""
+    bare = URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query)
+    return bare.difference_update_query(["password"]).render_as_string()
+
+
+def on_network_file_system(path: Path) -> bool:
+    mounts = [
+        mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)
+    ]
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return bool(innermost and _NETWORK_FILE_SYSTEMS.match(innermost.fstype.removeprefix("fuse.")))

@@ -1,0 +1,1 @@
+"""The Task interface, and the masked CNN, which is one implementation of it."""

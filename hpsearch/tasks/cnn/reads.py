@@ -1,0 +1,52 @@
+"""A micro-batch of reads, packed end to end so that a long one pads no other."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hpsearch.data import Split
+
+
+def bucket(size: int) -> int:
+    """Round up to one of a few sizes: oneDNN and cuDNN build kernels anew for each shape."""
+    step = max((1 << size.bit_length() - 1) // 8, 256)
+    return -(-size // step) * step
+
+
+class Reads(NamedTuple):
+    codes: Tensor  # every read's letters, then padding up to a bucket's size
+    owner: Tensor  # the read at each position; the padding counts as one more
+    bounds: Tensor  # where each read and the padding start, and where the padding ends
+    seeds: Tensor
+    used: int  # positions that are not padding
+    longest: int
+
+    @classmethod
+    def pack(cls, split: Split, indices: NDArray[np.int64], seeds: NDArray[np.int64]) -> Self:
+        lengths = split.lengths[indices].astype(np.int64)
+        shifts = split.starts[indices] - (lengths.cumsum() - lengths)
+        codes = split.sequences.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
+        padding = bucket(len(codes)) - len(codes)
+        spans = np.append(lengths, padding)
+        return cls(
+            codes=torch.from_numpy(np.pad(codes, (0, padding))).long(),
+            owner=torch.from_numpy(np.repeat(np.arange(len(spans)), spans)),
+            bounds=torch.from_numpy(np.append(0, spans.cumsum())),
+            seeds=torch.tensor(seeds),
+            used=len(codes),
+            longest=int(lengths.max()),
+        )
+
+    def positions(self) -> Tensor:
+        return torch.arange(len(self.codes), device=self.codes.device)
+
+    def other_strand(self, complement: Tensor, which: Tensor | None = None) -> Self:
+        """With all reads, or those marked in `which`, reverse-complemented."""
+        mirror = (self.bounds[:-1] + self.bounds[1:] - 1)[self.owner] - self.positions()
+        codes = complement[self.codes[mirror]]
+        if which is not None:
+            codes = torch.where(torch.nn.functional.pad(which, (0, 1))[self.owner], codes, self.codes)
+        return self._replace(codes=codes)

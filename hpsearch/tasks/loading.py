@@ -1,0 +1,60 @@
+"""Making a study's task, ready to use."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from hpsearch.config import StudyConfig
+from hpsearch.data.cache import content_hash
+from hpsearch.errors import InputError
+from hpsearch.tasks.cnn.task import SequenceClassifier
+from hpsearch.tasks.sources import import_object
+from hpsearch.tasks.task import Task
+
+
+def make_task(study: StudyConfig, cache: Path, progress: Callable[[str, int, int], None]) -> Task:
+    kind = import_object(study.task) if study.task else SequenceClassifier
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        raise InputError(
+            f"{study.task} is not a subclass of hpsearch.Task; for a function, write objective ="
+        )
+    task: Task = kind()
+    task.study, task.shared_cache, task.progress = study, cache, progress
+    return task
+
+
+def prepare_once(task: Task, sources: dict[str, str]) -> None:
+    """Give the task its cache folder, filled by `prepare` unless that was done before."""
+    study = task.study
+    inputs = [type(task).__name__, sources, study.options, study.seed, data_digest(study, task.shared_cache)]
+    key = hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    task.cache = task.shared_cache / "tasks" / key
+    done = task.cache.with_suffix(".done")
+    if done.exists() and task.cache.is_dir():
+        return
+    task.cache.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(task.cache.with_suffix(".lock")):
+        if not (done.exists() and task.cache.is_dir()):
+            done.unlink(missing_ok=True)
+            shutil.rmtree(task.cache, ignore_errors=True)  # what a killed attempt left
+            task.cache.mkdir()
+            task.prepare()
+            done.touch()
+
+
+def data_digest(study: StudyConfig, cache: Path) -> str:
+    """Of the content of the [data] files and folders."""
+    digest = hashlib.sha256()
+    for key, root in (study.data.files() if study.data else {}).items():
+        for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
+            if path.is_file():
+                digest.update(f"{key} {path.relative_to(root)} {content_hash(path, cache)}".encode())
+    return digest.hexdigest()[:16]
+
+
+def data_fingerprint(task: Task) -> str:
+    return task.facts().fingerprint or data_digest(task.study, task.shared_cache)

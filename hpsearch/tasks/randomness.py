@@ -1,0 +1,35 @@
+"""Randomness that does not depend on how examples are grouped into micro-batches."""
+
+import random
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def seed_generators(seed: int) -> None:
+    """Seed Python, NumPy and PyTorch's CPU generator."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+
+
+def uniform(seeds: Tensor, count: int, stream: int = 0) -> Tensor:
+    """`count` numbers in [0, 1) for each seed, the same on any device. Streams are independent."""
+    counters = torch.arange(count, device=seeds.device) + (stream << 32)
+    return (_mix(_mix(seeds)[:, None] + counters) & 0xFFFFFF) / 0x1000000
+
+
+def example_dropout(values: Tensor, rate: float, seeds: Tensor, stream: int = 0) -> Tensor:
+    """Dropout on a row per example, each row's mask drawn from its own seed."""
+    if rate == 0:
+        return values
+    keep = uniform(seeds, values[0].numel(), stream).view(values.shape) >= rate
+    return values * keep / (1 - rate)
+
+
+def _mix(state: Tensor) -> Tensor:
+    """SplitMix64's output function. Products wrap around, and the masks make the shifts logical."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ ((state >> shift) & ((1 << 64 - shift) - 1))) * (multiplier - 2**64)
+    return state ^ ((state >> 31) & ((1 << 33) - 1))

@@ -1,0 +1,120 @@
+"""What hpsearch needs to know to train a model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+from torch.utils.data import default_collate
+
+from hpsearch.config import Direction, StudyConfig
+from hpsearch.tasks.metrics import classification_metrics
+from hpsearch.tasks.randomness import seed_generators
+
+Indices = NDArray[np.int64]
+
+
+class Loss(NamedTuple):
+    """A micro-batch's loss. A step's loss is the total of `sum` over the total of `weight`."""
+
+    sum: Tensor
+    weight: Tensor | float  # how many things were summed: examples, or tokens
+    outputs: Tensor | None = None  # a row per example, for `Task.metrics`
+    targets: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a task tells of its data. It is stored with the study."""
+
+    labels: Sequence[str] = ()
+    fingerprint: str = ""  # by default, of the content of the [data] files
+    summary: str = ""
+    warnings: Sequence[str] = ()
+    alphabet: str | None = None
+
+
+class Task:
+    """A model and its data. Only `datasets` and `model` must be written: the rest suits a classifier."""
+
+    metric: str = "accuracy"
+    """Unless the study file names one: "loss", or a key of what `metrics` returns."""
+    direction: Direction | None = None
+    """Needed only for a metric of your own."""
+    size_parameters: Sequence[str] = ()
+    """The parameters that decide memory. For numbers, larger must mean more."""
+    packed: bool = False
+    """Whether a micro-batch costs the sum of its examples' sizes, not their count times the largest."""
+
+    # Set before any method is called.
+    study: StudyConfig
+    cache: Path
+    """A folder for `prepare` to fill. It is new whenever the code, [data] or [options] change."""
+    shared_cache: Path
+    """The cache of all studies, for `hpsearch.data.load`."""
+    progress: Callable[[str, int, int], None]
+    """Call with (what, done, total) to show a progress bar during `prepare`."""
+
+    def prepare(self) -> None:
+        """Slow work that all trials share, such as tokenising. It runs once, under a lock."""
+
+    def facts(self) -> Facts:
+        return Facts()
+
+    def space(self) -> Mapping[str, Any]:
+        """Default settings, written as in [params], of your parameters and any training parameters."""
+        return {}
+
+    def datasets(self, params: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The training and the validation set: anything with `len` and `[index]`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a datasets(self, params) method")
+
+    def model(self, params: Mapping[str, Any]) -> nn.Module:
+        """A new model, on the CPU."""
+        raise NotImplementedError(f"{type(self).__name__} needs a model(self, params) method")
+
+    def sizes(self, dataset: Any, params: Mapping[str, Any]) -> ArrayLike | None:
+        """Each example's size, such as its length; None if all are alike."""
+        return None
+
+    def batch(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
+        """A micro-batch. Its tensors, in any nest of tuples, lists and dicts, are moved to the device.
+
+        Randomness that follows from each example's own seed is the same however a step is split.
+        """
+        examples = []
+        for index, seed in zip(indices.tolist(), seeds.tolist(), strict=True):
+            seed_generators(seed)
+            examples.append(dataset[index])
+        return self.collate(examples)
+
+    def collate(self, examples: list[Any]) -> Any:
+        return default_collate(examples)
+
+    def loss(self, model: nn.Module, batch: Any) -> Loss | tuple[Tensor, Tensor | float]:
+        """The summed loss and its weight, for training and for validation."""
+        inputs, targets = batch
+        logits = model(inputs)
+        return Loss(
+            nn.functional.cross_entropy(logits, targets, reduction="sum"), len(targets), logits, targets
+        )
+
+    def metrics(self, dataset: Any, outputs: Tensor, targets: Tensor) -> Mapping[str, float]:
+        """Metrics by name, from the `outputs` and `targets` of every example, in the dataset's order."""
+        return classification_metrics(outputs.float().softmax(1).numpy(), targets.numpy())
+
+    def optimizer(self, model: nn.Module, params: Mapping[str, Any]) -> torch.optim.Optimizer | None:
+        """Your own optimizer, or None for the one that the `optimizer` parameter names."""
+        return None
+
+    def recomputable(self, model: nn.Module) -> Iterable[nn.Module]:
+        """Blocks whose activations may be recomputed when a single example does not fit."""
+        return ()
+
+    def describe_example(self, dataset: Any, index: int, size: int) -> str:
+        """How a message about memory names an example."""
+        return f"example {index} (size {size:,})"

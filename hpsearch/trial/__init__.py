@@ -1,0 +1,1 @@
+"""What runs in a trial process. Nothing here touches the database."""

@@ -1,0 +1,79 @@
+"""Telling the worker, which never imports a task, what it needs to know of one."""
+
+import sys
+
+from hpsearch.config import Direction
+from hpsearch.errors import InputError, nearest
+from hpsearch.messages import Describe, Description
+from hpsearch.space import Parameter
+from hpsearch.tasks import sources
+from hpsearch.tasks.cnn.task import SequenceClassifier
+from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.metrics import DIRECTIONS
+from hpsearch.tasks.randomness import seed_generators
+from hpsearch.tasks.task import Task
+from hpsearch.tasks.training_space import TRAINING
+from hpsearch.trial.link import Link
+
+
+def describe(job: Describe, link: Link) -> Description:
+    study, before = job.config, set(sys.modules)
+    seed_generators(study.seed)
+    if study.objective:
+        return _describe_objective(job, before)
+    task = make_task(study, job.cache, link.reading)
+    digests = sources.fingerprint(study.task) if study.task else {}
+    metric = study.metric or task.metric
+    direction = _direction(task, metric)
+    prepare_once(task, digests)
+    parameters = TRAINING | {name: _parameter(name, default) for name, default in task.space().items()}
+    facts = task.facts()
+    return Description(
+        parameters=parameters,
+        size_parameters=list(task.size_parameters),
+        metric=metric,
+        direction=direction,
+        labels=list(facts.labels),
+        alphabet=facts.alphabet,
+        data_fingerprint=data_fingerprint(task),
+        sources=digests,
+        packages=sources.package_versions(before if study.task else set(sys.modules)),
+        summary=facts.summary,
+        warnings=list(facts.warnings),
+    )
+
+
+def _describe_objective(job: Describe, before: set[str]) -> Description:
+    study = job.config
+    assert study.objective and study.direction
+    if not callable(function := sources.import_object(study.objective)) or isinstance(function, type):
+        raise InputError(f"{study.objective} is not a function; for a Task, write task =")
+    return Description(
+        parameters={name: Parameter.of(setting) for name, setting in study.params.items()},
+        size_parameters=[],
+        metric=study.metric or "value",
+        direction=study.direction,
+        data_fingerprint=data_digest(study, job.cache),
+        sources=sources.fingerprint(study.objective),
+        packages=sources.package_versions(before),
+    )
+
+
+def _parameter(name: str, default: object) -> Parameter:
+    """A task's default for a training parameter keeps that parameter's type and limits."""
+    if name in TRAINING and not isinstance(default, Parameter):
+        return TRAINING[name].model_copy(update={"default": default, "first": None})
+    return Parameter.of(default)
+
+
+def _direction(task: Task, metric: str) -> Direction:
+    own = task.direction if metric == task.metric else None
+    if metric in DIRECTIONS:
+        if task.study.direction not in (None, DIRECTIONS[metric]):
+            raise InputError(f"direction: {metric} is always to {DIRECTIONS[metric]}; leave the key out")
+        return DIRECTIONS[metric]
+    if type(task).metrics in (Task.metrics, SequenceClassifier.metrics):
+        raise InputError(f"metric: unknown metric {metric!r}; {nearest(metric, DIRECTIONS)}")
+    if direction := task.study.direction or own:
+        return direction
+    raise InputError(f'metric {metric!r} needs direction = "maximize" or "minimize"')

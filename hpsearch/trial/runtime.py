@@ -1,0 +1,177 @@
+"""All that differs between a GPU and the CPU."""
+
+import gc
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import torch
+
+from hpsearch.config import Precision
+from hpsearch.memory import host, process
+from hpsearch.memory.oom import Sign
+from hpsearch.messages import Device
+from hpsearch.tasks.randomness import seed_generators
+from hpsearch.units import MB
+
+
+class DeviceUnavailable(Exception):
+    """CUDA would not start in this process."""
+
+
+class Runtime(ABC):
+    """Amounts are bytes beyond the idle runtime, as `--memory-limit` is."""
+
+    oom: Sign  # the kind of OOM that smaller micro-batches answer without a restart
+    padding_slack: int  # padded positions that cost about as much as one more micro-batch
+    limit: int
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.torch_device = torch.device(device.kind)
+        self.generator = torch.default_generator
+
+    @abstractmethod
+    def fastest_precision(self) -> Precision: ...
+
+    @abstractmethod
+    def mark_idle(self) -> None:
+        """Count memory from here."""
+
+    @abstractmethod
+    def enforce(self, fraction: float = 1.0) -> None:
+        """Make allocations fail beyond this part of the limit."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Free what a failed or finished attempt left in the allocator's caches."""
+
+    @abstractmethod
+    def take_peak(self) -> int:
+        """The peak since the last call."""
+
+    @abstractmethod
+    def room(self) -> int:
+        """What this process could have in all, given what its neighbours hold."""
+
+    def settle(self, peak: int) -> None:  # noqa: B027
+        """Tune the allocator for training that is expected to reach `peak`."""
+
+    def refresh(self) -> None:  # noqa: B027
+        """Called before each micro-batch."""
+
+    def lift(self) -> None:  # noqa: B027
+        """Leave the host memory that reporting a failure takes."""
+
+    def allocation_retries(self) -> int:
+        return 0
+
+    def seed(self, seed: int) -> None:
+        seed_generators(seed)
+        self.generator.manual_seed(seed)
+
+    def squeezed(self) -> bool:
+        return self.room() < 0.9 * self.device.capacity
+
+    def warm_up(self) -> None:
+        """Start thread pools and libraries now: they are the idle runtime, and fail badly under a limit."""
+        layer = torch.nn.Conv1d(16, 16, 3, device=self.torch_device)
+        features = layer(torch.ones(16, 16, 256, device=self.torch_device))
+        (features @ features.mT).square().mean().backward()
+        torch.optim.AdamW(layer.parameters()).step()
+
+
+class CpuRuntime(Runtime):
+    oom = Sign.HOST
+    padding_slack = 1024
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self.limit = min(device.capacity, host.room(device.share))
+        self._idle = self._code = self._allowed = self._size_at_refresh = 0
+
+    def fastest_precision(self) -> Precision:
+        flags = set(Path("/proc/cpuinfo").read_text().split())
+        return "bf16" if flags & {"avx512_bf16", "amx_bf16", "bf16"} else "fp32"
+
+    def mark_idle(self) -> None:
+        self.release()
+        self._idle = process.data_size() - process.generated_code_size()
+
+    def enforce(self, fraction: float = 1.0) -> None:
+        self._allowed, self._size_at_refresh = int(fraction * self.limit), 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        # Kernels already built are runtime, as they are on a GPU: each new shape reserves tens of MB.
+        if self._allowed and abs((size := process.data_size()) - self._size_at_refresh) > MB:
+            self._size_at_refresh, self._code = size, process.generated_code_size()
+            process.limit_data(self._idle + self._code + self._allowed)
+
+    def release(self) -> None:
+        gc.collect()
+        process.set_allocator(frugal=True)
+        process.trim()
+
+    def take_peak(self) -> int:
+        self.refresh()
+        return max(process.take_peak() - self._idle - self._code, 0)
+
+    def room(self) -> int:
+        return self.limit
+
+    def settle(self, peak: int) -> None:
+        process.set_allocator(frugal=4 * peak > self.limit)
+
+    def lift(self) -> None:
+        self._allowed = 0
+        process.limit_data(None)
+
+
+class CudaRuntime(Runtime):
+    oom = Sign.DEVICE
+    padding_slack = 32768
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        try:
+            torch.cuda.init()  # type: ignore[no-untyped-call]
+        except (RuntimeError, AssertionError) as error:
+            raise DeviceUnavailable(str(error)) from error
+        self.generator = torch.cuda.default_generators[0]
+        self.limit = device.capacity
+        self._idle = 0
+
+    def fastest_precision(self) -> Precision:
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16"
+        return "fp16" if torch.cuda.get_device_capability() >= (7, 0) else "fp32"  # tensor cores
+
+    def mark_idle(self) -> None:
+        self.release()
+        self._idle = torch.cuda.memory_reserved()
+
+    def enforce(self, fraction: float = 1.0) -> None:
+        total = torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction(min((self._idle + fraction * self.limit) / total, 1.0))
+
+    def release(self) -> None:
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def take_peak(self) -> int:
+        peak = torch.cuda.max_memory_reserved()
+        torch.cuda.reset_peak_memory_stats()
+        return max(peak - self._idle, 0)
+
+    def room(self) -> int:
+        return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - self._idle
+
+    def allocation_retries(self) -> int:
+        return int(torch.cuda.memory_stats().get("num_alloc_retries", 0))
+
+
+def start_runtime(device: Device) -> Runtime:
+    torch.set_num_threads(device.threads)
+    runtime = CudaRuntime(device) if device.kind == "cuda" else CpuRuntime(device)
+    runtime.warm_up()
+    return runtime

@@ -1,0 +1,95 @@
+"""One device's fork server: `python -m hpsearch.trial.server FD fork|spawn`.
+
+For each request, which brings a channel and a log file, it forks a process, answers with its id,
+and answers again with its exit code once it and everything it started are gone. A request
+that brings nothing ends the present process.
+"""
+
+import ctypes
+import gc
+import importlib
+import os
+import signal
+import socket
+import struct
+import sys
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+import psutil
+
+from hpsearch.channel import readable
+
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+def serve(control: socket.socket, preload: bool) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # Slurm signals every process; the worker decides
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+    if preload:
+        # Import and nothing else: a parallel operation or a CUDA call here would break every child.
+        for module in ("torch._dynamo", "hpsearch.trial.child"):
+            importlib.import_module(module)
+        gc.freeze()
+    while (request := socket.recv_fds(control, 1, 2))[0]:
+        if not (descriptors := request[1]):
+            continue
+        pid = os.fork()
+        if pid == 0:
+            control.close()
+            _become_trial(*descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        try:
+            control.sendall(struct.pack("i", pid))
+            _wait(pid, control)
+        finally:
+            code = _reap(pid)
+        control.sendall(struct.pack("i", code))
+
+
+def _become_trial(channel: int, log: int) -> NoReturn:
+    code = 1
+    try:
+        os.setpgid(0, 0)
+        _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        os.set_inheritable(channel, False)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        importlib.import_module("hpsearch.trial.child").main(socket.socket(fileno=channel))
+        code = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(code)
+
+
+def _wait(pid: int, control: socket.socket) -> None:
+    """Until the trial ends, or the worker says to end it or is gone."""
+    while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if readable(control, 0.02):
+            return
+
+
+def _reap(pid: int) -> int:
+    """Kill and reap the trial and its orphans, even those that left its process group."""
+    for kill in (os.killpg, os.kill):
+        with suppress(ProcessLookupError):
+            kill(pid, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    with suppress(ChildProcessError):
+        while True:
+            os.waitpid(-1, os.WNOHANG)
+            for orphan in psutil.Process().children():
+                orphan.kill()
+                os.waitpid(orphan.pid, 0)
+    return code
+
+
+if __name__ == "__main__":
+    with suppress(ConnectionError):
+        serve(socket.socket(fileno=int(sys.argv[1])), preload=sys.argv[2] == "fork")
+    os._exit(0)  # unloading torch takes a second

@@ -1,0 +1,87 @@
+"""From a job to a task with its data, on a device whose limit is in force."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hpsearch.config import Precision
+from hpsearch.errors import InputError
+from hpsearch.messages import Risk, TrialJob
+from hpsearch.seeds import derive
+from hpsearch.tasks import sources
+from hpsearch.tasks.loading import data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.task import Task
+from hpsearch.trial.learner import Learner
+from hpsearch.trial.link import Link
+from hpsearch.trial.remote import TrialParams
+from hpsearch.trial.runtime import Runtime
+from hpsearch.trial.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Examples:
+    dataset: Any
+    sizes: NDArray[Any]
+
+    @classmethod
+    def of(cls, task: Task, dataset: Any, params: Mapping[str, Any], role: str) -> "Examples":
+        if not len(dataset):
+            raise InputError(f"the {role} set is empty")
+        given = task.sizes(dataset, params)
+        if given is None:
+            return cls(dataset, np.broadcast_to(np.int32(1), len(dataset)))
+        sizes = np.asarray(given)
+        if sizes.shape != (len(dataset),) or sizes.dtype.kind not in "iu":
+            raise InputError(f"{type(task).__name__}.sizes must give one whole number for each example")
+        return cls(dataset, np.maximum(sizes, 1, dtype=np.int32, casting="unsafe"))
+
+
+class Setup:
+    def __init__(self, job: TrialJob, link: Link, runtime: Runtime) -> None:
+        self.job, self.link, self.runtime = job, link, runtime
+        study = job.config
+        self.seed = derive(study.seed, job.number)
+        self.params = TrialParams(job.params, link)
+        self.precision: Precision = job.precision or (
+            runtime.fastest_precision() if study.precision == "auto" else study.precision
+        )
+        if self.precision == "fp32":
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+        link.send(Risk(stage="loading"))
+        runtime.seed(study.seed)  # a split that the task draws is then the same in every trial
+        self.task = make_task(study, job.cache, link.reading)
+        check_code(job)
+        prepare_once(self.task, job.description.sources)
+        runtime.mark_idle()
+        runtime.enforce()
+        runtime.seed(study.seed)
+        train, validation = self.task.datasets(self.params)
+        check_data(job, self.task)
+        self.train = Examples.of(self.task, train, self.params, "training")
+        self.validation = Examples.of(self.task, validation, self.params, "validation")
+        self.schedule = Schedule(len(train), self.params, study, self.seed)
+
+    def learner(self) -> Learner:
+        """Always the same new model."""
+        self.link.send(Risk(stage="building"))
+        return Learner(self.task, self.params, self.runtime, self.precision, self.seed)
+
+
+def check_code(job: TrialJob) -> None:
+    if job.config.code and (changed := sources.changed_files(job.config.code, job.description.sources)):
+        raise InputError(
+            f"{', '.join(changed)} changed after the study began; undo the edit to go on, "
+            f"or start a new study with --name NEW --from {job.config.name}"
+        )
+
+
+def check_data(job: TrialJob, task: Task) -> None:
+    if data_fingerprint(task) != job.description.data_fingerprint:
+        raise InputError(
+            "the data changed after the study began; put it back, or start a new study with --name"
+        )

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.close()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("HPSEARCH_TEST_DATA")
+    if not folder:
+        pytest.skip("set HPSEARCH_TEST_DATA to the folder of real data sets")
+    return Path(folder).absolute()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")

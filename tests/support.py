@@ -1,0 +1,147 @@
+"""Driving hpsearch from outside, as a user does."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import optuna
+import psutil
+import pytest
+
+from hpsearch.demo import simulated_reads
+
+ROOT = Path(__file__).parents[1]
+HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
+TINY_CNN = {
+    "filters": 8,
+    "kernel_size": 5,
+    "num_layers": 1,
+    "pooling": "max",
+    "dropout": 0.1,
+    "weight_decay": 0.01,
+    "learning_rate": {"low": 1e-3, "high": 1e-2, "log": True},
+    "batch_size": 16,
+    "epochs": 2,
+}
+
+
+def toml_value(value):
+    if isinstance(value, dict):
+        return (
+            "{ " + ", ".join(f"{json.dumps(key)} = {toml_value(item)}" for key, item in value.items()) + " }"
+        )
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml_value, value)) + "]"
+    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
+
+
+def wait_for(condition, seconds=120):
+    """The condition's first true value. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+def require(present, what):
+    """Skip without a real part, except in CI, which installs them all."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+class Project:
+    """A user's folder, with its own work folder and database."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.work = folder / "hpsearch-work"
+        self.storage = f"sqlite:///{self.work}/studies.db"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HPSEARCH_")}
+        # The mark finds every process that a command started, even an orphan.
+        self.environment = inherited | {
+            "CUDA_VISIBLE_DEVICES": "",
+            "OMP_NUM_THREADS": "1",
+            "TEST_MARK": str(folder),
+        }
+
+    def write(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text))
+        return self.folder / name
+
+    def reads(self, count=200, length=(30, 60), long=()):
+        rng = random.Random(0)
+        return self.write(
+            "reads.csv", simulated_reads([rng.randint(*length) for _ in range(count)] + list(long))
+        )
+
+    def study(self, file="study.toml", params=None, **keys):
+        """Write a study file. Without a task or an objective, it is of a tiny CNN on `reads`."""
+        table = {"name": "test", "trials": 1, "precision": "fp32", "params": params or {}}
+        if not keys.keys() & {"task", "objective"}:
+            if "data" not in keys and not (self.folder / "reads.csv").exists():
+                self.reads()
+            table |= {"data": {"train": "reads.csv"}, "params": TINY_CNN | table["params"]}
+        lines = [
+            f"{key} = {toml_value(value)}\n" for key, value in (table | keys).items() if value is not None
+        ]
+        return self.write(file, "".join(lines))
+
+    def start(self, *arguments, **options):
+        pipes = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "text": True,
+        }
+        defaults = pipes | {"cwd": self.folder, "env": self.environment}
+        return subprocess.Popen([HPSEARCH, *map(str, arguments)], **defaults | options)
+
+    def finish(self, process, code=0):
+        stdout, stderr = process.communicate(timeout=600)
+        assert process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+    def run(self, *arguments, code=0, **options):
+        return self.finish(self.start(*arguments, **options), code)
+
+    def optuna_study(self, name="test"):
+        """Through stock Optuna."""
+        return optuna.load_study(study_name=name, storage=self.storage)
+
+    def trials(self, name="test"):
+        return self.optuna_study(name).trials
+
+    def trial_files(self, pattern, name="test"):
+        return sorted(self.work.glob(f"studies/{name}-*/trials/{pattern}"))
+
+    def log(self, number=0, name="test"):
+        return "".join(path.read_text() for path in self.trial_files(f"{number}/trial.log", name))
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("TEST_MARK") == str(self.folder):
+                    found.append(process)
+        return found
+
+    def trial_processes(self):
+        """The children of fork servers."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                if all("hpsearch.trial.server" in one.cmdline() for one in (process, process.parent())):
+                    found.append(process)
+        return found
+
+    def close(self):
+        for process in self.processes():
+            with suppress(psutil.Error):
+                process.kill()
