@@ -1,4 +1,5 @@
 import csv
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,12 @@ def test_the_public_examples_get_the_published_verdicts(desk: Desk, public_data:
         elif "error_qual_" not in row["file"]:  # these differ in a quality, which we do not read
             with pytest.raises(InputError, match=r"fastq, line \d+: "):
                 profile(options, desk.cache, 0, no_progress)
+
+
+def test_the_16s_study_reads_debians_file_as_installed(desk: Desk) -> None:
+    study = tomllib.loads((Path(__file__).parents[2] / "studies/rrna16s.toml").read_text())
+    if not Path(study["data"]["train"]).exists():
+        pytest.skip("Debian's microbiomeutil-data is not installed")
+    data = load(DataOptions.model_validate(study["data"]), desk.cache, 0)
+    assert sum(map(len, data.splits().values())) == 5181 - 253
+    assert all(len(set(split.targets)) == 6 for split in data.splits().values())
