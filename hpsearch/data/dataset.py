@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import Progress, built_once, key_of, no_progress
 from hpsearch.data.rows import mapped
-from hpsearch.data.split import Split
+from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store, open_store
 from hpsearch.data_options import DataOptions, ReadOptions
-
-SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, eq=False)

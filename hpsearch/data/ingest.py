@@ -20,7 +20,7 @@ from hpsearch.data.letters import write_sequences
 from hpsearch.data.readers.batches import Batch, read_batches
 from hpsearch.data.readers.table import Place
 from hpsearch.data.rows import Rows, RowWriter, mapped
-from hpsearch.data.store import MAX_CLASSES, NO_GROUP, NO_LABEL, FileReport
+from hpsearch.data.store_format import MAX_CLASSES, NO_GROUP, NO_LABEL, FileReport
 from hpsearch.data_options import ReadOptions
 
 _SKIPPED_SEQUENCE = "skipped {} with no sequence"

@@ -10,7 +10,7 @@ from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
 from hpsearch.data.faults import Misread
 from hpsearch.data.readers.table import Place
 from hpsearch.data.rows import RowWriter
-from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
+from hpsearch.data.store_format import MAX_RECORD_LENGTH, FileReport
 
 _SPACE, _GAP, _FOREIGN = 253, 254, 255
 _SLICE = 2**18  # small enough to stay in the processor's cache through several passes

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from hpsearch.data.store import NO_GROUP
+from hpsearch.data.store_format import NO_GROUP
 
 TRAIN, VALIDATION, TEST = range(3)
 _MIXED = -1

@@ -12,10 +12,9 @@ from xxhash import xxh3_128
 from hpsearch.data import checks
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import Progress
-from hpsearch.data.dataset import SPLITS
 from hpsearch.data.identity import identities
 from hpsearch.data.partition import join_groups, partition, stratified_sample
-from hpsearch.data.split import Split
+from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store, common_alphabet
 from hpsearch.data.wording import listed
 from hpsearch.data_options import DataOptions

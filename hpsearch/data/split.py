@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hpsearch.data.rows import Rows, mapped
 
+SPLITS = ("train", "validation", "test")
+
 
 @dataclass(frozen=True, eq=False)
 class Split:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsearch.data.dataset import SPLITS, SequenceData
+from hpsearch.data.dataset import SequenceData
+from hpsearch.data.split import SPLITS
 from hpsearch.errors import InputError
 from hpsearch.files import replacing
 from hpsearch.text import for_spreadsheet

@@ -16,7 +16,7 @@ from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.label_table import LabelTable
 from hpsearch.data.readers.table import Place, Table
 from hpsearch.data.readers.text import DataFile
-from hpsearch.data.store import FileReport
+from hpsearch.data.store_format import FileReport
 from hpsearch.data.wording import quoted
 from hpsearch.data_options import ReadOptions
 
