@@ -1,8 +1,10 @@
 """Keeping users' text text."""
 
 import re
+import unicodedata
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_JOINER = "\u2060"  # invisible, and enough to keep a parser from seeing a tag or an address
 
 
 def for_terminal(text: str) -> str:
@@ -18,7 +20,34 @@ def for_spreadsheet(cell: object) -> object:
     return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(str(cell)) else cell
 
 
+def for_markdown(text: str) -> str:
+    """One line, in which nothing is emphasis, a list, a link, an image or HTML."""
+    escaped = re.sub(r"[\\`*_\[\]<>&~|#]|^[-+]|(?<=\d)[.)](?= )", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"(?i)(?=://|@)|(?<=www)(?=\.)", _JOINER, escaped)  # escapes do not stop bare links
+
+
+def for_plot(text: str) -> str:
+    """Looks the same, but Plotly finds no tag, entity or template in it."""
+    return re.sub(r"<(?=[/A-Za-z])|&(?=#?\w+;)|%(?=\{)", rf"\g<0>{_JOINER}", text)
+
+
+def one_line(text: str) -> str:
+    """With every control character spelled out, line ends too."""
+    return for_terminal(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
 def aligned(rows: list[list[str]]) -> str:
     """A table in columns, never wrapped or cut."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli import data, look, manage, search
+from hpsearch.cli import data, look, manage, search, watch
 from hpsearch.errors import HpsearchError
 from hpsearch.files import is_disk_full
 from hpsearch.text import for_terminal
@@ -23,6 +23,7 @@ app = typer.Typer(
 for command in (
     *(search.run, search.demo, search.worker),
     *(look.status, look.trials, look.logs),
+    *(watch.dashboard,),
     *(data.inspect, data.init),
     *(manage.stop, manage.delete),
 ):

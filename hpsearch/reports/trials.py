@@ -6,7 +6,7 @@ import json
 import math
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from optuna.trial import FrozenTrial
@@ -98,12 +98,17 @@ def as_csv(stored: Stored, trials: list[FrozenTrial], raw: bool) -> str:
     columns = list(
         dict.fromkeys(["number", "state", "outcome", "value", *(key for one in rows for key in one)])
     )
-    output = io.StringIO()
-    lines: list[list[Any]] = [columns, *([one.get(key) for key in columns] for one in rows)]
-    csv.writer(output, lineterminator="\n").writerows(
-        line if raw else map(for_spreadsheet, line) for line in lines
-    )
-    return output.getvalue().rstrip("\n")
+    return csv_text([columns, *([one.get(key) for key in columns] for one in rows)], raw)
+
+
+def csv_text(lines: Iterable[Sequence[Any]], raw: bool) -> str:
+    def written(line: Sequence[Any]) -> str:
+        output = io.StringIO()
+        # Its own line end is what makes the writer quote a carriage return as well as a line feed.
+        csv.writer(output).writerow(line if raw else map(for_spreadsheet, line))
+        return output.getvalue().removesuffix("\r\n")
+
+    return "\n".join(map(written, lines))
 
 
 def as_table(stored: Stored, trials: list[FrozenTrial]) -> str:
@@ -127,7 +132,7 @@ def log(stored: Stored, work: WorkFolder, number: int) -> str:
         )
     path, trial = stored.folder(work).trial(number).log, stored.trials[number]
     if path.exists():
-        return path.read_text(errors="replace").rstrip()
+        return path.read_text(errors="replace").rstrip()  # a progress bar's carriage returns end lines
     place = f"(The whole log is in the work folder on {trial.user_attrs.get('host', 'another host')}.)"
     return "\n".join(
         [place, *trial.system_attrs.get(STORY, []), trial.user_attrs.get("traceback", "")]

@@ -8,7 +8,7 @@ from hpsearch.messages import Device
 from hpsearch.search.definition import Definition
 from hpsearch.search.studies import RETRY_OF
 from hpsearch.space import fixed, searched, show, show_params
-from hpsearch.units import count, format_duration, format_size
+from hpsearch.units import MB, count, format_duration, format_size
 
 _BY_STATE = {TrialState.FAIL: "error"}
 
@@ -41,6 +41,45 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
     extras = ", ".join(filter(None, [seconds, f"survived {count(survived, 'OOM')}" if survived else ""]))
     line = f"Trial {trial.number} {outcome(trial)}" + (f": {result}" if result else "") + f" ({extras})"
     return f"{line}  {show_params(trial.params)}".rstrip()
+
+
+def verdict(definition: Definition, trial: FrozenTrial) -> str:
+    """How the trial ended, as a sentence."""
+    result, epoch = score(definition, trial), trial.user_attrs.get("best_epoch")
+    details = [result + (f" at epoch {epoch:g}" if result and epoch else ""), trial.user_attrs.get("reason")]
+    detail = "; ".join(map(str, filter(None, details)))
+    return outcome(trial).replace("_", " ").capitalize() + (f": {detail.rstrip('.')}." if detail else ".")
+
+
+def memory_summary(trial: FrozenTrial) -> str:
+    """What the trial used and what it survived, in a few sentences."""
+    known, sentences = trial.user_attrs.get, []
+    if (peak := known("peak_memory_mb")) is not None:
+        limit = (
+            f" of the {format_size(known('memory_limit_mb') * MB)} allowed"
+            if known("memory_limit_mb")
+            else ""
+        )
+        batches = (
+            f", with micro-batches of up to {count(micro, 'example')}"
+            if (micro := known("micro_batch"))
+            else ""
+        )
+        sentences.append(f"Memory peaked at {format_size(peak * MB)}{limit}{batches}.")
+    survived = [
+        count(known(key), noun)
+        for key, noun in (("oom_recoveries", "out-of-memory error"), ("restarts", "restart"))
+        if known(key)
+    ]
+    if survived:
+        sentences.append(f"It went through {' and '.join(survived)}.")
+    elif known("optimizer_steps"):
+        sentences.append("Training met no out-of-memory error and needed no restart.")
+    if known("answer_may_differ"):
+        sentences.append("Its steps had to be split, so its result may differ on a device with more memory.")
+    if (original := known(RETRY_OF)) is not None:
+        sentences.append(f"It is a retry of trial {original}.")
+    return " ".join(sentences)
 
 
 def opening(definition: Definition, devices: list[Device]) -> str:

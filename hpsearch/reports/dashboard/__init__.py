@@ -1,0 +1,1 @@
+"""optuna-dashboard, with a note for each trial and a guard in front."""

@@ -1,0 +1,62 @@
+"""Who may ask the dashboard for what. optuna-dashboard itself lets anyone do anything."""
+
+import hmac
+import ipaddress
+import json
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from bottle import BaseRequest, HTTPResponse
+
+_READS = ("GET", "HEAD")
+
+
+@dataclass(frozen=True)
+class Guard:
+    writable: bool = False
+    password: str | None = field(default=None, repr=False)
+    names: frozenset[str] = frozenset()  # of this host, beside localhost
+    exposed: bool = False  # beyond loopback
+
+    def check(self, request: BaseRequest) -> None:
+        """Raises the response that refuses the request."""
+        if not self._is_ours(request.get_header("Host", "")):
+            raise refusal(403, "Unknown host name; start the dashboard with --allow-host NAME to use it.")
+        if self.password and not _has_password(request, self.password):
+            challenge = {"WWW-Authenticate": 'Basic realm="hpsearch", charset="UTF-8"'}
+            raise refusal(401, "This dashboard needs its password, with any user name.", challenge)
+        if request.method in _READS:
+            return
+        if not self.writable:
+            raise refusal(403, "This dashboard is read-only; start it with --allow-writes.")
+        if _is_cross_site(request):
+            raise refusal(403, "Another site may not change a study.")
+
+    def _is_ours(self, host: str) -> bool:
+        """Any site can point a name of its own at this host; an address it cannot fake."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""  # any port, since a tunnel may change it
+            return (
+                name in {"localhost", *self.names} or ipaddress.ip_address(name).is_loopback or self.exposed
+            )
+        except ValueError:
+            return False
+
+
+def refusal(status: int, reason: str, headers: dict[str, str] | None = None) -> HTTPResponse:
+    """In the form that the dashboard's page shows to its user."""
+    body = json.dumps({"reason": reason})
+    return HTTPResponse(body, status, {"Content-Type": "application/json"} | (headers or {}))
+
+
+def _has_password(request: BaseRequest, password: str) -> bool:
+    _, given = request.auth or (None, None)
+    return hmac.compare_digest((given or "").encode(), password.encode())
+
+
+def _is_cross_site(request: BaseRequest) -> bool:
+    """Browsers send one of these headers with every write; a script sends neither."""
+    if site := request.get_header("Sec-Fetch-Site"):
+        return bool(site != "same-origin")
+    origin = request.get_header("Origin")
+    return origin is not None and origin.partition("://")[2] != request.get_header("Host")
