@@ -1,5 +1,6 @@
 """The commands: parse, call, print. Each imports what it needs when it runs, so that --help is quick."""
 
+import io
 import os
 import re
 import sys
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli import data, look, manage, search, watch
+from hpsearch.cli import data, look, manage, search, use, watch
 from hpsearch.errors import HpsearchError
 from hpsearch.files import is_disk_full
 from hpsearch.text import for_terminal
@@ -23,8 +24,9 @@ app = typer.Typer(
 for command in (
     *(search.run, search.demo, search.worker),
     *(look.status, look.trials, look.logs),
-    *(watch.dashboard,),
-    *(data.inspect, data.init),
+    *(watch.dashboard, watch.report),
+    *(use.refit, use.evaluate, use.predict, use.export),
+    *(data.inspect, data.init, use.probe),
     *(manage.stop, manage.delete),
 ):
     app.command()(command)
@@ -51,6 +53,8 @@ def _options(
 
 def main() -> None:
     _hide_password()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot encode
     try:
         app(prog_name="hpsearch")
     except HpsearchError as error:

@@ -1,15 +1,19 @@
 """The commands that look at a study."""
 
 import json
-import time
+import sys
+from collections.abc import Iterable
 from enum import StrEnum, auto
+from itertools import groupby
 from typing import Annotated
 
 import typer
 
+from hpsearch.cli.completion import study_names
 from hpsearch.cli.options import DEFAULT_WORKDIR, AsJson, Name, Storage, Workdir, name_and
-from hpsearch.cli.output import show
+from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
+from hpsearch.text import for_terminal
 
 
 class Format(StrEnum):
@@ -21,28 +25,44 @@ class Format(StrEnum):
 def status(
     name: Name = None,
     as_json: AsJson = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Refresh every 2 seconds, until Ctrl-C.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep it up to date until the study is finished.")
+    ] = False,
     workdir: Workdir = DEFAULT_WORKDIR,
     storage: Storage = None,
 ) -> None:
     """Show a study's progress, best trial and workers."""
     from hpsearch import api
     from hpsearch.reports import status as report
-    from hpsearch.search import studies
 
-    database = api.open_database(api.work_folder(workdir), storage)
-    while True:
-        stored = studies.find(database, name)
-        if watch:
-            typer.echo("\033[H\033[2J", nl=False)  # dropped unless this is a terminal
-        show(
-            json.dumps(report.as_json(stored), indent=None if watch else 2)
-            if as_json
-            else report.as_text(stored)
-        )
-        if not watch:
-            return
-        time.sleep(2)
+    result = api.load(name, workdir=workdir, storage=storage)
+    if not watch:
+        stored = result.stored
+        return show(json.dumps(report.as_json(stored), indent=2) if as_json else report.as_text(stored))
+    try:
+        moments = report.follow(result.database, result.stored)
+        if as_json:
+            _print_changes(json.dumps(report.as_json(stored)) for stored in moments)
+        elif sys.stdout.isatty():
+            _redraw(report.as_text(stored, with_latest=True) for stored in moments)
+        else:
+            _print_changes(report.as_text(stored) + "\n" for stored in moments)
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
+
+
+def _print_changes(texts: Iterable[str]) -> None:
+    for text, _ in groupby(texts):
+        show(text)
+
+
+def _redraw(texts: Iterable[str]) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False) as live:
+        for text in texts:
+            live.update(Text(for_terminal(text)), refresh=True)
 
 
 def trials(
@@ -54,7 +74,8 @@ def trials(
         str, typer.Option(metavar="COLUMN", help="value puts the best first; -COLUMN reverses.")
     ] = "number",
     where: Annotated[
-        list[str] | None, typer.Option(metavar="TEST", help="Like outcome=complete or 'value>0.9'.")
+        list[str] | None,
+        typer.Option(metavar="TEST", help="Like outcome=complete or 'value>0.9'; may be repeated."),
     ] = None,
     top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Do not guard CSV cells against spreadsheets.")] = False,
@@ -67,14 +88,17 @@ def trials(
 
     stored = api.load(name, workdir=workdir, storage=storage).stored
     chosen = report.select(stored, sort, where or [], top)
+    if not chosen:
+        tell("No trial matches." if stored.trials else "The study has no trial yet.")
     if output_format is Format.csv:
-        typer.echo(report.as_csv(stored, chosen, raw))
+        text = report.as_csv(stored, chosen, raw)
+        print(for_terminal(text) if sys.stdout.isatty() else text)  # a file gets every character as it is
     else:
         show((report.as_json if output_format is Format.json else report.as_table)(stored, chosen))
 
 
 def logs(
-    arguments: Annotated[list[str], typer.Argument(metavar="[NAME] TRIAL")],
+    arguments: Annotated[list[str], typer.Argument(metavar="[NAME] TRIAL", autocompletion=study_names)],
     workdir: Workdir = DEFAULT_WORKDIR,
     storage: Storage = None,
 ) -> None:
@@ -86,4 +110,4 @@ def logs(
     if not number.isdecimal():
         raise InputError(f"{number!r} is not a trial's number; write hpsearch logs [NAME] TRIAL")
     result = api.load(name, workdir=workdir, storage=storage)
-    show(report.log(result.stored, result.work, int(number)).replace("\r", "\n"))
+    show(report.log(result.stored, result.work, int(number)))

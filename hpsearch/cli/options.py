@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.cli.completion import study_names
 from hpsearch.errors import InputError
 from hpsearch.paths import DEFAULT_WORKDIR as DEFAULT_WORKDIR
 
@@ -18,7 +19,10 @@ Storage = Annotated[
         envvar="HPSEARCH_STORAGE", metavar="URL", help="The database; by default WORKDIR/studies.db."
     ),
 ]
-Name = Annotated[str | None, typer.Argument(help="The study; may be left out when there is only one.")]
+Name = Annotated[
+    str | None,
+    typer.Argument(help="The study; may be left out when there is only one.", autocompletion=study_names),
+]
 Devices = Annotated[
     str, typer.Option(metavar="LIST", help="One worker for each: auto, 0,2 (GPUs), 0,0 or cpu,cpu.")
 ]

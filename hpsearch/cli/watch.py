@@ -10,6 +10,8 @@ import typer
 from hpsearch.cli.options import DEFAULT_WORKDIR, Name, Storage, Workdir
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
+from hpsearch.files import is_disk_full, replacing
+from hpsearch.paths import slug
 
 _PASSWORD = "HPSEARCH_DASHBOARD_PASSWORD"
 
@@ -64,6 +66,36 @@ def dashboard(
         show(address.url + page)
         serve(app, listening)
     raise typer.Exit(130)
+
+
+def report(
+    name: Name = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="By default NAME-report.html, in this folder."),
+    ] = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Write a study's results as one HTML file that works offline."""
+    from hpsearch import api
+    from hpsearch.reports.html.page import render
+
+    stored = api.load(name, workdir=workdir, storage=storage).stored
+    path = output or Path()
+    if path.is_dir():
+        path /= f"{slug(stored.name)}-report.html"
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--output {path}: this exists and is not named .html; choose another file")
+    page = render(stored)
+    try:
+        with replacing(path) as scratch:
+            scratch.write_text(page, encoding="utf-8")
+    except OSError as error:
+        if is_disk_full(error):
+            raise
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    show(str(path))
 
 
 def _password(file: Path | None) -> str | None:

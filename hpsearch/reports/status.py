@@ -1,12 +1,20 @@
 """Where a study stands."""
 
+import shlex
+import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from hpsearch.reports import wording
-from hpsearch.search.studies import Stored
+from hpsearch.reports import trials, wording
+from hpsearch.search.database import Database
+from hpsearch.search.studies import Stored, find
 from hpsearch.space import show
-from hpsearch.units import MB, format_size
+from hpsearch.text import one_line
+from hpsearch.units import MB, format_duration, format_size
+
+_FOLLOW_SECONDS = 2
+_LATEST = 5  # trials
 
 
 def as_json(stored: Stored) -> dict[str, Any]:
@@ -19,24 +27,43 @@ def as_json(stored: Stored) -> dict[str, Any]:
         "trials": definition.budget,
         "finished": wording.finished_count(stored.trials),
         "outcomes": dict(Counter(map(wording.outcome, stored.trials))),
-        "best": best and {"number": best.number, "value": best.value, "params": stored.params(best)},
+        "best": best
+        and {"number": best.number, "value": trials.finite(best.value), "params": stored.params(best)},
         "workers": [worker._asdict() for worker in stored.workers],
     }
 
 
-def as_text(stored: Stored, with_workers: bool = True) -> str:
-    lines = [f"Study {stored.name}: {wording.tally(stored.definition, stored.trials)}"]
+def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False) -> str:
+    definition = stored.definition
+    lines = [f"Study {stored.name}: {wording.tally(definition, stored.trials)}"]
     for best in stored.ranking()[:1]:
-        lines.append(f"Best trial: {best.number}, validation {wording.score(stored.definition, best)}")
-        lines += [f"  {name} = {show(_rounded(value))}" for name, value in best.params.items()]
-    if not with_workers:
-        return "\n".join(lines)
-    lines.append("Workers:" if stored.workers else "No worker is running.")
-    for worker in stored.workers:
-        doing = worker.activity if worker.trial is None else f"trial {worker.trial}, {worker.activity}"
-        place = f"{worker.host} {worker.device} (pid {worker.pid})"
-        lines.append(f"  {worker.id}  {place}: {doing}; seen {worker.seconds_since_seen:.0f}s ago")
+        lines.append(f"Best trial: {best.number}, {wording.measure(definition)} {best.value:.4g}")
+        lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]
+    if events := wording.survived(*stored.trials):
+        lines.append(f"The trials went through {' and '.join(events)}.")
+    if with_workers:
+        if is_over(stored) and not stored.ranking():
+            lines.append(f"No trial completed: {why_no_result(stored)}.")
+        lines += _workers(stored)
+    if with_latest and stored.trials:
+        lines += ["", trials.as_table(stored, stored.trials[-_LATEST:], with_params=False)]
     return "\n".join(lines)
+
+
+def is_over(stored: Stored) -> bool:
+    """Nothing is left to run. A study without a number of trials is over when its workers have left."""
+    unfinished = any(not trial.state.is_finished() for trial in stored.trials)
+    spent = wording.finished_count(stored.trials) >= (stored.definition.budget or 1)
+    return spent and not unfinished and not stored.workers
+
+
+def follow(database: Database, stored: Stored) -> Iterator[Stored]:
+    """The study every few seconds, up to the moment when it is over."""
+    yield stored
+    while not is_over(stored):
+        time.sleep(_FOLLOW_SECONDS)
+        stored = find(database, stored.name)
+        yield stored
 
 
 def why_no_result(stored: Stored) -> str:
@@ -44,7 +71,8 @@ def why_no_result(stored: Stored) -> str:
     outcomes = Counter(map(wording.outcome, stored.trials))
     if failed := [trial for trial in stored.trials if wording.outcome(trial) == "error"]:
         number, reason = failed[-1].number, failed[-1].user_attrs.get("reason")
-        return f"trial {number} failed ({reason}); see hpsearch logs {number}"
+        command = shlex.join(["hpsearch", "logs", stored.name, str(number)])
+        return f"trial {number} failed" + (f" ({reason})" if reason else "") + f"; see {command}"
     if unfit := [trial.user_attrs for trial in stored.trials if wording.outcome(trial) == "does_not_fit"]:
         least = min(unfit, key=lambda attributes: attributes["needed_memory_mb"])
         sizes = ", ".join(stored.definition.description.size_parameters) or "the model's size"
@@ -55,7 +83,22 @@ def why_no_result(stored: Stored) -> str:
         )
     if outcomes["diverged"]:
         return "training diverged; lower learning_rate, or set max_grad_norm"
+    if stored.workers:
+        return "the search is still running"
+    if outcomes["pruned"]:
+        return "every finished trial was pruned"
     return "the run ended first; run the same command again to go on"
+
+
+def _workers(stored: Stored) -> Iterator[str]:
+    yield "Workers:" if stored.workers else "No worker is running."
+    for worker in stored.workers:
+        doing = worker.activity if worker.trial is None else f"trial {worker.trial}, {worker.activity}"
+        silent = worker.seconds_since_seen > stored.definition.config.lease / 2
+        silence = f"; silent for {format_duration(worker.seconds_since_seen)}" if silent else ""
+        yield f"  {worker.id}  {worker.host} {worker.device} (pid {worker.pid}): {doing}{silence}"
+    if not stored.workers and not is_over(stored):
+        yield f"To go on from the last checkpoints: hpsearch worker {shlex.quote(stored.name)}"
 
 
 def _rounded(value: Any) -> Any:

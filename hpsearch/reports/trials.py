@@ -29,6 +29,8 @@ _COMPARISONS = {
     ">": operator.gt,
     "<": operator.lt,
 }
+_CONDITION = re.compile(rf"\s*([^!<>=]+?)\s*({'|'.join(_COMPARISONS)})=?\s*([^<>=].*?)\s*")
+_MEMORY = {"micro": "micro_batch", "peak MB": "peak_memory_mb", "OOMs": "oom_recoveries"}  # by table heading
 
 
 def row(stored: Stored, trial: FrozenTrial) -> Row:
@@ -57,17 +59,29 @@ def select(
     rows = {trial.number: row(stored, trial) for trial in stored.trials}
     known = {"number", "value"}.union(*rows.values())
 
+    headings = {"trial": "number", stored.definition.description.metric: "value", "time": "seconds"} | _MEMORY
+
     def column(name: str) -> str:
-        if name not in known and rows:
-            raise InputError(f"there is no column {name!r}; {nearest(name, known)}")
-        return name
+        if name in known or not rows:
+            return name
+        if name not in headings:
+            raise InputError(f"there is no column {name!r}; {nearest(name, known | headings.keys())}")
+        return headings[name]
 
     chosen = stored.trials
     for condition in where:
-        if not (match := re.fullmatch(rf"\s*([\w.]+)\s*({'|'.join(_COMPARISONS)})=?\s*(.*?)\s*", condition)):
+        if not (match := _CONDITION.fullmatch(condition)):
             raise InputError(f"--where {condition}: write it like outcome=complete or 'value>0.9'")
-        name = column(match[1])
-        chosen = [trial for trial in chosen if _holds(rows[trial.number].get(name), match[2], match[3])]
+        name, comparison, wanted = column(match[1]), match[2], match[3]
+        cells = [one[name] for one in rows.values() if one.get(name) is not None]
+        if (
+            cells
+            and all(map(_is_number, cells))
+            and _number(wanted) is None
+            and comparison not in ("=", "!=")
+        ):
+            raise InputError(f"--where {condition}: {wanted!r} is not a number")
+        chosen = [trial for trial in chosen if _holds(rows[trial.number].get(name), comparison, wanted)]
     key = column(sort.removeprefix("-"))
     descending = sort.startswith("-") != (
         key == "value" and stored.definition.description.direction == "maximize"
@@ -79,18 +93,23 @@ def select(
 
 def as_json(stored: Stored, trials: list[FrozenTrial]) -> str:
     def entry(trial: FrozenTrial) -> Row:
-        curve = {
-            step: value if math.isfinite(value) else None
-            for step, value in sorted(trial.intermediate_values.items())
-        }
         nested = {
             "params": stored.params(trial),
             "user_attrs": trial.user_attrs,
-            "intermediate_values": curve,
+            "intermediate_values": dict(sorted(trial.intermediate_values.items())),
         }
         return row(stored, trial) | nested
 
-    return json.dumps([entry(trial) for trial in trials], indent=2)
+    return json.dumps(finite([entry(trial) for trial in trials]), indent=2)
+
+
+def finite(value: Any) -> Any:
+    """With None for each NaN and infinity, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_csv(stored: Stored, trials: list[FrozenTrial], raw: bool) -> str:
@@ -111,9 +130,16 @@ def csv_text(lines: Iterable[Sequence[Any]], raw: bool) -> str:
     return "\n".join(map(written, lines))
 
 
-def as_table(stored: Stored, trials: list[FrozenTrial]) -> str:
-    names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params))
-    memory = {"micro": "micro_batch", "peak MB": "peak_memory_mb", "OOMs": "oom_recoveries"}
+def as_table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> str:
+    return aligned(table(stored, trials, with_params))
+
+
+def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
+    """The headings, then a row for each trial."""
+    names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params if with_params))
+    memory = {
+        heading: key for heading, key in _MEMORY.items() if any(key in t.user_attrs for t in stored.trials)
+    }
     lines = [["trial", "outcome", stored.definition.description.metric, "time", *memory, *names]]
     for trial in trials:
         value = "" if trial.value is None else f"{trial.value:.4g}"
@@ -121,7 +147,7 @@ def as_table(stored: Stored, trials: list[FrozenTrial]) -> str:
         used = [f"{trial.user_attrs[key]:,.0f}" if key in trial.user_attrs else "" for key in memory.values()]
         params = [show_value(trial.params.get(name, "")) for name in names]
         lines.append([str(trial.number), wording.outcome(trial), value, time, *used, *params])
-    return aligned(lines)
+    return lines
 
 
 def log(stored: Stored, work: WorkFolder, number: int) -> str:
@@ -133,7 +159,9 @@ def log(stored: Stored, work: WorkFolder, number: int) -> str:
     path, trial = stored.folder(work).trial(number).log, stored.trials[number]
     if path.exists():
         return path.read_text(errors="replace").rstrip()  # a progress bar's carriage returns end lines
-    place = f"(The whole log is in the work folder on {trial.user_attrs.get('host', 'another host')}.)"
+    if "host" not in trial.user_attrs:
+        return f"Trial {number} has not started."
+    place = f"(The whole log is in the work folder on {trial.user_attrs['host']}.)"
     return "\n".join(
         [place, *trial.system_attrs.get(STORY, []), trial.user_attrs.get("traceback", "")]
     ).rstrip()
@@ -142,12 +170,20 @@ def log(stored: Stored, work: WorkFolder, number: int) -> str:
 def _holds(value: Any, comparison: str, wanted: str) -> bool:
     if value is None:
         return comparison == "!="
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        try:
-            return bool(_COMPARISONS[comparison](value, float(wanted)))
-        except ValueError:
-            pass
+    if _is_number(value) and (number := _number(wanted)) is not None:
+        return bool(_COMPARISONS[comparison](value, number))
     return bool(_COMPARISONS[comparison](show_value(value).lower(), wanted.lower()))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
 
 
 def _sortable(value: Any) -> tuple[float, str]:

@@ -30,6 +30,12 @@ def tally(definition: Definition, trials: list[FrozenTrial]) -> str:
     return f"{head} finished" + (f" ({outcomes})" if outcomes else "")
 
 
+def measure(definition: Definition) -> str:
+    """The metric's name. Only the user knows what their own objective was measured on."""
+    metric = definition.description.metric
+    return metric if definition.config.objective else f"validation {metric}"
+
+
 def score(definition: Definition, trial: FrozenTrial) -> str:
     return f"{definition.description.metric} {trial.value:.4g}" if trial.value is not None else ""
 
@@ -37,8 +43,8 @@ def score(definition: Definition, trial: FrozenTrial) -> str:
 def trial_line(definition: Definition, trial: FrozenTrial) -> str:
     result = score(definition, trial) or trial.user_attrs.get("reason", "")
     seconds = format_duration(trial.duration.total_seconds()) if trial.duration else ""
-    survived = trial.user_attrs.get("oom_recoveries")
-    extras = ", ".join(filter(None, [seconds, f"survived {count(survived, 'OOM')}" if survived else ""]))
+    ooms = trial.user_attrs.get("oom_recoveries")
+    extras = ", ".join(filter(None, [seconds, f"survived {count(ooms, 'OOM')}" if ooms else ""]))
     line = f"Trial {trial.number} {outcome(trial)}" + (f": {result}" if result else "") + f" ({extras})"
     return f"{line}  {show_params(trial.params)}".rstrip()
 
@@ -49,6 +55,12 @@ def verdict(definition: Definition, trial: FrozenTrial) -> str:
     details = [result + (f" at epoch {epoch:g}" if result and epoch else ""), trial.user_attrs.get("reason")]
     detail = "; ".join(map(str, filter(None, details)))
     return outcome(trial).replace("_", " ").capitalize() + (f": {detail.rstrip('.')}." if detail else ".")
+
+
+def survived(*trials: FrozenTrial) -> list[str]:
+    nouns = {"oom_recoveries": "out-of-memory error", "restarts": "restart"}
+    totals = {noun: sum(trial.user_attrs.get(key, 0) for trial in trials) for key, noun in nouns.items()}
+    return [count(total, noun) for noun, total in totals.items() if total]
 
 
 def memory_summary(trial: FrozenTrial) -> str:
@@ -66,13 +78,8 @@ def memory_summary(trial: FrozenTrial) -> str:
             else ""
         )
         sentences.append(f"Memory peaked at {format_size(peak * MB)}{limit}{batches}.")
-    survived = [
-        count(known(key), noun)
-        for key, noun in (("oom_recoveries", "out-of-memory error"), ("restarts", "restart"))
-        if known(key)
-    ]
-    if survived:
-        sentences.append(f"It went through {' and '.join(survived)}.")
+    if events := survived(trial):
+        sentences.append(f"It went through {' and '.join(events)}.")
     elif known("optimizer_steps"):
         sentences.append("Training met no out-of-memory error and needed no restart.")
     if known("answer_may_differ"):

@@ -1,0 +1,231 @@
+"""The report's plots, as Plotly's JSON. None stands for a plot that would be empty."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+from optuna.trial import FrozenTrial
+
+from hpsearch.reports import wording
+from hpsearch.reports.html.confusion import Confusion
+from hpsearch.reports.importance import importances
+from hpsearch.search.studies import Stored
+from hpsearch.space import show_value
+from hpsearch.text import for_plot
+
+Json = dict[str, Any]
+_BLUE, _GREY, _RED, _GOLD = "#2563b0", "#a3adba", "#c2412d", "#e09b1a"
+_LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # the colours of the best curves
+_OUTCOMES = {"complete": _BLUE, "does_not_fit": _RED, "diverged": "#8a5cc2", "error": "#30363f"}
+
+
+def history(stored: Stored) -> Json | None:
+    scored = _scored(stored.trials)
+    if not scored:
+        return None
+    traces = [_dots(stored, group, [trial.number for trial in group]) for group in _by_outcome(scored)]
+    if complete := sorted(_scored(stored.ranking()), key=lambda trial: trial.number):
+        better = max if stored.definition.description.direction == "maximize" else min
+        best = list(accumulate((trial.value or 0 for trial in complete), better))
+        steps = {"x": [*(trial.number for trial in complete), scored[-1].number], "y": [*best, best[-1]]}
+        line = {"shape": "hv", "color": _GOLD}
+        traces.insert(0, steps | {"name": "best so far", "mode": "lines", "line": line, "hoverinfo": "skip"})
+    # Trials that ended without a value go in a strip below the others.
+    lost = [trial for trial in stored.trials if trial.state.is_finished() and not _finite(trial.value)]
+    for group in _by_outcome(lost):
+        dots = _dots(stored, group, [trial.number for trial in group], symbol="x")
+        traces.append(dots | {"y": [0] * len(group), "yaxis": "y2"})
+    return _figure(
+        traces,
+        xaxis=_counting_axis("trial", len(stored.trials)),
+        yaxis=_score_axis(stored, (trial.value for trial in scored)) | {"domain": [0.1 if lost else 0, 1]},
+        yaxis2={"domain": [0, 0.07], "visible": False},
+    )
+
+
+def importance(stored: Stored) -> Json | None:
+    shares = importances(stored)
+    if not shares:
+        return None
+    places = list(range(len(shares)))
+    bars = {"type": "bar", "orientation": "h", "x": list(shares.values()), "y": places}
+    looks = {
+        "marker": {"color": _BLUE},
+        "texttemplate": "%{x:.0%}",
+        "textposition": "auto",
+        "hoverinfo": "skip",
+    }
+    return _figure(
+        [bars | looks],
+        xaxis=_axis("share of importance") | {"tickformat": ".0%"},
+        yaxis=_axis("")
+        | {"tickvals": places, "ticktext": list(map(_short, shares)), "autorange": "reversed"},
+        height=max(200, 90 + 30 * len(shares)),
+        showlegend=False,
+    )
+
+
+def curves(stored: Stored) -> Json | None:
+    config = stored.definition.config
+    per_unit = 1 if config.objective else config.validations_per_epoch
+
+    def trace(name: str, trials: list[FrozenTrial], color: str, width: float) -> Json:
+        """One trace for many trials, with a gap after each: hundreds of traces would make the page slow."""
+        points = [
+            (step / per_unit, value if _finite(value) else None, f"trial {trial.number}")
+            for trial in trials
+            for step, value in [
+                *sorted(trial.intermediate_values.items()),
+                (max(trial.intermediate_values), None),
+            ]
+        ]
+        x, y, text = zip(*points, strict=True)
+        looks = {"line": {"color": color, "width": width}, "marker": {"size": 2.5 * width}}
+        return {
+            "name": name,
+            "mode": "lines+markers",
+            "x": x,
+            "y": y,
+            "text": text,
+            "hoverinfo": "text+x+y",
+        } | looks
+
+    drawn = [trial for trial in stored.trials if any(map(_finite, trial.intermediate_values.values()))]
+    if not drawn:
+        return None
+    leaders = [trial for trial in stored.ranking() if trial.intermediate_values][: len(_LEADERS)]
+    traces = [
+        trace(f"trial {t.number}", [t], color, 2.5) for t, color in zip(leaders, _LEADERS, strict=False)
+    ]
+    if others := [trial for trial in drawn if trial not in leaders]:
+        traces.append(trace("other trials" if leaders else "trials", others, _GREY, 1) | {"opacity": 0.6})
+    last = max(max(trial.intermediate_values) for trial in drawn) / per_unit
+    return _figure(
+        [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # the best is drawn on top
+        xaxis=_counting_axis("step" if config.objective else "epoch", last),
+        yaxis=_score_axis(stored, (value for trial in drawn for value in trial.intermediate_values.values())),
+    )
+
+
+def memory(stored: Stored) -> Json | None:
+    measured = [trial for trial in _scored(stored.trials) if _finite(_peak(trial))]
+    if not measured:
+        return None
+    traces = [_dots(stored, group, list(map(_peak, group))) for group in _by_outcome(measured)]
+    for best in (trial for trial in stored.ranking()[:1] if trial in measured):
+        traces.append(
+            _dots(stored, [best], [_peak(best)], symbol="star", size=16, color=_GOLD) | {"name": "best"}
+        )
+    # A limit far above every trial would squeeze them all into a corner.
+    limits = {trial.user_attrs.get("memory_limit_mb") for trial in measured}
+    near = sorted(limit for limit in limits if limit and limit <= 3 * max(map(_peak, measured)))
+    line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": _RED, "dash": "dot"}}
+    return _figure(
+        traces,
+        xaxis=_axis("peak memory (MB)") | {"range": [0, 1.05 * max([*near, *map(_peak, measured), 1])]},
+        yaxis=_score_axis(stored, (trial.value for trial in measured)),
+        shapes=[line | {"x0": x, "x1": x, "name": "limit", "showlegend": x == near[0]} for x in near],
+    )
+
+
+def confusion_map(confusion: Confusion) -> Json:
+    """For more classes than a table can show. There may be thousands, so only filled cells are drawn."""
+    places, cells = {index: place for place, index in enumerate(confusion.classes)}, confusion.cells
+    names = {index: _short(confusion.name(index)) for index in places}
+    squares = {
+        "mode": "markers",
+        "x": [places[predicted] for _, predicted in cells],
+        "y": [places[true] for true, _ in cells],
+        "text": [
+            f"{names[true]} taken for {names[guess]}: {count:,}" for (true, guess), count in cells.items()
+        ],
+        "hoverinfo": "text",
+        "marker": {
+            "symbol": "square",
+            "size": max(2, 480 / len(places)),
+            "color": [_BLUE if true == predicted else _RED for true, predicted in cells],
+            "opacity": [0.2 + 0.8 * confusion.share(*cell) for cell in cells],
+        },
+    }
+    named = confusion.classes[:: math.ceil(len(places) / 40)]
+    ticks = {"tickvals": [places[i] for i in named], "ticktext": [names[i] for i in named], "showgrid": False}
+    return _figure(
+        [squares],
+        xaxis=_axis("predicted") | ticks | {"constrain": "domain"},
+        yaxis=_axis("true") | ticks | {"autorange": "reversed", "scaleanchor": "x"},
+        height=720,
+        showlegend=False,
+    )
+
+
+def _figure(traces: list[Json], **layout: Any) -> Json:
+    defaults = {
+        "height": 380,
+        "margin": {"l": 60, "r": 16, "t": 36, "b": 48},
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#30363f"},
+        "showlegend": True,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "hovermode": "closest",
+    }
+    return {"data": traces, "layout": defaults | layout}
+
+
+def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
+    """Trials with one outcome."""
+    outcome = wording.outcome(trials[0])
+    return {
+        "name": for_plot(outcome.replace("_", " ")),
+        "mode": "markers",
+        "x": x,
+        "y": [trial.value for trial in trials],
+        "text": [_hover(stored, trial) for trial in trials],
+        "hoverinfo": "text",
+        "cliponaxis": False,
+        "marker": {"color": _OUTCOMES.get(outcome, _GREY), "size": 9 if len(stored.trials) < 100 else 6}
+        | marker,
+    }
+
+
+def _hover(stored: Stored, trial: FrozenTrial) -> str:
+    lines = [f"Trial {trial.number}. {wording.verdict(stored.definition, trial)}"]
+    lines += [f"{name} = {show_value(value)}" for name, value in trial.params.items()]
+    return "<br>".join(for_plot(piece) for line in lines for piece in textwrap.wrap(line, 60, max_lines=3))
+
+
+def _axis(title: str) -> Json:
+    return {"title": {"text": for_plot(title)}, "automargin": True, "gridcolor": "#e9ecf1", "zeroline": False}
+
+
+def _counting_axis(title: str, last: float) -> Json:
+    return _axis(title) | ({"dtick": 1} if last <= 12 else {})  # there is no trial 0.5
+
+
+def _score_axis(stored: Stored, values: Iterable[float | None]) -> Json:
+    """Logarithmic when a few large losses would flatten the rest."""
+    finite = [value for value in values if value is not None and math.isfinite(value)]
+    wide = stored.definition.description.direction == "minimize" and 0 < 100 * min(finite) < max(finite)
+    return _axis(wording.measure(stored.definition)) | ({"type": "log"} if wide else {})
+
+
+def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:
+    """Complete ones last, so that they are drawn on top."""
+    outcomes = sorted(set(map(wording.outcome, trials)), reverse=True)
+    return [[trial for trial in trials if wording.outcome(trial) == outcome] for outcome in outcomes]
+
+
+def _scored(trials: list[FrozenTrial]) -> list[FrozenTrial]:
+    return [trial for trial in trials if _finite(trial.value)]
+
+
+def _finite(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _peak(trial: FrozenTrial) -> Any:
+    return trial.user_attrs.get("peak_memory_mb")
+
+
+def _short(name: str) -> str:
+    return for_plot(name if len(name) <= 32 else f"{name[:31]}…")
