@@ -6,20 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpsearch.api import Result, load, run, work
     from hpsearch.errors import HpsearchError, InputError
+    from hpsearch.inference.model import Model, load_model
     from hpsearch.space import Parameter
     from hpsearch.tasks.randomness import example_dropout, uniform
-    from hpsearch.tasks.task import Facts, Loss, Task
+    from hpsearch.tasks.task import Facts, Inputs, Loss, Task
+    from hpsearch.trial.objective import Trial
 
 __all__ = [
     "Facts",
     "HpsearchError",
     "InputError",
+    "Inputs",
     "Loss",
+    "Model",
     "Parameter",
     "Result",
     "Task",
+    "Trial",
     "example_dropout",
     "load",
+    "load_model",
     "run",
     "uniform",
     "work",
@@ -29,9 +35,11 @@ __all__ = [
 _MODULES = {
     "api": ["Result", "load", "run", "work"],
     "errors": ["HpsearchError", "InputError"],
+    "inference.model": ["Model", "load_model"],
     "space": ["Parameter"],
     "tasks.randomness": ["example_dropout", "uniform"],
-    "tasks.task": ["Facts", "Loss", "Task"],
+    "tasks.task": ["Facts", "Inputs", "Loss", "Task"],
+    "trial.objective": ["Trial"],
 }
 
 

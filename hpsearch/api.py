@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import optuna
 
+from hpsearch import models
 from hpsearch.config import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import DEFAULT_WORKDIR, WorkFolder
@@ -26,6 +27,8 @@ from hpsearch.study_file import make_config, read_study
 
 if TYPE_CHECKING:
     import pandas
+
+    from hpsearch.inference.model import Model
 
 StudySource = str | Path | Mapping[str, Any]
 
@@ -52,6 +55,40 @@ class Result:
     def best_params(self) -> Params:
         """Fixed ones too."""
         return self.stored.params(self.best_trial)
+
+    def load_model(self, trial: int | None = None, *, device: Literal["cpu", "cuda"] = "cpu") -> "Model":
+        """This trial's model; by default the refit, if there is one, or else the best trial's."""
+        from hpsearch.inference.model import Model
+
+        chosen = models.from_study(self.stored, self.work, trial)
+        return Model(
+            chosen.config, chosen.description, chosen.members, self.work.cache, device, exported=False
+        )
+
+    def refit(
+        self, *, top: int = 1, seeds: int = 1, devices: str = "auto", memory_limit: str | None = None
+    ) -> None:
+        """Train the best parameters on the training and validation data together."""
+        with working(self.work.root, Hardware(devices, memory_limit), quiet=False, alone=True) as started:
+            models.refit(started, self.stored, top, seeds)
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        trial: int | None = None,
+        devices: str = "auto",
+        memory_limit: str | None = None,
+    ) -> dict[str, Any]:
+        """The model's metrics on the test split, or on a file."""
+        chosen = models.from_study(self.stored, self.work, trial)
+        with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as started:
+            return models.evaluate(started, chosen, Path(data) if data else None)
+
+    def export(self, folder: str | Path, *, trial: int | None = None) -> None:
+        """Write a folder that `hpsearch.load_model` opens."""
+        chosen = models.from_study(self.stored, self.work, trial)
+        models.export(chosen, Path(folder), lambda: working(self.work.root, Hardware("cpu"), quiet=True))
 
     def table(self) -> "pandas.DataFrame":
         """A row for each trial, with its parameters and attributes."""
@@ -170,9 +207,9 @@ def joined(started: Invocation, stored: studies.Stored, overrides: Mapping[str, 
         if key.partition(".")[0] not in ("data", "task", "objective", "timeout"):
             raise InputError(f"--set {key}: a worker may only say where the data and the task are")
     definition = stored.definition
-    config = make_config(
-        definition.config.model_dump(mode="json", exclude_defaults=True), Path.cwd(), overrides
-    )
+    ignored = set() if definition.endless else {"timeout"}  # which was another invocation's
+    table = definition.config.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
+    config = make_config(table, Path.cwd(), overrides)
     description = started.describe(config)
     if conflicts := "; ".join(description_conflicts(definition.description, description)):
         raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")

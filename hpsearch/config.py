@@ -75,6 +75,10 @@ class StudyConfig(BaseModel):
         return self
 
     @property
+    def stops_early(self) -> bool:
+        return not isinstance(self.params.get("epochs"), int | float)
+
+    @property
     def code(self) -> str | None:
         """The user's own task or objective, if there is one."""
         return self.task or self.objective

@@ -23,6 +23,13 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_secret(path: Path, text: str) -> None:
+    """Readable by its owner alone, from the first byte."""
+    with replacing(path) as scratch:
+        scratch.touch(0o600)
+        scratch.write_text(text)
+
+
 def duplicate(source: Path, target: Path) -> None:
     """Give `source`, which is never changed in place, a second name; copy it where links are refused."""
     with replacing(target) as scratch:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -31,6 +31,7 @@ class Knowledge(Message):
 
     fits: int = 0
     fails: int | None = None
+    attempts: int = 0  # of a probe that is not finished
     train: int | None = None  # smaller budgets to start from, after a process was lost
     validation: int | None = None
     patience: int = 10  # steps without an OOM before a budget grows
@@ -56,13 +57,15 @@ class Description(Message):
 
 
 class Job(Message):
+    function: ClassVar[str]  # what the process calls, with the job, its link and its runtime
+
     config: StudyConfig
     cache: Path
     device: Device
 
 
 class Describe(Job):
-    pass
+    function = "hpsearch.trial.describe:describe"
 
 
 class TrialJob(Job):
@@ -74,12 +77,60 @@ class TrialJob(Job):
 
 
 class Train(TrialJob):
+    function = "hpsearch.trial.loop:train"
+
     folder: Path
-    lease_epoch: int
+    lease_epoch: int = 1
+
+
+class Refit(Train):
+    """Train on the training and validation sets together, and keep the last weights."""
+
+    seed_index: int
+
+
+class Rehearse(Train):
+    function = "hpsearch.trial.rehearsal:rehearse"
+
+
+class Member(Message):
+    """One model of an ensemble."""
+
+    params: Params
+    weights: Path
+
+
+class Infer(Train):
+    members: list[Member]
+    exported: Path | None = None  # the model's folder, when the study's data is not at hand
+
+
+class Evaluate(Infer):
+    function = "hpsearch.inference.evaluation:evaluate"
+
+    data: Path | None
+    split: Literal["validation", "test"]
+
+
+class Predict(Infer):
+    function = "hpsearch.inference.prediction:predict"
+
+    data: Path
+    output: Path
+    probabilities: bool
+    raw: bool
+
+
+class ExportFiles(Infer):
+    function = "hpsearch.inference.ensemble:export_files"
+
+    output: Path
 
 
 class Measure(TrialJob):
     """Work out the memory that the trial needs, without allocating it."""
+
+    function = "hpsearch.trial.footprint:footprint"
 
 
 class Reply(Message):
@@ -112,7 +163,6 @@ class Risk(Message):
 
 class Probed(Message):
     knowledge: Knowledge
-    attempts: int
     squeezed: bool
     story: str
 
@@ -130,6 +180,8 @@ class Recovered(Message):
 
 
 class Attributes(Message):
+    """For the trial's record. Keys that begin with "hpsearch:" are not shown to the user."""
+
     values: dict[str, Any]
 
 
@@ -143,7 +195,7 @@ class Progress(Message):
 
 class Resumed(Message):
     step: int
-    precision: Precision
+    precision: Precision | None = None
 
 
 class Checkpointed(Message):
@@ -182,6 +234,7 @@ class Finished(Message):
     value: float | None = None
     model: Path | None = None
     reason: str = ""
+    result: dict[str, Any] = {}  # of a job that is not a study's trial
 
 
 class Paused(Message):

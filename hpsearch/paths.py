@@ -1,6 +1,8 @@
 """The name of every file in the work folder."""
 
+import os
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,8 +45,8 @@ class StudyFolder:
     root: Path
 
     @property
-    def slurm(self) -> Path:
-        return self.root / "slurm"
+    def refit(self) -> Path:
+        return self.root / "refit"
 
     def trial(self, number: int) -> TrialFolder:
         return TrialFolder(self.root / "trials" / str(number))
@@ -57,6 +59,11 @@ class WorkFolder:
         self.sqlite = self.root / "studies.db"
         self.postgres = self.root / "postgres"
         self.postgres_url = self.postgres / "url"
+
+    def slurm(self, study_name: str) -> Path:
+        """A study's job script and logs. Its jobs go by the folder's name."""
+        mark = zlib.crc32(os.fsencode(f"{self.root} {study_name}"))
+        return self.root / "slurm" / f"{slug(study_name)}-{mark:08x}"
 
     def study(self, folder_name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / folder_name)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli import data, look, manage, search, use, watch
+from hpsearch.cli import cluster, data, look, manage, search, use, watch
 from hpsearch.errors import HpsearchError
 from hpsearch.files import is_disk_full
 from hpsearch.text import for_terminal
@@ -27,9 +27,10 @@ for command in (
     *(watch.dashboard, watch.report),
     *(use.refit, use.evaluate, use.predict, use.export),
     *(data.inspect, data.init, use.probe),
-    *(manage.stop, manage.delete),
+    *(manage.stop, manage.delete, cluster.submit),
 ):
     app.command()(command)
+app.add_typer(cluster.db, name="db")
 app.command("list")(manage.list_studies)
 app.command("retry", help="Run failed and unfitting trials again, as a worker.")(search.worker)
 
@@ -76,6 +77,6 @@ def _hide_password() -> None:
     for index, argument in enumerate(arguments):
         url = argument.removeprefix("--storage=")
         start = index if url != argument else index - 1
-        if arguments[start].startswith("--storage") and re.search(r"://[^/]*:.*@|[?&]password=", url):
+        if arguments[start].startswith("--storage") and re.search(r"://[^/]*:.*@|[?&](ssl)?password=", url):
             del arguments[start : index + 1]
             os.execve(sys.executable, arguments, os.environ | {"HPSEARCH_STORAGE": url})

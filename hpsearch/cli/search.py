@@ -1,10 +1,12 @@
 """The commands that run trials."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hpsearch.cli.cluster import slurm_job
 from hpsearch.cli.options import (
     DEFAULT_WORKDIR,
     Devices,
@@ -75,6 +77,9 @@ def worker(
             "--set", metavar="KEY=VALUE", help="Where this host has the files, like data.train=/tmp/a.csv."
         ),
     ] = None,
+    requeue: Annotated[
+        bool, typer.Option("--requeue", help="In a Slurm job: requeue it after a signal.")
+    ] = False,
     devices: Devices = "auto",
     memory_limit: MemoryLimit = None,
     start_method: StartMethod = "fork",
@@ -85,7 +90,7 @@ def worker(
     from hpsearch import api
     from hpsearch.study_file import parse_settings
 
-    with exit_on_signal(_RESUME):
+    with exit_on_signal(_RESUME), slurm_job(name, workdir, storage) if requeue else nullcontext():
         result = api.work(
             name,
             timeout=timeout,

@@ -37,9 +37,8 @@ class Lease(Keeper):
     def renew(self, connection: sql.Connection, **changes: Any) -> bool:
         """False if another worker has the trial, or somebody finished it from outside."""
         expires = self._database.now + self._ledger.definition.config.lease
-        if not connection.execute(
-            leases.update().filter_by(**self._row).values(expires=expires, **changes)
-        ).rowcount:
+        renewal = leases.update().filter_by(**self._row).values(expires=expires, **changes)
+        if not connection.execute(renewal).rowcount:
             return False
         try:
             return self._storage.get_trial(self.claim.trial_id).state == TrialState.RUNNING
@@ -68,11 +67,11 @@ class Lease(Keeper):
             except ValueError as error:
                 return {"error": str(error)}
 
-        return self._write(draw)
+        return self._write(draw, lock=True)
 
     def largest_peer(self) -> int:
         definition = self._ledger.definition
-        peers = self._write(lambda connection, _: roster.live(self._database, connection, definition))
+        peers = self._write(lambda connection, _: roster.dependable(self._database, connection, definition))
         return max((peer.capacity for peer in peers), default=0)
 
     def release(self, needs: int = 0) -> None:
@@ -81,8 +80,11 @@ class Lease(Keeper):
 
     def finish(self, ending: Ending, keep_model: Callable[[], None]) -> None:
         def tell(connection: sql.Connection, study: optuna.Study) -> None:
-            keep_model()  # under the lock, so that no former owner replaces the file
+            keep_model()  # behind the fence, so that no former owner replaces the file
             trial_id = self.claim.trial_id
+            self._storage.set_trial_user_attr(trial_id, "outcome", ending.outcome)
+            if ending.reason:
+                self._storage.set_trial_user_attr(trial_id, "reason", ending.reason)
             if ending.outcome in _INFEASIBLE:
                 optuna.Trial(study, trial_id).set_constraint(ending.outcome, 1.0)
             state = _STATES.get(ending.outcome, TrialState.PRUNED)
@@ -92,14 +94,14 @@ class Lease(Keeper):
             connection.execute(leases.delete().filter_by(**self._row))
             self._ledger.trials = study.get_trials(deepcopy=False)
 
-        self.history.attributes["outcome"] = ending.outcome
-        if ending.reason:
-            self.history.attributes["reason"] = ending.reason
-        self._write(tell)
+        self._write(tell, lock=True)
 
-    def _write(self, work: Callable[[sql.Connection, optuna.Study], Result]) -> Result:
+    def _write(self, work: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False) -> Result:
+        """Renewing locks the lease's row, which fences the trial; `lock` holds off other workers' claims too."""
         history = self.history
-        attributes = {(True, key): value for key, value in history.attributes.items()}
+        attributes = {
+            (not key.startswith("hpsearch:"), key): value for key, value in history.attributes.items()
+        }
         attributes |= {(False, STORY): list(history.story), (False, lessons.LESSON): history.lesson}
 
         def fenced(connection: sql.Connection, study: optuna.Study) -> Result:
@@ -114,7 +116,7 @@ class Lease(Keeper):
             return work(connection, study)
 
         try:
-            result = self._ledger.transact(fenced)
+            result = self._ledger.transact(fenced, lock=lock)
         except optuna.exceptions.UpdateFinishedTrialError:
             raise Lost from None
         self._written = attributes

@@ -16,12 +16,14 @@ from hpsearch.messages import (
     Fault,
     Finished,
     Footprint,
+    Infer,
     Knowledge,
     Measure,
     Message,
     Note,
     Probed,
     Progress,
+    Reading,
     Recovered,
     Report,
     Resumed,
@@ -46,6 +48,7 @@ class Ending(NamedTuple):
     value: float | None = None
     model: Path | None = None
     reason: str = ""
+    result: dict[str, Any] | None = None
 
 
 class HandOver(Exception):
@@ -124,7 +127,7 @@ class Supervisor:
             if isinstance(last, Finished):
                 if last.reason:
                     self._tell(f"Ended as {last.outcome}: {last.reason}.")
-                return Ending(last.outcome, last.value, last.model, last.reason)
+                return Ending(last.outcome, last.value, last.model, last.reason, last.result)
             if isinstance(last, Failed) and (ending := self._recover(last)):
                 return ending
         self._tell(f"Paused; the last checkpoint is at step {self.history.checkpoint_step}.")
@@ -147,6 +150,8 @@ class Supervisor:
                 self._risk = message
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
                 self.show(Activity(self.job.number, f"epoch {epoch}/{epochs}", done))
+            case Reading():
+                self.listener.reading(message.what, message.done, message.total)
             case Probed():
                 self._probed(message)
             case Resumed():
@@ -168,8 +173,7 @@ class Supervisor:
                 self._write_log(f"Report {message.step}: {self.job.description.metric} {message.value:.6g}")
                 return self.keeper.report(message)
             case Suggest():
-                self.job.params[message.name] = value = self.keeper.suggest(message)
-                return value
+                return self.keeper.suggest(message)
 
     def _probed(self, probed: Probed) -> None:
         history = self.history
@@ -189,7 +193,9 @@ class Supervisor:
             self._tell(text)
             self.listener.warn(text)
         history.precision, history.checkpoint_step = resumed.precision, resumed.step
-        history.attributes |= {"resumed_from_step": resumed.step, "precision": resumed.precision}
+        history.attributes["resumed_from_step"] = resumed.step
+        if resumed.precision:
+            history.attributes["precision"] = resumed.precision
         self.keeper.save()
 
     def _checkpointed(self, step: int) -> None:
@@ -257,6 +263,7 @@ class Supervisor:
         if (
             self._needed is None
             and self._risk.stage not in ("starting", "loading")
+            and not isinstance(self.job, Infer)
             and not self.job.config.objective
         ):
             job = Measure(**{key: getattr(self.job, key) for key in Measure.model_fields})

@@ -11,12 +11,18 @@ from filelock import FileLock
 from hpsearch.config import StudyConfig
 from hpsearch.data.cache import content_hash
 from hpsearch.errors import InputError
+from hpsearch.messages import Description
 from hpsearch.tasks.cnn.task import SequenceClassifier
-from hpsearch.tasks.sources import import_object
-from hpsearch.tasks.task import Task
+from hpsearch.tasks.importing import import_object
+from hpsearch.tasks.task import Facts, Task
 
 
-def make_task(study: StudyConfig, cache: Path, progress: Callable[[str, int, int], None]) -> Task:
+def make_task(
+    study: StudyConfig,
+    cache: Path,
+    progress: Callable[[str, int, int], None],
+    known: Description | None = None,
+) -> Task:
     kind = import_object(study.task) if study.task else SequenceClassifier
     if not (isinstance(kind, type) and issubclass(kind, Task)):
         raise InputError(
@@ -24,6 +30,8 @@ def make_task(study: StudyConfig, cache: Path, progress: Callable[[str, int, int
         )
     task: Task = kind()
     task.study, task.shared_cache, task.progress = study, cache, progress
+    if known:
+        task.stored = Facts(known.labels, known.data_fingerprint, known.summary, alphabet=known.alphabet)
     return task
 
 

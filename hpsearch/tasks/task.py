@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
-from torch.utils.data import default_collate
+from torch.utils.data import ConcatDataset, default_collate
 
 from hpsearch.config import Direction, StudyConfig
+from hpsearch.errors import InputError
 from hpsearch.tasks.metrics import classification_metrics
 from hpsearch.tasks.randomness import seed_generators
 
@@ -38,6 +39,16 @@ class Facts:
     alphabet: str | None = None
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """A file as `Task.read` gives it to `evaluate` and `predict`."""
+
+    dataset: Any
+    ids: Iterable[str] | None = None  # one for each record of the file; by default 1, 2, 3
+    usable: Iterable[bool] | None = None  # for each record, whether the dataset has it
+    warnings: Sequence[str] = ()
+
+
 class Task:
     """A model and its data. Only `datasets` and `model` must be written: the rest suits a classifier."""
 
@@ -56,6 +67,8 @@ class Task:
     """A folder for `prepare` to fill. It is new whenever the code, [data] or [options] change."""
     shared_cache: Path
     """The cache of all studies, for `hpsearch.data.load`."""
+    stored: Facts | None = None
+    """The study's `facts`, once it exists. An exported model has these, and no data."""
     progress: Callable[[str, int, int], None]
     """Call with (what, done, total) to show a progress bar during `prepare`."""
 
@@ -107,6 +120,13 @@ class Task:
         """Metrics by name, from the `outputs` and `targets` of every example, in the dataset's order."""
         return classification_metrics(outputs.float().softmax(1).numpy(), targets.numpy())
 
+    def records(self, dataset: Any) -> ArrayLike | None:
+        """If examples are windows of longer records, each one's record: ascending, from 0.
+
+        The outputs of a record's windows are then averaged.
+        """
+        return None
+
     def optimizer(self, model: nn.Module, params: Mapping[str, Any]) -> torch.optim.Optimizer | None:
         """Your own optimizer, or None for the one that the `optimizer` parameter names."""
         return None
@@ -118,3 +138,39 @@ class Task:
     def describe_example(self, dataset: Any, index: int, size: int) -> str:
         """How a message about memory names an example."""
         return f"example {index} (size {size:,})"
+
+    # The rest serves refit, evaluate, predict and export. A search never calls it.
+
+    def join(self, train: Any, validation: Any) -> Any:
+        """Both as one dataset for `batch`, in that order."""
+        return ConcatDataset([train, validation])
+
+    def test_set(self, params: Mapping[str, Any]) -> Any:
+        """The dataset that `evaluate` uses unless given a file; None if there is none."""
+        return None
+
+    def read(self, path: Path, params: Mapping[str, Any], labelled: bool) -> Inputs:
+        raise InputError(f"{type(self).__name__} needs a read(self, path, params, labelled) method for files")
+
+    def predict(self, model: nn.Module, batch: Any) -> Tensor:
+        """A row of outputs for each example of a batch that may have no labels."""
+        logits: Tensor = model(batch[0] if isinstance(batch, list | tuple) else batch)
+        return logits
+
+    def columns(self, outputs: Tensor, probabilities: bool) -> Mapping[str, Sequence[Any]]:
+        """The columns that `predict` writes for these rows of outputs."""
+        scores = outputs.double().softmax(1)
+        labels = self.stored.labels if self.stored and self.stored.labels else range(scores.shape[1])
+        confidence, best = scores.max(1)
+        columns: dict[str, Sequence[Any]] = {
+            "prediction": [labels[index] for index in best.tolist()],
+            "confidence": confidence.round(decimals=6).tolist(),
+        }
+        if probabilities:
+            columns |= {
+                f"p_{label}": p for label, p in zip(labels, scores.round(decimals=6).T.tolist(), strict=True)
+            }
+        return columns
+
+    def export(self, model: nn.Module, folder: Path) -> None:
+        """Add files, such as a tokeniser, to an exported model. There, this folder is the `cache`."""

@@ -4,10 +4,10 @@ import sys
 
 from hpsearch.config import Direction
 from hpsearch.errors import InputError, nearest
-from hpsearch.messages import Describe, Description
+from hpsearch.messages import Describe, Described, Description
 from hpsearch.space import Parameter
-from hpsearch.tasks import sources
-from hpsearch.tasks.cnn.task import SequenceClassifier
+from hpsearch.tasks import fingerprint
+from hpsearch.tasks.importing import import_guarded, import_object
 from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_once
 from hpsearch.tasks.metrics import DIRECTIONS
 from hpsearch.tasks.randomness import seed_generators
@@ -16,13 +16,19 @@ from hpsearch.tasks.training_space import TRAINING
 from hpsearch.trial.link import Link
 
 
-def describe(job: Describe, link: Link) -> Description:
-    study, before = job.config, set(sys.modules)
-    seed_generators(study.seed)
-    if study.objective:
-        return _describe_objective(job, before)
+def describe(job: Describe, link: Link) -> Described:
+    before = set(sys.modules)
+    seed_generators(job.config.seed)
+    if job.config.code:
+        import_guarded(job.config.code)
+    found = _describe_objective(job, before) if job.config.objective else _describe_task(job, link, before)
+    return Described(description=found)
+
+
+def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
+    study = job.config
     task = make_task(study, job.cache, link.reading)
-    digests = sources.fingerprint(study.task) if study.task else {}
+    digests = fingerprint.digests(study.task) if study.task else {}
     metric = study.metric or task.metric
     direction = _direction(task, metric)
     prepare_once(task, digests)
@@ -37,7 +43,7 @@ def describe(job: Describe, link: Link) -> Description:
         alphabet=facts.alphabet,
         data_fingerprint=data_fingerprint(task),
         sources=digests,
-        packages=sources.package_versions(before if study.task else set(sys.modules)),
+        packages=fingerprint.package_versions(before if study.task else set(sys.modules)),
         summary=facts.summary,
         warnings=list(facts.warnings),
     )
@@ -46,7 +52,7 @@ def describe(job: Describe, link: Link) -> Description:
 def _describe_objective(job: Describe, before: set[str]) -> Description:
     study = job.config
     assert study.objective and study.direction
-    if not callable(function := sources.import_object(study.objective)) or isinstance(function, type):
+    if not callable(function := import_object(study.objective)) or isinstance(function, type):
         raise InputError(f"{study.objective} is not a function; for a Task, write task =")
     return Description(
         parameters={name: Parameter.of(setting) for name, setting in study.params.items()},
@@ -54,8 +60,8 @@ def _describe_objective(job: Describe, before: set[str]) -> Description:
         metric=study.metric or "value",
         direction=study.direction,
         data_fingerprint=data_digest(study, job.cache),
-        sources=sources.fingerprint(study.objective),
-        packages=sources.package_versions(before),
+        sources=fingerprint.digests(study.objective),
+        packages=fingerprint.package_versions(before),
     )
 
 
@@ -72,7 +78,7 @@ def _direction(task: Task, metric: str) -> Direction:
         if task.study.direction not in (None, DIRECTIONS[metric]):
             raise InputError(f"direction: {metric} is always to {DIRECTIONS[metric]}; leave the key out")
         return DIRECTIONS[metric]
-    if type(task).metrics in (Task.metrics, SequenceClassifier.metrics):
+    if type(task).metrics is Task.metrics:
         raise InputError(f"metric: unknown metric {metric!r}; {nearest(metric, DIRECTIONS)}")
     if direction := task.study.direction or own:
         return direction

@@ -13,10 +13,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hpsearch.memory import host, process
-from hpsearch.messages import Footprint
+from hpsearch.messages import Footprint, Measure
 from hpsearch.tasks.task import Indices
 from hpsearch.trial import modules
-from hpsearch.trial.learner import autocast, task_loss
+from hpsearch.trial.link import Link
+from hpsearch.trial.network import autocast, task_loss
+from hpsearch.trial.runtime import Runtime
 from hpsearch.trial.setup import Setup
 
 
@@ -45,9 +47,10 @@ class LiveBytes(TorchDispatchMode):
         self.now -= size
 
 
-def footprint(setup: Setup) -> Footprint:
+def footprint(job: Measure, link: Link, runtime: Runtime) -> Footprint:
     """With tensors that have shapes but no data; or, if the model looks at values, with single examples."""
-    setup.runtime.lift()
+    setup = Setup(job, link, runtime)
+    runtime.lift()
     process.limit_data(process.data_size() + host.room())
     try:
         return _Estimate(setup, fake=True).result()

@@ -8,12 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from hpsearch.config import Precision
-from hpsearch.errors import InputError
-from hpsearch.seeds import derive
 from hpsearch.tasks.task import Indices, Loss, Task
 from hpsearch.trial import modules
+from hpsearch.trial.network import Network
 from hpsearch.trial.runtime import Runtime
-from hpsearch.trial.tensors import to_device
 
 _SMALLEST_LOSS_SCALE = 2.0**-14
 
@@ -22,28 +20,12 @@ class Diverged(Exception):
     pass
 
 
-def autocast(device: torch.device, precision: Precision) -> torch.autocast:
-    dtype = torch.float16 if precision == "fp16" else torch.bfloat16
-    return torch.autocast(device.type, dtype, enabled=precision != "fp32")
-
-
-def task_loss(task: Task, model: nn.Module, batch: Any) -> Loss:
-    result = task.loss(model, batch)
-    if not isinstance(result, tuple) or not isinstance(result[0], Tensor) or result[0].ndim:
-        raise InputError(
-            f"{type(task).__name__}.loss must return (the summed loss, how many things were summed)"
-        )
-    return Loss(*result)
-
-
-class Learner:
+class Learner(Network):
     def __init__(
         self, task: Task, params: Mapping[str, Any], runtime: Runtime, precision: Precision, seed: int
     ) -> None:
         runtime.seed(seed)
-        self.task, self.runtime, self.precision = task, runtime, precision
-        self.device = runtime.torch_device
-        self.model = task.model(params).to(self.device)
+        super().__init__(task, task.model(params), runtime, precision)
         self.optimizer = task.optimizer(self.model, params) or _optimizer(self.model, params)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         self.recomputable = list(task.recomputable(self.model))
@@ -56,10 +38,9 @@ class Learner:
 
     def accumulate(self, dataset: Any, indices: Indices, seeds: Indices, of: int, recompute: bool) -> Loss:
         """Add the gradient of a micro-batch, from a step of `of` examples."""
-        if not self.model.training:
-            self.model.train()
+        self.model.train()
         with modules.recomputing(self.recomputable if recompute else ()):
-            loss = self._forward(dataset, indices, seeds)
+            loss = self.forward(dataset, indices, seeds)
             after_forward = modules.copy_buffers(self.model) if recompute else None
             self.scaler.scale(loss.sum.float() / of).backward()  # type: ignore[no-untyped-call]
         if after_forward:  # recomputation has updated running statistics a second time
@@ -104,13 +85,6 @@ class Learner:
         self._clear()
         modules.restore_buffers(self.model, self.buffers)
 
-    @torch.no_grad()
-    def evaluate(self, dataset: Any, indices: Indices) -> Loss:
-        if self.model.training:
-            self.model.eval()
-        loss = self._forward(dataset, indices, seeds=indices)
-        return Loss(*(part.cpu() if isinstance(part, Tensor) else part for part in loss))  # type: ignore[arg-type]
-
     def drew_randomness(self) -> bool:
         """Whether the latest micro-batch used the device's generator, as `nn.Dropout` does."""
         generator = self.runtime.generator
@@ -133,13 +107,6 @@ class Learner:
         self.optimizer.load_state_dict(state.pop("optimizer"))
         self.scaler.load_state_dict(state.pop("scaler"))
         self.buffers = modules.copy_buffers(self.model)
-
-    def _forward(self, dataset: Any, indices: Indices, seeds: Indices) -> Loss:
-        self.runtime.refresh()
-        batch = to_device(self.task.batch(dataset, indices, seeds), self.device)
-        self.runtime.seed(derive(int(seeds[0]), "forward"))
-        with autocast(self.device, self.precision):
-            return task_loss(self.task, self.model, batch)
 
     def _clear(self) -> None:
         self.model.zero_grad()

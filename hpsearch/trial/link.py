@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from hpsearch.channel import Channel
+from hpsearch.errors import InputError
 from hpsearch.messages import Message, Note, Paused, Progress, Reading, Reply, Stop
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -18,8 +19,9 @@ _TICK_SECONDS = 0.25
 
 
 class Link:
-    def __init__(self, channel: Channel) -> None:
-        self.send = channel.send
+    """Without a channel, as in a user's own process, nobody is told anything."""
+
+    def __init__(self, channel: Channel | None) -> None:
         self.progress = Progress()
         self.before_pausing: Callable[[], None] = lambda: None
         self._channel = channel
@@ -38,7 +40,13 @@ class Link:
         threading.Thread(target=self._read_commands, daemon=True).start()
         threading.Thread(target=self._read_signals, args=(signalled,), daemon=True).start()
 
+    def send(self, message: Message) -> None:
+        if self._channel:
+            self._channel.send(message)
+
     def ask(self, question: Message) -> Any:
+        if not self._channel:
+            raise InputError("the trained model's trial never drew the parameter that the task now asks for")
         with self._asking:
             self.send(question)
             return self._replies.get()
@@ -62,6 +70,7 @@ class Link:
         return True
 
     def _read_commands(self) -> None:
+        assert self._channel
         with suppress(EOFError):
             while not isinstance(message := self._channel.receive(), Stop):
                 assert isinstance(message, Reply)
@@ -87,4 +96,5 @@ class Link:
         signal.set_wakeup_fd(-1)
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        self._channel.close()
+        if self._channel:
+            self._channel.close()

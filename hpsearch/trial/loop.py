@@ -10,15 +10,28 @@ from typing import Literal
 from pydantic import BaseModel
 
 from hpsearch.memory.oom import Sign, classify
-from hpsearch.messages import Attributes, Checkpointed, Finished, Progress, Recovered, Report, Resumed, Train
+from hpsearch.messages import (
+    Attributes,
+    Checkpointed,
+    Finished,
+    Progress,
+    Recovered,
+    Refit,
+    Report,
+    Resumed,
+    Train,
+)
 from hpsearch.paths import TrialFolder
 from hpsearch.trial.batching import Piece
 from hpsearch.trial.checkpoints import Checkpoints
 from hpsearch.trial.learner import Diverged
+from hpsearch.trial.link import Link
 from hpsearch.trial.modules import unused_parameters
-from hpsearch.trial.probe import Plan
+from hpsearch.trial.objective import run_objective
+from hpsearch.trial.probe import Plan, probe
+from hpsearch.trial.runtime import Runtime
 from hpsearch.trial.setup import Setup
-from hpsearch.trial.validation import measure
+from hpsearch.trial.validation import confusion_cells, measure
 from hpsearch.units import MB
 
 
@@ -39,6 +52,13 @@ class Record(BaseModel):
     micro_batch: int = 0
     positions: int = 0
     peak: int = 0
+
+
+def train(job: Train, link: Link, runtime: Runtime) -> Finished:
+    if job.config.objective:
+        return run_objective(job, link, runtime)
+    setup = Setup(job, link, runtime)
+    return Training(job, setup, probe(setup)).run()
 
 
 class Training:
@@ -75,7 +95,9 @@ class Training:
         first_step = self.record.step
         while True:
             if self.record.validations < self.schedule.validations_by(self.record.step):
-                if not self._validate():
+                if isinstance(self.job, Refit):
+                    self.record.validations += 1
+                elif not self._validate():
                     return self._finished("pruned")
                 self.checkpoint()
             elif self.record.step == self.schedule.steps or self._stalled():
@@ -110,7 +132,7 @@ class Training:
     def _validate(self) -> bool:
         """Report the metric and keep the best weights. False if the trial is pruned."""
         metric, direction = self.job.description.metric, self.job.description.direction
-        metrics = measure(self.validation, self.setup.validation, metric)
+        metrics, result = measure(self.validation, self.setup.validation, metric)
         self.training.begin()
         self.setup.runtime.take_peak()
         for name in ("loss", metric):
@@ -119,10 +141,11 @@ class Training:
         new = Best(value=metrics[metric], loss=metrics["loss"], validation=self.record.validations + 1)
         best, sign = self.record.best, 1 if direction == "maximize" else -1
         if best is None or (sign * new.value, -new.loss) > (sign * best.value, -best.loss):
-            best = new
             with self._changing:
                 self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), new.validation))
                 self.record.best = new
+            if cells := confusion_cells(result):
+                self.link.send(Attributes(values={"hpsearch:confusion": cells}))
         self._send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
         if self.link.ask(Report(step=new.validation, value=new.value, last_step=last)):
@@ -132,7 +155,7 @@ class Training:
 
     def _stalled(self) -> bool:
         """Early stopping, unless the study fixes the number of epochs."""
-        if self.record.best is None or isinstance(self.study.params.get("epochs"), int | float):
+        if self.record.best is None or not self.study.stops_early:
             return False
         waited = self.record.validations - self.record.best.validation
         return waited >= self.study.patience * self.schedule.validations_per_epoch
@@ -168,7 +191,9 @@ class Training:
         self.link.send(Resumed(step=self.record.step, precision=self.setup.precision))
 
     def _finished(self, outcome: Literal["complete", "pruned"]) -> Finished:
-        assert self.record.best
+        if self.record.best is None:  # a refit has nothing to validate on
+            self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), 0))
+            return Finished(outcome=outcome, model=self.checkpoints.best(0))
         best = self.record.best
         return Finished(outcome=outcome, value=best.value, model=self.checkpoints.best(best.validation))
 

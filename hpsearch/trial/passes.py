@@ -1,30 +1,35 @@
 """Passes over examples in micro-batches, redone in smaller ones after an OOM."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
+import torch
+from torch import Tensor
+
+from hpsearch.errors import InputError
 from hpsearch.memory.oom import classify
 from hpsearch.messages import Knowledge, Recovered, Risk
 from hpsearch.tasks.task import Indices, Loss
-from hpsearch.trial.batching import Budget, Cutter, Piece, longest_first
+from hpsearch.trial.batching import MOST_EXAMPLES, Budget, Cutter, Piece, longest_first
 from hpsearch.trial.learner import Learner
-from hpsearch.trial.setup import Examples, Setup
+from hpsearch.trial.link import Link
+from hpsearch.trial.network import Network
+from hpsearch.trial.setup import Examples
 
+Model = TypeVar("Model", bound=Network)
 _THRASHING_STEPS = 3  # steps in a row in which CUDA's allocator had to flush its cache
 
 
-class Pass:
+class Pass(Generic[Model]):
     """Runs micro-batches for one stage, and tells the worker what to try should the process die."""
 
     stage: Literal["training", "validating"]
 
-    def __init__(
-        self, setup: Setup, learner: Learner, cutter: Cutter, budget: Budget, known: Knowledge
-    ) -> None:
-        self.learner, self.cutter, self.budget = learner, cutter, budget
-        self.link, self.runtime = setup.link, setup.runtime
+    def __init__(self, network: Model, link: Link, cutter: Cutter, budget: Budget, known: Knowledge) -> None:
+        self.network, self.link, self.cutter, self.budget = network, link, cutter, budget
+        self.runtime = network.runtime
         self._known = known
         self._largest = 0
 
@@ -45,7 +50,7 @@ class Pass:
                 self._announce(piece)
                 raise
         # Only here, outside the handler, has the traceback let go of the failed attempt's tensors.
-        self.learner.abandon_step()
+        self.network.abandon_step()
         self.runtime.release()
         self.budget.shrink(smaller)
         self.begin()
@@ -65,7 +70,7 @@ class Pass:
         )
 
 
-class TrainingPass(Pass):
+class TrainingPass(Pass[Learner]):
     stage = "training"
     _retries = _strained_steps = 0
 
@@ -74,9 +79,9 @@ class TrainingPass(Pass):
         order = longest_first(examples.sizes[indices])
         while True:
             pieces = self._accumulate(examples, indices[order], seeds[order])
-            if pieces and self.learner.finish_gradient(len(indices)):
+            if pieces and self.network.finish_gradient(len(indices)):
                 break
-            self.learner.abandon_step()
+            self.network.abandon_step()
         self.budget.succeed()
         self._ease_thrashing(max(pieces, key=lambda piece: piece.positions))
         return pieces
@@ -88,7 +93,7 @@ class TrainingPass(Pass):
             piece = self.cutter.first(sizes[start:], self.budget.positions)
             part = slice(start, start + piece.examples)
             work = partial(
-                self.learner.accumulate,
+                self.network.accumulate,
                 examples.dataset,
                 indices[part],
                 seeds[part],
@@ -110,17 +115,46 @@ class TrainingPass(Pass):
             self.budget.shrink(max(largest.positions * 3 // 4, largest.longest))
 
 
-class EvaluationPass(Pass):
+class EvaluationPass(Pass[Network]):
     stage = "validating"
 
-    def losses(self, examples: Examples, order: Indices) -> Iterator[tuple[Loss, Piece]]:
-        """The loss of each micro-batch of the examples in `order`, which is longest first."""
+    @staticmethod
+    def cutter_for(network: Network, max_micro_batch: int | None) -> Cutter:
+        most = min(max_micro_batch or MOST_EXAMPLES, MOST_EXAMPLES)
+        return Cutter(network.task.packed, most, network.runtime.padding_slack, can_recompute=False)
+
+    def run(self, examples: Examples, span: slice = slice(None), *, labelled: bool = True) -> Loss:
+        """The total loss and weight of these examples, with any outputs and targets in their order."""
         self.begin()
-        sizes, start = examples.sizes[order], 0
+        order, first = longest_first(examples.sizes[span]), span.start or 0
+        sizes, start = examples.sizes[span][order], 0
+        total = weight = 0.0
+        outputs, targets = _Rows("outputs", len(order)), _Rows("targets", len(order))
+        forward = self.network.evaluate if labelled else self.network.predict
         while start < len(order):
             piece = self.cutter.first(sizes[start:], self.budget.positions)
-            work = partial(self.learner.evaluate, examples.dataset, order[start : start + piece.examples])
-            if loss := self.attempt(piece, work, time.monotonic()):
+            rows = order[start : start + piece.examples]
+            if loss := self.attempt(
+                piece, partial(forward, examples.dataset, first + rows), time.monotonic()
+            ):
                 self.budget.succeed()
-                start += piece.examples
-                yield loss, piece
+                total, weight, start = total + float(loss.sum), weight + float(loss.weight), start + len(rows)
+                outputs.put(rows, loss.outputs)
+                targets.put(rows, loss.targets)
+        return Loss(torch.tensor(total, dtype=torch.float64), weight, outputs.values, targets.values)
+
+
+class _Rows:
+    def __init__(self, name: str, count: int) -> None:
+        self._name, self._count = name, count
+        self.values: Tensor | None = None
+
+    def put(self, rows: Indices, part: Tensor | None) -> None:
+        if part is None:
+            return
+        if self.values is None:
+            dtype = torch.float32 if part.dtype in (torch.bfloat16, torch.float16) else part.dtype
+            self.values = torch.empty(self._count, *part.shape[1:], dtype=dtype)
+        if part.shape != (len(rows), *self.values.shape[1:]):
+            raise InputError(f"a Loss's {self._name} must have one row for each example, all of one shape")
+        self.values[torch.from_numpy(rows)] = part.to(self.values.dtype)

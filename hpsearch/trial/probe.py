@@ -11,7 +11,7 @@ from hpsearch.memory.oom import classify
 from hpsearch.messages import Knowledge, Probed, Risk
 from hpsearch.tasks.task import Indices
 from hpsearch.trial import modules
-from hpsearch.trial.batching import MOST_EXAMPLES, Budget, Cutter, Piece
+from hpsearch.trial.batching import Budget, Cutter, Piece
 from hpsearch.trial.learner import Learner
 from hpsearch.trial.passes import EvaluationPass, TrainingPass
 from hpsearch.trial.setup import Setup
@@ -28,6 +28,7 @@ class Plan:
     cutter: Cutter
     known: Knowledge
     top: int  # the budget may grow to this
+    largest: Piece  # the worst micro-batch within the budget
     differences: list[str]  # what would change if a step were split
 
     def passes(self, setup: Setup, learner: Learner) -> tuple[TrainingPass, EvaluationPass]:
@@ -35,17 +36,11 @@ class Plan:
             fits = self.known.fits
             return Budget(fits if start is None else min(start, fits), self.top, self.known.patience)
 
+        evaluation = EvaluationPass.cutter_for(learner, setup.job.config.max_micro_batch)
         return (
-            TrainingPass(setup, learner, self.cutter, budget(self.known.train), self.known),
-            EvaluationPass(
-                setup, learner, evaluation_cutter(setup), budget(self.known.validation), self.known
-            ),
+            TrainingPass(learner, setup.link, self.cutter, budget(self.known.train), self.known),
+            EvaluationPass(learner, setup.link, evaluation, budget(self.known.validation), self.known),
         )
-
-
-def evaluation_cutter(setup: Setup) -> Cutter:
-    most = min(setup.job.config.max_micro_batch or MOST_EXAMPLES, MOST_EXAMPLES)
-    return Cutter(setup.task.packed, most, setup.runtime.padding_slack, can_recompute=False)
 
 
 def probe(setup: Setup) -> Plan:
@@ -61,60 +56,66 @@ class _Probe:
         self.setup, self.runtime, self.link = setup, setup.runtime, setup.link
         self.known = setup.job.knowledge
         self.learner = setup.learner()
-        self.attempts = self.peak = 0
+        self.peak = 0
         self.differences = ["batch norm's statistics"] if modules.batch_norms(self.learner.model) else []
-        self.cutter = replace(evaluation_cutter(setup), can_recompute=bool(self.learner.recomputable))
+        cutter = EvaluationPass.cutter_for(self.learner, setup.job.config.max_micro_batch)
+        self.cutter = replace(cutter, can_recompute=bool(self.learner.recomputable))
         if self.differences:  # such steps run whole when they fit, whatever the padding
             self.cutter = replace(self.cutter, padding_slack=math.inf)
         self.cases = WorstCases(setup.train.sizes, setup.schedule.batch_size, self.cutter)
         self.has_state = False
 
     def run(self) -> tuple[Plan, int]:
-        self.runtime.enforce(1 - HEADROOM)
         budget = largest_fitting(self.cases.budgets(), self._fits, self.known.fits, self.known.fails)
         self.runtime.enforce()
-        self.known = self.known.model_copy(update={"fits": budget})
+        self._learn(fits=budget)
         self.link.send(Risk(stage="probing"))
         if budget < self.setup.train.sizes[self.cases.longest]:
-            self._step(np.array([self.cases.longest]), recompute=True)
+            self._learn(attempts=self.known.attempts + 1)
+            self._step(np.array([self.cases.longest]), 1, recompute=True)
         self.learner.abandon_step()
         self.learner.evaluate(
             self.setup.validation.dataset, self.setup.validation.sizes.argmax(0, keepdims=True)
         )
 
         squeezed = self.runtime.squeezed()
-        self.link.send(
-            Probed(knowledge=self.known, attempts=self.attempts, squeezed=squeezed, story=self._story())
-        )
+        story = self._story()
+        self._learn(attempts=0)
+        self.link.send(Probed(knowledge=self.known, squeezed=squeezed, story=story))
         top = self.cases.ceiling if squeezed else budget
-        return Plan(self.cutter, self.known, top, self.differences), self.peak
+        return Plan(self.cutter, self.known, top, self._largest(), self.differences), self.peak
 
     def _fits(self, budget: int) -> bool:
-        failed = self.known.model_copy(
-            update={"fails": budget, "fits": self.known.fits if self.known.fits < budget else 0}
-        )
-        self.link.send(Risk(stage="probing", fallback=failed))
+        self._learn(attempts=self.known.attempts + 1)
+        failed = {"fails": budget, "fits": self.known.fits if self.known.fits < budget else 0}
+        self.link.send(Risk(stage="probing", fallback=self.known.model_copy(update=failed)))
         try:
-            self._step(self.cases.within(budget), recompute=False)
-            self.known = self.known.model_copy(update={"fits": max(budget, self.known.fits)})
+            self._step(self.cases.within(budget), 1 - HEADROOM, recompute=False)
+            fits = True
         except Exception as error:
             if classify(error) is not self.runtime.oom:
                 raise
-            self.known = failed
+            fits = False
         self.runtime.release()
-        return self.known is not failed
+        self._learn(**{"fits": max(budget, self.known.fits)} if fits else failed)
+        return fits
 
-    def _step(self, indices: Indices, recompute: bool) -> None:
-        """A whole step, with the gradients and optimizer state of earlier ones in place."""
-        self.attempts += 1
-        self.runtime.take_peak()
+    def _learn(self, **news: int) -> None:
+        self.known = self.known.model_copy(update=news)
+
+    def _step(self, indices: Indices, part: float, recompute: bool) -> None:
+        """A whole step in this part of the limit, with gradients and optimizer state already in place."""
+        self.runtime.enforce(part)
         if not self.has_state:
             self.learner.optimizer.state.clear()  # an OOM may have left half of it
-            self._backward_and_update(np.array([self.cases.shortest]), recompute)
-            self._inspect()
+            with self.runtime.first_use():
+                self._backward_and_update(np.array([self.cases.shortest]), recompute)
+            if self.learner.drew_randomness():
+                self.differences.append("random draws such as dropout masks")
             self.has_state = True
+        self.runtime.take_peak()
         self._backward_and_update(indices, recompute)
-        self.peak = max(self.peak, self.runtime.take_peak())
+        self.peak = max(self.peak, self.runtime.checked_peak())
 
     def _backward_and_update(self, indices: Indices, recompute: bool) -> None:
         learner = self.learner
@@ -125,18 +126,18 @@ class _Probe:
         learner.model.zero_grad(set_to_none=False)  # the same allocations, and no harm from a wild gradient
         learner.optimizer.step()
 
-    def _inspect(self) -> None:
-        if self.learner.drew_randomness():
-            self.differences.append("random draws such as dropout masks")
+    def _largest(self) -> Piece:
+        worst = self.cases.within(self.known.fits)
+        return Piece(len(worst), self.known.fits, int(self.setup.train.sizes[worst].max(initial=0)))
 
     def _story(self) -> str:
         sizes, budget = self.setup.train.sizes, self.known.fits
         longest = int(sizes[self.cases.longest])
-        limit = f"{format_size(self.runtime.limit)} ({count(self.attempts, 'attempt')})"
+        limit = f"{format_size(self.runtime.limit)} ({count(self.known.attempts, 'attempt')})"
         if budget < longest:
             how = "alone, with recomputation" if self.cutter.can_recompute else "alone, with no headroom"
             return f"Probe: the longest example fits in {limit} only {how}."
-        piece = Piece(len(self.cases.within(budget)), budget, longest)
+        piece = self._largest()
         if budget == self.cases.ceiling:
             return f"Probe: the worst micro-batch, {piece}, fits in {limit}."
-        return f"Probe: the worst batch does not fit in {limit}; {piece} at a time do."
+        return f"Probe: the worst batch does not fit in {limit}; the largest micro-batch is {piece}."

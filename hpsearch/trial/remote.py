@@ -14,6 +14,7 @@ class TrialParams(dict[str, Any]):
     def __init__(self, params: Params, link: Link) -> None:
         super().__init__(params)
         self._link = link
+        self.asked: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # a model that keeps its parameters can still be copied
@@ -38,6 +39,7 @@ class TrialParams(dict[str, Any]):
         return choices[names.index(drawn)] if drawn in names else drawn
 
     def _draw(self, request: Suggest) -> Any:
+        self.asked.add(request.name)
         if request.name not in self:
             answer = self._link.ask(request)
             if isinstance(answer, dict):

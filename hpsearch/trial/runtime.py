@@ -2,6 +2,8 @@
 
 import gc
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -11,7 +13,9 @@ from hpsearch.memory import host, process
 from hpsearch.memory.oom import Sign
 from hpsearch.messages import Device
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.units import MB
+from hpsearch.units import MB, format_size
+
+_MOST_NEW_CODE = 64 * MB
 
 
 class DeviceUnavailable(Exception):
@@ -56,6 +60,14 @@ class Runtime(ABC):
     def settle(self, peak: int) -> None:  # noqa: B027
         """Tune the allocator for training that is expected to reach `peak`."""
 
+    def checked_peak(self) -> int:
+        """As `take_peak`, but an OOM if the limit was passed unnoticed."""
+        return self.take_peak()
+
+    def first_use(self) -> AbstractContextManager[None]:
+        """For a model's first step, before it is known how much code its kernels take."""
+        return nullcontext()
+
     def refresh(self) -> None:  # noqa: B027
         """Called before each micro-batch."""
 
@@ -87,7 +99,7 @@ class CpuRuntime(Runtime):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self.limit = min(device.capacity, host.room(device.share))
-        self._idle = self._code = self._allowed = self._size_at_refresh = 0
+        self._idle = self._code = self._next_code = self._allowed = self._size_at_refresh = 0
 
     def fastest_precision(self) -> Precision:
         flags = set(Path("/proc/cpuinfo").read_text().split())
@@ -95,17 +107,30 @@ class CpuRuntime(Runtime):
 
     def mark_idle(self) -> None:
         self.release()
-        self._idle = process.data_size() - process.generated_code_size()
+        self._code = process.generated_code_size()
+        self._idle = process.data_size() - self._code
 
     def enforce(self, fraction: float = 1.0) -> None:
         self._allowed, self._size_at_refresh = int(fraction * self.limit), 0
         self.refresh()
 
     def refresh(self) -> None:
-        # Kernels already built are runtime, as they are on a GPU: each new shape reserves tens of MB.
+        # Kernels' code is runtime, as on a GPU. Each new shape reserves tens of MB: leave room for one more.
         if self._allowed and abs((size := process.data_size()) - self._size_at_refresh) > MB:
-            self._size_at_refresh, self._code = size, process.generated_code_size()
-            process.limit_data(self._idle + self._code + self._allowed)
+            code = process.generated_code_size()
+            self._next_code = min(max(self._next_code, code - self._code), _MOST_NEW_CODE)
+            self._size_at_refresh, self._code = size, code
+            process.limit_data(self._idle + code + self._next_code + self._allowed)
+
+    @contextmanager
+    def first_use(self) -> Iterator[None]:
+        known, self._next_code, self._size_at_refresh = self._next_code, _MOST_NEW_CODE, 0
+        before = self._code
+        try:
+            yield
+        finally:
+            self._next_code, self._code, self._size_at_refresh = known, before, 0
+            self.refresh()
 
     def release(self) -> None:
         gc.collect()
@@ -115,6 +140,11 @@ class CpuRuntime(Runtime):
     def take_peak(self) -> int:
         self.refresh()
         return max(process.take_peak() - self._idle - self._code, 0)
+
+    def checked_peak(self) -> int:
+        if (peak := self.take_peak()) > self._allowed:  # in the room that was left for new code
+            raise MemoryError(f"it took {format_size(peak)}")
+        return peak
 
     def room(self) -> int:
         return self.limit

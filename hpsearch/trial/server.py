@@ -31,7 +31,7 @@ def serve(control: socket.socket, preload: bool) -> None:
     _prctl(_SET_CHILD_SUBREAPER, 1)
     if preload:
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
-        for module in ("torch._dynamo", "hpsearch.trial.child"):
+        for module in ("torch._dynamo", "hpsearch.trial.child", "hpsearch.trial.loop"):
             importlib.import_module(module)
         gc.freeze()
     while (request := socket.recv_fds(control, 1, 2))[0]:

@@ -1,22 +1,24 @@
 """From a job to a task with its data, on a device whose limit is in force."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hpsearch.config import Precision
 from hpsearch.errors import InputError
-from hpsearch.messages import Risk, TrialJob
+from hpsearch.messages import Refit, Risk, TrialJob
 from hpsearch.seeds import derive
-from hpsearch.tasks import sources
+from hpsearch.tasks.fingerprint import changed_files
 from hpsearch.tasks.loading import data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
 from hpsearch.trial.learner import Learner
 from hpsearch.trial.link import Link
+from hpsearch.trial.network import forbid_tf32
 from hpsearch.trial.remote import TrialParams
 from hpsearch.trial.runtime import Runtime
 from hpsearch.trial.schedule import Schedule
@@ -44,27 +46,28 @@ class Setup:
     def __init__(self, job: TrialJob, link: Link, runtime: Runtime) -> None:
         self.job, self.link, self.runtime = job, link, runtime
         study = job.config
-        self.seed = derive(study.seed, job.number)
+        self.seed = derive(study.seed, job.number, *([job.seed_index] if isinstance(job, Refit) else []))
         self.params = TrialParams(job.params, link)
         self.precision: Precision = job.precision or (
             runtime.fastest_precision() if study.precision == "auto" else study.precision
         )
         if self.precision == "fp32":
-            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+            forbid_tf32()
 
-        link.send(Risk(stage="loading"))
-        runtime.seed(study.seed)  # a split that the task draws is then the same in every trial
-        self.task = make_task(study, job.cache, link.reading)
-        check_code(job)
-        prepare_once(self.task, job.description.sources)
+        self.task = task = load_task(job, link)
+        prepare_once(task, job.description.sources)
+        check_data(job, task)
         runtime.mark_idle()
         runtime.enforce()
-        runtime.seed(study.seed)
-        train, validation = self.task.datasets(self.params)
-        check_data(job, self.task)
-        self.train = Examples.of(self.task, train, self.params, "training")
-        self.validation = Examples.of(self.task, validation, self.params, "validation")
-        self.schedule = Schedule(len(train), self.params, study, self.seed)
+        runtime.seed(study.seed)  # a split that the task draws is then the same in every trial
+        train, validation = task.datasets(self.params)
+        self.train = Examples.of(task, train, self.params, "training")
+        self.validation = Examples.of(task, validation, self.params, "validation")
+        if isinstance(job, Refit):
+            self.train = Examples(
+                task.join(train, validation), np.append(self.train.sizes, self.validation.sizes)
+            )
+        self.schedule = Schedule(len(self.train.sizes), self.params, study, self.seed)
 
     def learner(self) -> Learner:
         """Always the same new model."""
@@ -72,16 +75,21 @@ class Setup:
         return Learner(self.task, self.params, self.runtime, self.precision, self.seed)
 
 
+def load_task(job: TrialJob, link: Link) -> Task:
+    link.send(Risk(stage="loading"))
+    check_code(job)
+    seed_generators(job.config.seed)
+    return make_task(job.config, job.cache, link.reading, job.description)
+
+
 def check_code(job: TrialJob) -> None:
-    if job.config.code and (changed := sources.changed_files(job.config.code, job.description.sources)):
+    if job.config.code and (changed := changed_files(job.config.code, job.description.sources)):
         raise InputError(
             f"{', '.join(changed)} changed after the study began; undo the edit to go on, "
-            f"or start a new study with --name NEW --from {job.config.name}"
+            f"or start a new study with --name NEW --from {shlex.quote(job.config.name)}"
         )
 
 
 def check_data(job: TrialJob, task: Task) -> None:
     if data_fingerprint(task) != job.description.data_fingerprint:
-        raise InputError(
-            "the data changed after the study began; put it back, or start a new study with --name"
-        )
+        raise InputError("the data changed after the study began; put it back, or start a new study")

@@ -1,53 +1,68 @@
 """A model's loss and metrics on a set of examples."""
 
+import math
+
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hpsearch.errors import InputError, nearest
-from hpsearch.tasks.task import Loss
-from hpsearch.trial.batching import longest_first
+from hpsearch.tasks.task import Loss, Task
 from hpsearch.trial.passes import EvaluationPass
 from hpsearch.trial.setup import Examples
 
-
-def evaluate(evaluation: EvaluationPass, examples: Examples) -> Loss:
-    """The total loss and weight, with any outputs and targets in the dataset's order."""
-    order = longest_first(examples.sizes)
-    total = weight = 0.0
-    gathered: dict[str, Tensor] = {}
-    start = 0
-    for loss, piece in evaluation.losses(examples, order):
-        total, weight = total + float(loss.sum), weight + float(loss.weight)
-        rows = torch.from_numpy(order[start : start + piece.examples])
-        start += piece.examples
-        for name, part in (("outputs", loss.outputs), ("targets", loss.targets)):
-            if part is None:
-                continue
-            if name not in gathered:
-                gathered[name] = part.new_empty(len(order), *part.shape[1:])
-            if part.shape != (len(rows), *gathered[name].shape[1:]):
-                raise InputError(f"a Loss's {name} must have one row for each example, all of one shape")
-            gathered[name][rows] = part
-    return Loss(
-        torch.tensor(total, dtype=torch.float64), weight, gathered.get("outputs"), gathered.get("targets")
-    )
+_MOST_CELLS = 5000
 
 
-def measure(evaluation: EvaluationPass, examples: Examples, wanted: str) -> dict[str, float]:
-    task, result = evaluation.learner.task, evaluate(evaluation, examples)
-    metrics = {"loss": float(result.sum / result.weight)}
-    if wanted == "loss" or not np.isfinite(metrics["loss"]):
-        return metrics
+def measure(evaluation: EvaluationPass, examples: Examples, wanted: str) -> tuple[dict[str, float], Loss]:
+    """The loss and the `wanted` metric by name, and the outputs and targets of each record."""
+    task = evaluation.network.task
+    result = pool_windows(evaluation.run(examples), task.records(examples.dataset))
+    loss = float(result.sum / result.weight)
+    if wanted == "loss" or not math.isfinite(loss):
+        return {"loss": loss}, result
+    return {"loss": loss} | task_metrics(task, examples, result, wanted), result
+
+
+def task_metrics(task: Task, examples: Examples, result: Loss, wanted: str) -> dict[str, float]:
     if result.outputs is None or result.targets is None:
         raise InputError(
             f"metric {wanted!r} needs {type(task).__name__}.loss to return "
             'Loss(sum, weight, outputs, targets); or set metric = "loss"'
         )
-    metrics |= {
-        name: float(value)
-        for name, value in task.metrics(examples.dataset, result.outputs, result.targets).items()
-    }
-    if wanted not in metrics:
-        raise InputError(f"unknown metric {wanted!r}; {nearest(wanted, metrics)}")
-    return metrics
+    metrics = task.metrics(examples.dataset, result.outputs, result.targets)
+    if wanted not in (*metrics, "loss"):
+        raise InputError(f"unknown metric {wanted!r}; {nearest(wanted, [*metrics, 'loss'])}")
+    return {name: float(value) for name, value in metrics.items()}
+
+
+def pool_windows(result: Loss, records: ArrayLike | None) -> Loss:
+    """With each record's mean outputs over its windows, and its target."""
+    if records is None or result.outputs is None:
+        return result
+    windows = torch.from_numpy(np.unique(records, return_counts=True)[1])
+    outputs = torch.segment_reduce(result.outputs, "mean", lengths=windows)
+    return result._replace(
+        outputs=outputs, targets=None if result.targets is None else result.targets[windows.cumsum(0) - 1]
+    )
+
+
+def classified(result: Loss) -> tuple[Tensor, Tensor] | None:
+    """The logits and classes, if that is what the outputs and targets are."""
+    outputs, targets = result.outputs, result.targets
+    if outputs is None or targets is None or (outputs.ndim, targets.ndim) != (2, 1):
+        return None
+    if targets.is_floating_point() or targets.min() < 0 or targets.max() >= outputs.shape[1]:
+        return None
+    return outputs, targets.long()
+
+
+def confusion_cells(result: Loss) -> list[list[int]]:
+    """[true class, predicted class, count] for each cell that is not zero; none if there are too many."""
+    if not (found := classified(result)):
+        return []
+    logits, targets = found
+    cells, counts = torch.unique(targets * logits.shape[1] + logits.argmax(1), return_counts=True)
+    rows = torch.stack([cells // logits.shape[1], cells % logits.shape[1], counts], dim=1)
+    return rows.tolist() if len(rows) <= _MOST_CELLS else []

@@ -1,13 +1,11 @@
 """A micro-batch of reads, packed end to end so that a long one pads no other."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-
-from hpsearch.data import Split
 
 
 def bucket(size: int) -> int:
@@ -25,10 +23,8 @@ class Reads(NamedTuple):
     longest: int
 
     @classmethod
-    def pack(cls, split: Split, indices: NDArray[np.int64], seeds: NDArray[np.int64]) -> Self:
-        lengths = split.lengths[indices].astype(np.int64)
-        shifts = split.starts[indices] - (lengths.cumsum() - lengths)
-        codes = split.sequences.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
+    def pack(cls, codes: NDArray[np.uint8], lengths: NDArray[Any], seeds: NDArray[np.int64]) -> Self:
+        """From the reads' codes, already end to end."""
         padding = bucket(len(codes)) - len(codes)
         spans = np.append(lengths, padding)
         return cls(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hpsearch.data import SequenceData, Split, load
+from hpsearch.data import Alphabet, SequenceData, Split, load, open_records
 from hpsearch.errors import InputError
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.cnn.space import default_space
-from hpsearch.tasks.task import Facts, Indices, Loss, Task
+from hpsearch.tasks.task import Facts, Indices, Inputs, Loss, Task
 
 
 class SequenceClassifier(Task):
@@ -38,7 +39,8 @@ class SequenceClassifier(Task):
         return self.data.train, self.data.validation
 
     def model(self, params: Mapping[str, Any]) -> nn.Module:
-        return MaskedCNN(params, self.data.alphabet, len(self.data.labels))
+        facts = self.stored or self.facts()
+        return MaskedCNN(params, _alphabet(facts), len(facts.labels))
 
     def recomputable(self, model: nn.Module) -> Iterable[nn.Module]:
         return model.get_submodule("blocks").children()
@@ -49,10 +51,21 @@ class SequenceClassifier(Task):
         gaps = [min(dilation * (params["kernel_size"] // 2), longest) for dilation in [1, *dilations(params)]]
         return np.add(dataset.lengths, sum(gaps) // len(gaps), dtype=np.int32)
 
-    def batch(self, dataset: Split, indices: Indices, seeds: Indices) -> tuple[Reads, Tensor]:
-        return Reads.pack(dataset, indices, seeds), torch.from_numpy(
-            dataset.targets[indices].astype(np.int64)
-        )
+    def batch(self, dataset: Any, indices: Indices, seeds: Indices) -> tuple[Reads, Tensor]:
+        if isinstance(dataset, Split):
+            codes, lengths, targets = (
+                dataset.packed(indices),
+                dataset.lengths[indices],
+                dataset.targets[indices],
+            )
+        else:  # two splits joined for a refit
+            reads, labels = zip(*(dataset[index] for index in indices), strict=True)
+            codes, lengths, targets = (
+                np.concatenate(reads),
+                np.array([len(r) for r in reads]),
+                np.array(labels),
+            )
+        return Reads.pack(codes, lengths, seeds), torch.tensor(targets).long()
 
     def loss(self, model: nn.Module, batch: tuple[Reads, Tensor]) -> Loss:
         reads, targets = batch
@@ -67,14 +80,20 @@ class SequenceClassifier(Task):
         record = np.searchsorted(dataset.sequences.offsets, dataset.starts[index], side="right")
         return f"sequence {record:,} of the training data ({dataset.lengths[index]:,} letters)"
 
-    def metrics(self, dataset: Split, outputs: Tensor, targets: Tensor) -> Mapping[str, float]:
-        if dataset.records is not None:
-            outputs, targets = pool_windows(outputs, targets, torch.tensor(dataset.records).long())
-        return super().metrics(dataset, outputs, targets)
+    def records(self, dataset: Split) -> NDArray[np.int32] | None:
+        return dataset.records
+
+    def test_set(self, params: Mapping[str, Any]) -> Split | None:
+        return self.data.test
+
+    def read(self, path: Path, params: Mapping[str, Any], labelled: bool) -> Inputs:
+        facts = self.stored or self.facts()
+        vocabulary = facts.labels if labelled else None
+        found = open_records(
+            path, _alphabet(facts), self.shared_cache, self.study.data, vocabulary, self.progress
+        )
+        return Inputs(found.split, found.ids(), found.usable, found.warnings)
 
 
-def pool_windows(logits: Tensor, targets: Tensor, records: Tensor) -> tuple[Tensor, Tensor]:
-    """Each record's mean logits over its windows, and its target."""
-    windows = torch.bincount(records)
-    sums = logits.new_zeros(len(windows), logits.shape[1]).index_add_(0, records, logits)
-    return sums / windows[:, None], targets.new_zeros(len(windows)).scatter_(0, records, targets)
+def _alphabet(facts: Facts) -> Alphabet:
+    return Alphabet.named(facts.alphabet or "")

@@ -1,0 +1,1 @@
+"""Using a trained model: evaluating, predicting, and the exported form. No database."""

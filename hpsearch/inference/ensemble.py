@@ -1,0 +1,93 @@
+"""One or more trained models whose outputs are averaged."""
+
+import shutil
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from hpsearch.errors import InputError
+from hpsearch.inference.card import CODE, FILES
+from hpsearch.messages import ExportFiles, Finished, Infer, Knowledge, Member, Risk
+from hpsearch.tasks.fingerprint import source_files
+from hpsearch.tasks.loading import prepare_once
+from hpsearch.tasks.task import Loss, Task
+from hpsearch.trial import tensors
+from hpsearch.trial.batching import Budget
+from hpsearch.trial.link import Link
+from hpsearch.trial.network import Network, forbid_tf32
+from hpsearch.trial.passes import EvaluationPass
+from hpsearch.trial.remote import TrialParams
+from hpsearch.trial.runtime import Runtime
+from hpsearch.trial.setup import Examples, load_task
+from hpsearch.trial.validation import pool_windows
+from hpsearch.units import MB
+
+_FIRST_MICRO_BATCH = 64  # typical examples; an OOM makes it smaller
+
+
+class Ensemble:
+    def __init__(
+        self, task: Task, members: list[Member], link: Link, runtime: Runtime, known: Knowledge
+    ) -> None:
+        self.task, self._link, self._known = task, link, known
+        self._budget: Budget | None = None
+        # Unless the study insists, in fp32: a prediction should not depend on the processor.
+        precision = "fp32" if task.study.precision == "auto" else task.study.precision
+        link.send(Risk(stage="building"))
+        self.networks = []
+        for member in members:
+            model = task.model(TrialParams(member.params, link))
+            try:
+                model.load_state_dict(tensors.load(member.weights))
+            except tensors.Damaged as error:
+                raise InputError(f"the model's weights are missing or damaged ({error})") from None
+            self.networks.append(Network(task, model.eval(), runtime, precision))
+
+    def each(self, examples: Examples, span: slice, *, labelled: bool) -> Iterator[Loss]:
+        """Each member's result for these examples, with windows pooled into records."""
+        if self._budget is None:
+            top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
+            self._budget = Budget(self._known.validation or top, top, self._known.patience)
+        records = self.task.records(examples.dataset)
+        for network in self.networks:
+            cutter = EvaluationPass.cutter_for(network, self.task.study.max_micro_batch)
+            evaluation = EvaluationPass(network, self._link, cutter, self._budget, self._known)
+            result = evaluation.run(examples, span, labelled=labelled)
+            yield pool_windows(result, None if records is None else np.asarray(records)[span])
+
+
+def average(results: list[Loss]) -> Loss:
+    outputs = [result.outputs for result in results if result.outputs is not None]
+    mean = torch.stack(outputs).mean(0) if len(outputs) > 1 else results[0].outputs
+    return results[0]._replace(sum=torch.stack([result.sum for result in results]).mean(), outputs=mean)
+
+
+def open_task(job: Infer, link: Link) -> Task:
+    forbid_tf32()
+    task = load_task(job, link)
+    if job.exported:
+        task.cache = job.exported / FILES
+    elif job.config.task:  # as in a trial, since `model` may rely on what these two did
+        prepare_once(task, job.description.sources)
+        task.datasets(TrialParams(job.params, link))
+    return task
+
+
+def start_ensemble(job: Infer, task: Task, link: Link, runtime: Runtime) -> Ensemble:
+    runtime.mark_idle()
+    runtime.enforce()
+    runtime.settle(peak=runtime.limit if job.knowledge.validation else 256 * MB)  # a guess: there is no probe
+    return Ensemble(task, job.members, link, runtime, job.knowledge)
+
+
+def export_files(job: ExportFiles, link: Link, runtime: Runtime) -> Finished:
+    """A task's code, and the files that it adds."""
+    assert job.config.task
+    task = open_task(job, link)
+    for name, path in source_files(job.config.task).items() if job.config.code_file else []:
+        (job.output / CODE / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, job.output / CODE / name)
+    (job.output / FILES).mkdir(exist_ok=True)
+    task.export(start_ensemble(job, task, link, runtime).networks[0].model, job.output / FILES)
+    return Finished(outcome="complete")

@@ -1,0 +1,67 @@
+"""What `probe` and `evaluate` found, for a terminal."""
+
+import statistics
+from typing import Any
+
+from hpsearch.space import show_params
+from hpsearch.text import aligned
+from hpsearch.units import MB, format_size
+
+_WIDEST_MATRIX = 30
+
+
+def probe_text(found: dict[str, Any]) -> str:
+    limit = format_size(found["limit_mb"] * MB)
+    lines = [
+        f"The {found['trial']} trial in the space, on {found['device']} with {limit}:",
+        f"  {show_params(found['params'])}",
+        "",
+    ]
+    if "state_mb" in found:
+        state = list(found["state_mb"].values())
+        rows = [["", "weights", "gradients", "optimizer", "activations", "total"]]
+        for name, activations in found["activations_mb"].items():
+            sizes = [*state, activations, sum(state) + activations]
+            rows.append([name, *(format_size(size * MB) for size in sizes)])
+        lines += [aligned(rows), "", f"The most memory goes to {found['longest']}."]
+    lines.append(found["story"])
+    if "checks" in found:
+        lines += ["", f"Rehearsal, in {found['precision']}:"]
+        lines += [f"  {'ok  ' if passed else 'LOOK'}  {text}" for passed, text in found["checks"]]
+    return "\n".join(lines)
+
+
+def evaluation_text(found: dict[str, Any]) -> str:
+    headline, baseline = found["metric"], found.get("baseline", {})
+    rows = [["", "model", "majority class" if baseline else "", ""]]
+    for name in dict.fromkeys([headline, *found["metrics"]]):
+        bounds = found.get("interval") if name == headline else None
+        note = f"95% interval {bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else ""
+        rows.append([name, f"{found[name]:.4f}", f"{baseline[name]:.4f}" if name in baseline else "", note])
+    parts = [f"{found['records']:,} records of {found['data']}", aligned(rows)]
+    if "members" in found:
+        parts.append(spread_text(found))
+    if "per_class" in found:
+        rows = [["", "class", "precision", "recall", "f1", "records"]]
+        for index, (label, own) in enumerate(found["per_class"].items(), 1):
+            rows.append(
+                [
+                    str(index),
+                    label,
+                    *(f"{own[key]:.3f}" for key in ("precision", "recall", "f1")),
+                    f"{own['support']:,}",
+                ]
+            )
+        parts.append(aligned(rows))
+    if 0 < len(matrix := found.get("confusion_matrix", [])) <= _WIDEST_MATRIX:
+        rows = [["", "true \\ predicted", *map(str, range(1, len(matrix) + 1))]]
+        for index, (label, counts) in enumerate(zip(found["labels"], matrix, strict=True), 1):
+            rows.append([str(index), label, *(str(count or ".") for count in counts)])
+        parts.append(aligned(rows))
+    return "\n\n".join(parts)
+
+
+def spread_text(found: dict[str, Any]) -> str:
+    values = found["members"]
+    spread = f"mean {statistics.mean(values):.4f}, standard deviation {statistics.stdev(values):.4f}"
+    return f"Each model's own {found['metric']}: {', '.join(f'{value:.4f}' for value in values)} ({spread})"

@@ -1,0 +1,78 @@
+"""Fingerprinting the user's code, so that an edit in mid-study is noticed."""
+
+import ast
+import hashlib
+import importlib.metadata
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def source_files(reference: str) -> dict[str, Path]:
+    """The file that `reference` names and those of the user's own that it imports, even inside functions.
+
+    For a file, these are the modules beside it; for an installed module, the rest of its package.
+    """
+    source = reference.rpartition(":")[0]
+    package = None if source.endswith(".py") else source.partition(".")[0]
+    root = _import_root(package) if package else Path(source).parent
+    pending = list(_module_files(root, source)) if package else [Path(source)]
+    found: dict[str, Path] = {}
+    while pending:
+        path = pending.pop()
+        if found.setdefault(path.relative_to(root).as_posix(), path) is path:
+            for name in _imported_names(path, root):
+                if (top := name.partition(".")[0]) != "hpsearch" and package in (None, top):
+                    pending += _module_files(root, name)
+    return dict(sorted(found.items()))
+
+
+def digests(reference: str) -> dict[str, str]:
+    """Of the code alone: comments, layout and line ends may change."""
+    return {
+        name: hashlib.sha256(ast.unparse(ast.parse(path.read_bytes())).encode()).hexdigest()[:16]
+        for name, path in source_files(reference).items()
+    }
+
+
+def changed_files(reference: str, known: dict[str, str]) -> list[str]:
+    try:
+        now = digests(reference)
+    except (SyntaxError, FileNotFoundError) as error:  # in the middle of an edit
+        return [str(error.filename)]
+    return [name for name in known | now if known.get(name) != now.get(name)]
+
+
+def package_versions(before: set[str]) -> dict[str, str]:
+    """Of PyTorch, NumPy, and the installed packages imported since `before` was `sys.modules`."""
+    imported = {name.partition(".")[0] for name in sys.modules.keys() - before} - before
+    versions = {}
+    for name in sorted((imported - sys.stdlib_module_names) | {"hpsearch", "numpy", "torch"}):
+        with suppress(importlib.metadata.PackageNotFoundError, ValueError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+def _import_root(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    assert spec
+    return Path(next(iter(spec.submodule_search_locations or [spec.origin or "."]))).parent
+
+
+def _module_files(root: Path, name: str) -> Iterator[Path]:
+    folder = root
+    for part in filter(None, name.split(".")):
+        yield from (path for path in (folder / f"{part}.py", folder / part / "__init__.py") if path.is_file())
+        folder /= part
+
+
+def _imported_names(path: Path, root: Path) -> Iterator[str]:
+    parents = path.relative_to(root).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_bytes(), path)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = parents[: len(parents) - node.level + 1] if node.level else ()
+            yield from (".".join(filter(None, (*base, node.module, alias.name))) for alias in node.names)
