@@ -25,7 +25,7 @@ def list_studies(workdir: Workdir = DEFAULT_WORKDIR, storage: Storage = None) ->
         done = f"{wording.finished_count(stored.trials)}/{stored.definition.budget or '-'}"
         best = "".join(wording.score(stored.definition, trial) for trial in stored.ranking()[:1])
         rows.append([name, done, best, str(len(stored.workers))])
-    show(aligned(rows))
+    show(aligned(rows) if rows[1:] else "There are no studies.")
 
 
 def stop(
@@ -38,7 +38,7 @@ def stop(
 ) -> None:
     """Ask a study's workers, on any host, to checkpoint and leave."""
     from hpsearch import api
-    from hpsearch.search import roster
+    from hpsearch.search import roster, slurm
 
     result = api.load(name, workdir=workdir, storage=storage)
     live = [member.id for member in result.stored.workers]
@@ -46,6 +46,8 @@ def stop(
         raise InputError(f"there is no live worker {worker!r}; {nearest(worker, live)}")
     result.database.run(lambda connection: roster.ask_to_stop(connection, result.stored.definition, worker))
     show(f"Asked {count(1 if worker else len(live), 'worker')} to stop." if live else "No worker is running.")
+    if not worker and (pending := slurm.cancel_pending(result.work, result.stored.name)):
+        show(f"Cancelled {count(pending, 'waiting Slurm job')}.")
 
 
 def delete(

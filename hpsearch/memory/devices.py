@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -12,6 +14,7 @@ from hpsearch.messages import Device
 from hpsearch.units import MB, count, format_size, parse_size
 
 _CUDA_CONTEXT = 800 * MB  # per process, outside the allocator
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 MOST_WORKERS = 64
 
 
@@ -23,6 +26,7 @@ def choose_devices(choice: str, memory_limit: str | None, say: Callable[[str], N
     except ValueError as error:
         raise InputError(f"--memory-limit: {error}") from None
     names = [name.strip().removeprefix("cuda:") for name in choice.lower().split(",")]
+    names = [str(int(name)) if name.isdecimal() else name for name in names]
     if len(names) > MOST_WORKERS:
         raise InputError(f"--devices: one command runs at most {MOST_WORKERS} workers")
     cards = [] if set(names) == {"cpu"} else gpus.visible()
@@ -74,7 +78,10 @@ def _device(name: str, cards: list[gpus.Gpu], share: int, threads: int) -> Devic
 
 
 def _cores() -> int:
-    """Physical cores that we may use, or fewer if the user or Slurm says so."""
+    """Physical cores that we may use, or fewer if the user, Slurm or a container says so."""
     allowed = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or sys.maxsize)
     stated = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
+    with suppress(OSError, ValueError):  # absent, or "max"
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        allowed = min(allowed, -(-quota // period))
     return min([allowed, *(int(value) for value in stated if value.isdecimal())])

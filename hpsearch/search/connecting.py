@@ -30,7 +30,8 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
             )
         path.parent.mkdir(parents=True, exist_ok=True)
         arguments: dict[str, Any] = {"timeout": 5}
-    elif importlib.util.find_spec("psycopg"):
+    else:
+        require_driver()
         # Without these, a cut cable leaves a call waiting for a quarter of an hour.
         arguments = {
             "connect_timeout": 5,
@@ -38,8 +39,6 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
             "keepalives_interval": 5,
             "tcp_user_timeout": 30_000,
         }
-    else:
-        raise InputError("PostgreSQL needs the extra 'postgres': pip install 'psycopg[binary]'")
     options = {"connect_args": arguments, "pool_pre_ping": True, "pool_size": connections, "max_overflow": -1}
     deadline = time.monotonic() + _CONNECT_SECONDS
     while True:
@@ -49,9 +48,15 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
             cause = reason(error)
             if any(refusal in cause for refusal in (*_REFUSALS, "not a database")):
                 raise InputError(f"cannot open {urls.public(url)}: {cause}") from None
-            if time.monotonic() > deadline or not (url.get_backend_name() != "sqlite" or "locked" in cause):
-                raise HpsearchError(f"cannot open {urls.public(url)}: {cause}") from None
+            if time.monotonic() > deadline or (url.get_backend_name() == "sqlite" and "locked" not in cause):
+                advice = "; if it is hpsearch's own, run hpsearch db start" if "refused" in cause else ""
+                raise HpsearchError(f"cannot open {urls.public(url)}: {cause}{advice}") from None
             time.sleep(0.5)
+
+
+def require_driver() -> None:
+    if not importlib.util.find_spec("psycopg"):
+        raise InputError("PostgreSQL needs the extra 'postgres': pip install 'psycopg[binary]'")
 
 
 def reason(error: DBAPIError) -> str:
@@ -66,7 +71,8 @@ def _open(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:
 
     engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args=options["connect_args"])
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        if _has_our_tables(connection) and not create:
+        # SQLite's journal mode is chosen again by each run, since the file may have moved.
+        if _has_our_tables(connection) and not (create and connection.dialect.name == "sqlite"):
             return optuna_storage()
         if not create:
             raise InputError(f"there are no studies in {urls.public(url)}; start one with hpsearch run")

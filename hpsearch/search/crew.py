@@ -1,5 +1,6 @@
 """Running this command's workers, a thread each, until the study is finished or they are told to stop."""
 
+import importlib
 import threading
 import time
 
@@ -15,6 +16,8 @@ def run_workers(run: Invocation, database: Database, definition: Definition) -> 
     deadline = run.began + config.timeout if config.timeout else None
     database.say = listener.say
     database.frozen_seconds = max(config.lease / 2, 10) * (20 if config.sampler == "gp" else 1)
+    if config.sampler == "gp":
+        importlib.import_module("torch")  # now, and not while holding the study's lock
     workers = [Worker(database, run.work, definition, launcher, listener) for launcher in run.launchers]
     errors: list[Exception] = []
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import optuna
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, PendingRollbackError
 
 from hpsearch.errors import HpsearchError
 from hpsearch.files import is_disk_full
@@ -92,7 +92,7 @@ class Database:
                 calls = [sql.func.set_config("idle_in_transaction_session_timeout", timeout, True)]
                 calls += [sql.func.pg_advisory_xact_lock(zlib.crc32(lock.encode()))] if lock else []
                 connection.execute(sql.select(*calls))
-            # Optuna's session for this thread joins the transaction, so a worker that lost the lock writes nothing.
+            # Optuna's session joins the transaction, so a worker that lost the lock writes nothing.
             sessions = self.optuna.scoped_session
             sessions.remove()
             sessions(bind=connection, join_transaction_mode="create_savepoint")
@@ -104,8 +104,10 @@ class Database:
     def _outage(self, error: Exception) -> str:
         """Why the database is away. Raises any error that waiting would not cure."""
         link: BaseException | None = error
-        while link and not isinstance(link, DBAPIError):
+        while link and not isinstance(link, DBAPIError | PendingRollbackError):
             link = link.__cause__ or link.__context__
+        if isinstance(link, PendingRollbackError):  # Optuna swallowed the first error, and went on
+            return "the connection was lost"
         if not isinstance(link, DBAPIError):
             raise error
         cause = reason(link)

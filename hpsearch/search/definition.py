@@ -27,7 +27,8 @@ class Definition(BaseModel):
     description: Description
     space: Space
     starts: list[Params]  # tried before the sampler draws anything
-    budget: int | None  # None: until the timeout
+    inherited: list[Params] = []  # and then these, from another study
+    budget: int | None  # None: until the timeout, or the end of the grid
 
     @classmethod
     def create(cls, config: StudyConfig, description: Description) -> Self:
@@ -53,6 +54,11 @@ class Definition(BaseModel):
             raise InputError(f"this study has format {stored}, from a newer hpsearch; upgrade to open it")
         return cls.model_validate_json(text)
 
+    @property
+    def endless(self) -> bool:
+        """Whether only a timeout ends the search."""
+        return self.budget is None and self.config.sampler != "grid"
+
     def first_guess(self) -> Params:
         """The point of the space that is nearest to the task's known good values."""
         wishes = {name: self.description.parameters[name].first for name in searched(self.space)}
@@ -64,9 +70,11 @@ class Definition(BaseModel):
             name: old for name, old in self.description.parameters.items() if name in description.parameters
         }
         own = description.parameters if config.objective else description.parameters | kept
-        new = Definition.create(config, description.model_copy(update={"parameters": own}))
+        as_created = {"parameters": own, "packages": self.description.packages}
+        new = Definition.create(config, description.model_copy(update=as_created))
         budget = config.trials or (self.budget or new.budget if config.sampler != "grid" else None)
-        return new.model_copy(update={"uuid": self.uuid, "folder": self.folder, "budget": budget})
+        lasting = {key: getattr(self, key) for key in ("uuid", "folder", "inherited")}
+        return new.model_copy(update=lasting | {"budget": budget})
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
         """The differences that would mix two experiments in one study."""

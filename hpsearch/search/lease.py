@@ -97,7 +97,7 @@ class Lease(Keeper):
         self._write(tell, lock=True)
 
     def _write(self, work: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False) -> Result:
-        """Renewing locks the lease's row, which fences the trial; `lock` holds off other workers' claims too."""
+        """Renewing locks the lease's row, which fences the trial; `lock` holds off claims too."""
         history = self.history
         attributes = {
             (not key.startswith("hpsearch:"), key): value for key, value in history.attributes.items()

@@ -30,30 +30,20 @@ class Member(NamedTuple):
 
 
 def live(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
-    silence = (database.now - workers.c.seen).label("silence")
-    rows = connection.execute(
-        sql.select(workers, silence).filter_by(study=definition.uuid).order_by("host", "device")
-    )
-    return [
-        Member(
-            row.id,
-            row.host,
-            row.pid,
-            row.device,
-            row.capacity,
-            row.trial,
-            row.activity,
-            round(row.silence, 1),
-        )
-        for row in rows
-        if row.silence < definition.config.lease and not _has_died(row.pid_space, row.pid)
-    ]
+    members = _members(database, connection, definition)
+    return [member for member in members if member.seconds_since_seen < definition.config.lease]
 
 
-def known_dead(connection: sql.Connection, definition: Definition) -> set[str]:
-    """Workers of this host whose process is gone: there is no need to wait for their leases."""
-    rows = connection.execute(sql.select(workers).filter_by(study=definition.uuid, pid_space=pid_space()))
-    return {row.id for row in rows if _has_died(row.pid_space, row.pid)}
+def dependable(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+    """The live workers; just after an outage, also those that have had no time to show it."""
+    settled = database.settled_for(connection, definition.config.lease)
+    return (live if settled else _members)(database, connection, definition)
+
+
+def enrolled(connection: sql.Connection, definition: Definition) -> set[str]:
+    """Workers that have neither left nor visibly died. Nobody need wait for the leases of any other."""
+    rows = connection.execute(sql.select(workers).filter_by(study=definition.uuid))
+    return {row.id for row in rows if not _has_died(row.pid_space, row.pid)}
 
 
 def join(
@@ -116,6 +106,27 @@ def pid_space() -> str:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
     return f"{socket.gethostname()} {os.getpid()}"
+
+
+def _members(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+    silence = (database.now - workers.c.seen).label("silence")
+    rows = connection.execute(
+        sql.select(workers, silence).filter_by(study=definition.uuid).order_by("host", "device", "id")
+    )
+    return [
+        Member(
+            row.id,
+            row.host,
+            row.pid,
+            row.device,
+            row.capacity,
+            row.trial,
+            row.activity,
+            round(row.silence, 1),
+        )
+        for row in rows
+        if not _has_died(row.pid_space, row.pid)
+    ]
 
 
 def _has_died(space: str, pid: int) -> bool:

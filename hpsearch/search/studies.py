@@ -77,45 +77,60 @@ def create_or_continue(
     database: Database, work: WorkFolder, config: StudyConfig, description: Description, ancestor: str | None
 ) -> tuple[Definition, list[str]]:
     """The study's definition from now on, and what the user should be told."""
+    if ancestor == config.name:
+        raise InputError(f"--from {ancestor}: the new study needs another name; add --name NEW")
     old_study = find(database, ancestor) if ancestor else None
+    replaced: list[Stored] = []
 
     def settle(connection: sql.Connection) -> tuple[Definition, list[str]]:
         stored, notes = _load(database, connection, config.name), []
         if stored:
             definition = stored.definition.continued(config, description)
-            conflicts = "; ".join(stored.definition.conflicts(definition))
-            if not conflicts:
-                notes = package_changes(stored.definition.description, description)
-                kept = definition.description.model_copy(
-                    update={"packages": stored.definition.description.packages}
-                )
-                return _store(
-                    connection, definition.model_copy(update={"description": kept}), old_study
-                ), notes
+            if not (conflicts := "; ".join(stored.definition.conflicts(definition))):
+                return definition, package_changes(stored.definition.description, description)
             if stored.workers or any(map(_has_trained, stored.trials)):
                 raise InputError(
                     f"study {config.name!r} cannot take this change: {conflicts}. Undo it, or start from "
                     f"its best trials with hpsearch run --name NEW --from {shlex.quote(config.name)}"
                 )
-            _delete(database, connection, stored, work)
+            _delete(database, connection, stored)
+            replaced.append(stored)
             notes = [f"Starting the study anew: {conflicts}, and no trial had trained yet."]
         definition = Definition.create(config, description)
         _create_in_optuna(database, definition)
-        return _store(connection, definition, old_study), notes
+        return definition, notes
 
-    return database.run(settle, lock=config.name)
+    def store(connection: sql.Connection) -> tuple[Definition, list[str]]:
+        definition, notes = settle(connection)
+        if old_study:
+            definition = definition.model_copy(update={"inherited": _inherited(old_study, definition)})
+            if not definition.inherited:
+                notes.append(f"No complete trial of {ancestor} lies in this study's space.")
+        connection.execute(tables.definitions.delete().filter_by(study=definition.uuid))
+        connection.execute(
+            tables.definitions.insert().values(study=definition.uuid, definition=definition.model_dump_json())
+        )
+        return definition, notes
+
+    result = database.run(store, lock=config.name)
+    for stored in replaced:
+        shutil.rmtree(stored.folder(work).root, ignore_errors=True)
+    return result
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> None:
-    def remove(connection: sql.Connection) -> None:
+    def remove(connection: sql.Connection) -> Stored | None:
         if stored := _load(database, connection, name):
             if stored.workers:
                 raise InputError(
                     f"study {name!r} has live workers; first run hpsearch stop {shlex.quote(name)}"
                 )
-            _delete(database, connection, stored, work)
+            _delete(database, connection, stored)
+        return stored
 
-    database.run(remove, lock=name)
+    if stored := database.run(remove, lock=name):
+        for folder in (stored.folder(work).root, work.slurm(name)):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def enqueue_retries(database: Database, name: str) -> list[int]:
@@ -166,18 +181,6 @@ def _create_in_optuna(database: Database, definition: Definition) -> None:
         study.set_user_attr(key, value)
 
 
-def _store(connection: sql.Connection, definition: Definition, ancestor: Stored | None) -> Definition:
-    if ancestor:
-        definition = definition.model_copy(
-            update={"starts": definition.starts + _inherited(ancestor, definition)}
-        )
-    connection.execute(tables.definitions.delete().filter_by(study=definition.uuid))
-    connection.execute(
-        tables.definitions.insert().values(study=definition.uuid, definition=definition.model_dump_json())
-    )
-    return definition
-
-
 def _inherited(ancestor: Stored, definition: Definition) -> list[Params]:
     """The old study's best trials whose values the new space can draw."""
     space, points = searched(definition.space), []
@@ -201,8 +204,7 @@ def _has_trained(trial: FrozenTrial) -> bool:
     return bool(trial.user_attrs.get("optimizer_steps") or trial.intermediate_values or trial.values)
 
 
-def _delete(database: Database, connection: sql.Connection, stored: Stored, work: WorkFolder) -> None:
+def _delete(database: Database, connection: sql.Connection, stored: Stored) -> None:
     optuna.delete_study(study_name=stored.name, storage=database.optuna)
     for table in (tables.definitions, tables.leases, tables.workers):
         connection.execute(table.delete().filter_by(study=stored.definition.uuid))
-    shutil.rmtree(stored.folder(work).root, ignore_errors=True)

@@ -10,6 +10,7 @@ from sqlalchemy.exc import ArgumentError
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 
+_SECRET_KEYS = ("password", "sslpassword")
 _NETWORK_FILE_SYSTEMS = re.compile(
     r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|sshfs|panfs|afs|weka|9p|orangefs"
 )
@@ -36,15 +37,14 @@ def storage_url(storage: str | None, work: WorkFolder) -> URL:
     return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
 
 
-def password(url: URL) -> str | None:
-    in_query = url.normalized_query.get("password")
-    return url.password or (in_query[-1] if in_query else None)
+def has_secret(url: URL) -> bool:
+    return bool(url.password or url.query.keys() & _SECRET_KEYS)
 
 
 def public(url: URL) -> str:
     """Without its password."""
     bare = URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query)
-    return bare.difference_update_query(["password"]).render_as_string()
+    return bare.difference_update_query(_SECRET_KEYS).render_as_string()
 
 
 def on_network_file_system(path: Path) -> bool:

@@ -49,14 +49,9 @@ class Worker:
         self._tidied: set[int] = set()
 
     def run(self) -> None:
-        ledger, database = self._ledger, self._database
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         try:
-            ledger.transact(
-                lambda connection, _: roster.join(
-                    database, connection, ledger.definition, self.id, ledger.device
-                )
-            )
+            self._ledger.join()
             heartbeat.start()
             self._search()
         except Unreachable:
@@ -64,8 +59,7 @@ class Worker:
         finally:
             self._leaving.set()
             self._listener.working(self._label, None)
-            with suppress(HpsearchError):
-                database.run(lambda connection: roster.leave(connection, self.id), until=self._leaving)
+            self._ledger.leave()
 
     def _search(self) -> None:
         errors = 0
@@ -77,7 +71,7 @@ class Worker:
                 return
             if claim is Idle.WAITING:
                 self._show(Activity(None, "waiting for the other workers' trials"))
-                self.stop.wait(0.5)
+                self.stop.wait(0.2 + 0.05 * len(self._ledger.peers))  # a crowd must not hog the lock
             elif ending := self._run_trial(claim):
                 errors = errors + 1 if ending.outcome == "error" else 0
                 if errors >= MOST_ERRORS_IN_A_ROW:
@@ -145,16 +139,18 @@ class Worker:
         return f"{self._launcher.device.label} {self.id}"
 
     def _beat(self) -> None:
-        def beat(connection: sql.Connection) -> None:
+        def beat(connection: sql.Connection) -> bool:
             lease, activity = self._lease, self._activity
             if lease and not lease.renew(connection):
                 lease.lost.set()
-            if roster.sign(self._database, connection, self.id, activity.trial, activity.text):
-                self.stop.set()
+            return roster.sign(self._database, connection, self.id, activity.trial, activity.text)
 
         while not self._leaving.wait(min(self._ledger.definition.config.lease / 5, 2)):
             with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error
-                self._database.run(beat, until=self._leaving)
+                asked_to_stop = self._database.run(beat, until=self._leaving)
+                if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
+                    self._listener.say(f"Worker {self.id} was asked to stop: checkpointing.")
+                    self.stop.set()
 
 
 def _keep_model(ending: Ending, folder: TrialFolder) -> None:

@@ -1,0 +1,145 @@
+"""Starting workers as a Slurm job array. Slurm does all the scheduling."""
+
+import getpass
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import URL
+
+from hpsearch.config import StudyConfig
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.files import replacing, write_secret
+from hpsearch.paths import WorkFolder
+from hpsearch.search import urls
+from hpsearch.units import MB, parse_size
+
+_WARNING_SECONDS = 90  # before the time limit, to checkpoint and requeue
+
+
+@dataclass(frozen=True)
+class Submission:
+    config: StudyConfig
+    work: WorkFolder
+    storage: URL | None  # None: the work folder's own
+    worker_options: list[str]
+
+    def __post_init__(self) -> None:
+        config, root = self.config, str(self.work.root)
+        if "\\" in root or not root.isprintable():
+            raise InputError(f"--workdir: Slurm cannot write logs under {root!r}")
+        if config.timeout and not config.trials and config.sampler != "grid":
+            running_time = 60 * (config.slurm.time or 0) - 2 * self._warning
+            if config.timeout > running_time:  # each requeue would start the timeout again
+                raise InputError("these jobs might never end: set trials, or a slurm.time well above timeout")
+
+    @property
+    def folder(self) -> Path:
+        return self.work.slurm(self.config.name)
+
+    def script(self) -> str:
+        lines = ["#!/bin/bash -l", *(f"#SBATCH {directive}" for directive in self._directives())]
+        if self.config.slurm.setup:
+            lines += ["", "set -e", *self.config.slurm.setup]
+        lines.append("")
+        if self._has_password:
+            lines.append(f'export HPSEARCH_STORAGE="$(cat {shlex.quote(str(self._url_file))})"')
+        elif self.storage:
+            lines.append(f"export HPSEARCH_STORAGE={shlex.quote(urls.public(self.storage))}")
+        else:
+            lines.append("unset HPSEARCH_STORAGE")
+        return "\n".join([*lines, f"exec {shlex.join(self._worker())}"])
+
+    def submit(self) -> str:
+        """Returns the array's job id."""
+        if self.storage and self._has_password:
+            write_secret(self._url_file, self.storage.render_as_string(hide_password=False))
+        path = self.folder / "job.sh"
+        with replacing(path) as scratch:
+            scratch.write_text(self.script() + "\n")
+        return call("sbatch", "--parsable", str(path)).splitlines()[-1].partition(";")[0]
+
+    def _directives(self) -> list[str]:
+        slurm = self.config.slurm
+        values = {
+            "job-name": _job_name(self.folder),
+            "array": f"0-{slurm.workers - 1}",
+            "partition": slurm.partition,
+            "nodes": 1,
+            "ntasks": 1,
+            "gres": slurm.gpu_count and f"gpu:{slurm.gpus}",
+            "cpus-per-task": slurm.cpus,
+            "mem": slurm.memory and f"{-(-parse_size(slurm.memory) // MB)}M",
+            "time": slurm.time and f"{slurm.time // 60}:{slurm.time % 60:02}:00",
+            "output": str(self.folder).replace("%", "%%") + "/%A_%a.log",
+            "open-mode": "append",
+            "signal": f"B:TERM@{self._warning}",
+        }
+        ours = [f"--{key}={shlex.quote(str(value))}" for key, value in values.items() if value]
+        return [*ours, "--requeue", *slurm.options]
+
+    def _worker(self) -> list[str]:
+        slurm = self.config.slurm
+        if slurm.gpu_count:
+            devices = ",".join(map(str, range(slurm.gpu_count)))
+        else:  # never a GPU that the job did not ask for
+            asks = any(option.startswith(("--gres", "--gpus", "-G")) for option in slurm.options)
+            devices = "auto" if asks else "cpu"
+        options = ["--requeue", "--workdir", str(self.work.root), "--devices", devices, *self.worker_options]
+        if self.config.timeout:
+            options += ["--timeout", f"{self.config.timeout:.0f}s"]
+        return [sys.executable, "-P", "-m", "hpsearch", "worker", *options, "--", self.config.name]
+
+    @property
+    def _warning(self) -> int:
+        minutes = self.config.slurm.time
+        return min(_WARNING_SECONDS, 15 * minutes) if minutes else _WARNING_SECONDS
+
+    @property
+    def _has_password(self) -> bool:
+        return self.storage is not None and urls.has_secret(self.storage)
+
+    @property
+    def _url_file(self) -> Path:
+        return self.folder / "storage-url"
+
+
+def require_slurm() -> None:
+    if not shutil.which("sbatch"):
+        raise InputError("sbatch is not on the PATH; submit from a Slurm login node, or add --dry-run")
+
+
+def cancel_pending(work: WorkFolder, study_name: str) -> int:
+    """Cancel the study's jobs that have not started. Returns how many there were."""
+    folder = work.slurm(study_name)
+    if not folder.exists() or not shutil.which("squeue"):
+        return 0
+    chosen = [f"--name={_job_name(folder)}", f"--user={getpass.getuser()}"]
+    pending = call("squeue", "--noheader", "--array", "--format=%i", "--states=PENDING", *chosen).split()
+    if pending:
+        call("scancel", "--state=PENDING", *chosen)
+    return len(pending)
+
+
+def call(*command: str) -> str:
+    """A Slurm command's output."""
+    # sbatch would hand the URL, with any password, to the controller.
+    environment = {name: value for name, value in os.environ.items() if name != "HPSEARCH_STORAGE"}
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL
+    )
+    if result.returncode:
+        lines = [
+            line.removeprefix(f"{command[0]}: ").removeprefix("error: ")
+            for line in result.stderr.splitlines()
+        ]
+        raise HpsearchError(f"{command[0]} failed: {'; '.join(lines) or f'exit code {result.returncode}'}")
+    return result.stdout.strip()
+
+
+def _job_name(folder: Path) -> str:
+    return f"hpsearch-{folder.name}"
