@@ -23,10 +23,10 @@ def _minutes(value: object) -> int:
 class SlurmOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    workers: int = Field(1, ge=1, strict=True)  # jobs in the array; the rest is for each job
+    workers: int = Field(default=1, ge=1, strict=True)  # jobs in the array; the rest is for each job
     partition: str | None = None
     gpus: Annotated[str, BeforeValidator(str)] = "0"  # COUNT or TYPE:COUNT
-    cpus: int | None = Field(None, ge=1, strict=True)
+    cpus: int | None = Field(default=None, ge=1, strict=True)
     memory: Annotated[str, BeforeValidator(str)] | None = None
     time: Annotated[int, BeforeValidator(_minutes), Field(ge=1)] | None = None
     setup: list[str] = []  # shell lines, run before the worker

@@ -108,7 +108,7 @@ class Server:
             if subprocess.run(["test", "-w", scratch], **_as(account)).returncode:
                 raise InputError(
                     f"PostgreSQL does not run as root, and user {account.pw_name} cannot reach "
-                    f"{self._folder}; run this as an ordinary user, or choose a --workdir that others can enter"
+                    f"{self._folder}; run this as an ordinary user, or with a --workdir that it can"
                 )
         options = [f"--username={_USER}", f"--pwfile={self._password}", "--auth=scram-sha-256"]
         result = self._run("initdb", *options, "--encoding=UTF8", "--locale=C", data=scratch)

@@ -1,6 +1,7 @@
 """Studies and workers on real databases, without trial processes; and a task for tests that need those."""
 
 import shutil
+import socket
 import tempfile
 import threading
 import uuid
@@ -8,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sql
+from typer.testing import CliRunner
 
+from hpsearch.cli import app
 from hpsearch.config import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.messages import Description, Device
@@ -28,6 +31,7 @@ PARAMETERS = {
 }
 
 # While the file `hold` exists, training stands still after its first checkpoint.
+# While `broken` exists, trials fail.
 TASK = """
 import time
 from pathlib import Path
@@ -45,7 +49,9 @@ class Line(hpsearch.Task):
         return [torch.utils.data.TensorDataset(points, (points[:, 0] > 0).long())] * 2
 
     def model(self, params):
-        return torch.nn.Linear(1, 2)
+        assert not Path(__file__).with_name("broken").exists(), "broken"
+        width = self.study.options.get("width", 1)
+        return torch.nn.Sequential(*map(torch.nn.Linear, (1, width, width), (width, width, 2)))
 
     def collate(self, examples):
         folder = Path(__file__).parent
@@ -62,13 +68,17 @@ def line_study(project, **keys):
     return project.study(task="line.py:Line", params=params, pruner="none", **keys)
 
 
-@contextmanager
-def open_folder():
-    """One that PostgreSQL's user can reach when the tests run as root, unlike pytest's own."""
+def require_postgresql():
     try:
         postgres.program("pg_ctl")
     except HpsearchError:
         require(False, "PostgreSQL")
+
+
+@contextmanager
+def open_folder():
+    """One that PostgreSQL's user can reach when the tests run as root, unlike pytest's own."""
+    require_postgresql()
     folder = Path(tempfile.mkdtemp(prefix="hpsearch-"))
     folder.chmod(0o755)
     try:
@@ -144,3 +154,15 @@ def take(ledger):
 def finish(lease, value=1.0):
     lease.history.attributes |= {"memory_limit_mb": lease.history.capacity / MB, "needed_memory_mb": 999}
     lease.finish(Ending("does_not_fit" if value is None else "complete", value), lambda: None)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        return listening.getsockname()[1]
+
+
+def invoke(*arguments):
+    """A command in this process, which saves the seconds that a new one takes. Returns its output."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output

@@ -1,0 +1,14 @@
+# Laid over compose.yaml: the CUDA image, and a worker for each free GPU.
+
+services:
+  workers:
+    build:
+      args:
+        VARIANT: cuda
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: all
+              capabilities: [gpu]

@@ -1,0 +1,143 @@
+"""Choosing devices. The GPUs are stand-ins, except in the last test."""
+
+import os
+from types import SimpleNamespace
+
+import psutil
+import pynvml
+import pytest
+
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.memory import devices, gpus
+from hpsearch.memory.devices import choose_devices
+from hpsearch.search.launcher import environment
+from hpsearch.units import MB
+
+GB = 1024 * MB
+# CUDA as the listing process sees it: three GPUs, narrowed and ordered by CUDA_VISIBLE_DEVICES.
+TORCH = """
+import os, sys, types
+chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1,2").split(",")
+cards = [
+    types.SimpleNamespace(
+        name="Card MIG 1g" if entry.startswith("MIG") else "Card", uuid=f"u{entry[-1]}", total_memory=2**34
+    )
+    for entry in chosen
+]
+cuda = types.SimpleNamespace(device_count=cards.__len__, get_device_properties=cards.__getitem__)
+sys.modules["torch"] = types.SimpleNamespace(cuda=cuda, version=types.SimpleNamespace(hip=None))
+"""
+
+
+@pytest.fixture
+def eight_cores(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 8)
+    monkeypatch.setattr(devices, "_CPU_QUOTA", tmp_path / "cpu.max")
+    for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def usage(monkeypatch, eight_cores):
+    """What NVML says of each GPU, by UUID: bytes in use, and processes."""
+    usage = {f"GPU-u{index}": (0, []) for index in range(3)}
+    monkeypatch.setattr(gpus, "has_driver", lambda: True)
+    monkeypatch.setattr(gpus, "_LIST", TORCH + gpus._LIST)
+    nvml = {
+        "nvmlInit": lambda: None,
+        "nvmlShutdown": lambda: None,
+        "nvmlDeviceGetHandleByUUID": usage.get,
+        "nvmlDeviceGetMemoryInfo": lambda handle: SimpleNamespace(used=handle[0], total=16 * GB),
+        "nvmlDeviceGetComputeRunningProcesses": lambda handle: handle[1],
+    }
+    for name, function in nvml.items():
+        monkeypatch.setattr(pynvml, name, function)
+    return usage
+
+
+def seen(choice, say=print):
+    return [environment(device)["CUDA_VISIBLE_DEVICES"] for device in choose_devices(choice, None, say)]
+
+
+def test_auto_takes_the_free_gpus_and_names_the_others(usage):
+    assert seen("auto") == ["GPU-u0", "GPU-u1", "GPU-u2"]
+    usage |= {"GPU-u0": (MB, ["a process"]), "GPU-u1": (GB, []), "GPU-u2": (9 * GB, [])}
+    said = []
+    assert seen("auto", said.append) == ["GPU-u1"]
+    assert said == ["Leaving GPU 0, 2 alone: in use by another process."]
+    usage["GPU-u1"] = (9 * GB, [])
+    with pytest.raises(HpsearchError, match="every visible GPU is in use"):
+        seen("auto")
+    assert seen("1") == ["GPU-u1"]
+
+
+def test_gpus_count_as_free_when_nvml_refuses(usage, monkeypatch):
+    def refuse():
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+
+    monkeypatch.setattr(pynvml, "nvmlInit", refuse)
+    assert len(seen("auto")) == 3
+
+
+@pytest.mark.parametrize(
+    ("visible", "choice", "expected"),
+    [
+        ("2,0", "auto", ["GPU-u2", "GPU-u0"]),
+        ("GPU-u1,GPU-u2", "cuda:1", ["GPU-u2"]),
+        ("MIG-a,MIG-b", "1,cpu", ["MIG-b", ""]),
+        ("", "auto", [""]),
+    ],
+)
+def test_gpus_are_counted_within_cuda_visible_devices(usage, monkeypatch, visible, choice, expected):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert seen(choice) == expected
+
+
+def test_workers_on_one_gpu_share_its_memory_and_all_share_the_cores(usage):
+    first, second, alone = choose_devices("0,00,1", None, print)
+    assert first == second
+    assert first.capacity < 8 * GB < alone.capacity < 16 * GB
+    assert alone.threads == 2
+
+
+def test_cpu_workers_share_memory_and_whatever_cores_they_are_allowed(eight_cores, monkeypatch, tmp_path):
+    [whole], [half, _] = (choose_devices(choice, None, print) for choice in ("cpu", "cpu,cpu"))
+    assert (whole.threads, half.threads) == (8, 4)
+    assert 2 * half.capacity <= whole.capacity
+    (tmp_path / "cpu.max").write_text("550000 100000\n")
+    assert choose_devices("cpu", None, print)[0].threads == 6
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
+    assert choose_devices("cpu", None, print)[0].threads == 3
+
+
+def test_a_memory_limit_cannot_exceed_a_slurm_jobs(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    said = []
+    assert choose_devices("cpu", "300MB", said.append)[0].capacity == 300 * MB
+    assert choose_devices("cpu", "8GB", said.append)[0].capacity < 2000 * MB
+    assert ["less than --memory-limit" in line for line in said] == [True]
+
+
+@pytest.mark.parametrize(
+    ("choice", "limit", "message"),
+    [
+        ("3", None, "there is no GPU 3; PyTorch sees 3 GPUs"),
+        ("gpu", None, "'gpu' is not a device"),
+        ("0,", None, "'' is not a device"),
+        ("auto,0", None, "'auto' is not a device"),
+        ("0," * 30 + "0", None, "too little memory for 31 workers"),
+        ("cpu," * 64 + "cpu", None, "at most 64 workers"),
+        ("cpu", "300", "not an amount of memory"),
+    ],
+)
+def test_bad_choices_are_refused(usage, choice, limit, message):
+    with pytest.raises(InputError, match=message):
+        choose_devices(choice, limit, print)
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_is_named_so_that_nvml_knows_it():
+    card = gpus.visible()[0]
+    pynvml.nvmlInit()
+    assert pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByUUID(card.selector)).total >= card.total
