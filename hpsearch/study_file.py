@@ -39,7 +39,7 @@ def make_config(
     """Check a study file's content. Relative paths in it start from `folder`."""
     merged = dict(table)
     for key, value in (overrides or {}).items():
-        merged = _with(merged, key.split("."), value)
+        merged = _with(merged, key.split("."), _from_here(key, value))
     try:
         config = StudyConfig.model_validate(merged).located(folder)
     except ValidationError as error:
@@ -70,6 +70,12 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
             value = text
         overrides[key] = text if key == "name" and not isinstance(value, str) else value
     return overrides
+
+
+def _from_here(key: str, value: Any) -> Any:
+    """A path on the command line means what it does in the shell, if such a file exists."""
+    names_file = key in ("data.train", "data.validation", "data.test", "data.labels")
+    return Path(value).absolute() if names_file and isinstance(value, str) and Path(value).exists() else value
 
 
 def _with(table: Any, keys: list[str], value: Any) -> dict[str, Any]:

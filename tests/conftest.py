@@ -27,3 +27,20 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def launcher():
+    from hpsearch.search.launcher import Launcher
+    from tests.rig import CPU
+
+    # The capacity here only sizes oneDNN's cache; each job brings its own limit.
+    with Launcher(CPU.model_copy(update={"capacity": 60 * 2**20})) as launcher:
+        yield launcher
+
+
+@pytest.fixture
+def rig(project, launcher):
+    from tests.rig import Rig
+
+    return Rig(project, launcher)

@@ -49,11 +49,12 @@ def next_rung(now: Situation) -> Rung:
         return Rung.SHRINK
 
     refused = now.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY)
-    is_memory = refused or 2 * now.needed + _WORKSPACE > min(now.room, now.capacity)
+    is_large = 2 * now.needed + _WORKSPACE > min(now.room, now.capacity)
+    is_memory = refused or is_large
     if now.needed <= now.capacity:
         if is_memory and now.room < 0.9 * now.capacity:
             return Rung.WAIT
-        if now.stalls < (1 if refused else MOST_STALLS):
+        if now.stalls < (1 if refused and is_large else MOST_STALLS):
             return Rung.RESTART
     if not is_memory:
         return Rung.FAIL

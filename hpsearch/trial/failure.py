@@ -9,6 +9,7 @@ from hpsearch.files import is_disk_full
 from hpsearch.memory.oom import Sign, classify, requested_bytes
 from hpsearch.messages import Device, Failed, Fault
 from hpsearch.trial.runtime import DeviceUnavailable, Runtime
+from hpsearch.units import format_size
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -22,9 +23,12 @@ def report(error: BaseException, device: Device, runtime: Runtime | None) -> Fai
         with suppress(RuntimeError):
             room = runtime.room() if runtime else 0
     first_line = next(iter(str(error).strip().splitlines()), "")
+    text = f"{type(error).__name__}: {first_line}".removesuffix(": ")
+    if fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY) and requested_bytes(error):
+        text = f"{format_size(requested_bytes(error))} more was refused"
     return Failed(
         fault=fault,
-        error=f"{type(error).__name__}: {first_line}".removesuffix(": "),
+        error=text,
         traceback=_traceback(error),
         room=room,
         requested=requested_bytes(error),

@@ -192,6 +192,9 @@ class Training:
 
     def _finished(self, outcome: Literal["complete", "pruned"]) -> Finished:
         if self.record.best is None:  # a refit has nothing to validate on
+            self.link.note(
+                f"Trained on {len(self.setup.train.sizes):,} examples, in {self.record.step:,} steps."
+            )
             self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), 0))
             return Finished(outcome=outcome, model=self.checkpoints.best(0))
         best = self.record.best

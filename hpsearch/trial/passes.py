@@ -46,7 +46,7 @@ class Pass(Generic[Model]):
             self.link.tick()
             return work()
         except Exception as error:
-            if smaller is None or classify(error) is not self.runtime.oom:
+            if smaller is None or classify(error) not in self.runtime.ooms:
                 self._announce(piece)
                 raise
         # Only here, outside the handler, has the traceback let go of the failed attempt's tensors.

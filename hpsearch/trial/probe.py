@@ -93,7 +93,7 @@ class _Probe:
             self._step(self.cases.within(budget), 1 - HEADROOM, recompute=False)
             fits = True
         except Exception as error:
-            if classify(error) is not self.runtime.oom:
+            if classify(error) not in self.runtime.ooms:
                 raise
             fits = False
         self.runtime.release()

@@ -25,7 +25,7 @@ class DeviceUnavailable(Exception):
 class Runtime(ABC):
     """Amounts are bytes beyond the idle runtime, as `--memory-limit` is."""
 
-    oom: Sign  # the kind of OOM that smaller micro-batches answer without a restart
+    ooms: tuple[Sign, ...]  # the kinds that smaller micro-batches answer without a restart
     padding_slack: int  # padded positions that cost about as much as one more micro-batch
     limit: int
 
@@ -93,7 +93,7 @@ class Runtime(ABC):
 
 
 class CpuRuntime(Runtime):
-    oom = Sign.HOST
+    ooms = (Sign.HOST, Sign.DEVICE)
     padding_slack = 1024
 
     def __init__(self, device: Device) -> None:
@@ -158,7 +158,7 @@ class CpuRuntime(Runtime):
 
 
 class CudaRuntime(Runtime):
-    oom = Sign.DEVICE
+    ooms = (Sign.DEVICE,)
     padding_slack = 32768
 
     def __init__(self, device: Device) -> None:

@@ -1,0 +1,147 @@
+"""refit, evaluate, predict and export, from the command line and from Python."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+import hpsearch
+from hpsearch.errors import InputError
+from hpsearch.inference.scores import interval
+from tests.support import Project
+
+LABELS = {"alpha": "=1+1", "beta": "-1", "gamma": "007", "delta": "[red]\u00e9, <b>"}
+SORTED = sorted(LABELS.values())
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("trained"))
+    _, *rows = csv.reader(project.reads(500).read_text().splitlines())
+    project.rows = [(sequence, LABELS[label]) for sequence, label in rows]
+    for name, part in (("reads.csv", project.rows[100:]), ("test.csv", project.rows[:100])):
+        with (project.folder / name).open("w", newline="") as file:
+            csv.writer(file).writerows([("sequence", "label"), *part])
+    data = {"train": "reads.csv", "test": "test.csv"}
+    project.run("run", project.study(data=data, trials=3, keep_best=2, metric="mcc", params={"filters": 16}))
+    return project
+
+
+@pytest.fixture
+def result(trained):
+    return hpsearch.load(workdir=trained.work)
+
+
+def test_evaluate_equals_scikit_learn_on_what_predict_writes(trained):
+    evaluated = trained.run("evaluate", "--json")
+    found, truth = json.loads(evaluated.stdout), [label for _, label in trained.rows[:100]]
+    table = list(
+        csv.DictReader(trained.run("predict", "test.csv", "--probabilities", "--raw").stdout.splitlines())
+    )
+    said, scores = (
+        [row["prediction"] for row in table],
+        np.array([[row[f"p_{x}"] for x in SORTED] for row in table], float),
+    )
+    scores /= scores.sum(1, keepdims=True)
+    expected = {
+        "accuracy": metrics.accuracy_score(truth, said),
+        "f1_macro": metrics.f1_score(truth, said, average="macro"),
+        "mcc": metrics.matthews_corrcoef(truth, said),
+        "auroc": metrics.roc_auc_score(truth, scores, multi_class="ovr"),
+        "loss": metrics.log_loss(truth, scores),
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-3)
+    assert found["confusion_matrix"] == metrics.confusion_matrix(truth, said).tolist()
+    per_class = np.array([list(found["per_class"][label].values()) for label in SORTED]).T
+    np.testing.assert_allclose(
+        per_class, metrics.precision_recall_fscore_support(truth, said, zero_division=0)
+    )
+    assert found["interval"][0] < found["mcc"] < found["interval"][1]
+    assert (found["baseline"]["accuracy"], found["baseline"]["mcc"]) == (0.25, 0)
+    assert f"Using trial {trained.optuna_study().best_trial.number} (the best" in evaluated.stderr
+
+
+def test_the_kept_weights_give_the_trials_value(trained, result):
+    second = result.stored.ranking()[1]
+    text = trained.run("evaluate", "test", "--split", "validation", "--trial", second.number).stdout
+    assert (
+        f"mcc       {second.value:.4f}" in text and f"loss      {second.user_attrs['val_loss']:.4f}" in text
+    )
+    assert "[red]\u00e9, <b>" in text
+    with pytest.raises(InputError, match="only the best 2 keep theirs"):
+        result.load_model(result.stored.ranking()[2].number)
+
+
+def test_an_exported_model_predicts_elsewhere_under_a_limit(trained, result, project):
+    trained.run("export", project.folder / "model")
+    assert sorted(path.name for path in (project.folder / "model").iterdir()) == [
+        "model.json",
+        "weights-0.safetensors",
+    ]
+    assert str(trained.folder) not in (project.folder / "model/model.json").read_text()
+    sequences = [
+        sequence * (500 if index < 80 else 1) for index, (sequence, _) in enumerate(trained.rows[:100])
+    ]
+    records = "".join(f">read{index}\n{sequence.lower()}\n" for index, sequence in enumerate(sequences))
+    project.write("new.fasta", f">@empty\n\n{records}")
+    project.run("predict", "--model", "model", "new.fasta", "--output", "out.csv", "--memory-limit", "40MB")
+    header, empty, *rows = csv.reader((project.folder / "out.csv").read_text().splitlines())
+    assert (header, empty) == (["id", "prediction", "confidence"], ["'@empty", "", ""])
+    assert not project.work.exists()
+    for model in (hpsearch.load_model(project.folder / "model"), result.load_model()):
+        table = model.predict(sequences)
+        assert [row[0] for row in rows] == [f"read{index}" for index in range(100)]
+        assert [row[1] for row in rows] == [label.replace("=", "'=") for label in table.prediction]
+        assert [float(row[2]) for row in rows] == pytest.approx(table.confidence.tolist(), abs=1e-5)
+        assert model.labels == SORTED
+
+
+def test_a_damaged_or_newer_model_is_refused(result, tmp_path):
+    result.export(tmp_path / "model")
+    with pytest.raises(InputError, match="already exists"):
+        result.export(tmp_path / "model")
+    weights, card = tmp_path / "model/weights-0.safetensors", tmp_path / "model/model.json"
+    weights.write_bytes(weights.read_bytes()[:-4])
+    with pytest.raises(InputError, match="weights are missing or damaged"):
+        hpsearch.load_model(tmp_path / "model")
+    card.write_text(card.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(InputError, match="newer hpsearch"):
+        hpsearch.load_model(tmp_path / "model")
+    with pytest.raises(InputError, match="not an exported model"):
+        hpsearch.load_model(tmp_path)
+
+
+def test_predict_will_not_overwrite_its_input(trained):
+    assert "is the input" in trained.run("predict", "test.csv", "-o", "test.csv", code=2).stderr
+
+
+def test_refit_trains_an_ensemble_on_both_splits(trained, project):
+    shutil.copytree(trained.work, project.work)
+    stdout = project.run("refit", "--top", 2, "--seeds", 2).stdout
+    assert "standard deviation" in stdout and "an ensemble of 4" in stdout
+    result = hpsearch.load(workdir=project.work)
+    found, model = result.evaluate(), result.load_model()
+    assert "refit" in found["model"] and len(set(found["members"])) > 1 and len(model.modules) == 4
+    said = model.predict(trained.folder / "test.csv").prediction
+    assert found["accuracy"] == metrics.accuracy_score([label for _, label in trained.rows[:100]], said)
+    assert "Trained on 400 examples" in next(project.work.glob("studies/*/refit/*/trial.log")).read_text()
+
+
+def test_windows_are_pooled_into_one_row_for_each_record(project):
+    project.reads(60, (100, 400))
+    data = {"train": "reads.csv", "max_length": 64, "long_records": "windows"}
+    result = hpsearch.run(project.study(data=data), devices="cpu", workdir=project.work, quiet=True)
+    model, sequence = result.load_model(), "ACGT" * 16 + "GGCA" * 16
+    table = model.predict([sequence, sequence[:64], sequence[64:]], probabilities=True)
+    whole, first, second = np.log(table.filter(like="p_").to_numpy())
+    assert np.ptp(whole - (first + second) / 2) < 1e-4
+    assert len(model.predict(project.folder / "reads.csv")) == 60
+    assert result.evaluate(project.folder / "reads.csv")["records"] == 60
+
+
+def test_wilsons_interval():
+    outputs = np.log(np.array([[0.9, 0.1]] * 81 + [[0.1, 0.9]] * 182))
+    assert interval(outputs, np.zeros(263, int), "accuracy") == pytest.approx([0.2553, 0.3662], abs=1e-4)

@@ -1,0 +1,127 @@
+"""Real trial processes under the real supervisor, without a database or a command to start."""
+
+import itertools
+import textwrap
+import time
+from dataclasses import dataclass
+
+import torch
+
+from hpsearch.messages import Device, Train
+from hpsearch.paths import TrialFolder, WorkFolder
+from hpsearch.search.definition import Definition
+from hpsearch.search.errands import make_job
+from hpsearch.search.history import History
+from hpsearch.search.listener import Listener
+from hpsearch.search.running import Invocation
+from hpsearch.search.stopping import Stopping
+from hpsearch.search.supervisor import Ending, Keeper, Supervisor
+from hpsearch.space import closest
+from hpsearch.study_file import read_study
+from hpsearch.trial import tensors
+from hpsearch.units import MB
+
+CPU = Device(kind="cpu", label="cpu", name="cpu", capacity=4000 * MB)
+
+# A task to inherit from: 64 points, and a model whose memory is `width` floats for each example.
+POINTS = """
+import os, signal, time
+from pathlib import Path
+import torch
+from torch import nn
+import hpsearch
+
+HERE = Path(__file__).parent
+
+def times_here(name):
+    '''How often, over all processes, this has been called with this name; 1 the first time.'''
+    with (HERE / name).open("ab") as file:
+        file.write(b".")
+        return file.tell()
+
+class Points(hpsearch.Task):
+    size_parameters = ("width",)
+
+    def space(self):
+        return {"width": 16, "batch_size": 16, "epochs": 2, "learning_rate": 0.01, "weight_decay": 0.01}
+
+    def datasets(self, params):
+        inputs = torch.randn(96, 4, generator=torch.Generator().manual_seed(0))
+        data = list(zip(inputs, (inputs[:, 0] > 0).long()))
+        return data[:64], data[64:]
+
+    def model(self, params):
+        return nn.Sequential(nn.Linear(4, params["width"]), nn.Tanh(), nn.Linear(params["width"], 2))
+"""
+
+
+class Recorder(Listener):
+    def __init__(self):
+        self.lines = []
+        self.say = self.warn = self.lines.append
+
+
+@dataclass
+class Outcome:
+    ending: Ending
+    history: History
+    folder: TrialFolder
+    said: list[str]
+
+    def __getitem__(self, attribute):
+        return self.history.attributes[attribute]
+
+    @property
+    def story(self):
+        return "\n".join(self.history.story)
+
+    def weights(self):
+        assert self.ending.outcome == "complete", self.story
+        return torch.cat([value.flatten().float() for value in tensors.load(self.ending.model).values()])
+
+
+def distance(one, other):
+    return float((one - other).norm() / other.norm())
+
+
+class Rig:
+    def __init__(self, project, launcher):
+        self.project, self.launcher = project, launcher
+        self.stopping = Stopping()
+        self._folders = itertools.count()
+
+    def task(self, body):
+        """Write task.py with `class Mine(Points)`, whose body this is."""
+        self.project.write(
+            "task.py", f"{POINTS}\nclass Mine(Points):\n" + textwrap.indent(textwrap.dedent(body), "    ")
+        )
+        return "task.py:Mine"
+
+    def invocation(self):
+        return Invocation(
+            WorkFolder(self.project.work), [self.launcher], Recorder(), self.stopping, time.monotonic()
+        )
+
+    def train(self, study=None, limit_mb=4000, folder=None, history=None, number=0, lease_epoch=1, **keys):
+        """One trial, at the space's first guess."""
+        run, config = self.invocation(), read_study(study or self.project.study(**keys))
+        definition = Definition.create(config, run.describe(config))
+        parameters = definition.description.parameters
+        job = make_job(
+            Train,
+            run,
+            config,
+            definition.description,
+            number=number,
+            params={
+                name: closest(setting, parameters[name].first) for name, setting in definition.space.items()
+            },
+            folder=folder or self.project.folder / f"trial-{next(self._folders)}",
+            lease_epoch=lease_epoch,
+            device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),
+        )
+        keeper = Keeper(history or History())
+        ending = Supervisor(
+            job, self.launcher, keeper, run.listener, run.stopping.requested, lambda _: None
+        ).run()
+        return Outcome(ending, keeper.history, TrialFolder(job.folder), run.listener.lines)

@@ -1,0 +1,110 @@
+"""Real signals, and a disk that refuses."""
+
+import os
+import resource
+import signal
+
+import pytest
+
+from tests.rig import POINTS
+from tests.support import wait_for
+
+# Step 7 never ends while the file "slow" exists.
+SLOW = """
+    calls = 0
+
+    def model(self, params):
+        self.calls = 0
+        return nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.Linear(16, 2))
+
+    def loss(self, model, batch):
+        self.calls += model.training
+        loss = super().loss(model, batch)
+        if self.calls == 7 and (HERE / "slow").exists():
+            import subprocess
+            subprocess.Popen(["sleep", "1000"], start_new_session=True)
+            (HERE / "stuck").touch()
+            STUCK
+        return loss
+"""
+
+
+def stuck_run(project, how="time.sleep(1000)", **options):
+    project.write("task.py", POINTS + SLOW.replace("STUCK", how))
+    project.write("slow", "")
+    run = project.start("run", project.study(task="task.py:Points", metric="loss"), **options)
+    wait_for((project.folder / "stuck").exists)
+    (project.folder / "slow").unlink()
+    return run
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_checkpoints_in_the_middle_of_a_step(project, number):
+    run = stuck_run(project, start_new_session=True)
+    os.killpg(run.pid, number)
+    assert "Traceback" not in project.finish(run, 128 + number).stderr
+    assert project.processes() == []
+    assert [path.name[:15] for path in project.trial_files("0/checkpoints/*/step-*")][-1] == "step-0000000006"
+    if number != signal.SIGINT:
+        return
+    project.run("run", "study.toml")
+    project.run("run", "study.toml", "--name", "calm")
+    (trial,), (calm,) = project.trials(), project.trials("calm")
+    assert (trial.user_attrs["resumed_from_step"], trial.user_attrs["optimizer_steps"]) == (6, 8)
+    assert trial.intermediate_values == calm.intermediate_values  # so batch norm's buffers were put back
+
+
+def test_a_second_ctrl_c_leaves_without_waiting(project):
+    run = stuck_run(project, "os.kill(os.getpid(), signal.SIGSTOP)")
+    run.send_signal(signal.SIGINT)
+    assert any("Ctrl-C again" in line for line in run.stderr)
+    run.send_signal(signal.SIGINT)
+    assert "Interrupted" not in project.finish(run, 130).stderr
+    wait_for(lambda: not project.processes())
+
+
+def test_everything_dies_with_its_worker_and_the_next_run_goes_on(project):
+    run = stuck_run(project)
+    (trial,) = project.trial_processes()
+    with open(f"/proc/{trial.pid}/oom_score_adj") as score:  # noqa: PTH123
+        assert score.read().strip() == "1000"
+    assert not [file for file in trial.open_files() if "studies.db" in file.path]
+    run.kill()
+    wait_for(lambda: not project.processes())
+    project.run("run", "study.toml")
+    attributes = project.trials()[0].user_attrs
+    assert (attributes["outcome"], attributes["resumed_from_step"], attributes["restarts"]) == (
+        "complete",
+        4,
+        1,
+    )
+
+
+def test_a_killed_fork_server_is_replaced(project):
+    run = stuck_run(project, "time.sleep(1000)")
+    (trial,) = project.trial_processes()
+    trial.parent().kill()
+    project.finish(run)
+    assert project.trials()[0].user_attrs["resumed_from_step"] == 4
+
+
+def test_the_timeout_checkpoints_and_with_no_result_exits_1(project):
+    project.write("task.py", POINTS)
+    study = project.study(task="task.py:Points", params={"epochs": 10**6})
+    assert "run the same command again" in project.run("run", study, "--timeout", "1s", code=1).stderr
+    assert project.processes() == []
+
+
+def test_a_disk_that_refuses_stops_the_run_and_damages_nothing(project):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3 * 2**20, 3 * 2**20))
+
+    project.write("task.py", POINTS)
+    study = project.study(
+        task="task.py:Points", params={"width": 60_000}
+    )  # weights fit, a checkpoint does not
+    result = project.run("run", study, code=1, preexec_fn=limit_files)
+    assert "the disk is full" in result.stderr and "Traceback" not in result.stderr
+    assert project.trial_files("0/checkpoints/*/.*") == []
+    project.run("run", study)
+    assert [trial.user_attrs["outcome"] for trial in project.trials()] == ["complete"]

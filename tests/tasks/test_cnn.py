@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from hpsearch.data import Alphabet
+from hpsearch.tasks.cnn.layers import ReadConv
+from hpsearch.tasks.cnn.model import MaskedCNN, dilations
+from hpsearch.tasks.cnn.reads import Reads, bucket
+
+DNA = Alphabet.named("dna")
+PARAMS = {
+    "filters": 12,
+    "kernel_size": 5,
+    "num_layers": 3,
+    "dilation_rate": 3,
+    "first_dilated_layer": 1,
+    "bottleneck_factor": 0.5,
+    "pooling": "both",
+    "dropout": 0.3,
+    "norm": "layer",
+    "reverse_complement": False,
+}
+VARIANTS = [{}, {"pooling": "max", "kernel_size": 4}, {"pooling": "mean", "reverse_complement": True}]
+_rng = np.random.default_rng(0)
+SEQUENCES = ["".join(_rng.choice(list("ACGTN"), length)) for length in (1, 7, 300, 40, 256, 19)]
+
+
+def pack(sequences):
+    codes = [DNA.encode(sequence) for sequence in sequences]
+    return Reads.pack(np.concatenate(codes), np.array([len(c) for c in codes]), np.arange(len(codes)))
+
+
+def cnn(**changes):
+    torch.manual_seed(0)
+    return MaskedCNN(PARAMS | changes, DNA, classes=3)
+
+
+@pytest.mark.parametrize("changes", [*VARIANTS, {"norm": "batch"}])
+def test_every_parameter_gets_a_gradient(changes):
+    model = cnn(**changes)
+    functional.cross_entropy(model(pack(SEQUENCES)), torch.arange(6) % 3).backward()
+    assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
+
+
+@pytest.mark.parametrize("changes", [*VARIANTS, {"norm": "batch"}, {"dilation_rate": 50}])
+def test_logits_do_not_depend_on_padding_or_batch_mates(changes):
+    model = cnn(**changes).eval()
+    alone = torch.cat([model(pack([sequence])) for sequence in SEQUENCES])
+    torch.testing.assert_close(model(pack(SEQUENCES)), alone)
+    torch.testing.assert_close(model(pack(SEQUENCES[::-1])), alone.flip(0))
+
+
+@pytest.mark.parametrize(("size", "dilation"), [(1, 1), (2, 1), (9, 1), (4, 7), (5, 200), (3, 1000)])
+def test_the_packed_convolution_is_pytorchs_on_each_read(size, dilation):
+    torch.manual_seed(0)
+    reads, conv = pack(SEQUENCES), ReadConv(3, 2, size, dilation=dilation).double()
+    features = torch.randn(len(reads.codes), 3, dtype=torch.float64, requires_grad=True)
+    margins = ((size - 1) // 2 * dilation, size // 2 * dilation)
+    parts = features[: reads.used].split([len(sequence) for sequence in SEQUENCES])
+    expected = torch.cat(
+        [
+            functional.conv1d(functional.pad(p.T, margins), conv.weight, conv.bias, dilation=dilation).T
+            for p in parts
+        ]
+    )
+    actual, pull = conv(features, reads)[: reads.used], torch.randn(reads.used, 2, dtype=torch.float64)
+    torch.testing.assert_close(actual, expected)
+    inputs = [features, conv.weight, conv.bias]
+    torch.testing.assert_close(
+        torch.autograd.grad(actual, inputs, pull), torch.autograd.grad(expected, inputs, pull)
+    )
+
+
+def test_batch_norm_leaves_padding_out_of_its_statistics():
+    model, reads = cnn(norm="batch"), pack(SEQUENCES)
+    assert len(reads.codes) > reads.used
+    model(reads)
+    real = model.stem(model.encoding[reads.codes], reads)[: reads.used]
+    torch.testing.assert_close(model.blocks[0].norm.running_mean, 0.1 * real.mean(0))
+
+
+def test_max_pooling_of_negative_features_ignores_padding():
+    from hpsearch.tasks.cnn.layers import max_pool
+
+    reads = pack(SEQUENCES)
+    features = torch.where(reads.owner < 6, -1.0 - reads.owner, 0)[:, None]
+    assert max_pool(features, reads).flatten().tolist() == [-1, -2, -3, -4, -5, -6]
+
+
+def test_both_strands_get_the_same_prediction():
+    model = cnn(reverse_complement=True).eval()
+    other = [sequence[::-1].translate(str.maketrans("ACGT", "TGCA")) for sequence in SEQUENCES]
+    torch.testing.assert_close(model(pack(other)), model(pack(SEQUENCES)))
+    assert not torch.allclose(cnn().eval()(pack(other)), cnn().eval()(pack(SEQUENCES)))
+
+
+def test_dilations_follow_the_paper():
+    assert dilations({"num_layers": 5, "dilation_rate": 3, "first_dilated_layer": 2}) == [1, 1, 3, 9, 27]
+
+
+def test_few_shapes_and_little_waste():
+    shapes = {bucket(size): size for size in reversed(range(2048, 65536))}
+    assert len(shapes) <= 41
+    assert all(size <= shape <= 1.125 * size for shape, size in shapes.items())

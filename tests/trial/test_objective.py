@@ -1,0 +1,116 @@
+"""A training loop that is the user's own."""
+
+import pytest
+
+from hpsearch.errors import InputError
+
+OBJECTIVE = {"objective": "train.py:objective", "direction": "minimize"}
+
+
+def test_an_existing_optuna_objective_runs_unchanged(project):
+    project.write(
+        "train.py",
+        """
+        import os, sys
+        import numpy as np
+        import optuna
+        from torch.utils.data import DataLoader
+
+        def objective(trial):
+            x = trial.suggest_float("x", -5, 5)
+            layers = trial.suggest_categorical("layers", [(8,), (8, 8)])
+            if len(layers) == 2:
+                x += trial.suggest_int("second", 1, 3)
+            trial.set_user_attr("pid", os.getpid())
+            trial.set_user_attr("fixed", np.float32(trial.suggest_float("y", 0, 1)))
+            print('Finished {"outcome": "pruned"}')
+            batches = iter(DataLoader(range(100), num_workers=2))
+            next(batches)
+            for step in range(3):
+                trial.report(x**2 + step, step)
+                if trial.should_prune():
+                    raise optuna.TrialPruned()
+            return x**2
+
+        if __name__ == "__main__":
+            optuna.create_study().optimize(objective, n_trials=3)
+        """,
+    )
+    result = project.run("run", project.study(**OBJECTIVE, trials=14, params={"y": 0.5, "z": 1}))
+    trials = project.trials()
+    assert {trial.user_attrs["outcome"] for trial in trials} == {"complete", "pruned"}
+    assert (
+        len({trial.user_attrs["pid"] for trial in trials})
+        == len({trial.params["x"] for trial in trials})
+        == 14
+    )
+    for trial in trials:
+        assert ("second" in trial.params) == (trial.params["layers"] == "(8, 8)")
+        assert trial.value == (trial.params["x"] + trial.params.get("second", 0)) ** 2
+        assert trial.user_attrs["fixed"] == 0.5
+    assert result.stderr.count("sets z, which the objective did not ask for") == 1
+    assert 'Finished {"outcome"' in project.log() and project.processes() == []
+
+
+def test_after_an_oom_it_is_rerun_with_the_same_parameters_and_a_smaller_micro_batch(project):
+    project.write(
+        "train.py",
+        """
+        import torch
+
+        def objective(trial):
+            rate = trial.suggest_float("rate", 0, 1)
+            micro_batch, steps = trial.split_batch(24)
+            with (trial.folder / "calls").open("a") as file:
+                print(rate, micro_batch, steps, file=file)
+            return torch.ones(micro_batch, 10 * 2**18).mean()
+        """,
+    )
+    project.run("run", project.study(**OBJECTIVE), "--memory-limit", "50MB")
+    (trial,), (calls,) = project.trials(), project.trial_files("0/files/calls")
+    rate = trial.params["rate"]
+    assert calls.read_text().splitlines() == [f"{rate} {size} {24 // size}" for size in (24, 12, 6, 3)]
+    assert (trial.value, trial.user_attrs["micro_batch"], trial.user_attrs["oom_recoveries"]) == (1, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("time.sleep(1); return 1", "complete"),  # quiet for longer than hang_timeout
+        ("return float('nan')", "diverged"),
+        ("return len(bytearray(2**30))", "does_not_fit"),
+        ("sys.exit(3)", "error"),
+    ],
+)
+def test_outcomes(rig, body, outcome):
+    rig.project.write("train.py", f"import sys, time\ndef objective(trial): {body}")
+    assert rig.train(**OBJECTIVE, hang_timeout="0.2s", limit_mb=100).ending.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("start", "line"),
+    [
+        ("import optuna\ndef main(): optuna.create_study().optimize(objective)", "main()"),
+        ("import hpsearch\n", "hpsearch.run(__file__[:-8] + 'study.toml')"),
+    ],
+)
+def test_a_search_at_the_top_level_is_caught_with_the_line_to_guard(rig, start, line):
+    rig.project.write("train.py", f"def objective(trial): return 1\n{start}\n{line}\n")
+    with pytest.raises(InputError, match=r"train.py, line 4, .* under if __name__") as error:
+        rig.train(**OBJECTIVE)
+    assert line in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def objectve(trial): return 1", "has no objective; did you mean 'objectve'"),
+        ("def objective(trial): return 1, 2", r"must return one number, not \(1, 2\)"),
+        ("import absent_module", r'(?s)train.py", line 1.*No module named'),
+        ("def objective(:", r'(?s)train.py", line 1.*SyntaxError'),
+    ],
+)
+def test_mistakes_in_the_file(rig, code, message):
+    rig.project.write("train.py", code)
+    with pytest.raises(InputError, match=message):
+        rig.train(**OBJECTIVE)

@@ -1,0 +1,141 @@
+"""Memory changes the speed, never the answer."""
+
+import pytest
+
+from tests.rig import distance
+
+CNN = {"filters": 16, "num_layers": 2, "pooling": "both", "reverse_complement": True}
+
+# Any operation may be refused: in building, probing, forward, backward, the optimizer, validation or saving.
+FLAKY = """
+import random
+from pathlib import Path
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from hpsearch.tasks.cnn.task import SequenceClassifier
+
+class Refuser(TorchDispatchMode):
+    def __init__(self, seed):
+        super().__init__()
+        self.path = Path(__file__).with_name(f"refused-{seed}")
+        self.path.touch()
+        self.rng = random.Random(f"{seed} {self.path.read_text()}")
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        odds = 0.1 if "adam" in str(func) else 0.0003
+        if self.rng.random() < odds and len(refused := self.path.read_text().split()) < 12:
+            if "adam" in str(func):
+                func(*args, **kwargs)  # as if half of the update had been made
+            self.path.write_text(" ".join([*refused, str(func)]))
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 MiB")
+        return func(*args, **kwargs or {})
+
+class Flaky(SequenceClassifier):
+    def datasets(self, params):
+        Refuser(self.study.options["seed"]).__enter__()
+        return super().datasets(params)
+"""
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ooms_at_arbitrary_points_leave_the_weights_as_they_were(rig, seed):
+    rig.project.reads(120)
+    calm = rig.train(params=CNN, metric="loss")
+    rig.project.write("flaky.py", FLAKY)
+    study = rig.project.study(params=CNN, metric="loss")
+    study.write_text(study.read_text() + f'task = "flaky.py:Flaky"\noptions = {{ seed = {seed} }}\n')
+    shaken = rig.train(study)
+    assert len((rig.project.folder / f"refused-{seed}").read_text().split()) >= 3
+    assert shaken["optimizer_steps"] == calm["optimizer_steps"]
+    assert distance(shaken.weights(), calm.weights()) < 1e-4
+
+
+def test_an_eighth_of_the_memory_gives_the_same_answer(rig):
+    rig.project.reads(400, (500, 1000))
+    params = CNN | {"filters": 64, "num_layers": 3, "batch_size": 128}
+    free = rig.train(params=params, metric="loss")
+    tight = rig.train(params=params, metric="loss", limit_mb=int(free["peak_memory_mb"] / 8))
+    print(
+        {
+            key: (free[key], tight[key])
+            for key in ("peak_memory_mb", "micro_batch", "optimizer_steps", "val_loss")
+        }
+    )
+    assert free["micro_batch"] == 128 >= 4 * tight["micro_batch"]
+    assert tight["optimizer_steps"] == free["optimizer_steps"] == 6
+    assert tight["val_loss"] == pytest.approx(free["val_loss"], rel=1e-4)
+
+
+KILLED = """
+import os, signal
+from pathlib import Path
+from hpsearch.tasks.cnn.task import SequenceClassifier
+
+class Killed(SequenceClassifier):
+    calls = 0
+
+    def loss(self, model, batch):
+        self.calls += model.training
+        if self.calls == 16 and not (mark := Path(__file__).with_name("killed")).exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().loss(model, batch)
+"""
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_trial_killed_in_mid_epoch_gives_the_same_answer(rig, precision):
+    keys = {
+        "params": CNN | {"epochs": 3},
+        "metric": "loss",
+        "precision": precision,
+        "checkpoint_interval": "0.001s",
+    }
+    calm = rig.train(**keys)
+    rig.project.write("killed.py", KILLED)
+    study = rig.project.study(**keys)
+    study.write_text(study.read_text() + 'task = "killed.py:Killed"\n')
+    killed = rig.train(study)
+    print({key: (calm[key], killed[key]) for key in ("resumed_from_step", "optimizer_steps", "val_loss")})
+    assert killed["restarts"] == 1
+    assert killed["resumed_from_step"] % 9 != 0  # an epoch has 9 steps
+    assert killed["optimizer_steps"] == calm["optimizer_steps"] == 27
+    assert killed["val_loss"] == pytest.approx(calm["val_loss"], rel=1e-5 if precision == "fp32" else 5e-3)
+
+
+def test_randomness_follows_from_the_seed_and_the_number(rig):
+    one, again, other = (rig.train(number=number).weights() for number in (3, 3, 4))
+    assert distance(again, one) == 0 and distance(other, one) > 0.5
+
+
+def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
+    task = rig.task("""
+    def datasets(self, params):
+        class Noisy(list):
+            def __getitem__(self, index):
+                import random, numpy
+                point, label = super().__getitem__(index)
+                return point + torch.randn(4) + random.random() + numpy.random.rand(), label
+        train, validation = super().datasets(params)
+        return Noisy(train), validation
+    """)
+    whole, split = (
+        rig.train(task=task, metric="loss"),
+        rig.train(task=task, metric="loss", max_micro_batch=3),
+    )
+    assert distance(split.weights(), whole.weights()) < 1e-5
+    assert "answer_may_differ" not in split.history.attributes
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"), [("nn.BatchNorm1d(8)", "batch norm"), ("nn.Dropout()", "dropout")]
+)
+def test_a_model_that_cannot_keep_the_promise_says_so_only_when_split(rig, layer, cause):
+    task = rig.task(f"""
+    def model(self, params):
+        return nn.Sequential(nn.Linear(4, 8), {layer}, nn.Linear(8, 2))
+    """)
+    assert rig.train(task=task).said == []
+    split = rig.train(task=task, max_micro_batch=5)
+    assert cause in split["answer_may_differ"]
+    assert len(split.said) == 1 and cause in split.said[0]
