@@ -144,7 +144,8 @@ def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -
     for trial in trials:
         value = "" if trial.value is None else f"{trial.value:.4g}"
         time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
-        used = [f"{trial.user_attrs[key]:,.0f}" if key in trial.user_attrs else "" for key in memory.values()]
+        amounts = [wording.amount(trial, key) for key in memory.values()]
+        used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]
         params = [show_value(trial.params.get(name, "")) for name in names]
         lines.append([str(trial.number), wording.outcome(trial), value, time, *used, *params])
     return lines

@@ -1,6 +1,8 @@
 """Trials and studies in words."""
 
+import math
 from collections import Counter
+from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
@@ -16,6 +18,12 @@ _BY_STATE = {TrialState.FAIL: "error"}
 def outcome(trial: FrozenTrial) -> str:
     """Also for a trial that is unfinished, or that somebody finished from outside."""
     return str(trial.user_attrs.get("outcome") or _BY_STATE.get(trial.state, trial.state.name.lower()))
+
+
+def amount(trial: FrozenTrial, attribute: str) -> Any:
+    """None unless it is a number: a user's objective may put anything under the names that we use."""
+    value = trial.user_attrs.get(attribute)
+    return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
 def finished_count(trials: list[FrozenTrial]) -> int:
@@ -51,8 +59,8 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
 
 def verdict(definition: Definition, trial: FrozenTrial) -> str:
     """How the trial ended, as a sentence."""
-    result, epoch = score(definition, trial), trial.user_attrs.get("best_epoch")
-    details = [result + (f" at epoch {epoch:g}" if result and epoch else ""), trial.user_attrs.get("reason")]
+    result, epoch = score(definition, trial), amount(trial, "best_epoch")
+    details = [result + (f" at epoch {epoch}" if result and epoch else ""), trial.user_attrs.get("reason")]
     detail = "; ".join(map(str, filter(None, details)))
     return outcome(trial).replace("_", " ").capitalize() + (f": {detail.rstrip('.')}." if detail else ".")
 
@@ -66,18 +74,11 @@ def survived(*trials: FrozenTrial) -> list[str]:
 def memory_summary(trial: FrozenTrial) -> str:
     """What the trial used and what it survived, in a few sentences."""
     known, sentences = trial.user_attrs.get, []
-    if (peak := known("peak_memory_mb")) is not None:
-        limit = (
-            f" of the {format_size(known('memory_limit_mb') * MB)} allowed"
-            if known("memory_limit_mb")
-            else ""
-        )
-        batches = (
-            f", with micro-batches of up to {count(micro, 'example')}"
-            if (micro := known("micro_batch"))
-            else ""
-        )
-        sentences.append(f"Memory peaked at {format_size(peak * MB)}{limit}{batches}.")
+    if (peak := amount(trial, "peak_memory_mb")) is not None:
+        limit, micro = known("memory_limit_mb"), amount(trial, "micro_batch")
+        allowed = f" of the {format_size(limit * MB)} allowed" if limit else ""
+        batches = f", with micro-batches of up to {count(micro, 'example')}" if micro else ""
+        sentences.append(f"Memory peaked at {format_size(peak * MB)}{allowed}{batches}.")
     if events := survived(trial):
         sentences.append(f"It went through {' and '.join(events)}.")
     elif known("optimizer_steps"):

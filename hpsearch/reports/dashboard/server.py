@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Self
 from wsgiref.types import WSGIApplication
 
-import waitress
+from waitress.server import create_server
 
 from hpsearch.errors import InputError
 
@@ -74,7 +74,7 @@ class Address:
 def serve(app: WSGIApplication, listening: socket.socket) -> None:
     """Until Ctrl-C."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # every page load queues a few requests
-    waitress.create_server(app, sockets=[listening]).run()
+    create_server(app, sockets=[listening]).run()
 
 
 def _bracketed(host: str) -> str:

@@ -39,7 +39,7 @@ def history(stored: Stored) -> Json | None:
         traces.append(dots | {"y": [0] * len(group), "yaxis": "y2"})
     return _figure(
         traces,
-        xaxis=_counting_axis("trial", len(stored.trials)),
+        xaxis=_counting_axis("trial", len(stored.trials)) | {"anchor": "y2" if lost else "y"},
         yaxis=_score_axis(stored, (trial.value for trial in scored)) | {"domain": [0.1 if lost else 0, 1]},
         yaxis2={"domain": [0, 0.07], "visible": False},
     )
@@ -82,7 +82,7 @@ def curves(stored: Stored) -> Json | None:
             ]
         ]
         x, y, text = zip(*points, strict=True)
-        looks = {"line": {"color": color, "width": width}, "marker": {"size": 2.5 * width}}
+        looks = {"line": {"color": color, "width": width}, "marker": {"size": 3 + width}}
         return {
             "name": name,
             "mode": "lines+markers",
@@ -110,7 +110,7 @@ def curves(stored: Stored) -> Json | None:
 
 
 def memory(stored: Stored) -> Json | None:
-    measured = [trial for trial in _scored(stored.trials) if _finite(_peak(trial))]
+    measured = [trial for trial in _scored(stored.trials) if _peak(trial) is not None]
     if not measured:
         return None
     traces = [_dots(stored, group, list(map(_peak, group))) for group in _by_outcome(measured)]
@@ -153,9 +153,9 @@ def confusion_map(confusion: Confusion) -> Json:
     ticks = {"tickvals": [places[i] for i in named], "ticktext": [names[i] for i in named], "showgrid": False}
     return _figure(
         [squares],
-        xaxis=_axis("predicted") | ticks | {"constrain": "domain"},
-        yaxis=_axis("true") | ticks | {"autorange": "reversed", "scaleanchor": "x"},
-        height=720,
+        xaxis=_axis("predicted") | ticks,
+        yaxis=_axis("true") | ticks | {"autorange": "reversed"},
+        height=640,
         showlegend=False,
     )
 
@@ -195,7 +195,13 @@ def _hover(stored: Stored, trial: FrozenTrial) -> str:
 
 
 def _axis(title: str) -> Json:
-    return {"title": {"text": for_plot(title)}, "automargin": True, "gridcolor": "#e9ecf1", "zeroline": False}
+    return {
+        "title": {"text": for_plot(title)},
+        "automargin": True,
+        "gridcolor": "#e9ecf1",
+        "zeroline": False,
+        "ticklabelstandoff": 4,
+    }
 
 
 def _counting_axis(title: str, last: float) -> Json:
@@ -206,7 +212,7 @@ def _score_axis(stored: Stored, values: Iterable[float | None]) -> Json:
     """Logarithmic when a few large losses would flatten the rest."""
     finite = [value for value in values if value is not None and math.isfinite(value)]
     wide = stored.definition.description.direction == "minimize" and 0 < 100 * min(finite) < max(finite)
-    return _axis(wording.measure(stored.definition)) | ({"type": "log"} if wide else {})
+    return _axis(wording.measure(stored.definition)) | ({"type": "log", "dtick": 1} if wide else {})
 
 
 def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:
@@ -224,7 +230,7 @@ def _finite(value: object) -> bool:
 
 
 def _peak(trial: FrozenTrial) -> Any:
-    return trial.user_attrs.get("peak_memory_mb")
+    return wording.amount(trial, "peak_memory_mb")
 
 
 def _short(name: str) -> str:

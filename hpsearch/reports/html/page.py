@@ -1,5 +1,6 @@
 """Filling in the report's template."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,14 @@ from hpsearch.units import MB, count, format_duration, format_size
 
 _TABLE_CLASSES = 20  # with more, the confusion matrix is a plot
 _EVENTS = ("oom_recoveries", "restarts", "answer_may_differ", "reason", "retry_of")
+_AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("Best epoch", "best_epoch", show_value),
+    ("Validation loss", "val_loss", show_value),
+    ("Optimizer steps", "optimizer_steps", "{:,}".format),
+    ("Examples a second", "examples_per_second", "{:,.0f}".format),
+    ("Peak memory", "peak_memory_mb", lambda peak: format_size(peak * MB)),
+    ("Largest micro-batch", "micro_batch", lambda size: count(size, "example")),
+]
 
 
 def render(stored: Stored) -> str:
@@ -49,6 +58,7 @@ def render(stored: Stored) -> str:
         ),
         confusion=confusion,
         eventful=[trial for trial in stored.trials if _is_eventful(trial)],
+        calm=[trial for trial in stored.trials if trial.system_attrs.get(STORY) and not _is_eventful(trial)],
         plots=plots,
         plotly=get_plotlyjs() if plots else "",
     )
@@ -83,25 +93,19 @@ def _tiles(stored: Stored) -> dict[str, str]:
     best = "".join(f"{trial.value:.4g}" for trial in stored.ranking()[:1])
     seconds = sum(trial.duration.total_seconds() for trial in stored.trials if trial.duration)
     return {
-        f"best {wording.measure(stored.definition)}": best or "none",
-        "trials finished": f"{wording.finished_count(stored.trials):,}",
-        "out-of-memory errors survived": total("oom_recoveries"),
-        "restarts": total("restarts"),
-        "in trials": format_duration(seconds),
+        f"Best {wording.measure(stored.definition)}": best or "none",
+        "Trials finished": f"{wording.finished_count(stored.trials):,}",
+        "OOMs survived": total("oom_recoveries"),
+        "Restarts": total("restarts"),
+        "Time in trials": format_duration(seconds),
     }
 
 
 def _how_it_ran(trial: FrozenTrial) -> dict[str, str]:
-    """What the trial recorded of these; a user's own objective records little."""
-    known = trial.user_attrs.get
-    facts = {
-        "Best epoch": known("best_epoch") and show_value(known("best_epoch")),
-        "Validation loss": known("val_loss") and show_value(known("val_loss")),
-        "Optimizer steps": known("optimizer_steps") and f"{known('optimizer_steps'):,}",
-        "Time": trial.duration and format_duration(trial.duration.total_seconds()),
-        "Speed": known("examples_per_second") and f"{known('examples_per_second'):,.0f} examples a second",
-        "Device": ", ".join(str(known(key)) for key in ("device", "precision") if known(key)),
-        "Peak memory": known("peak_memory_mb") and format_size(known("peak_memory_mb") * MB),
-        "Micro-batch": known("micro_batch") and f"up to {count(known('micro_batch'), 'example')}",
+    """As much as the trial recorded; a user's own objective records little."""
+    amounts = [(name, wording.amount(trial, key), words) for name, key, words in _AMOUNTS]
+    facts = {name: words(amount) for name, amount, words in amounts if amount is not None}
+    facts |= {
+        key.title(): str(trial.user_attrs[key]) for key in ("device", "precision") if key in trial.user_attrs
     }
-    return {name: text for name, text in facts.items() if text}
+    return facts | ({"Time": format_duration(trial.duration.total_seconds())} if trial.duration else {})

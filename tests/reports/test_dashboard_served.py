@@ -1,0 +1,140 @@
+"""The dashboard command, with a real browser."""
+
+import base64
+import json
+import signal
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+from urllib.parse import urljoin
+
+import pytest
+
+from tests.reports import made_up
+from tests.reports.browsing import drawn, errors, planted, text, wait_for_text
+from tests.reports.made_up import MARKUP
+from tests.support import HPSEARCH, wait_for
+
+GATED = """
+    import time
+    from pathlib import Path
+
+    def train(trial):
+        trial.suggest_float("rate", 0, 1)
+        print("printed by the user's code")
+        trial.report(0.25, 1)
+        while not Path(__file__).with_name("go").exists():
+            time.sleep(0.05)
+        trial.report(0.75, 2)
+        return 0.75
+"""
+
+
+def serve(project, *options, **environment):
+    process = project.start("dashboard", "--port", 0, *options, env=project.environment | environment)
+    url = process.stdout.readline().strip()
+    assert url.startswith("http://127.0.0.1:"), process.stderr.read()
+    return process, url
+
+
+def fetch(url, **headers):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(urllib.request.Request(url, headers=headers)) as answer:
+        return json.load(answer)
+
+
+def test_the_page_follows_a_running_search(project, browser):
+    project.write("gated.py", GATED)
+    search = project.start(
+        "run", project.study(objective="gated.py:train", direction="maximize", metric="f1")
+    )
+    wait_for(lambda: project.trial_files("0/trial.log"))
+    _, url = serve(project)
+    watcher = project.start("status", "--watch", "--json")
+    assert json.loads(watcher.stdout.readline())["outcomes"] == {"running": 1}
+
+    def curve():
+        return [trace["y"] for trace in drawn(browser, "graph-intermediate-values")]
+
+    browser.get(url)
+    wait_for(lambda: curve() == [[0.25]])
+    wait_for_text(browser, "f1", ".ytitle")
+    browser.find_element("css selector", "a[href$='/trials']").click()
+    wait_for_text(browser, "Running.")
+
+    project.write("go", "")
+    wait_for_text(browser, "Complete: f1 0.75.")  # with no reload
+    assert "outcome complete" in text(browser)
+    browser.back()
+    wait_for(lambda: curve() == [[0.25, 0.75]])
+    assert errors(browser) == []
+    browser.forward()
+    wait_for(lambda: browser.find_elements("link text", "Open the log"))[0].click()
+    wait_for_text(browser, "printed by the user's code")
+
+    project.finish(search)
+    assert json.loads(watcher.stdout.readlines()[-1])["best"]["value"] == 0.75
+    assert watcher.wait() == 0
+
+
+def test_users_text_stays_text_and_a_refused_edit_says_why(project, browser):
+    made_up.eventful(project.folder, name=MARKUP)
+    _, url = serve(project)
+    for page, selector in (("", ".ytick"), ("/analytics", ".xtitle"), ("/trials?numbers=1", "li")):
+        browser.get(url + page)
+        wait_for_text(browser, MARKUP, selector)
+        assert planted(browser) == []
+
+    browser.find_element("css selector", "[data-testid=EditIcon]").click()
+    wait_for(lambda: browser.find_elements("tag name", "textarea"))[0].send_keys("mine")
+    browser.find_element("xpath", "//button[contains(., 'Save')]").click()
+    wait_for_text(browser, "start it with --allow-writes")
+
+
+def test_password_tunnel_and_ctrl_c(project):
+    made_up.study(project.folder, [])
+    project.write("secret", "open sesame\n")
+    process, url = serve(project, "--password-file", "secret", SSH_CONNECTION="192.0.2.1 50000 192.0.2.2 22")
+    studies = urljoin(url, "/api/studies")
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        fetch(studies)
+    assert fetch(studies, Authorization=b"Basic " + base64.b64encode(b"me:open sesame"))["study_summaries"]
+    process.send_signal(signal.SIGINT)
+    told = project.finish(process, code=130).stderr
+    assert "ssh -N -L" in told
+    assert "sesame" not in told
+
+
+def test_bad_input_is_one_clear_line(project):
+    made_up.study(project.folder, [])
+    project.write("empty", "")
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        for options, message in [
+            (["--port", port], f"port {port} is in use; choose another with --port"),
+            # Without a study to show, this could not start listening even if the check were gone.
+            (["--host", "0.0.0.0", "--workdir", "nowhere"], "needs a password"),
+            (["--password-file", "empty"], "its first line is empty"),
+        ]:
+            (line,) = project.run("dashboard", *options, code=2).stderr.splitlines()
+            assert message in line
+
+
+def test_stock_optuna_dashboard_opens_the_study(project):
+    made_up.eventful(project.folder)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [Path(HPSEARCH).with_name("optuna-dashboard"), project.storage, "--port", str(port), "--quiet"]
+    stock = subprocess.Popen(command, env=project.environment)
+
+    def study():
+        assert stock.poll() is None
+        try:
+            return fetch(f"http://127.0.0.1:{port}/api/studies/1")
+        except urllib.error.URLError:
+            return None
+
+    shown = wait_for(study)
+    assert (shown["objective_names"], len(shown["trials"])) == (["accuracy"], 7)
