@@ -182,7 +182,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=60, help="of each real search; 0 skips them")
     parser.add_argument("--workers", type=int, default=64, help="simulated ones")
-    parser.add_argument("--trial-seconds", type=float, default=30, help="of a simulated trial")
+    parser.add_argument("--trial-seconds", type=float, default=40, help="of a simulated trial")
     options = parser.parse_args()
     os.environ.pop("HPSEARCH_STORAGE", None)
     with tempfile.TemporaryDirectory() as name:

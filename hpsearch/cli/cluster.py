@@ -1,5 +1,6 @@
 """The commands for more than one host: Slurm jobs, and a PostgreSQL server of the user's own."""
 
+import os
 import socket
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
@@ -12,6 +13,8 @@ from hpsearch.cli.output import command, exit_on_signal, show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.units import count, parse_size
+
+_JOB_PATIENCE_SECONDS = 900  # a job that starts in an outage should not lose its place at once
 
 db = typer.Typer(no_args_is_help=True, help="Run a PostgreSQL server in the work folder, for several hosts.")
 
@@ -80,10 +83,20 @@ def submit(
 
 def slurm_job(name: str | None, workdir: Path, storage: str | None) -> AbstractContextManager[None]:
     """Around the work of `hpsearch worker --requeue`."""
+    import tenacity
+
     from hpsearch import api
+    from hpsearch.search.database import Unreachable
     from hpsearch.search.requeue import requeuing
 
-    result = api.load(name, workdir=workdir, storage=storage)
+    patiently = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unreachable),
+        stop=tenacity.stop_after_delay(_JOB_PATIENCE_SECONDS),
+        wait=tenacity.wait_fixed(1),
+        before_sleep=lambda _: tell("Waiting for the database."),
+        reraise=True,
+    )
+    result = patiently(api.load, name, workdir=workdir, storage=storage)
     result.database.close()
     return requeuing(result.stored, result.work)
 
@@ -124,6 +137,8 @@ def start(
     )
     show(f"PostgreSQL is running at {urls.public(url)}")
     show(f"Commands with this work folder use it. The URL with its password is in {work.postgres_url}")
+    if os.environ.get("HPSEARCH_STORAGE"):
+        tell("warning: HPSEARCH_STORAGE is set, and commands prefer it; unset it to use this server.")
 
 
 @db.command()

@@ -58,11 +58,13 @@ def delete(
 ) -> None:
     """Delete a study with its logs, checkpoints and weights."""
     from hpsearch import api
-    from hpsearch.search import studies
+    from hpsearch.search import slurm, studies
 
     result = api.load(name, workdir=workdir, storage=storage)
     what = f"study {result.stored.name} with its {count(len(result.stored.trials), 'trial')}"
     if not yes and sys.stdin.isatty():
         typer.confirm(for_terminal(f"Delete {what}?"), abort=True, err=True)
+    if not result.stored.workers:
+        slurm.cancel_pending(result.work, result.stored.name)
     studies.delete(result.database, result.work, result.stored.name)
     show(f"Deleted {what}.")

@@ -20,6 +20,10 @@ _CONNECT_SECONDS = 10  # for a server that is just restarting
 _REFUSALS = ("authentication", "does not exist", "no password", "pg_hba", "permission denied", "resolve host")
 
 
+class Unreachable(HpsearchError):
+    """The database did not answer, and the caller no longer wants to wait."""
+
+
 def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
     """Optuna's storage, with our tables beside its own."""
     if url.get_backend_name() == "sqlite":
@@ -50,7 +54,7 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
                 raise InputError(f"cannot open {urls.public(url)}: {cause}") from None
             if time.monotonic() > deadline or (url.get_backend_name() == "sqlite" and "locked" not in cause):
                 advice = "; if it is hpsearch's own, run hpsearch db start" if "refused" in cause else ""
-                raise HpsearchError(f"cannot open {urls.public(url)}: {cause}{advice}") from None
+                raise Unreachable(f"cannot open {urls.public(url)}: {cause}{advice}") from None
             time.sleep(0.5)
 
 

@@ -1,6 +1,7 @@
 """Running this command's workers, a thread each, until the study is finished or they are told to stop."""
 
 import importlib
+import signal
 import threading
 import time
 
@@ -39,12 +40,11 @@ def run_workers(run: Invocation, database: Database, definition: Definition) -> 
         timed_out = deadline is not None and time.monotonic() >= deadline
         if (stop.is_set() or timed_out) and not told:
             told = True
-            if not errors:
-                listener.say(
-                    "Time is up: checkpointing."
-                    if timed_out
-                    else "Checkpointing; Ctrl-C again leaves at once."
-                )
+            if timed_out:
+                listener.say("Time is up: checkpointing.")
+            elif not errors:
+                hurry = "; Ctrl-C again leaves at once" if run.stopping.signal == signal.SIGINT else ""
+                listener.say(f"Checkpointing{hurry}.")
             for worker in workers:
                 worker.stop.set()
     if errors:

@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, Pending
 from hpsearch.errors import HpsearchError
 from hpsearch.files import is_disk_full
 from hpsearch.search import urls
+from hpsearch.search.connecting import Unreachable as Unreachable
 from hpsearch.search.connecting import connect, reason
 
 Result = TypeVar("Result")
@@ -23,10 +24,6 @@ _CLOCKS = {
     "sqlite": "(julianday('now') - 2440587.5) * 86400.0",
     "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
 }
-
-
-class Unreachable(HpsearchError):
-    """The database did not answer, and the caller no longer wants to wait."""
 
 
 class Database:

@@ -92,9 +92,9 @@ class Lease(Keeper):
                 trial_id, state, None if ending.value is None else [ending.value]
             )
             connection.execute(leases.delete().filter_by(**self._row))
-            self._ledger.trials = study.get_trials(deepcopy=False)
 
         self._write(tell, lock=True)
+        self._ledger.refresh()
 
     def _write(self, work: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False) -> Result:
         """Renewing locks the lease's row, which fences the trial; `lock` holds off claims too."""

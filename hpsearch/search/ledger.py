@@ -71,11 +71,16 @@ class Ledger:
 
     def join(self) -> None:
         """Enter the roster. A trial whose owner is not in it is free for the taking."""
+        self.refresh()
         self.transact(
             lambda connection, _: roster.join(
                 self.database, connection, self.definition, self.worker, self.device
             )
         )
+
+    def refresh(self) -> None:
+        """Without the lock; the next claim then has less to read while it holds it."""
+        self.trials = self.transact(lambda _, study: study.get_trials(deepcopy=False), lock=False)
 
     def leave(self) -> None:
         """Tried once: in an outage, the worker's silence will say the same."""

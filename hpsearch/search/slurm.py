@@ -1,6 +1,7 @@
 """Starting workers as a Slurm job array. Slurm does all the scheduling."""
 
 import getpass
+import math
 import os
 import shlex
 import shutil
@@ -42,7 +43,8 @@ class Submission:
         return self.work.slurm(self.config.name)
 
     def script(self) -> str:
-        lines = ["#!/bin/bash -l", *(f"#SBATCH {directive}" for directive in self._directives())]
+        shell = "#!/bin/bash -l" if self.config.slurm.setup else "#!/bin/bash"  # a login shell has `module`
+        lines = [shell, *(f"#SBATCH {directive}" for directive in self._directives())]
         if self.config.slurm.setup:
             lines += ["", "set -e", *self.config.slurm.setup]
         lines.append("")
@@ -91,7 +93,7 @@ class Submission:
             devices = "auto" if asks else "cpu"
         options = ["--requeue", "--workdir", str(self.work.root), "--devices", devices, *self.worker_options]
         if self.config.timeout:
-            options += ["--timeout", f"{self.config.timeout:.0f}s"]
+            options += ["--timeout", f"{math.ceil(self.config.timeout)}s"]
         return [sys.executable, "-P", "-m", "hpsearch", "worker", *options, "--", self.config.name]
 
     @property

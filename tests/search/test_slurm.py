@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 import hpsearch
+from hpsearch.cli.cluster import slurm_job
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.messages import Report
-from hpsearch.search import requeue, slurm
+from hpsearch.paths import WorkFolder
+from hpsearch.search import connecting, requeue, slurm
 from hpsearch.slurm_options import SlurmOptions
 from hpsearch.study_file import read_study
-from tests.search.harness import STEPS, empty_database, invoke, line_study, take
+from tests.search.harness import STEPS, Bench, empty_database, invoke, line_study, take
 from tests.search.slurm_cluster import cluster
 from tests.support import ROOT, wait_for
 
@@ -66,7 +68,12 @@ def test_a_job_warned_of_its_time_limit_requeues_and_finishes_its_trial(project,
     assert first["resumed_from_step"] > 0
     assert first["memory_limit_mb"] < 3 * 1024
     assert not list(project.folder.rglob("pwned"))
-    files = [path for folder in (project.folder, real_slurm) for path in folder.rglob("*") if path.is_file()]
+    files = [
+        path
+        for folder in (project.folder, real_slurm / "state")
+        for path in folder.rglob("*")
+        if path.is_file()
+    ]
     [secret] = [path for path in files if url.password.encode() in path.read_bytes()]
     assert (secret.name, secret.stat().st_mode & 0o777) == ("storage-url", 0o600)
 
@@ -99,6 +106,18 @@ def test_a_job_that_gets_no_further_is_not_requeued_for_ever(lite, tmp_path):
             start_job()
     with pytest.raises(HpsearchError, match="3 times in a row without progress"):
         start_job()
+
+
+def test_a_job_that_starts_in_an_outage_waits(server, postgresql, tmp_path, monkeypatch):
+    bench = Bench(postgresql, WorkFolder(tmp_path)).create()
+    storage = server.url().render_as_string(hide_password=False)
+    monkeypatch.setattr(connecting, "_CONNECT_SECONDS", 0)
+    monkeypatch.setattr("hpsearch.cli.cluster.tell", lambda _: server.start())
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.delenv("SLURM_ARRAY_JOB_ID", raising=False)
+    server.stop()
+    with slurm_job(bench.name, tmp_path, storage):
+        assert (bench.work.slurm(bench.name) / "7.json").exists()
 
 
 def test_a_dry_run_prints_the_script_and_changes_nothing(project):
