@@ -209,7 +209,11 @@ def joined(started: Invocation, stored: studies.Stored, overrides: Mapping[str, 
     definition = stored.definition
     ignored = set() if definition.endless else {"timeout"}  # which was another invocation's
     table = definition.config.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
-    config = make_config(table, Path.cwd(), overrides)
+    try:
+        config = make_config(table, Path.cwd(), overrides)
+    except InputError as error:
+        advice = "; say where it is here with --set KEY=PATH" if "no such file" in str(error) else ""
+        raise InputError(f"{error}{advice}") from None
     description = started.describe(config)
     if conflicts := "; ".join(description_conflicts(definition.description, description)):
         raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")
