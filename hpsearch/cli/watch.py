@@ -1,6 +1,7 @@
 """The commands that show a study in a browser."""
 
 import os
+import signal
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -63,9 +64,10 @@ def dashboard(
             tell("warning: the password and the pages cross the network unencrypted; an SSH tunnel is safer")
         if tunnel := address.tunnel(os.environ):
             tell(f"You are here by SSH. On your own computer, first run:\n  {tunnel}")
+        # There is nothing to save, and a KeyboardInterrupt can get lost in the server's loop.
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))
         show(address.url + page)
         serve(app, listening)
-    raise typer.Exit(130)
 
 
 def report(

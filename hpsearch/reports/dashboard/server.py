@@ -72,7 +72,7 @@ class Address:
 
 
 def serve(app: WSGIApplication, listening: socket.socket) -> None:
-    """Until Ctrl-C."""
+    """Until the process is ended."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # every page load queues a few requests
     create_server(app, sockets=[listening]).run()
 
