@@ -64,7 +64,7 @@ def dashboard(
             tell("warning: the password and the pages cross the network unencrypted; an SSH tunnel is safer")
         if tunnel := address.tunnel(os.environ):
             tell(f"You are here by SSH. On your own computer, first run:\n  {tunnel}")
-        # There is nothing to save, and a KeyboardInterrupt can get lost in the server's loop.
+        # There is nothing to save, so wait for none of the server's threads.
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))
         show(address.url + page)
         serve(app, listening)
