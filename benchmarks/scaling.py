@@ -180,7 +180,7 @@ def latency(folder: Path, workers: int, trial_seconds: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=60, help="of each real search; 0 skips them")
+    parser.add_argument("--seconds", type=float, default=50, help="of each real search; 0 skips them")
     parser.add_argument("--workers", type=int, default=64, help="simulated ones")
     parser.add_argument("--trial-seconds", type=float, default=40, help="of a simulated trial")
     options = parser.parse_args()
