@@ -1,5 +1,6 @@
 """The study file's schema."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -51,7 +52,7 @@ class StudyConfig(BaseModel):
     @field_validator("name")
     @classmethod
     def _printable(cls, name: str) -> str:
-        if not name.isprintable() or not name.strip():
+        if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name):
             raise ValueError("must be one line of printable text")
         return name
 

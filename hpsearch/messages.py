@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from hpsearch.config import Direction, Precision, StudyConfig
 from hpsearch.space import Parameter, Params
 
+CONFUSION = "hpsearch:confusion"  # a trial's system attribute
+
 
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")

@@ -3,6 +3,7 @@
 import codecs
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -95,7 +96,10 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: a study file may be at most 1 MB")
     try:
         text = _decode(path.read_bytes())
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
+        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(text)
+        return tomllib.loads(text.replace("\xa0", " "))  # pasted from a web page
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:

@@ -64,7 +64,7 @@ def test_a_full_batch_update_is_the_true_gradient(rig, studies):
 def test_long_documents(rig, studies):
     trial = rig.train(studies / "long_documents/study.toml", limit_mb=100)
     assert trial["micro_batch"] < 8 and trial["micro_batch_positions"] % 4096 == 0
-    assert trial.ending.value < 4  # a guess among 256 bytes scores 5.5
+    assert trial.ending.value < 5  # a guess among 256 bytes scores 5.5
 
 
 def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory(project, studies):

@@ -22,6 +22,12 @@ def test_however_it_was_saved(folder, encoding, line_end):
     assert config.data.train == folder / "reads.csv"
 
 
+def test_pasted_spaces_and_an_emoji(folder):
+    name = "\U0001f469\u200d\U0001f52c"
+    (folder / "s.toml").write_text(STUDY.replace(" = ", "\xa0=\xa0").replace("caf\u00e9", name))
+    assert read_study(folder / "s.toml").name == name
+
+
 def test_a_tilde_is_the_home_folder(folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     (folder / "deep").mkdir()

@@ -29,7 +29,7 @@ for command in (
     *(data.inspect, data.init, use.probe),
     *(manage.stop, manage.delete, cluster.submit),
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # or the list of commands cuts it short
 app.add_typer(cluster.db, name="db")
 app.command("list")(manage.list_studies)
 app.command("retry", help="Run failed and unfitting trials again, as a worker.")(search.worker)

@@ -116,7 +116,7 @@ class Progress(Listener):
         assert self._definition
         now, budget = time.monotonic(), self._definition.budget
         estimates = [max(self._deadline - now, 0)] if self._deadline else []
-        progress = done + sum(bar[2] for bar in list(self._bars.values()) if bar[2] < 0.99)
+        progress = done + sum(bar[2] for bar in list(self._bars.values()))
         if budget and done >= budget:
             return None
         if budget and (made := progress - (self._done_before or 0)) > 0.05:

@@ -46,7 +46,7 @@ class Launcher:
                 socket.send_fds(self._control, [b"+"], [theirs.fileno(), output.fileno()])
             self._pid = self._answer()
             if self._pid is not None:
-                channel = Channel(ours)
+                channel, self._has_forked = Channel(ours), True
                 channel.send(job)
                 return channel
             ours.close()
@@ -97,7 +97,7 @@ class Launcher:
     def _stop_server(self) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
             self._control.shutdown(socket.SHUT_RDWR)
-            self._server.wait(0 if self._pid is None else 2)  # to clear away a running trial
+            self._server.wait(2 if self._has_forked else 0)  # to clear away what a trial started
         self._server.kill()
         self._server.wait()
         self._control.close()
@@ -105,6 +105,7 @@ class Launcher:
 
     def _start_server(self) -> None:
         self._control, theirs = socket.socketpair()
+        self._has_forked = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._server = subprocess.Popen(

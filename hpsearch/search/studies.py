@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import optuna
 import sqlalchemy as sql
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from hpsearch.config import StudyConfig
 from hpsearch.errors import InputError, nearest
@@ -47,7 +47,8 @@ class Stored:
 def ranking(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
     """Complete trials, best first; among equals the earliest, as in Optuna."""
     sign = -1 if definition.description.direction == "maximize" else 1
-    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    # One that was told a value from outside, in the dashboard, counts as cancelled: it has no model.
+    complete = [trial for trial in trials if trial.user_attrs.get("outcome") == "complete"]
     return sorted(complete, key=lambda trial: (sign * (trial.value or 0), trial.number))
 
 

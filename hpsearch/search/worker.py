@@ -113,6 +113,7 @@ class Worker:
             return None
         finally:
             self._lease = None
+        self._show(Activity(None, "between trials"))
         self._listener.standing(definition, self._ledger.trials)
         self._listener.finished(definition, self._ledger.trials[claim.number])
         self._tidy()

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from hpsearch.memory.oom import Sign, classify
 from hpsearch.messages import (
+    CONFUSION,
     Attributes,
     Checkpointed,
     Finished,
@@ -145,7 +146,7 @@ class Training:
                 self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), new.validation))
                 self.record.best = new
             if cells := confusion_cells(result):
-                self.link.send(Attributes(values={"hpsearch:confusion": cells}))
+                self.link.send(Attributes(values={CONFUSION: cells}))
         self._send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
         if self.link.ask(Report(step=new.validation, value=new.value, last_step=last)):

@@ -137,7 +137,9 @@ class _Probe:
         if budget < longest:
             how = "alone, with recomputation" if self.cutter.can_recompute else "alone, with no headroom"
             return f"Probe: the longest example fits in {limit} only {how}."
-        piece = self._largest()
         if budget == self.cases.ceiling:
-            return f"Probe: the worst micro-batch, {piece}, fits in {limit}."
-        return f"Probe: the worst batch does not fit in {limit}; the largest micro-batch is {piece}."
+            return f"Probe: the worst micro-batch, {self._largest()}, fits in {limit}."
+        held = count(budget // longest, "example")
+        if longest > 1:
+            held = f"{budget:,} positions, or {held} of the longest"
+        return f"Probe: the worst batch does not fit in {limit}; a micro-batch can hold {held}."

@@ -105,14 +105,14 @@ def test_an_edit_in_mid_study_stops_the_run_and_loses_nothing(project):
 
 
 def test_probe_says_where_the_memory_goes_and_what_is_wrong(project):
-    project.reads(100, long=[9000] * 6)
+    project.reads(100, long=[9000] * 16)
     study = project.study(params={"filters": [8, 64], "norm": "batch"})
     (found,) = json.loads(project.run("probe", study, "--memory-limit", "50MB", "--json").stdout)
     activations, state = found["activations_mb"], found["state_mb"]
     assert found["params"]["filters"] == 64 and "(9,000 letters)" in found["longest"]
     assert activations["worst batch"] > 50 > activations["longest example"] > 2
     assert 0 < state["weights"] < state["optimizer"] == 2 * state["gradients"]
-    assert 9000 <= found["micro_batch_positions"] < 36_000
+    assert 9000 <= found["micro_batch_positions"] < 72_000
     assert [passed for passed, _ in found["checks"]] == [True, True, True, True, False]
     assert "batch norm" in found["checks"][-1][1]
     assert not (project.work / "studies.db").exists()
@@ -126,7 +126,7 @@ def test_probe_finds_a_tasks_mistakes(project):
 
     def loss(self, model, batch):
         self.shift += model.training
-        return nn.functional.cross_entropy(model[0](batch[0]), batch[1]) * (1 + self.shift), 1 + 0 * len(batch)
+        return nn.functional.cross_entropy(model[0](batch[0]), batch[1]) * (1 + self.shift), 1
     """
     project.write("task.py", POINTS + mistakes)
     lines = project.run("probe", project.study(task="task.py:Points", metric="loss")).stdout.splitlines()

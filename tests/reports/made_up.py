@@ -8,8 +8,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from hpsearch import api
-from hpsearch.messages import Description
-from hpsearch.reports.html.confusion import CONFUSION
+from hpsearch.messages import CONFUSION, Description
 from hpsearch.search import studies
 from hpsearch.search.lease import STORY
 from hpsearch.space import Parameter

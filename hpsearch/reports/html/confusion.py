@@ -6,7 +6,7 @@ from functools import cached_property
 
 from optuna.trial import FrozenTrial
 
-CONFUSION = "hpsearch:confusion"
+from hpsearch.messages import CONFUSION
 
 
 @dataclass(frozen=True)
