@@ -16,7 +16,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.messages import Device, Job
 from hpsearch.units import MB
 
-SECRET_VARIABLES = ("HPSEARCH_STORAGE", "PGPASSWORD", "PGPASSFILE")
+SECRET_VARIABLES = ("HPSEARCH_STORAGE", "HPSEARCH_DASHBOARD_PASSWORD", "PGPASSWORD", "PGPASSFILE")
 INSIDE_TRIAL = "HPSEARCH_INSIDE_TRIAL"
 _SERVER_ATTEMPTS = 5
 
