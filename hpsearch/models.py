@@ -42,7 +42,7 @@ def from_study(stored: Stored, work: WorkFolder, number: int | None = None) -> C
     if number is None and (folder.refit / CARD).exists():
         card = Card.read(folder.refit)
         current = card.members[0].weights.parts[0].startswith(f"trial-{ranking[0].number}-")
-        origin = card.origin + ("" if current else f"; trial {ranking[0].number} has since done better")
+        origin = card.origin + ("" if current else f"; the best is trial {ranking[0].number}")
         return Chosen(definition.config, definition.description, card.located(folder.refit), origin)
     trial = next((trial for trial in ranking if number in (None, trial.number)), None)
     if trial is None:
@@ -81,6 +81,10 @@ def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | N
             f"trial {number} is not complete"
             if not trials
             else f"--top {top}: only {count(len(trials), 'trial')} to choose from"
+        )
+    if top > 1 and definition.config.task:
+        run.listener.warn(
+            "every model of the ensemble will get its data as the best trial's parameters make it"
         )
     members = []
     folder.mkdir(parents=True, exist_ok=True)

@@ -58,5 +58,30 @@ def test_from_a_dict_to_a_table_and_a_portable_model(project, monkeypatch):
     assert [line.split(",")[:2] for line in lines[1:]] == [["1", "left"], ["2", "right"]]
 
 
+SPLIT = """
+    def datasets(self, params):
+        train, validation, self.test = torch.utils.data.random_split(super().datasets(params)[0], [48, 8, 8])
+        with (HERE / "splits").open("a") as file:
+            print(self.test.indices, file=file)
+        return train, validation
+
+    def test_set(self, params):
+        return self.test
+
+torch.manual_seed(42)
+"""
+
+
+def test_a_random_split_is_the_same_everywhere_and_the_callers_generators_are_left_alone(project):
+    project.write("splitting.py", POINTS + SPLIT)
+    result = hpsearch.run(project.study(task="splitting.py:Points"), devices="cpu", workdir=project.work)
+    result.evaluate(devices="cpu")
+    state = torch.manual_seed(7).get_state()
+    result.load_model()
+    assert torch.equal(torch.get_rng_state(), state)
+    trial, evaluated, loaded = (project.folder / "splits").read_text().splitlines()
+    assert trial == evaluated == loaded
+
+
 def test_every_public_name_resolves():
     assert [name for name in hpsearch.__all__ if getattr(hpsearch, name).__name__ != name] == []

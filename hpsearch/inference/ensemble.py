@@ -10,7 +10,7 @@ from hpsearch.errors import InputError
 from hpsearch.inference.card import CODE, FILES
 from hpsearch.messages import ExportFiles, Finished, Infer, Knowledge, Member, Risk
 from hpsearch.tasks.fingerprint import source_files
-from hpsearch.tasks.loading import prepare_once
+from hpsearch.tasks.loading import as_in_a_trial
 from hpsearch.tasks.task import Loss, Task
 from hpsearch.trial import tensors
 from hpsearch.trial.batching import Budget
@@ -68,9 +68,8 @@ def open_task(job: Infer, link: Link) -> Task:
     task = load_task(job, link)
     if job.exported:
         task.cache = job.exported / FILES
-    elif job.config.task:  # as in a trial, since `model` may rely on what these two did
-        prepare_once(task, job.description.sources)
-        task.datasets(TrialParams(job.params, link))
+    elif job.config.task:  # its other methods may rely on what that did
+        as_in_a_trial(task, job.description.sources, TrialParams(job.params, link))
     return task
 
 

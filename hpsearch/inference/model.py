@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import torch
 from torch import nn
 
 from hpsearch.config import StudyConfig
@@ -15,7 +14,8 @@ from hpsearch.inference.card import FILES, Card
 from hpsearch.inference.ensemble import Ensemble
 from hpsearch.inference.prediction import rows
 from hpsearch.messages import Description, Device, Knowledge, Member
-from hpsearch.tasks.loading import make_task, prepare_once
+from hpsearch.tasks.loading import as_in_a_trial, make_task
+from hpsearch.tasks.randomness import generators_kept
 from hpsearch.trial.link import Link
 from hpsearch.trial.remote import TrialParams
 from hpsearch.trial.runtime import CpuRuntime, CudaRuntime
@@ -27,6 +27,7 @@ DeviceKind = Literal["cpu", "cuda"]
 
 
 class Model:
+    @generators_kept()
     def __init__(
         self,
         config: StudyConfig,
@@ -42,12 +43,10 @@ class Model:
         if exported:
             self.task.cache = cache / FILES
         elif config.task:
-            prepare_once(self.task, description.sources)
-            self.task.datasets(TrialParams(self.params, link))
+            as_in_a_trial(self.task, description.sources, TrialParams(self.params, link))
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
         runtime = CudaRuntime(unlimited) if device == "cuda" else CpuRuntime(unlimited)
-        with torch.random.fork_rng(devices=[]):  # building draws weights that are then replaced
-            self._ensemble = Ensemble(self.task, members, link, runtime, Knowledge())
+        self._ensemble = Ensemble(self.task, members, link, runtime, Knowledge())
 
     @property
     def modules(self) -> list[nn.Module]:
@@ -58,6 +57,7 @@ class Model:
     def module(self) -> nn.Module:
         return self.modules[0]
 
+    @generators_kept()
     def predict(
         self, source: Path | str | Iterable[str], *, probabilities: bool = False
     ) -> "pandas.DataFrame":

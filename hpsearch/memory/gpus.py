@@ -57,9 +57,10 @@ def in_use(gpu: Gpu) -> bool:
         try:
             handle = pynvml.nvmlDeviceGetHandleByUUID(gpu.selector)
             memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-            if memory.used > _BUSY_FRACTION * memory.total:
-                return True
-            return bool(pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
+            users = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
+            if users:  # a notebook that starts a search may have used the GPU itself
+                return any(user.pid != os.getpid() for user in users)
+            return bool(memory.used > _BUSY_FRACTION * memory.total)
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError:

@@ -10,6 +10,7 @@ from hpsearch.messages import Fault
 from hpsearch.units import MB
 
 MOST_STALLS = 4  # restarts in a row with no new checkpoint and nothing smaller to try
+MOST_WAITS = 36  # about an hour
 _WORKSPACE = 16 * MB  # what libraries may need beside the tensors that we count
 
 
@@ -30,12 +31,10 @@ class Situation:
     stalls: int
     capacity: int  # the explicit limit, or the worker's share of the device
     room: int  # what neighbours left
-    needed: int = 0  # by one example; 0 if unknown
+    needed: int = 0  # by one example, as estimated; 0 if unknown
+    requested: int = 0  # the allocation that was refused
+    waits: int = 0
     largest_peer: int = 0
-
-
-def needs_estimate(fault: Fault, can_shrink: bool) -> bool:
-    return not can_shrink and fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS, Fault.KILLED, Fault.CRASHED)
 
 
 def next_rung(now: Situation) -> Rung:
@@ -49,15 +48,24 @@ def next_rung(now: Situation) -> Rung:
         return Rung.SHRINK
 
     refused = now.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY)
-    is_large = 2 * now.needed + _WORKSPACE > min(now.room, now.capacity)
-    is_memory = refused or is_large
-    if now.needed <= now.capacity:
-        if is_memory and now.room < 0.9 * now.capacity:
-            return Rung.WAIT
-        if now.stalls < (1 if refused and is_large else MOST_STALLS):
-            return Rung.RESTART
-    if not is_memory:
+    too_large = max(now.needed, now.requested) > now.capacity
+    is_tight = now.needed > 0 and 2 * now.needed + _WORKSPACE > min(now.room, now.capacity)
+    if not too_large and _neighbours_to_blame(now, refused, is_tight):
+        return Rung.WAIT
+    restarts = MOST_STALLS
+    if refused and (too_large or is_tight or not now.needed):  # believed sooner, unless the trial is small
+        restarts = 0 if too_large else 1
+    if now.stalls < restarts:
+        return Rung.RESTART
+    if not (refused or is_tight):
         return Rung.FAIL
-    return (
-        Rung.HAND_OVER if now.largest_peer > now.capacity and now.largest_peer >= now.needed else Rung.GIVE_UP
-    )
+    larger_would_do = now.largest_peer > now.capacity and now.largest_peer >= max(now.needed, now.requested)
+    return Rung.HAND_OVER if larger_would_do else Rung.GIVE_UP
+
+
+def _neighbours_to_blame(now: Situation, refused: bool, is_tight: bool) -> bool:
+    """Some memory is always taken, so without an estimate that points to them we wait only so long."""
+    left = now.room / now.capacity
+    if is_tight:
+        return left < 0.9
+    return refused and (left < 0.25 or (left < 0.75 and now.waits < MOST_WAITS))

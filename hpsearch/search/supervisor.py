@@ -34,13 +34,14 @@ from hpsearch.messages import (
 from hpsearch.paths import TrialFolder
 from hpsearch.search import lessons
 from hpsearch.search.history import History
-from hpsearch.search.ladder import Rung, Situation, needs_estimate, next_rung
+from hpsearch.search.ladder import Rung, Situation, next_rung
 from hpsearch.search.launcher import Launcher
 from hpsearch.search.listener import Activity, Listener
 from hpsearch.search.process import Interrupted, failure_error, run_process
 from hpsearch.units import MB, format_duration, format_size
 
 _LONGEST_WAIT = 120
+_MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
 
 
 class Ending(NamedTuple):
@@ -109,7 +110,8 @@ class Supervisor:
         self._risk = Risk(stage="starting")
         self._needed: int | None = None
         self._waits = self._hangs = 0
-        self._disturbed = False  # by a kill or a neighbour, so that the probe's result teaches nothing
+        self._has_fitted = False
+        self._disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
         self._since = self._saved_at = time.monotonic()
 
     def run(self) -> Ending:
@@ -179,8 +181,10 @@ class Supervisor:
         history = self.history
         # Bounds that a neighbour caused are no bounds for the next process.
         history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})
-        if history.lesson is None and not probed.squeezed and not self._disturbed:
-            history.lesson = lessons.lesson(probed.knowledge, self.device, self.job.config.precision)
+        if history.lesson is None:
+            sure = history.knowledge.model_copy(update={"fails": None} if self._disturbed else {})
+            history.lesson = lessons.lesson(sure, self.device, self.job.config.precision)
+        self._has_fitted = True
         history.add("probe_seconds", time.monotonic() - self._since)
         self._tell(probed.story)
 
@@ -230,8 +234,8 @@ class Supervisor:
             return self._does_not_fit(situation, rung, what)
 
         training = stage in ("training", "validating")
-        if failure.fault not in (Fault.KILLED, Fault.HUNG):
-            history.add("oom_recoveries", int(training and failure.fault is not Fault.DEVICE_LOST))
+        if training and rung is not Rung.RESTART and failure.fault in _MEMORY_FAULTS:
+            history.add("oom_recoveries", 1)
         history.add(
             "recovery_seconds" if training else "probe_seconds",
             0 if training else time.monotonic() - self._since,
@@ -250,14 +254,32 @@ class Supervisor:
         return None
 
     def _situation(self, failure: Failed) -> Situation:
-        can_shrink, capacity = self._risk.fallback is not None, self.device.capacity
+        can_shrink, capacity, on_cpu = (
+            self._risk.fallback is not None,
+            self.device.capacity,
+            self.device.kind == "cpu",
+        )
         room = failure.room
         if room is None:
-            room = host.room(self.device.share) if self.device.kind == "cpu" else capacity
+            room = host.room(self.device.share) if on_cpu else capacity
+        # Once the probe has passed, or on a GPU, a death says nothing of whether the trial fits the device.
+        suspects = [Fault.AMBIGUOUS, *([Fault.KILLED, Fault.CRASHED] if on_cpu else [])]
         needed = peer = 0
-        if needs_estimate(failure.fault, can_shrink):
-            needed, peer = max(self._estimate(), failure.requested), self.keeper.largest_peer()
-        return Situation(failure.fault, can_shrink, self.history.stalls, capacity, room, needed, peer)
+        if not can_shrink and failure.fault in (Fault.OUT_OF_MEMORY, *([] if self._has_fitted else suspects)):
+            needed, peer = self._estimate(), self.keeper.largest_peer()
+        needed = min(needed, capacity) if self._has_fitted else needed
+        requested = failure.requested if on_cpu or failure.fault is Fault.OUT_OF_MEMORY else 0
+        return Situation(
+            failure.fault,
+            can_shrink,
+            self.history.stalls,
+            capacity,
+            room,
+            needed,
+            requested,
+            self._waits,
+            peer,
+        )
 
     def _estimate(self) -> int:
         if (
@@ -302,10 +324,11 @@ class Supervisor:
         return Ending("error", reason=reason)
 
     def _does_not_fit(self, situation: Situation, rung: Rung, what: str) -> Ending:
-        limit, needed = format_size(situation.capacity), max(situation.needed, situation.capacity + 1)
+        limit, known = format_size(situation.capacity), max(situation.needed, situation.requested)
+        needed = max(known, situation.capacity + 1)
         if situation.fault is Fault.OUT_OF_HOST_MEMORY:
             reason = f"it {what}"
-        elif situation.needed > situation.capacity:
+        elif known > situation.capacity:
             reason = f"needs about {format_size(needed)} for one example, and the limit is {limit}"
         else:
             reason = f"needs more than the limit of {limit} for one example: it {what}"

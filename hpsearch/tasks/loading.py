@@ -3,8 +3,9 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -14,6 +15,7 @@ from hpsearch.errors import InputError
 from hpsearch.messages import Description
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.importing import import_object
+from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Facts, Task
 
 
@@ -52,6 +54,13 @@ def prepare_once(task: Task, sources: dict[str, str]) -> None:
             task.cache.mkdir()
             task.prepare()
             done.touch()
+
+
+def as_in_a_trial(task: Task, sources: dict[str, str], params: Mapping[str, Any]) -> tuple[Any, Any]:
+    """Its datasets. Seeded by the study alone, so that a random split is the same wherever it is made."""
+    prepare_once(task, sources)
+    seed_generators(task.study.seed)
+    return task.datasets(params)
 
 
 def data_digest(study: StudyConfig, cache: Path) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,10 +23,20 @@ class Diverged(Exception):
 
 class Learner(Network):
     def __init__(
-        self, task: Task, params: Mapping[str, Any], runtime: Runtime, precision: Precision, seed: int
+        self,
+        task: Task,
+        params: Mapping[str, Any],
+        runtime: Runtime,
+        precision: Precision,
+        seed: int,
+        dataset: Any,
     ) -> None:
         runtime.seed(seed)
         super().__init__(task, task.model(params), runtime, precision)
+        if any(map(nn.parameter.is_lazy, self.model.parameters())):  # a first call gives them their shapes
+            self.model.eval()
+            with torch.no_grad():
+                self.forward(dataset, np.array([0]), np.array([seed]))
         self.optimizer = task.optimizer(self.model, params) or _optimizer(self.model, params)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         self.recomputable = list(task.recomputable(self.model))
@@ -52,7 +63,9 @@ class Learner(Network):
     def finish_gradient(self, examples: int) -> bool:
         """Make it the gradient of the step's mean loss, and clip it. False asks for the step again."""
         self.scaler.unscale_(self.optimizer)
-        parameters = [parameter for parameter in self.model.parameters() if parameter.grad is not None]
+        parameters = [
+            p for group in self.optimizer.param_groups for p in group["params"] if p.grad is not None
+        ]
         if isinstance(self._weight, Tensor):
             correction: Any = torch.where(self._weight > 0, examples / self._weight, 0.0).to(self.device)
         else:
@@ -70,7 +83,7 @@ class Learner(Network):
         if not self.scaler.is_enabled() or self.scaler.get_scale() <= _SMALLEST_LOSS_SCALE:
             raise Diverged(f"the gradient's norm became {length}")
         # Skipping the step, as is usual, would let the split decide which examples are learnt from.
-        self.scaler.update()
+        self.scaler.update(self.scaler.get_scale() / 2)
         return False
 
     def update(self, rate: float) -> None:
@@ -84,12 +97,6 @@ class Learner(Network):
     def abandon_step(self) -> None:
         self._clear()
         modules.restore_buffers(self.model, self.buffers)
-
-    def drew_randomness(self) -> bool:
-        """Whether the latest micro-batch used the device's generator, as `nn.Dropout` does."""
-        generator = self.runtime.generator
-        untouched = torch.Generator(self.device).manual_seed(generator.initial_seed())
-        return not torch.equal(generator.get_state(), untouched.get_state())
 
     def weights(self) -> dict[str, Any]:
         """As they were when the step began, even while another thread is in the middle of it."""

@@ -9,7 +9,7 @@ import torch
 from hpsearch.memory.bisection import largest_fitting
 from hpsearch.memory.oom import classify
 from hpsearch.messages import Knowledge, Probed, Risk
-from hpsearch.tasks.task import Indices
+from hpsearch.tasks.task import Indices, Task
 from hpsearch.trial import modules
 from hpsearch.trial.batching import Budget, Cutter, Piece
 from hpsearch.trial.learner import Learner
@@ -110,8 +110,7 @@ class _Probe:
             self.learner.optimizer.state.clear()  # an OOM may have left half of it
             with self.runtime.first_use():
                 self._backward_and_update(np.array([self.cases.shortest]), recompute)
-            if self.learner.drew_randomness():
-                self.differences.append("random draws such as dropout masks")
+            self._look_for_randomness()
             self.has_state = True
         self.runtime.take_peak()
         self._backward_and_update(indices, recompute)
@@ -125,6 +124,18 @@ class _Probe:
         torch.nn.utils.clip_grad_norm_(learner.model.parameters(), 1.0)
         learner.model.zero_grad(set_to_none=False)  # the same allocations, and no harm from a wild gradient
         learner.optimizer.step()
+
+    def _look_for_randomness(self) -> None:
+        """Draws made for a whole micro-batch, in the step just taken or in collating one."""
+        task = self.setup.task
+        if self.runtime.drew_randomness():
+            self.differences.append("random draws such as dropout masks")
+        if type(task).batch is Task.batch:
+            example = self.setup.train.dataset[self.cases.shortest]
+            self.runtime.seed(0)
+            task.collate([example])
+            if self.runtime.drew_randomness():
+                self.differences.append("the random draws in collate")
 
     def _largest(self) -> Piece:
         worst = self.cases.within(self.known.fits)

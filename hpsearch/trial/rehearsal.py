@@ -91,7 +91,7 @@ def _compare_split(setup: Setup, plan: Plan) -> Check:
             "Only one example is in a micro-batch, so a split gradient was not compared with a whole one.",
         )
     setup.params["max_grad_norm"] = 0  # clipping would hide a wrong scale
-    learner = Learner(setup.task, setup.params, setup.runtime, "fp32", setup.seed)
+    learner = Learner(setup.task, setup.params, setup.runtime, "fp32", setup.seed, setup.train.dataset)
 
     def gradient(size: int) -> Tensor:
         for start in range(0, count, size):

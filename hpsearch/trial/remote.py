@@ -1,10 +1,12 @@
 """A trial's parameters as the user's code sees them. New ones are drawn by the worker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from hpsearch.messages import Suggest
-from hpsearch.space import Params
+from hpsearch.space import Params, Value
 from hpsearch.trial.link import Link
 
 
@@ -29,12 +31,11 @@ class TrialParams(dict[str, Any]):
         bounds = {"low": int(low), "high": int(high), "step": int(step), "log": log}
         return int(self._draw(Suggest(name=name, kind="int", distribution=bounds)))
 
-    def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
-        # A tuple or a class cannot cross the pipe, or be stored; its name can.
-        names = [
-            choice if type(choice) in _PLAIN else getattr(choice, "__name__", str(choice))
-            for choice in choices
-        ]
+    def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
+        choices = list(choices)
+        names = [_name(choice) for choice in choices]
+        if len(set(names)) < len(names):  # such as several lambdas
+            names = [own if own is choices[index] else f"{own} {index}" for index, own in enumerate(names)]
         drawn = self._draw(Suggest(name=name, kind="categorical", distribution={"choices": names}))
         return choices[names.index(drawn)] if drawn in names else drawn
 
@@ -48,4 +49,8 @@ class TrialParams(dict[str, Any]):
         return self[request.name]
 
 
-_PLAIN = (bool, int, float, str, type(None))
+def _name(choice: Any) -> Value:
+    """A tuple or a class cannot cross the pipe, or be stored; its name can."""
+    if isinstance(choice, np.generic):
+        choice = choice.item()
+    return choice if isinstance(choice, Value) else getattr(choice, "__name__", str(choice))

@@ -1,11 +1,13 @@
 """All that differs between a GPU and the CPU."""
 
 import gc
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from hpsearch.config import Precision
@@ -33,6 +35,7 @@ class Runtime(ABC):
         self.device = device
         self.torch_device = torch.device(device.kind)
         self.generator = torch.default_generator
+        self._seed = 0
 
     @abstractmethod
     def fastest_precision(self) -> Precision: ...
@@ -78,8 +81,20 @@ class Runtime(ABC):
         return 0
 
     def seed(self, seed: int) -> None:
+        self._seed = seed
         seed_generators(seed)
         self.generator.manual_seed(seed)
+
+    def drew_randomness(self) -> bool:
+        """Whether any generator was used since it was last seeded."""
+
+        def next_numbers() -> list[float]:
+            on_device = torch.rand((), device=self.torch_device).item()
+            return [random.random(), np.random.rand(), torch.rand(()).item(), on_device]
+
+        now = next_numbers()
+        self.seed(self._seed)
+        return now != next_numbers()
 
     def squeezed(self) -> bool:
         return self.room() < 0.9 * self.device.capacity

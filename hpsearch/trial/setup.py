@@ -13,7 +13,7 @@ from hpsearch.errors import InputError
 from hpsearch.messages import Refit, Risk, TrialJob
 from hpsearch.seeds import derive
 from hpsearch.tasks.fingerprint import changed_files
-from hpsearch.tasks.loading import data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.loading import as_in_a_trial, data_fingerprint, make_task, prepare_once
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
 from hpsearch.trial.learner import Learner
@@ -55,12 +55,11 @@ class Setup:
             forbid_tf32()
 
         self.task = task = load_task(job, link)
-        prepare_once(task, job.description.sources)
+        prepare_once(task, job.description.sources)  # outside the limit
         check_data(job, task)
         runtime.mark_idle()
         runtime.enforce()
-        runtime.seed(study.seed)  # a split that the task draws is then the same in every trial
-        train, validation = task.datasets(self.params)
+        train, validation = as_in_a_trial(task, job.description.sources, self.params)
         self.train = Examples.of(task, train, self.params, "training")
         self.validation = Examples.of(task, validation, self.params, "validation")
         if isinstance(job, Refit):
@@ -72,7 +71,7 @@ class Setup:
     def learner(self) -> Learner:
         """Always the same new model."""
         self.link.send(Risk(stage="building"))
-        return Learner(self.task, self.params, self.runtime, self.precision, self.seed)
+        return Learner(self.task, self.params, self.runtime, self.precision, self.seed, self.train.dataset)
 
 
 def load_task(job: TrialJob, link: Link) -> Task:

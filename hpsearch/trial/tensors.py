@@ -26,8 +26,10 @@ def to_device(nest: Any, device: torch.device) -> Any:
     if device.type == "cpu":
         return nest
     if isinstance(nest, Tensor):
-        pinned = nest.pin_memory() if device.type == "cuda" and nest.is_cpu and not nest.is_sparse else nest
-        return pinned.to(device, non_blocking=True)
+        if device.type == "cuda" and nest.is_cpu and not nest.is_sparse:
+            # Not pin_memory(), which keeps the strides of an expanded or sliced tensor.
+            nest = torch.empty_like(nest, pin_memory=True).copy_(nest)
+        return nest.to(device, non_blocking=True)
     if isinstance(nest, MutableMapping):
         moved = copy.copy(nest)
         moved.update({key: to_device(value, device) for key, value in nest.items()})

@@ -62,7 +62,7 @@ def seen(choice, say=print):
 
 def test_auto_takes_the_free_gpus_and_names_the_others(usage):
     assert seen("auto") == ["GPU-u0", "GPU-u1", "GPU-u2"]
-    usage |= {"GPU-u0": (MB, ["a process"]), "GPU-u1": (GB, []), "GPU-u2": (9 * GB, [])}
+    usage |= {"GPU-u0": (MB, [SimpleNamespace(pid=1)]), "GPU-u1": (GB, []), "GPU-u2": (9 * GB, [])}
     said = []
     assert seen("auto", said.append) == ["GPU-u1"]
     assert said == ["Leaving GPU 0, 2 alone: in use by another process."]
@@ -70,6 +70,8 @@ def test_auto_takes_the_free_gpus_and_names_the_others(usage):
     with pytest.raises(HpsearchError, match="every visible GPU is in use"):
         seen("auto")
     assert seen("1") == ["GPU-u1"]
+    usage["GPU-u2"] = (9 * GB, [SimpleNamespace(pid=os.getpid())])
+    assert seen("auto") == ["GPU-u2"]
 
 
 def test_gpus_count_as_free_when_nvml_refuses(usage, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
 from hpsearch.messages import Fault
-from hpsearch.search.ladder import MOST_STALLS, Rung, Situation, next_rung
+from hpsearch.search.ladder import MOST_STALLS, MOST_WAITS, Rung, Situation, next_rung
 
 GB = 2**30
 OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
@@ -19,11 +19,16 @@ OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
         (OOM, {"needed": 7 * GB}, Rung.RESTART),
         (OOM, {"needed": 7 * GB, "stalls": 1}, Rung.GIVE_UP),
         (OOM, {"needed": GB, "stalls": 1}, Rung.RESTART),
-        (OOM, SPENT, Rung.GIVE_UP),
+        (OOM, {}, Rung.RESTART),
+        (OOM, {"stalls": 1}, Rung.GIVE_UP),
+        (OOM, {"requested": 9 * GB, "room": GB}, Rung.GIVE_UP),
         (Fault.OUT_OF_HOST_MEMORY, SPENT, Rung.GIVE_UP),
         # A neighbour is never the trial's fault, but waiting for it may be pointless.
         (OOM, {"needed": 7 * GB, "room": GB} | SPENT, Rung.WAIT),
-        (OOM, {"room": 0}, Rung.WAIT),
+        (OOM, {"room": 0, "waits": MOST_WAITS}, Rung.WAIT),
+        (OOM, {"room": 5 * GB} | SPENT, Rung.WAIT),
+        (OOM, {"room": 5 * GB, "waits": MOST_WAITS} | SPENT, Rung.GIVE_UP),
+        (OOM, {"room": 7 * GB} | SPENT, Rung.GIVE_UP),
         (Fault.KILLED, {"needed": 2 * GB, "room": GB}, Rung.WAIT),
         (OOM, {"needed": 20 * GB, "room": GB}, Rung.GIVE_UP),
         (Fault.CRASHED, {"needed": GB, "room": 5 * GB} | SPENT, Rung.FAIL),
@@ -35,7 +40,8 @@ OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
         (Fault.AMBIGUOUS, {"needed": GB}, Rung.RESTART),
         (Fault.AMBIGUOUS, {"needed": GB} | SPENT, Rung.FAIL),
         (Fault.AMBIGUOUS, {"needed": 7 * GB} | SPENT, Rung.GIVE_UP),
-        (Fault.KILLED, {"needed": 20 * GB}, Rung.GIVE_UP),
+        (Fault.KILLED, {"needed": 20 * GB}, Rung.RESTART),
+        (Fault.KILLED, {"needed": 20 * GB} | SPENT, Rung.GIVE_UP),
         (Fault.KILLED, SPENT, Rung.FAIL),
         # Not memory.
         (Fault.HUNG, {"can_shrink": True}, Rung.RESTART),

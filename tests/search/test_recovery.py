@@ -100,7 +100,7 @@ def test_a_neighbour_is_waited_for(rig):
     trial = rig.train(task=task, folder=folder)
     assert (trial.ending.outcome, trial["micro_batch"]) == ("complete", 16)
     assert "Other processes leave 1.0 MB" in trial.said[0]
-    assert trial.history.lesson is None
+    assert trial.history.lesson["fails"] is None
 
 
 def test_a_nan_loss_ends_as_diverged(rig):
@@ -119,6 +119,20 @@ def test_a_hung_trial_resumes_from_its_checkpoint(rig):
     trial = rig.train(task=task, hang_timeout="3s")
     assert "stopped responding" in trial.story
     assert (trial.ending.outcome, trial["resumed_from_step"], trial["optimizer_steps"]) == ("complete", 4, 8)
+
+
+def test_a_kill_does_not_let_the_estimate_overrule_the_probe(rig):
+    task = rig.task("""
+    def optimizer(self, model, params):
+        return torch.optim.SGD(model.parameters(), 1e-6)  # with none of the state that the estimate assumes
+
+    def metrics(self, *arguments):
+        if times_here("validations") == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().metrics(*arguments)
+    """)
+    trial = rig.train(task=task, params={"width": 500_000, "epochs": 1}, max_micro_batch=1, limit_mb=56)
+    assert (trial.ending.outcome, trial["restarts"]) == ("complete", 1)
 
 
 def test_a_trial_that_always_crashes_is_given_up_on(rig):

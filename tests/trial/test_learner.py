@@ -23,7 +23,7 @@ TRAINING = {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0, "max_gr
 
 def step(task, params, dataset, budget, precision="fp32", prepare=lambda learner: None):
     """The learner after the gradient of 24 examples, and the micro-batches that it took."""
-    learner = Learner(task, TRAINING | params, CpuRuntime(CPU), precision, seed=0)
+    learner = Learner(task, TRAINING | params, CpuRuntime(CPU), precision, 0, dataset)
     prepare(learner)
     cutter = Cutter(task.packed, 1000, np.inf, bool(learner.recomputable))
     training = TrainingPass(learner, Link(None), cutter, Budget(budget, budget, 10), Knowledge())
@@ -98,6 +98,25 @@ def test_fp16_unscales_before_clipping_and_redoes_a_step_that_overflows():
         learner, _ = step(Tokens(), {"max_grad_norm": max_norm}, Tokens.data, 70, "fp16", scale_too_much)
         assert 1 < learner.scaler.get_scale() < 2**24
         assert distance(gradient(learner), exact * min(1, max_norm / exact.norm())) < 5e-3
+
+
+def test_fp16_minds_only_the_parameters_that_are_optimised():
+    class HeadOnly(Tokens):
+        def optimizer(self, model, params):
+            return torch.optim.SGD(model[1].parameters(), 0.1)
+
+    exact, scaled = (
+        step(HeadOnly(), {"max_grad_norm": 100}, Tokens.data, 70, p)[0] for p in ("fp32", "fp16")
+    )
+    assert distance(scaled.model[1].weight.grad, exact.model[1].weight.grad) < 5e-3
+
+
+def test_lazy_modules_get_their_shapes():
+    class Lazy(Tokens):
+        def model(self, params):
+            return nn.Sequential(nn.Embedding(5, 8), nn.LazyLinear(5))
+
+    assert step(Lazy(), {}, Tokens.data, 70)[0].model[1].weight.grad.shape == (5, 8)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

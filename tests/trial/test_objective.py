@@ -19,6 +19,8 @@ def test_an_existing_optuna_objective_runs_unchanged(project):
         def objective(trial):
             x = trial.suggest_float("x", -5, 5)
             layers = trial.suggest_categorical("layers", [(8,), (8, 8)])
+            assert trial.suggest_categorical("kind", {"only": 1}.keys()) == "only"
+            trial.set_user_attr("which", trial.suggest_categorical("f", [lambda: 0, lambda: 1])())
             if len(layers) == 2:
                 x += trial.suggest_int("second", 1, 3)
             trial.set_user_attr("pid", os.getpid())
@@ -48,6 +50,7 @@ def test_an_existing_optuna_objective_runs_unchanged(project):
         assert ("second" in trial.params) == (trial.params["layers"] == "(8, 8)")
         assert trial.value == (trial.params["x"] + trial.params.get("second", 0)) ** 2
         assert trial.user_attrs["fixed"] == 0.5
+        assert trial.params["f"] == f"<lambda> {trial.user_attrs['which']}"
     assert result.stderr.count("sets z, which the objective did not ask for") == 1
     assert 'Finished {"outcome"' in project.log() and project.processes() == []
 

@@ -108,6 +108,16 @@ def test_randomness_follows_from_the_seed_and_the_number(rig):
     assert distance(again, one) == 0 and distance(other, one) > 0.5
 
 
+def test_randomness_in_collate_is_noticed(rig):
+    task = rig.task("""
+    def collate(self, examples):
+        import random
+        points, labels = super().collate(examples)
+        return points * random.random(), labels
+    """)
+    assert rig.train(task=task, max_micro_batch=5)["answer_may_differ"] == "the random draws in collate"
+
+
 def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
     task = rig.task("""
     def datasets(self, params):

@@ -67,7 +67,10 @@ class MaskedBatchNorm(nn.BatchNorm1d):
 
 
 def max_pool(features: Tensor, reads: Reads) -> Tensor:
-    return functional.embedding_bag(reads.positions()[: reads.used], features, reads.bounds[:-2], mode="max")
+    # In fp32, since CUDA has no bf16 kernel for this backward pass.
+    return functional.embedding_bag(
+        reads.positions()[: reads.used], features.float(), reads.bounds[:-2], mode="max"
+    )
 
 
 def mean_pool(features: Tensor, reads: Reads) -> Tensor:

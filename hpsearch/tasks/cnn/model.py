@@ -66,7 +66,7 @@ class MaskedCNN(nn.Module):
         features = self.stem(self.encoding.index_select(0, reads.codes), reads)
         for block in self.blocks:
             features = block(features, reads)
-        pooled = torch.cat([pool(features, reads).float() for pool in self.pools], dim=1)
+        pooled = torch.cat([pool(features, reads) for pool in self.pools], dim=1)
         if self.training:
             pooled = example_dropout(pooled, self.dropout, reads.seeds)
         with torch.autocast(pooled.device.type, enabled=False):
