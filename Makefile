@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/hpsearch demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

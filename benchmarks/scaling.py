@@ -32,10 +32,10 @@ from hpsearch.paths import WorkFolder
 from hpsearch.search import roster, studies
 from hpsearch.search.database import Database
 from hpsearch.search.definition import Definition
+from hpsearch.search.keeper import Ending
 from hpsearch.search.lease import Lease
 from hpsearch.search.ledger import Claim, Ledger
 from hpsearch.search.postgres import Server
-from hpsearch.search.supervisor import Ending
 from hpsearch.space import Parameter
 from hpsearch.text import aligned
 

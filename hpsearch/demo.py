@@ -12,7 +12,7 @@ INTRODUCTION = (
 _MOTIFS = {"alpha": "TATAATGCGC", "beta": "GGCCAATCTA", "gamma": "CACGTGACTT", "delta": "AGGAGGTTCA"}
 _STUDY = """\
 name = "demo"
-trials = 5
+trials = 4
 
 [data]
 train = "reads.csv"   # simulated

@@ -162,6 +162,10 @@ class Risk(Message):
     stage: Literal["starting", "loading", "building", "probing", "training", "validating"]
     fallback: Knowledge | None = None  # None: there is nothing smaller to try
 
+    @property
+    def after_probe(self) -> bool:
+        return self.stage in ("training", "validating")
+
 
 class Probed(Message):
     knowledge: Knowledge

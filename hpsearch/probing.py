@@ -6,13 +6,11 @@ from typing import Any
 
 from hpsearch.config import StudyConfig
 from hpsearch.errors import InputError
-from hpsearch.messages import Footprint, Measure, Message, Rehearse, Suggest
+from hpsearch.messages import Rehearse
 from hpsearch.search.definition import Definition
-from hpsearch.search.errands import make_job, supervise
-from hpsearch.search.history import History
-from hpsearch.search.process import run_process
+from hpsearch.search.errands import assign, make_job, supervise
+from hpsearch.search.recovery import measure
 from hpsearch.search.running import Invocation
-from hpsearch.search.supervisor import Keeper
 from hpsearch.space import Params, closest, searched
 from hpsearch.units import MB
 
@@ -45,19 +43,20 @@ def _extreme(definition: Definition, size: int) -> Params:
 
 
 def _rehearse(run: Invocation, definition: Definition, params: Params) -> dict[str, Any]:
-    history, study = History(), (definition.config, definition.description)
-
-    def answer(message: Message) -> Any:
-        return Keeper(history).suggest(message) if isinstance(message, Suggest) else None
-
     run.work.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=run.work.cache, prefix=".") as scratch:
-        ending = supervise(run, make_job(Rehearse, run, *study, params=params, folder=Path(scratch)), history)
-        job = make_job(Measure, run, *study, params=params)
-        footprint = run_process(run.launchers[0], job, Path(scratch) / "log", run.stopping.requested, answer)
+        job = make_job(
+            Rehearse, run, definition.config, definition.description, params=params, folder=Path(scratch)
+        )
+        work = assign(run, job)
+        ending, footprint = supervise(work), measure(work)
     found = {"device": job.device.label, "limit_mb": job.device.capacity / MB, "params": params}
-    found |= {"fits": ending.outcome == "complete", "story": history.story[-1], **(ending.result or {})}
-    if isinstance(footprint, Footprint):
+    found |= {
+        "fits": ending.outcome == "complete",
+        "story": work.keeper.history.story[-1],
+        **(ending.result or {}),
+    }
+    if footprint:
         states = {name: getattr(footprint, name) / MB for name in ("weights", "gradients", "optimizer")}
         activations = {name: size / MB for name, size in footprint.activations.items()}
         found |= {"state_mb": states, "activations_mb": activations, "longest": footprint.longest}

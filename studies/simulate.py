@@ -20,7 +20,7 @@ def text(rng: random.Random, topic: str, words: int) -> str:
 
 
 def write_sentences(path: Path, rng: random.Random) -> None:
-    topics = [rng.choice(list(TOPICS)) for _ in range(240)]
+    topics = [rng.choice(list(TOPICS)) for _ in range(120)]
     with path.open("w", newline="") as file:
         csv.writer(file).writerows(
             [("text", "label"), *((text(rng, t, rng.randint(8, 60)), t) for t in topics)]

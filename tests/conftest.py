@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import Project
 
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: tests run side by side
+
 
 @pytest.fixture
 def project(tmp_path):

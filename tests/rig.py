@@ -9,13 +9,15 @@ import torch
 
 from hpsearch.messages import Device, Train
 from hpsearch.paths import TrialFolder, WorkFolder
+from hpsearch.search.assignment import Assignment
 from hpsearch.search.definition import Definition
 from hpsearch.search.errands import make_job
 from hpsearch.search.history import History
+from hpsearch.search.keeper import Ending, Keeper
 from hpsearch.search.listener import Listener
 from hpsearch.search.running import Invocation
 from hpsearch.search.stopping import Stopping
-from hpsearch.search.supervisor import Ending, Keeper, Supervisor
+from hpsearch.search.supervisor import Supervisor
 from hpsearch.space import closest
 from hpsearch.study_file import read_study
 from hpsearch.trial import tensors
@@ -121,7 +123,6 @@ class Rig:
             device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),
         )
         keeper = Keeper(history or History())
-        ending = Supervisor(
-            job, self.launcher, keeper, run.listener, run.stopping.requested, lambda _: None
-        ).run()
+        work = Assignment(job, self.launcher, keeper, run.listener, run.stopping.requested, lambda _: None)
+        ending = Supervisor(work).run()
         return Outcome(ending, keeper.history, TrialFolder(job.folder), run.listener.lines)

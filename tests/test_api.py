@@ -60,7 +60,8 @@ def test_from_a_dict_to_a_table_and_a_portable_model(project, monkeypatch):
 
 SPLIT = """
     def datasets(self, params):
-        train, validation, self.test = torch.utils.data.random_split(super().datasets(params)[0], [48, 8, 8])
+        points = [(torch.ones(4), index % 2) for index in range(64)]
+        train, validation, self.test = torch.utils.data.random_split(points, [48, 8, 8])
         with (HERE / "splits").open("a") as file:
             print(self.test.indices, file=file)
         return train, validation

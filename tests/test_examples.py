@@ -1,5 +1,6 @@
 """Each example in studies/ runs, and does what its comment says."""
 
+import math
 import runpy
 import shutil
 import subprocess
@@ -74,8 +75,8 @@ def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory
     project.run("run", study, "--trials", 2, "--memory-limit", "700MB", *settings)
     too_small, enough = (trial.user_attrs for trial in project.trials("transformer"))
     assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 340
-    assert (enough["outcome"], enough["optimizer_steps"]) == ("complete", 6)
-    assert enough["micro_batch"] < 32 and enough["val_loss"] < 1.1
+    assert (enough["outcome"], enough["optimizer_steps"]) == ("complete", 3)
+    assert enough["micro_batch"] < 32 and enough["val_loss"] < math.log(3)  # better than a guess
 
 
 def test_the_trainer_objective_is_rerun_smaller(project, studies):
@@ -83,4 +84,4 @@ def test_the_trainer_objective_is_rerun_smaller(project, studies):
     project.run("run", study, "--trials", 1, "--set", "batch_size=32", "--memory-limit", "700MB")
     (trial,) = project.trials("trainer")
     assert trial.user_attrs["oom_recoveries"] >= 1 and trial.user_attrs["micro_batch"] < 32
-    assert trial.value < 1.1
+    assert trial.value < math.log(3)

@@ -34,6 +34,7 @@ class Situation:
     needed: int = 0  # by one example, as estimated; 0 if unknown
     requested: int = 0  # the allocation that was refused
     waits: int = 0
+    has_fitted: bool = False  # the probe has passed on this device
     largest_peer: int = 0
 
 
@@ -48,13 +49,15 @@ def next_rung(now: Situation) -> Rung:
         return Rung.SHRINK
 
     refused = now.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY)
-    too_large = max(now.needed, now.requested) > now.capacity
+    too_large = now.requested > now.capacity or (now.needed > now.capacity and not now.has_fitted)
     is_tight = now.needed > 0 and 2 * now.needed + _WORKSPACE > min(now.room, now.capacity)
     if not too_large and _neighbours_to_blame(now, refused, is_tight):
         return Rung.WAIT
     restarts = MOST_STALLS
-    if refused and (too_large or is_tight or not now.needed):  # believed sooner, unless the trial is small
-        restarts = 0 if too_large else 1
+    if refused and too_large:
+        restarts = 0
+    elif refused and not now.has_fitted and (is_tight or not now.needed):  # nothing suggests that it can fit
+        restarts = 1
     if now.stalls < restarts:
         return Rung.RESTART
     if not (refused or is_tight):

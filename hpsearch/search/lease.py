@@ -9,8 +9,8 @@ from optuna.trial import TrialState
 
 from hpsearch.messages import Report, Suggest
 from hpsearch.search import lessons, roster, sampling
+from hpsearch.search.keeper import Ending, Keeper, Lost
 from hpsearch.search.ledger import Claim, Ledger
-from hpsearch.search.supervisor import Ending, Keeper, Lost
 from hpsearch.search.tables import leases
 
 Result = TypeVar("Result")

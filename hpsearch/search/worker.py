@@ -12,15 +12,17 @@ from hpsearch.files import duplicate
 from hpsearch.messages import Train
 from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.search import roster
+from hpsearch.search.assignment import Assignment
 from hpsearch.search.database import Database, Unreachable
 from hpsearch.search.definition import Definition
+from hpsearch.search.keeper import Ending, HandOver, Lost
 from hpsearch.search.launcher import Launcher
 from hpsearch.search.lease import Lease
 from hpsearch.search.ledger import Claim, Idle, Ledger
 from hpsearch.search.listener import Activity, Listener
 from hpsearch.search.process import Interrupted
 from hpsearch.search.studies import ranking
-from hpsearch.search.supervisor import Ending, HandOver, Lost, Supervisor
+from hpsearch.search.supervisor import Supervisor
 
 MOST_ERRORS_IN_A_ROW = 5
 
@@ -93,11 +95,12 @@ class Worker:
         )
         self._lease = lease = Lease(self._ledger, claim)
         self._show(Activity(claim.number, "starting"))
+        work = Assignment(job, self._launcher, lease, self._listener, self.stop, self._show)
         if claim.epoch > 1:
             self._listener.say(f"Taking up trial {claim.number} where it was left.")
         try:
             try:
-                ending = Supervisor(job, self._launcher, lease, self._listener, self.stop, self._show).run()
+                ending = Supervisor(work).run()
                 lease.finish(ending, lambda: _keep_model(ending, folder))
             except (Interrupted, HandOver) as pause:
                 lease.release(pause.needs if isinstance(pause, HandOver) else 0)

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpsearch.errors import InputError
 from hpsearch.messages import Attributes, Finished, Knowledge, Report, Resumed, Risk, Train
 from hpsearch.paths import TrialFolder
 from hpsearch.seeds import derive
@@ -126,7 +125,7 @@ def run_objective(job: Train, link: Link, runtime: Runtime) -> Finished:
     try:
         value = float(result)
     except (TypeError, ValueError):
-        raise InputError(f"the objective must return one number, not {result!r:.80}") from None
+        raise TypeError(f"the objective must return one number, not {result!r:.80}") from None
     if math.isfinite(value):
         return Finished(outcome="complete", value=value)
     return Finished(outcome="diverged", reason=f"the objective returned {value}")

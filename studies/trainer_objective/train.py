@@ -29,8 +29,8 @@ def objective(trial):
             save_strategy="no",
             report_to="none",
         ),
-        train_dataset=examples[48:],
-        eval_dataset=examples[:48],
+        train_dataset=examples[24:],
+        eval_dataset=examples[:24],
         processing_class=tokenizer,
     )
     trainer.train()

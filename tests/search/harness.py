@@ -17,9 +17,9 @@ from hpsearch.errors import HpsearchError
 from hpsearch.messages import Description, Device
 from hpsearch.search import postgres, studies
 from hpsearch.search.database import Database
+from hpsearch.search.keeper import Ending
 from hpsearch.search.lease import Lease
 from hpsearch.search.ledger import Claim, Ledger
-from hpsearch.search.supervisor import Ending
 from hpsearch.space import Parameter
 from hpsearch.units import MB
 from tests.support import require, wait_for

@@ -19,9 +19,9 @@ from hpsearch.messages import Report
 from hpsearch.paths import WorkFolder
 from hpsearch.search import tables, urls
 from hpsearch.search.database import Database, Unreachable
+from hpsearch.search.keeper import Ending, Lost
 from hpsearch.search.lease import Lease
 from hpsearch.search.ledger import Idle
-from hpsearch.search.supervisor import Ending, Lost
 from tests.search.harness import Bench, empty_database, finish, start_together, take
 from tests.support import wait_for
 

@@ -20,6 +20,7 @@ OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
         (OOM, {"needed": 7 * GB, "stalls": 1}, Rung.GIVE_UP),
         (OOM, {"needed": GB, "stalls": 1}, Rung.RESTART),
         (OOM, {}, Rung.RESTART),
+        (OOM, {"needed": 20 * GB, "stalls": 1, "has_fitted": True}, Rung.RESTART),
         (OOM, {"stalls": 1}, Rung.GIVE_UP),
         (OOM, {"requested": 9 * GB, "room": GB}, Rung.GIVE_UP),
         (Fault.OUT_OF_HOST_MEMORY, SPENT, Rung.GIVE_UP),

@@ -11,9 +11,9 @@ from optuna.trial import TrialState
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.messages import Report, Suggest
 from hpsearch.search import roster, studies, tables
+from hpsearch.search.keeper import Ending, Lost
 from hpsearch.search.lease import Lease
 from hpsearch.search.ledger import Claim, Idle
-from hpsearch.search.supervisor import Ending, Lost
 from hpsearch.units import MB
 from tests.search.harness import finish, take
 

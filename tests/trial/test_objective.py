@@ -83,6 +83,7 @@ def test_after_an_oom_it_is_rerun_with_the_same_parameters_and_a_smaller_micro_b
         ("return float('nan')", "diverged"),
         ("return len(bytearray(2**30))", "does_not_fit"),
         ("sys.exit(3)", "error"),
+        ("return 1, 2", "error"),
     ],
 )
 def test_outcomes(rig, body, outcome):
@@ -108,7 +109,6 @@ def test_a_search_at_the_top_level_is_caught_with_the_line_to_guard(rig, start, 
     ("code", "message"),
     [
         ("def objectve(trial): return 1", "has no objective; did you mean 'objectve'"),
-        ("def objective(trial): return 1, 2", r"must return one number, not \(1, 2\)"),
         ("import absent_module", r'(?s)train.py", line 1.*No module named'),
         ("def objective(:", r'(?s)train.py", line 1.*SyntaxError'),
     ],

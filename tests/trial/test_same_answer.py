@@ -46,12 +46,12 @@ def test_ooms_at_arbitrary_points_leave_the_weights_as_they_were(rig, seed):
     study.write_text(study.read_text() + f'task = "flaky.py:Flaky"\noptions = {{ seed = {seed} }}\n')
     shaken = rig.train(study)
     assert len((rig.project.folder / f"refused-{seed}").read_text().split()) >= 3
-    assert shaken["optimizer_steps"] == calm["optimizer_steps"]
+    assert shaken["optimizer_steps"] == calm["optimizer_steps"], shaken.story
     assert distance(shaken.weights(), calm.weights()) < 1e-4
 
 
 def test_an_eighth_of_the_memory_gives_the_same_answer(rig):
-    rig.project.reads(400, (500, 1000))
+    rig.project.reads(200, (500, 1000))
     params = CNN | {"filters": 64, "num_layers": 3, "batch_size": 128}
     free = rig.train(params=params, metric="loss")
     tight = rig.train(params=params, metric="loss", limit_mb=int(free["peak_memory_mb"] / 8))
@@ -62,7 +62,7 @@ def test_an_eighth_of_the_memory_gives_the_same_answer(rig):
         }
     )
     assert free["micro_batch"] == 128 >= 4 * tight["micro_batch"]
-    assert tight["optimizer_steps"] == free["optimizer_steps"] == 6
+    assert tight["optimizer_steps"] == free["optimizer_steps"] == 4
     assert tight["val_loss"] == pytest.approx(free["val_loss"], rel=1e-4)
 
 
