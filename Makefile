@@ -15,6 +15,7 @@ demo: install
 	$(BIN)/hpsearch demo
 
 test: install
+	$(BIN)/python -m compileall -q hpsearch
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install

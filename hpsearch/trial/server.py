@@ -30,10 +30,12 @@ def serve(control: socket.socket, preload: bool) -> None:
         signal.signal(number, signal.SIG_IGN)  # Slurm signals every process; the worker decides
     _prctl(_SET_CHILD_SUBREAPER, 1)
     if preload:
+        gc.disable()  # collecting takes a quarter of the time of importing
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
         for module in ("torch._dynamo", "hpsearch.trial.child", "hpsearch.trial.loop"):
             importlib.import_module(module)
         gc.freeze()
+        gc.enable()
     while (request := socket.recv_fds(control, 1, 2))[0]:
         if not (descriptors := request[1]):
             continue
