@@ -1,6 +1,6 @@
 """Fifty trials on long-tailed reads under a tight limit, undisturbed and with random kills.
 
-python benchmarks/memory.py [--trials 50] [--devices cpu,cpu] [--memory-limit 60MB]
+python benchmarks/memory.py [--trials 50] [--devices cpu,cpu] [--memory-limit 40MB]
 """
 
 import argparse
@@ -23,7 +23,7 @@ SECONDS_BETWEEN_KILLS = 6  # on average
 
 
 def study(folder: Path, trials: int) -> dict:
-    lengths = np.random.default_rng(0).lognormal(np.log(250), 0.8, 2000).clip(20, 4000).astype(int)
+    lengths = np.random.default_rng(0).lognormal(np.log(250), 0.8, 800).clip(20, 4000).astype(int)
     (folder / "reads.csv").write_text(simulated_reads(lengths.tolist()))
     return {
         "trials": trials,
@@ -72,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=50)
     parser.add_argument("--devices", default="cpu,cpu")
-    parser.add_argument("--memory-limit", default="60MB")
+    parser.add_argument("--memory-limit", default="40MB")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         definition = study(Path(folder), arguments.trials)
