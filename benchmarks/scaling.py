@@ -81,7 +81,7 @@ def trials_finished(folder: Path, devices: str, seconds: float) -> int:
 
 def throughput(folder: Path, seconds: float) -> str:
     (folder / "study.toml").write_text(STUDY)
-    (folder / "reads.csv").write_text(simulated_reads([150] * 2000))
+    (folder / "reads.csv").write_text(simulated_reads([150] * 4000))
     finished = {devices: trials_finished(folder, devices, seconds) for devices in ("cpu", "cpu,cpu")}
     rows = [[devices, str(trials), f"{trials / finished['cpu']:.2f}"] for devices, trials in finished.items()]
     return aligned([["--devices", f"trials in {seconds:g} s", "ratio"], *rows])
@@ -180,7 +180,7 @@ def latency(folder: Path, workers: int, trial_seconds: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=50, help="of each real search; 0 skips them")
+    parser.add_argument("--seconds", type=float, default=60, help="of each real search; 0 skips them")
     parser.add_argument("--workers", type=int, default=64, help="simulated ones")
     parser.add_argument("--trial-seconds", type=float, default=40, help="of a simulated trial")
     options = parser.parse_args()

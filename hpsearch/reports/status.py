@@ -35,7 +35,7 @@ def as_json(stored: Stored) -> dict[str, Any]:
 
 def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False) -> str:
     definition = stored.definition
-    lines = [f"Study {stored.name}: {wording.tally(definition, stored.trials)}"]
+    lines = [f"Study {stored.name}: {wording.tally(stored)}"]
     for best in stored.ranking()[:1]:
         lines.append(f"Best trial: {best.number}, {wording.measure(definition)} {best.value:.4g}")
         lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]

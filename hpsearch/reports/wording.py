@@ -8,7 +8,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.messages import Device
 from hpsearch.search.definition import Definition
-from hpsearch.search.studies import RETRY_OF
+from hpsearch.search.studies import RETRY_OF, Stored
 from hpsearch.space import fixed, searched, show, show_params
 from hpsearch.units import MB, count, format_duration, format_size
 
@@ -31,10 +31,13 @@ def finished_count(trials: list[FrozenTrial]) -> int:
     return sum(trial.state.is_finished() and RETRY_OF not in trial.user_attrs for trial in trials)
 
 
-def tally(definition: Definition, trials: list[FrozenTrial]) -> str:
-    done = finished_count(trials)
+def tally(stored: Stored) -> str:
+    definition, done = stored.definition, finished_count(stored.trials)
     head = f"{done} of {count(definition.budget, 'trial')}" if definition.budget else count(done, "trial")
-    outcomes = ", ".join(f"{number} {name}" for name, number in Counter(map(outcome, trials)).most_common())
+    names = [
+        "paused" if name == "running" and not stored.workers else name for name in map(outcome, stored.trials)
+    ]
+    outcomes = ", ".join(f"{number} {name}" for name, number in Counter(names).most_common())
     return f"{head} finished" + (f" ({outcomes})" if outcomes else "")
 
 

@@ -129,8 +129,8 @@ class Launcher:
 
 def environment(device: Device) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in SECRET_VARIABLES}
-    # OpenMP's threads spin for long by default, which makes a step 30 times slower beside a busy neighbour.
-    defaults = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1", "GOMP_SPINCOUNT": "3000"}
+    # OpenMP's default spin, ten times this, makes a step 30 times slower beside a busy neighbour.
+    defaults = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1", "GOMP_SPINCOUNT": "30000"}
     if device.kind == "cpu":
         # A cached oneDNN kernel holds about an eighth of a MB: keep them to a tenth of the limit.
         kernels = str(min(max(device.capacity * 8 // 10 // MB, 16), 1024))

@@ -30,7 +30,7 @@ def on_study(stored: Stored) -> str:
     definition = stored.definition
     facts = {
         "Goal": f"{definition.description.direction} {definition.description.metric}",
-        "Trials": wording.tally(definition, stored.trials),
+        "Trials": wording.tally(stored),
         "Data": definition.description.summary,
         "Fixed": show_params(fixed(definition.space)),
     }

@@ -27,5 +27,6 @@ def default_space(data: SequenceData, study: StudyConfig) -> dict[str, Parameter
         "dropout": Parameter(kind="float", default={"low": 0, "high": 0.4}, first=0.1, at_least=0, below=1),
         "norm": Parameter(kind="word", default="layer", first="layer", words=("layer", "batch")),
         "reverse_complement": Parameter(kind="bool", default=False, first=False),
-        "learning_rate": TRAINING["learning_rate"].model_copy(update={"default": rates, "first": 3e-3}),
+        "learning_rate": TRAINING["learning_rate"].model_copy(update={"default": rates, "first": 6e-3}),
+        "weight_decay": TRAINING["weight_decay"].model_copy(update={"first": 0.1}),
     }
