@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from hpsearch.data import Alphabet
-from hpsearch.tasks.cnn.layers import ReadConv
+from hpsearch.tasks.cnn.convolution import ReadConv, Stem
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads, bucket
 
@@ -24,6 +24,9 @@ PARAMS = {
 VARIANTS = [{}, {"pooling": "max", "kernel_size": 4}, {"pooling": "mean", "reverse_complement": True}]
 _rng = np.random.default_rng(0)
 SEQUENCES = ["".join(_rng.choice(list("ACGTN"), length)) for length in (1, 7, 300, 40, 256, 19)]
+
+# Taps and dilation. From 3 to 25 taps within a read's reach, a CPU takes the Fourier path.
+SHAPES = [(1, 1), (2, 1), (2, 5), (9, 1), (9, 16), (4, 7), (25, 2), (26, 3), (31, 1), (5, 200), (3, 1000)]
 
 
 def pack(sequences):
@@ -51,7 +54,7 @@ def test_logits_do_not_depend_on_padding_or_batch_mates(changes):
     torch.testing.assert_close(model(pack(SEQUENCES[::-1])), alone.flip(0))
 
 
-@pytest.mark.parametrize(("size", "dilation"), [(1, 1), (2, 1), (9, 1), (4, 7), (5, 200), (3, 1000)])
+@pytest.mark.parametrize(("size", "dilation"), SHAPES)
 def test_the_packed_convolution_is_pytorchs_on_each_read(size, dilation):
     torch.manual_seed(0)
     reads, conv = pack(SEQUENCES), ReadConv(3, 2, size, dilation=dilation).double()
@@ -72,11 +75,39 @@ def test_the_packed_convolution_is_pytorchs_on_each_read(size, dilation):
     )
 
 
+@pytest.mark.parametrize("size", [1, 2, 9, 40])
+def test_the_stem_is_pytorchs_convolution_of_each_read(size):
+    stem, encoding, reads = Stem(4, 3, size), torch.tensor(DNA.encoding), pack(SEQUENCES)
+    one_hot = [encoding[DNA.encode(sequence).astype(int)].T for sequence in SEQUENCES]
+    padded = [functional.pad(read, ((size - 1) // 2, size // 2)) for read in one_hot]
+    expected = torch.cat([functional.conv1d(read, stem.weight, stem.bias).T for read in padded])
+    torch.testing.assert_close(stem(encoding, reads)[: reads.used], expected)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_reads_that_fill_a_tile_or_a_bucket_exactly_are_convolved_alike_on_both_paths(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    reads = pack(
+        ["A" * length for length in rng.choice([1, 20, 23, 24, 44, 128, 252, 255, 256], 1 + seed % 3)]
+    )
+    conv = ReadConv(3, 2, int(rng.integers(3, 12)), dilation=int(rng.integers(1, 5)))
+    features = torch.randn(len(reads.codes), 3, requires_grad=True)
+
+    def results():
+        output = conv(features, reads)[: reads.used]
+        return output, torch.autograd.grad(output.square().mean(), [features, conv.weight])
+
+    by_fourier = results()
+    monkeypatch.setattr("hpsearch.tasks.cnn.fourier.TAPS", ())
+    torch.testing.assert_close(by_fourier, results())
+
+
 def test_batch_norm_leaves_padding_out_of_its_statistics():
     model, reads = cnn(norm="batch"), pack(SEQUENCES)
     assert len(reads.codes) > reads.used
     model(reads)
-    real = model.stem(model.encoding[reads.codes], reads)[: reads.used]
+    real = model.stem(model.encoding, reads)[: reads.used]
     torch.testing.assert_close(model.blocks[0].norm.running_mean, 0.1 * real.mean(0))
 
 

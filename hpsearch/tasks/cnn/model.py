@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from hpsearch.data import Alphabet
-from hpsearch.tasks.cnn.layers import MaskedBatchNorm, PositionNorm, ReadConv, max_pool, mean_pool
+from hpsearch.tasks.cnn.convolution import ReadConv, Stem
+from hpsearch.tasks.cnn.layers import MaskedBatchNorm, PositionNorm, max_pool, mean_pool
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.randomness import example_dropout, uniform
 
@@ -49,7 +50,7 @@ class MaskedCNN(nn.Module):
         self.register_buffer("encoding", torch.tensor(alphabet.encoding), persistent=False)
         if self.both_strands:
             self.register_buffer("complement", torch.tensor(alphabet.complement).long(), persistent=False)
-        self.stem = ReadConv(alphabet.encoding.shape[1], params["filters"], params["kernel_size"])
+        self.stem = Stem(alphabet.encoding.shape[1], params["filters"], params["kernel_size"])
         self.blocks = nn.ModuleList(ResidualBlock(params, dilation) for dilation in dilations(params))
         self.head = nn.Linear(params["filters"] * len(self.pools), classes)
 
@@ -63,7 +64,7 @@ class MaskedCNN(nn.Module):
         return (self.logits(reads) + self.logits(reads.other_strand(self.complement))) / 2
 
     def logits(self, reads: Reads) -> Tensor:
-        features = self.stem(self.encoding.index_select(0, reads.codes), reads)
+        features = self.stem(self.encoding, reads)
         for block in self.blocks:
             features = block(features, reads)
         pooled = torch.cat([pool(features, reads) for pool in self.pools], dim=1)

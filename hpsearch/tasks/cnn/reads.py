@@ -15,7 +15,7 @@ def bucket(size: int) -> int:
 
 
 class Reads(NamedTuple):
-    codes: Tensor  # every read's letters, then padding up to a bucket's size
+    codes: Tensor  # every read's letters, then padding (at least one) up to a bucket's size
     owner: Tensor  # the read at each position; the padding counts as one more
     bounds: Tensor  # where each read and the padding start, and where the padding ends
     seeds: Tensor
@@ -25,7 +25,7 @@ class Reads(NamedTuple):
     @classmethod
     def pack(cls, codes: NDArray[np.uint8], lengths: NDArray[Any], seeds: NDArray[np.int64]) -> Self:
         """From the reads' codes, already end to end."""
-        padding = bucket(len(codes)) - len(codes)
+        padding = bucket(len(codes) + 1) - len(codes)
         spans = np.append(lengths, padding)
         return cls(
             codes=torch.from_numpy(np.pad(codes, (0, padding))).long(),
@@ -38,6 +38,16 @@ class Reads(NamedTuple):
 
     def positions(self) -> Tensor:
         return torch.arange(len(self.codes), device=self.codes.device)
+
+    def in_one_row(self, dilation: int, gap: int) -> tuple[Tensor, int]:
+        """Each letter's slot in a row, and the row's width.
+
+        Letters `dilation` apart become neighbours, so that no convolution need be dilated. Between
+        reads, and at the row's end, at least `gap` slots are free.
+        """
+        slots = torch.add(self.positions()[: self.used], self.owner[: self.used], alpha=gap * dilation)
+        phase = -(-self.used // dilation) + len(self.seeds) * gap
+        return slots if dilation == 1 else slots % dilation * phase + slots // dilation, phase * dilation
 
     def other_strand(self, complement: Tensor, which: Tensor | None = None) -> Self:
         """With all reads, or those marked in `which`, reverse-complemented."""
