@@ -6,7 +6,7 @@ from pathlib import Path
 from hpsearch.files import replacing
 
 INTRODUCTION = (
-    "This demo uses simulated reads: 1,500 of about 150 bases and 8 of 15,000, with a motif for each class.\n"
+    "This demo uses simulated reads: 1,500 of about 150 bases and 8 of 8,000, with a motif for each class.\n"
     "A batch with the long ones does not fit under the memory limit; the probe finds what does."
 )
 _MOTIFS = {"alpha": "TATAATGCGC", "beta": "GGCCAATCTA", "gamma": "CACGTGACTT", "delta": "AGGAGGTTCA"}
@@ -19,6 +19,7 @@ train = "reads.csv"   # simulated
 
 [params]
 filters = [48, 64]
+kernel_size = 9
 num_layers = { low = 2, high = 3 }
 learning_rate = { low = 2e-3, high = 1e-2, log = true }
 batch_size = 32
@@ -41,7 +42,7 @@ def simulated_reads(lengths: list[int], seed: int = 0) -> str:
 def write_demo(folder: Path) -> Path:
     """Returns the study file."""
     rng = random.Random(0)
-    lengths = [rng.randint(120, 180) for _ in range(1500)] + [15_000] * 8
+    lengths = [rng.randint(120, 180) for _ in range(1500)] + [8000] * 8
     for name, text in {"reads.csv": simulated_reads(lengths), "demo.toml": _STUDY}.items():
         with replacing(folder / name) as scratch:
             scratch.write_text(text)

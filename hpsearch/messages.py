@@ -46,6 +46,7 @@ class Description(Message):
     size_parameters: list[str]
     metric: str
     direction: Direction
+    examples_per_epoch: int | None = None  # unless the study says
     labels: list[str] = []
     alphabet: str | None = None
     data_fingerprint: str = ""

@@ -24,6 +24,7 @@ TINY_CNN = {
     "num_layers": 1,
     "pooling": "max",
     "dropout": 0.1,
+    "mutation_rate": 0.02,
     "weight_decay": 0.01,
     "learning_rate": {"low": 1e-3, "high": 1e-2, "log": True},
     "batch_size": 16,

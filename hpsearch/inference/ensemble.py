@@ -76,7 +76,7 @@ def open_task(job: Infer, link: Link) -> Task:
 def start_ensemble(job: Infer, task: Task, link: Link, runtime: Runtime) -> Ensemble:
     runtime.mark_idle()
     runtime.enforce()
-    runtime.settle(peak=runtime.limit if job.knowledge.validation else 256 * MB)  # a guess: there is no probe
+    runtime.settle(peak=runtime.limit if job.knowledge.validation else 512 * MB)  # a guess: there is no probe
     return Ensemble(task, job.members, link, runtime, job.knowledge)
 
 

@@ -98,6 +98,10 @@ def opening(definition: Definition, devices: list[Device]) -> str:
     lines = [f"Study {config.name}: {description.direction} {description.metric}, {config.sampler} sampler"]
     if description.summary:
         lines.append(f"  data:    {description.summary}")
+    if description.examples_per_epoch and not config.examples_per_epoch:
+        lines.append(
+            f"  epoch:   {description.examples_per_epoch:,} examples, to suit the time (examples_per_epoch)"
+        )
     for device, workers in Counter(devices).items():
         name = device.label if device.kind == "cpu" else f"{device.label} ({device.name})"
         lines.append(

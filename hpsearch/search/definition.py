@@ -70,7 +70,9 @@ class Definition(BaseModel):
             name: old for name, old in self.description.parameters.items() if name in description.parameters
         }
         own = description.parameters if config.objective else description.parameters | kept
-        as_created = {"parameters": own, "packages": self.description.packages}
+        as_created = {"parameters": own} | self.description.model_dump(
+            include={"packages", "examples_per_epoch"}
+        )
         new = Definition.create(config, description.model_copy(update=as_created))
         budget = config.trials or (self.budget or new.budget if config.sampler != "grid" else None)
         lasting = {key: getattr(self, key) for key in ("uuid", "folder", "inherited")}

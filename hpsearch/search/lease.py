@@ -8,7 +8,7 @@ import sqlalchemy as sql
 from optuna.trial import TrialState
 
 from hpsearch.messages import Report, Suggest
-from hpsearch.search import lessons, roster, sampling
+from hpsearch.search import lessons, pruning, roster, sampling
 from hpsearch.search.keeper import Ending, Keeper, Lost
 from hpsearch.search.ledger import Claim, Ledger
 from hpsearch.search.tables import leases
@@ -53,7 +53,7 @@ class Lease(Keeper):
             self._storage.set_trial_intermediate_value(self.claim.trial_id, report.step, report.value)
             if report.step == report.last_step:
                 return False
-            study.pruner = sampling.pruner(self._ledger.definition, report.last_step)
+            study.pruner = pruning.pruner(self._ledger.definition, report.last_step)
             return bool(study.pruner.prune(study, self._storage.get_trial(self.claim.trial_id)))
 
         return self._write(record)

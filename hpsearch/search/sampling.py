@@ -1,4 +1,4 @@
-"""Drawing a trial's parameters, and choosing its pruner."""
+"""Drawing a trial's parameters."""
 
 import itertools
 import random
@@ -74,22 +74,6 @@ def grid(definition: Definition) -> list[Params]:
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     random.Random(definition.config.seed).shuffle(points)
     return points
-
-
-def pruner(definition: Definition, last_step: int | None) -> optuna.pruners.BasePruner:
-    """For a trial whose last report will be `last_step`, if that is known."""
-    if definition.config.pruner == "median":
-        # A trial with a long warm-up or a low rate starts slowly: judge none on its first third.
-        return optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=-(-(last_step or 0) // 3))
-    if definition.config.pruner == "hyperband":
-        return optuna.pruners.HyperbandPruner(max_resource=_most_reports(definition) or "auto")
-    return optuna.pruners.NopPruner()
-
-
-def _most_reports(definition: Definition) -> int | None:
-    epochs = None if definition.config.objective else definition.space["epochs"]
-    most = epochs.high if isinstance(epochs, Range) else max(epochs) if isinstance(epochs, list) else epochs  # type: ignore[type-var]
-    return most * definition.config.validations_per_epoch if isinstance(most, int) else None
 
 
 def _distribution(setting: list[Value] | Range) -> BaseDistribution:

@@ -30,8 +30,12 @@ def generators_kept() -> Iterator[None]:
 
 def uniform(seeds: Tensor, count: int, stream: int = 0) -> Tensor:
     """`count` numbers in [0, 1) for each seed, the same on any device. Streams are independent."""
-    counters = torch.arange(count, device=seeds.device) + (stream << 32)
-    return (_mix(_mix(seeds)[:, None] + counters) & 0xFFFFFF) / 0x1000000
+    return uniform_at(seeds[:, None], torch.arange(count, device=seeds.device), stream)
+
+
+def uniform_at(seeds: Tensor, places: Tensor, stream: int = 0) -> Tensor:
+    """Of each seed's numbers, the one at its place."""
+    return (_mix(_mix(seeds) + places + (stream << 32)) & 0xFFFFFF) / 0x1000000
 
 
 def example_dropout(values: Tensor, rate: float, seeds: Tensor, stream: int = 0) -> Tensor:

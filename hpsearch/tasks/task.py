@@ -13,6 +13,7 @@ from torch.utils.data import ConcatDataset, default_collate
 
 from hpsearch.config import Direction, StudyConfig
 from hpsearch.errors import InputError
+from hpsearch.messages import Device
 from hpsearch.tasks.metrics import classification_metrics
 from hpsearch.tasks.randomness import seed_generators
 
@@ -69,6 +70,8 @@ class Task:
     """The cache of all studies, for `hpsearch.data.load`."""
     stored: Facts | None = None
     """The study's `facts`, once it exists. An exported model has these, and no data."""
+    device: Device
+    """Set only for `space` and `examples_per_epoch`: the device on which the study is created."""
     progress: Callable[[str, int, int], None]
     """Call with (what, done, total) to show a progress bar during `prepare`."""
 
@@ -81,6 +84,10 @@ class Task:
     def space(self) -> Mapping[str, Any]:
         """Default settings, written as in [params], of your parameters and any training parameters."""
         return {}
+
+    def examples_per_epoch(self) -> int | None:
+        """The default of the study's key; None for the whole training set."""
+        return None
 
     def datasets(self, params: Mapping[str, Any]) -> tuple[Any, Any]:
         """The training and the validation set: anything with `len` and `[index]`."""

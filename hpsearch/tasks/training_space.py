@@ -5,7 +5,9 @@ from hpsearch.space import Parameter
 TRAINING = {
     "batch_size": Parameter(kind="int", default=[16, 32, 64], first=32, at_least=1, words=("full",)),
     "epochs": Parameter(kind="int", default=10, first=10, at_least=1),
-    "optimizer": Parameter(kind="word", default="adamw", first="adamw", words=("adamw", "adam", "sgd")),
+    "optimizer": Parameter(
+        kind="word", default="adamw", first="adamw", words=("adamw", "adam", "sgd", "muon")
+    ),
     "learning_rate": Parameter(
         kind="float", default={"low": 1e-4, "high": 1e-2, "log": True}, first=1e-3, at_least=0
     ),

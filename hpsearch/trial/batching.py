@@ -1,5 +1,6 @@
 """Cutting examples into micro-batches that stay within a budget of positions."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,12 +31,14 @@ class Cutter:
     most_examples: int
     padding_slack: float
     can_recompute: bool
+    fastest: int = sys.maxsize  # positions; a larger micro-batch may fit, but is slower
 
     def first(self, sizes: NDArray[Any], budget: int) -> Piece:
         """The micro-batch to take from the front of these descending sizes."""
         longest = int(sizes[0])
         if longest > budget:
             return Piece(1, longest, longest, self.can_recompute)
+        budget = min(budget, max(self.fastest, longest))
         real = sizes[: min(self.most_examples, budget // int(sizes[-1]))].cumsum(dtype=np.int64)
         cost = real if self.packed else longest * np.arange(1, len(real) + 1)
         examples = int(np.count_nonzero((cost <= budget) & (cost - real <= self.padding_slack)))

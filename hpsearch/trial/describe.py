@@ -28,6 +28,8 @@ def describe(job: Describe, link: Link) -> Described:
 def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
     study = job.config
     task = make_task(study, job.cache, link.reading)
+    # A study for Slurm's GPUs is created on a login node, which has none.
+    task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
     digests = fingerprint.digests(study.task) if study.task else {}
     metric = study.metric or task.metric
     direction = _direction(task, metric)
@@ -39,6 +41,7 @@ def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
         size_parameters=list(task.size_parameters),
         metric=metric,
         direction=direction,
+        examples_per_epoch=task.examples_per_epoch(),
         labels=list(facts.labels),
         alphabet=facts.alphabet,
         data_fingerprint=data_fingerprint(task),

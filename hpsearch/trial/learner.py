@@ -12,6 +12,7 @@ from hpsearch.config import Precision
 from hpsearch.tasks.task import Indices, Loss, Task
 from hpsearch.trial import modules
 from hpsearch.trial.network import Network
+from hpsearch.trial.optimizers import make_optimizer
 from hpsearch.trial.runtime import Runtime
 
 _SMALLEST_LOSS_SCALE = 2.0**-14
@@ -37,7 +38,7 @@ class Learner(Network):
             self.model.eval()
             with torch.no_grad():
                 self.forward(dataset, np.array([0]), np.array([seed]))
-        self.optimizer = task.optimizer(self.model, params) or _optimizer(self.model, params)
+        self.optimizer = task.optimizer(self.model, params) or make_optimizer(self.model, params)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
         self.recomputable = list(task.recomputable(self.model))
         self.buffers = modules.copy_buffers(self.model)  # as they were when the step began
@@ -118,17 +119,3 @@ class Learner(Network):
     def _clear(self) -> None:
         self.model.zero_grad()
         self._loss = self._weight = 0.0
-
-
-def _optimizer(model: nn.Module, params: Mapping[str, Any]) -> torch.optim.Optimizer:
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trainable if p.ndim > 1], "weight_decay": params["weight_decay"]},
-        {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0},  # biases and norms
-    ]
-    if params["optimizer"] == "sgd":
-        return torch.optim.SGD(groups, params["learning_rate"], momentum=0.9)
-    # The fused kernels are faster and need no temporaries.
-    fused = all(parameter.is_floating_point() and parameter.is_contiguous() for parameter in trainable)
-    kind = torch.optim.AdamW if params["optimizer"] == "adamw" else torch.optim.Adam
-    return kind(groups, params["learning_rate"], fused=fused or None)

@@ -106,7 +106,7 @@ def run_objective(job: Train, link: Link, runtime: Runtime) -> Finished:
     threading.Thread(target=_keep_refreshing, args=(runtime,), daemon=True).start()
     runtime.mark_idle()
     runtime.enforce()
-    runtime.settle(peak=runtime.limit if job.knowledge.train else 512 * MB)  # a guess: there is no probe
+    runtime.settle(peak=runtime.limit if job.knowledge.train else 1024 * MB)  # a guess, with no probe
     runtime.take_peak()
     runtime.seed(derive(job.config.seed, job.number))
     link.send(Resumed(step=0))

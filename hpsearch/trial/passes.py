@@ -44,6 +44,7 @@ class Pass(Generic[Model]):
         smaller = self.cutter.below(piece)
         try:
             self.link.tick()
+            self.runtime.expect(large=piece.positions > self.cutter.fastest)
             return work()
         except Exception as error:
             if smaller is None or classify(error) not in self.runtime.ooms:

@@ -37,6 +37,7 @@ class Plan:
             return Budget(fits if start is None else min(start, fits), self.top, self.known.patience)
 
         evaluation = EvaluationPass.cutter_for(learner, setup.job.config.max_micro_batch)
+        evaluation = replace(evaluation, fastest=self.cutter.fastest)
         return (
             TrainingPass(learner, setup.link, self.cutter, budget(self.known.train), self.known),
             EvaluationPass(learner, setup.link, evaluation, budget(self.known.validation), self.known),
@@ -44,11 +45,14 @@ class Plan:
 
 
 def probe(setup: Setup) -> Plan:
-    plan, peak = _Probe(setup).run()
+    plan, least, peak = _Probe(setup).run()
     setup.runtime.release()
-    setup.runtime.settle(peak)
+    roomy = plan.known.train is None and plan.known.fits >= setup.train.sizes.max()
+    part = setup.runtime.settle(peak, least, may_split=roomy and not plan.differences)
     setup.runtime.take_peak()
-    return plan
+    if part == 1:
+        return plan
+    return replace(plan, cutter=replace(plan.cutter, fastest=int(part * plan.known.fits)))
 
 
 class _Probe:
@@ -56,7 +60,7 @@ class _Probe:
         self.setup, self.runtime, self.link = setup, setup.runtime, setup.link
         self.known = setup.job.knowledge
         self.learner = setup.learner()
-        self.peak = 0
+        self.least = self.peak = 0  # bytes, for a step on the shortest example and on the worst that fits
         self.differences = ["batch norm's statistics"] if modules.batch_norms(self.learner.model) else []
         cutter = EvaluationPass.cutter_for(self.learner, setup.job.config.max_micro_batch)
         self.cutter = replace(cutter, can_recompute=bool(self.learner.recomputable))
@@ -65,7 +69,7 @@ class _Probe:
         self.cases = WorstCases(setup.train.sizes, setup.schedule.batch_size, self.cutter)
         self.has_state = False
 
-    def run(self) -> tuple[Plan, int]:
+    def run(self) -> tuple[Plan, int, int]:
         budget = largest_fitting(self.cases.budgets(), self._fits, self.known.fits, self.known.fails)
         self.runtime.enforce()
         self._learn(fits=budget)
@@ -83,7 +87,7 @@ class _Probe:
         self._learn(attempts=0)
         self.link.send(Probed(knowledge=self.known, squeezed=squeezed, story=story))
         top = self.cases.ceiling if squeezed else budget
-        return Plan(self.cutter, self.known, top, self._largest(), self.differences), self.peak
+        return Plan(self.cutter, self.known, top, self._largest(), self.differences), self.least, self.peak
 
     def _fits(self, budget: int) -> bool:
         self._learn(attempts=self.known.attempts + 1)
@@ -111,7 +115,7 @@ class _Probe:
             with self.runtime.first_use():
                 self._backward_and_update(np.array([self.cases.shortest]), recompute)
             self._look_for_randomness()
-            self.has_state = True
+            self.has_state, self.least = True, self.runtime.take_peak()
         self.runtime.take_peak()
         self._backward_and_update(indices, recompute)
         self.peak = max(self.peak, self.runtime.checked_peak())

@@ -22,7 +22,7 @@ from hpsearch.trial.validation import measure
 from hpsearch.units import format_duration
 
 _STEPS = 3
-_SPLIT_TOLERANCE = 1e-4  # relative, in fp32
+_SPLIT_TOLERANCE = 1e-3  # relative, in fp32, where rounding may tip a ReLU
 
 Check = tuple[bool, str]
 

@@ -18,6 +18,9 @@ from hpsearch.tasks.randomness import seed_generators
 from hpsearch.units import MB, format_size
 
 _MOST_NEW_CODE = 64 * MB
+_HEAP_SLACK = 2  # it grows to about 1.4 times what is in use
+# Below the first, a micro-batch's overhead outweighs the heap's gain; above the second, no cache holds it.
+_SMALLEST_FAST_STEP, _LARGEST_FAST_STEP = 8 * MB, 1024 * MB
 
 
 class DeviceUnavailable(Exception):
@@ -60,8 +63,15 @@ class Runtime(ABC):
     def room(self) -> int:
         """What this process could have in all, given what its neighbours hold."""
 
-    def settle(self, peak: int) -> None:  # noqa: B027
-        """Tune the allocator for training that is expected to reach `peak`."""
+    def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
+        """Tune the allocator for steps of `least` to `peak` bytes.
+
+        Returns the part of that span beyond which a micro-batch is slower: 1 unless `may_split`.
+        """
+        return 1
+
+    def expect(self, large: bool) -> None:  # noqa: B027
+        """Called before each micro-batch, which is `large` if it is beyond the part that `settle` gave."""
 
     def checked_peak(self) -> int:
         """As `take_peak`, but an OOM if the limit was passed unnoticed."""
@@ -72,7 +82,7 @@ class Runtime(ABC):
         return nullcontext()
 
     def refresh(self) -> None:  # noqa: B027
-        """Called before each micro-batch."""
+        """Keep the limit up to date."""
 
     def lift(self) -> None:  # noqa: B027
         """Leave the host memory that reporting a failure takes."""
@@ -115,6 +125,7 @@ class CpuRuntime(Runtime):
         super().__init__(device)
         self.limit = min(device.capacity, host.room(device.share))
         self._idle = self._code = self._next_code = self._allowed = self._size_at_refresh = 0
+        self._keeps_heap = False
 
     def fastest_precision(self) -> Precision:
         flags = set(Path("/proc/cpuinfo").read_text().split())
@@ -149,6 +160,7 @@ class CpuRuntime(Runtime):
 
     def release(self) -> None:
         gc.collect()
+        self._keeps_heap = False
         process.set_allocator(frugal=True)
         process.trim()
 
@@ -164,8 +176,19 @@ class CpuRuntime(Runtime):
     def room(self) -> int:
         return self.limit
 
-    def settle(self, peak: int) -> None:
-        process.set_allocator(frugal=4 * peak > self.limit)
+    def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
+        # A heap that keeps what is freed is twice as fast, but fragments: it needs room to spare.
+        comfortable = min(self.limit // _HEAP_SLACK, least + _LARGEST_FAST_STEP) - least
+        splits = may_split and _SMALLEST_FAST_STEP <= comfortable < peak - least
+        self._keeps_heap = splits or _HEAP_SLACK * peak <= self.limit
+        self.expect(large=False)
+        return comfortable / (peak - least) if splits else 1
+
+    def expect(self, large: bool) -> None:
+        if self._keeps_heap:
+            process.set_allocator(frugal=large)
+            if large:
+                process.trim()
 
     def lift(self) -> None:
         self._allowed = 0

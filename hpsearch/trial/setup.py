@@ -66,7 +66,10 @@ class Setup:
             self.train = Examples(
                 task.join(train, validation), np.append(self.train.sizes, self.validation.sizes)
             )
-        self.schedule = Schedule(len(self.train.sizes), self.params, study, self.seed)
+        epoch = {"examples_per_epoch": study.examples_per_epoch or job.description.examples_per_epoch}
+        self.schedule = Schedule(
+            len(self.train.sizes), self.params, study.model_copy(update=epoch), self.seed
+        )
 
     def learner(self) -> Learner:
         """Always the same new model."""

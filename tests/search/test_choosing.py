@@ -87,6 +87,21 @@ def test_a_conditional_parameter_keeps_its_value_with_the_next_owner(lite):
     assert take(lite.worker()).suggest(request) == value
 
 
+def test_the_median_spares_a_slow_starter_only_while_it_is_catching_up(lite):
+    ledger = lite.create(trials=7).worker()
+
+    def pruned_at(losses):
+        lease = take(ledger)
+        reports = (Report(step=step, value=loss, last_step=9) for step, loss in enumerate(losses, 1))
+        step = next((report.step for report in reports if lease.report(report)), None)
+        finish(lease, losses[-1])
+        return step
+
+    assert [pruned_at([5.0] * 9) for _ in range(4)] == [None] * 4
+    assert pruned_at([12, 10, 8, 6.5, 5.5, 4.5, 4, 3.5, 3]) is None
+    assert pruned_at([12, 10, 8, 6.5, 6.4, 6.3, 6.2, 6.1, 6]) == 6
+
+
 @pytest.mark.parametrize(("pruner", "steps"), [("median", {3}), ("hyperband", {1, 3}), ("none", set())])
 def test_pruners_stop_ever_worse_trials(lite, pruner, steps):
     lite.name = f"pruned by {pruner}"  # Hyperband's brackets follow from the name

@@ -18,6 +18,8 @@ PARAMS = {
     "bottleneck_factor": 0.5,
     "pooling": "both",
     "dropout": 0.3,
+    "mutation_rate": 0.1,
+    "label_smoothing": 0.1,
     "norm": "layer",
     "reverse_complement": False,
 }
@@ -104,7 +106,7 @@ def test_reads_that_fill_a_tile_or_a_bucket_exactly_are_convolved_alike_on_both_
 
 
 def test_batch_norm_leaves_padding_out_of_its_statistics():
-    model, reads = cnn(norm="batch"), pack(SEQUENCES)
+    model, reads = cnn(norm="batch", mutation_rate=0), pack(SEQUENCES)
     assert len(reads.codes) > reads.used
     model(reads)
     real = model.stem(model.encoding, reads)[: reads.used]
@@ -124,6 +126,16 @@ def test_both_strands_get_the_same_prediction():
     other = [sequence[::-1].translate(str.maketrans("ACGT", "TGCA")) for sequence in SEQUENCES]
     torch.testing.assert_close(model(pack(other)), model(pack(SEQUENCES)))
     assert not torch.allclose(cnn().eval()(pack(other)), cnn().eval()(pack(SEQUENCES)))
+
+
+def test_mutation_redraws_its_share_of_letters_evenly_whatever_the_batch():
+    letters = torch.tensor(DNA.encode("ACGT")).long()
+    both = pack(["N" * 20_000, "N" * 300]).mutated(0.2, letters)
+    shares = [(both.codes[:20_000] == letter).float().mean().item() for letter in letters]
+    assert shares == pytest.approx([0.05] * 4, abs=0.005)
+    alone = pack(["N" * 300])._replace(seeds=torch.tensor([1])).mutated(0.2, letters)
+    assert alone.codes[:300].equal(both.codes[20_000:20_300])
+    assert not alone.codes[:300].equal(both.codes[:300])
 
 
 def test_dilations_follow_the_paper():

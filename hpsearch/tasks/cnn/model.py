@@ -40,14 +40,20 @@ class ResidualBlock(nn.Module):
 
 class MaskedCNN(nn.Module):
     encoding: Tensor
+    letters: Tensor
     complement: Tensor
 
     def __init__(self, params: Mapping[str, Any], alphabet: Alphabet, classes: int) -> None:
         super().__init__()
         self.dropout: float = params["dropout"]
+        self.mutation_rate: float = params["mutation_rate"]
+        self.label_smoothing: float = params["label_smoothing"]
         self.both_strands: bool = params["reverse_complement"]
         self.pools = _POOLS[params["pooling"]]
         self.register_buffer("encoding", torch.tensor(alphabet.encoding), persistent=False)
+        self.register_buffer(
+            "letters", torch.tensor(alphabet.encode(alphabet.letters)).long(), persistent=False
+        )
         if self.both_strands:
             self.register_buffer("complement", torch.tensor(alphabet.complement).long(), persistent=False)
         self.stem = Stem(alphabet.encoding.shape[1], params["filters"], params["kernel_size"])
@@ -55,6 +61,8 @@ class MaskedCNN(nn.Module):
         self.head = nn.Linear(params["filters"] * len(self.pools), classes)
 
     def forward(self, reads: Reads) -> Tensor:
+        if self.training and self.mutation_rate:
+            reads = reads.mutated(self.mutation_rate, self.letters)
         if not self.both_strands:
             return self.logits(reads)
         if self.training:

@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hpsearch.tasks.randomness import uniform_at
+
 
 def bucket(size: int) -> int:
     """Round up to one of a few sizes: oneDNN and cuDNN build kernels anew for each shape."""
@@ -48,6 +50,13 @@ class Reads(NamedTuple):
         slots = torch.add(self.positions()[: self.used], self.owner[: self.used], alpha=gap * dilation)
         phase = -(-self.used // dilation) + len(self.seeds) * gap
         return slots if dilation == 1 else slots % dilation * phase + slots // dilation, phase * dilation
+
+    def mutated(self, rate: float, letters: Tensor) -> Self:
+        """With this share of the letters drawn anew from `letters`, by each read's own seed."""
+        seeds = torch.nn.functional.pad(self.seeds, (0, 1))[self.owner]
+        draws = uniform_at(seeds, self.positions() - self.bounds[self.owner], stream=2) / rate
+        others = letters[(draws * len(letters)).clamp(max=len(letters) - 1).long()]
+        return self._replace(codes=torch.where(draws < 1, others, self.codes))
 
     def other_strand(self, complement: Tensor, which: Tensor | None = None) -> Self:
         """With all reads, or those marked in `which`, reverse-complemented."""

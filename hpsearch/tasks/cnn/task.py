@@ -14,6 +14,7 @@ from hpsearch.data import Alphabet, SequenceData, Split, load, open_records
 from hpsearch.errors import InputError
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads
+from hpsearch.tasks.cnn.scale import Scale, scale
 from hpsearch.tasks.cnn.space import default_space
 from hpsearch.tasks.task import Facts, Indices, Inputs, Loss, Task
 
@@ -33,7 +34,14 @@ class SequenceClassifier(Task):
         return Facts(data.labels, data.fingerprint, data.summary, data.warnings, data.alphabet.name)
 
     def space(self) -> Mapping[str, Any]:
-        return default_space(self.data, self.study)
+        return default_space(self.data, self.study, self._scale)
+
+    def examples_per_epoch(self) -> int | None:
+        return self._scale.examples_per_epoch
+
+    @cached_property
+    def _scale(self) -> Scale:
+        return scale(self.data.train.lengths, self.study, self.device)
 
     def datasets(self, params: Mapping[str, Any]) -> tuple[Split, Split]:
         return self.data.train, self.data.validation
@@ -70,7 +78,8 @@ class SequenceClassifier(Task):
     def loss(self, model: nn.Module, batch: tuple[Reads, Tensor]) -> Loss:
         reads, targets = batch
         logits = model(reads)
-        losses = nn.functional.cross_entropy(logits, targets, reduction="none")
+        smoothing: Any = model.label_smoothing if model.training else 0.0
+        losses = nn.functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
         if not model.training or self.data.class_weights is None:
             return Loss(losses.sum(), len(targets), logits, targets)
         weights = torch.tensor(self.data.class_weights).to(logits.device, non_blocking=True)[targets]

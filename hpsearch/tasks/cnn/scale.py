@@ -1,0 +1,90 @@
+"""How large a model, and how long a trial, suit the data and the time allowed.
+
+Speeds are nominal, not measured: the same command then gives the same space on a busy day.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.config import StudyConfig
+from hpsearch.messages import Device
+from hpsearch.space import Parameter, closest
+
+WIDTHS = (16, 24, 32, 48, 64, 96, 128, 192, 256)
+KERNEL_SIZE = 13
+_FEWEST_TRIALS = 5  # that a timeout should leave room for
+_USUAL_SECONDS = 240  # of a trial in a search of 20 minutes; it grows with the root of a longer one
+_UNTIMED_SECONDS, _UNTIMED_THREADS = 90, 2
+_FEWEST_EPOCHS = 3  # for pruning and early stopping to go by
+
+
+@dataclass(frozen=True)
+class Scale:
+    filters: int
+    num_layers: int
+    batch_size: int
+    epochs: int
+    examples_per_epoch: int | None
+
+
+def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
+    """The widest model that there is time to train well. What [params] says comes first."""
+    allowed = _trial_seconds(study)
+    threads = device.threads if allowed else _UNTIMED_THREADS
+    examples = study.examples_per_epoch or len(lengths)
+    # Small data is gone through more often, and cannot feed a wide model.
+    wanted = min(max(round(1600 / math.sqrt(examples)), _FEWEST_EPOCHS), 25)
+    widest = max(64, 1.5 * math.sqrt(len(lengths)))
+    layers = _stated(study, "num_layers", _layers_to_span(float(np.median(lengths))))
+    batch_size = _stated(study, "batch_size", min(max(2 ** round(math.log2(examples**0.5 / 2)), 16), 256))
+    length = float(lengths.mean())
+
+    def affordable_epochs(filters: int) -> float:
+        step = _step_seconds(filters, layers, batch_size * length, device.kind, threads)
+        return (allowed or _UNTIMED_SECONDS) / (step * examples / batch_size)
+
+    fitting = [width for width in WIDTHS if width <= widest and affordable_epochs(width) >= wanted]
+    filters = _stated(study, "filters", max([32, *fitting]))
+    epochs = affordable_epochs(filters)
+    shorter = None
+    if epochs < _FEWEST_EPOCHS and allowed and not study.examples_per_epoch and "epochs" not in study.params:
+        shorter = max(int(examples * epochs / _FEWEST_EPOCHS), min(examples, 10 * batch_size))
+    return Scale(
+        filters, layers, batch_size, max(min(round(epochs), wanted * 3 // 2), _FEWEST_EPOCHS), shorter
+    )
+
+
+def _trial_seconds(study: StudyConfig) -> float | None:
+    """None unless the clock ends the search: with a few `trials`, a timeout is only a pause."""
+    if not study.timeout or (study.trials or math.inf) <= _FEWEST_TRIALS:
+        return None
+    share = study.timeout / _FEWEST_TRIALS
+    return min(share, math.sqrt(share * _USUAL_SECONDS))
+
+
+def _layers_to_span(length: float) -> int:
+    """Enough dilated blocks for each position to see both ends of a typical read."""
+    return min(max(math.ceil(math.log2(2 * length / (KERNEL_SIZE - 1))), 2), 6)
+
+
+def _step_seconds(filters: int, layers: int, positions: float, kind: str, threads: int) -> float:
+    """Fitted to an x86 core with AVX2. A GPU is taken to be 100 of them, with twice the overhead."""
+    blocks = layers + 0.5  # the stem and the pooling
+    overhead, work = 0.002 * blocks, 1.6e-10 * blocks * filters * (filters + 100) * positions
+    return max(2 * overhead, work / 100) if kind == "cuda" else overhead + work / threads**0.85
+
+
+def _stated(study: StudyConfig, name: str, wish: int) -> int:
+    """The value nearest to `wish` that [params] allows. A mistake there is reported later."""
+    with suppress(ValueError):
+        value = closest(
+            Parameter(kind="int", default=wish, at_least=0).check(study.params.get(name, wish)), wish
+        )
+        if isinstance(value, int):
+            return max(value, 1)
+    return wish

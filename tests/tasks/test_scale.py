@@ -1,0 +1,69 @@
+"""The default space suits the data and the time allowed."""
+
+import numpy as np
+import pytest
+
+from hpsearch.config import StudyConfig
+from hpsearch.tasks.cnn.scale import scale
+from tests.rig import CPU
+
+TWO_CORES = CPU.model_copy(update={"threads": 2})
+
+
+def scaled(examples=6000, length=150, device=TWO_CORES, **keys):
+    return scale(
+        np.full(examples, length), StudyConfig(name="test", data={"train": "reads.csv"}, **keys), device
+    )
+
+
+def work(found):
+    return found.filters**2 * found.epochs
+
+
+def test_more_time_or_a_faster_device_buys_a_larger_trial():
+    assert work(scaled(timeout="2m")) < work(scaled(timeout="10m")) < work(scaled(timeout="1h"))
+    gpu = CPU.model_copy(update={"kind": "cuda"})
+    assert (
+        work(scaled(device=CPU, timeout="5m"))
+        < work(scaled(timeout="5m"))
+        < work(scaled(device=gpu, timeout="5m"))
+    )
+
+
+def test_neither_memory_nor_a_mere_pause_changes_the_space():
+    small = TWO_CORES.model_copy(update={"capacity": 2**20})
+    assert scaled(device=small, timeout="20m") == scaled(timeout="20m")
+    assert scaled(trials=2, timeout="10s") == scaled(device=CPU) == scaled()
+
+
+def test_more_examples_mean_larger_batches_and_fewer_epochs_and_longer_reads_more_layers():
+    few, many = scaled(2000, timeout="1h"), scaled(200_000, timeout="1h")
+    assert few.batch_size < many.batch_size and few.epochs > many.epochs
+    assert [scaled(length=length).num_layers for length in (1, 70, 150, 10**6)] == [2, 4, 5, 6]
+
+
+def test_a_model_that_the_user_makes_larger_gets_fewer_epochs():
+    assert scaled(params={"filters": [256, 512]}).epochs < scaled().epochs
+    assert scaled(params={"filters": "wide", "batch_size": "full"}) == scaled()
+
+
+@pytest.mark.parametrize("stated", [{"params": {"epochs": 2}}, {"examples_per_epoch": 10**6}, {"trials": 1}])
+def test_epochs_are_shortened_to_fit_the_time_unless_the_user_has_spoken(stated):
+    assert 10_000 < scaled(3_000_000, timeout="20m").examples_per_epoch < 500_000
+    assert scaled(3_000_000, timeout="20m", **stated).examples_per_epoch is None
+
+
+def test_a_shortened_epoch_is_what_a_trial_runs_and_lasts_when_the_time_changes(rig):
+    from hpsearch.search.definition import Definition
+    from hpsearch.study_file import read_study
+
+    rig.project.reads(3000)
+    study = rig.project.write("study.toml", 'name = "test"\ntimeout = "2s"\ndata.train = "reads.csv"\n')
+    configs = [read_study(study, {"timeout": timeout}) for timeout in ("2s", "5h")]
+    short, long = (Definition.create(config, rig.invocation().describe(config)) for config in configs)
+    epoch = short.description.examples_per_epoch
+    assert epoch < 1000 and long.description.examples_per_epoch is None
+    assert short.space != long.space
+    continued = short.continued(long.config, long.description)
+    assert (continued.space, continued.description) == (short.space, short.description)
+    assert rig.train(study)["optimizer_steps"] == 3 * -(-epoch // 16)
