@@ -47,8 +47,9 @@ class Plan:
 def probe(setup: Setup) -> Plan:
     plan, least, peak = _Probe(setup).run()
     setup.runtime.release()
+    # Speed is sought only where a rung is left, and where memory is known to follow the positions.
     roomy = plan.known.train is None and plan.known.fits >= setup.train.sizes.max()
-    part = setup.runtime.settle(peak, least, may_split=roomy and not plan.differences)
+    part = setup.runtime.settle(peak, least, may_split=roomy and plan.cutter.packed and not plan.differences)
     setup.runtime.take_peak()
     if part == 1:
         return plan

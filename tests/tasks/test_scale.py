@@ -66,4 +66,4 @@ def test_a_shortened_epoch_is_what_a_trial_runs_and_lasts_when_the_time_changes(
     assert short.space != long.space
     continued = short.continued(long.config, long.description)
     assert (continued.space, continued.description) == (short.space, short.description)
-    assert rig.train(study)["optimizer_steps"] == 3 * -(-epoch // 16)
+    assert rig.train(study)["optimizer_steps"] == 3 * -(-epoch // short.first_guess()["batch_size"])

@@ -94,3 +94,13 @@ def test_a_killed_or_poisoned_probe_goes_on_from_its_bounds(rig, end):
     trial = rig.train(task=task)
     assert (trial.ending.outcome, trial["micro_batch"]) == ("complete", 5)
     assert 1 < trial["restarts"] <= 4
+
+
+def test_under_a_tight_limit_the_cnn_leaves_its_heap_room_and_a_long_read_still_fits(rig):
+    rig.project.reads(300, (120, 180), long=[3500] * 4)
+    params = {"filters": 128, "num_layers": 4, "kernel_size": 9, "batch_size": 64, "epochs": 1}
+    trial = rig.train(params=params, limit_mb=80)
+    fits = trial.history.knowledge.fits
+    assert (trial["oom_recoveries"], trial["restarts"], trial["optimizer_steps"]) == (0, 0, 4), trial.story
+    assert 3500 < trial["micro_batch_positions"] <= fits and trial["peak_memory_mb"] <= 80
+    assert 4 <= trial["micro_batch"] < 0.6 * fits / 150

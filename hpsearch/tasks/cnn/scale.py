@@ -15,8 +15,9 @@ from hpsearch.config import StudyConfig
 from hpsearch.messages import Device
 from hpsearch.space import Parameter, closest
 
-WIDTHS = (16, 24, 32, 48, 64, 96, 128, 192, 256)
+WIDTHS = (24, 32, 48, 64, 96, 128, 192, 256)
 KERNEL_SIZE = 13
+_NARROWEST = 32  # of first guesses
 _FEWEST_TRIALS = 5  # that a timeout should leave room for
 _USUAL_SECONDS = 240  # of a trial in a search of 20 minutes; it grows with the root of a longer one
 _UNTIMED_SECONDS, _UNTIMED_THREADS = 90, 2
@@ -48,8 +49,9 @@ def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
         step = _step_seconds(filters, layers, batch_size * length, device.kind, threads)
         return (allowed or _UNTIMED_SECONDS) / (step * examples / batch_size)
 
-    fitting = [width for width in WIDTHS if width <= widest and affordable_epochs(width) >= wanted]
-    filters = _stated(study, "filters", max([32, *fitting]))
+    enough = min(wanted, affordable_epochs(_NARROWEST))  # on a GPU, some width costs nothing
+    fitting = [width for width in WIDTHS if width <= widest and affordable_epochs(width) >= enough]
+    filters = _stated(study, "filters", max(fitting))
     epochs = affordable_epochs(filters)
     shorter = None
     if epochs < _FEWEST_EPOCHS and allowed and not study.examples_per_epoch and "epochs" not in study.params:
@@ -73,10 +75,10 @@ def _layers_to_span(length: float) -> int:
 
 
 def _step_seconds(filters: int, layers: int, positions: float, kind: str, threads: int) -> float:
-    """Fitted to an x86 core with AVX2. A GPU is taken to be 100 of them, with twice the overhead."""
+    """Fitted to an x86 core with AVX2. A GPU is taken to be 100 of them, working while Python does."""
     blocks = layers + 0.5  # the stem and the pooling
     overhead, work = 0.002 * blocks, 1.6e-10 * blocks * filters * (filters + 100) * positions
-    return max(2 * overhead, work / 100) if kind == "cuda" else overhead + work / threads**0.85
+    return max(overhead, work / 100) if kind == "cuda" else overhead + work / threads**0.85
 
 
 def _stated(study: StudyConfig, name: str, wish: int) -> int:
