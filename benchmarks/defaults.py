@@ -29,7 +29,8 @@ def measure(folder: Path, timeout: str, devices: str, workdir: str) -> str:
     lines = [
         f"{folder.name}: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}",
         f"  best: trial {result.best_trial.number}, {show_params(result.best_params)}",
-        f"  validation {metric} {100 * result.best_trial.value:.1f}; refitted in {time.monotonic() - began:.0f} s",
+        f"  validation {metric} {100 * result.best_trial.value:.1f}",
+        f"  refitted in {time.monotonic() - began:.0f} s",
     ]
     for test in sorted(folder.glob("test*.csv.gz")):
         scores = result.evaluate(test, devices=devices)

@@ -18,6 +18,7 @@ from hpsearch.space import Parameter, closest
 WIDTHS = (24, 32, 48, 64, 96, 128, 192, 256)
 KERNEL_SIZE = 13
 _NARROWEST = 32  # of first guesses
+_AMPLE_WIDTH, _AMPLE_EPOCHS = 64, 7  # up to this width, it is worth more than epochs beyond these
 _FEWEST_TRIALS = 5  # that a timeout should leave room for
 _USUAL_SECONDS = 240  # of a trial in a search of 20 minutes; it grows with the root of a longer one
 _UNTIMED_SECONDS, _UNTIMED_THREADS = 90, 2
@@ -40,7 +41,7 @@ def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
     examples = study.examples_per_epoch or len(lengths)
     # Small data is gone through more often, and cannot feed a wide model.
     wanted = min(max(round(1600 / math.sqrt(examples)), _FEWEST_EPOCHS), 25)
-    widest = max(64, 1.5 * math.sqrt(len(lengths)))
+    widest = max(_AMPLE_WIDTH, 1.5 * math.sqrt(len(lengths)))
     layers = _stated(study, "num_layers", _layers_to_span(float(np.median(lengths))))
     batch_size = _stated(study, "batch_size", min(max(2 ** round(math.log2(examples**0.5 / 2)), 16), 256))
     length = float(lengths.mean())
@@ -49,9 +50,12 @@ def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
         step = _step_seconds(filters, layers, batch_size * length, device.kind, threads)
         return (allowed or _UNTIMED_SECONDS) / (step * examples / batch_size)
 
-    enough = min(wanted, affordable_epochs(_NARROWEST))  # on a GPU, some width costs nothing
-    fitting = [width for width in WIDTHS if width <= widest and affordable_epochs(width) >= enough]
-    filters = _stated(study, "filters", max(fitting))
+    def worthwhile(filters: int) -> bool:
+        enough = wanted if filters > _AMPLE_WIDTH else min(wanted, _AMPLE_EPOCHS)
+        # On a GPU, some width costs nothing.
+        return filters <= widest and affordable_epochs(filters) >= min(enough, affordable_epochs(_NARROWEST))
+
+    filters = _stated(study, "filters", max(filter(worthwhile, WIDTHS)))
     epochs = affordable_epochs(filters)
     shorter = None
     if epochs < _FEWEST_EPOCHS and allowed and not study.examples_per_epoch and "epochs" not in study.params:
