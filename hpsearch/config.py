@@ -36,7 +36,7 @@ class StudyConfig(BaseModel):
     max_micro_batch: Count | None = None
     examples_per_epoch: Count | None = None
     validations_per_epoch: Count = 1
-    patience: Count = 8  # epochs without a better value before early stopping
+    patience: Count = 8  # epochs without a better value or loss before early stopping
 
     keep_best: Count = 3
     checkpoint_interval: Duration = 60

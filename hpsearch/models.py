@@ -184,11 +184,11 @@ def _ranking(stored: Stored) -> list[FrozenTrial]:
 
 
 def _epochs_run(stored: Stored, trial: FrozenTrial) -> dict[str, int]:
-    """A trial that stopped early is refitted for as long as it improved."""
+    """A trial that stopped early is refitted for as long as it ran, now with its whole schedule."""
     planned, config = stored.params(trial)["epochs"], stored.definition.config
     assert isinstance(planned, int)
-    best = math.ceil(trial.user_attrs.get("best_epoch", planned))
-    return {"epochs": best} if config.stops_early and best + config.patience < planned else {}
+    ran = math.ceil(len(trial.intermediate_values) / config.validations_per_epoch)
+    return {"epochs": ran} if config.stops_early and config.patience < ran < planned else {}
 
 
 def _existing(path: Path) -> Path:

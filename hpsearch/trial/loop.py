@@ -48,6 +48,7 @@ class Record(BaseModel):
     step: int = 0
     validations: int = 0
     best: Best | None = None
+    lowest: Best | None = None  # by the loss, which is less noisy than most metrics
     examples: int = 0
     seconds: float = 0
     micro_batch: int = 0
@@ -141,6 +142,8 @@ class Training:
                 raise Diverged(f"the validation {name} became {metrics[name]}")
         new = Best(value=metrics[metric], loss=metrics["loss"], validation=self.record.validations + 1)
         best, sign = self.record.best, 1 if direction == "maximize" else -1
+        if self.record.lowest is None or new.loss < self.record.lowest.loss:
+            self.record.lowest = new
         if best is None or (sign * new.value, -new.loss) > (sign * best.value, -best.loss):
             with self._changing:
                 self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), new.validation))
@@ -156,9 +159,10 @@ class Training:
 
     def _stalled(self) -> bool:
         """Early stopping, unless the study fixes the number of epochs."""
-        if self.record.best is None or not self.study.stops_early:
+        best, lowest = self.record.best, self.record.lowest
+        if not (best and lowest and self.study.stops_early):
             return False
-        waited = self.record.validations - self.record.best.validation
+        waited = self.record.validations - max(best.validation, lowest.validation)
         return waited >= self.study.patience * self.schedule.validations_per_epoch
 
     def checkpoint(self) -> None:

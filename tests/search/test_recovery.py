@@ -183,7 +183,12 @@ def test_early_stopping_keeps_the_best_epoch_and_a_fixed_count_turns_it_off(rig)
     def metrics(self, *arguments):
         print("bias", self.network[2].bias[0].item())
         return {"score": next(self.scores)}
+
+    def loss(self, model, batch):
+        loss = super().loss(model, batch)
+        return loss if model.training or self.study.options else loss._replace(sum=loss.sum * 0)
     """)
+    assert rig.train(task=task, patience=2, options={"falling loss": True})["optimizer_steps"] == 32
     early = rig.train(task=task, patience=2)
     assert (early.ending.value, early["best_epoch"], early["optimizer_steps"]) == (3, 2, 16)
     biases = [

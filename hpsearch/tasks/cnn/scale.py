@@ -19,8 +19,8 @@ WIDTHS = (24, 32, 48, 64, 96, 128, 192, 256)
 KERNEL_SIZE = 13
 _NARROWEST = 32  # of first guesses
 _AMPLE_WIDTH, _AMPLE_EPOCHS = 64, 7  # up to this width, it is worth more than epochs beyond these
-_FEWEST_TRIALS = 5  # that a timeout should leave room for
-_USUAL_SECONDS = 240  # of a trial in a search of 20 minutes; it grows with the root of a longer one
+_FEWEST_TRIALS = 4  # that a timeout should leave room for
+_USUAL_SECONDS = 300  # of a trial in a search of 20 minutes; it grows with the root of a longer one
 _UNTIMED_SECONDS, _UNTIMED_THREADS = 90, 2
 _FEWEST_EPOCHS = 3  # for pruning and early stopping to go by
 
@@ -81,7 +81,7 @@ def _layers_to_span(length: float) -> int:
 def _step_seconds(filters: int, layers: int, positions: float, kind: str, threads: int) -> float:
     """Fitted to an x86 core with AVX2. A GPU is taken to be 100 of them, working while Python does."""
     blocks = layers + 0.5  # the stem and the pooling
-    overhead, work = 0.002 * blocks, 1.6e-10 * blocks * filters * (filters + 100) * positions
+    overhead, work = 0.003 * blocks, 1.7e-10 * blocks * filters * (filters + 100) * positions
     return max(overhead, work / 100) if kind == "cuda" else overhead + work / threads**0.85
 
 
