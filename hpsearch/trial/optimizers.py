@@ -24,9 +24,8 @@ def make_optimizer(model: nn.Module, params: Mapping[str, Any]) -> torch.optim.O
     # The fused kernels are faster and need no temporaries.
     fused = all(p.is_floating_point() and p.is_contiguous() for p in trainable) or None
     if kind != "muon":
-        return (torch.optim.AdamW if kind == "adamw" else torch.optim.Adam)(
-            [decayed, vectors], rate, fused=fused
-        )
+        adam = torch.optim.AdamW if kind == "adamw" else torch.optim.Adam
+        return adam([decayed, vectors], rate, fused=fused)
     tables = {
         module.weight for module in model.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag)
     }

@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ from hpsearch.data import Alphabet
 from hpsearch.tasks.cnn.convolution import ReadConv, Stem
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads, bucket
+from hpsearch.trial.tensors import to_device
 
 DNA = Alphabet.named("dna")
 PARAMS = {
@@ -136,6 +140,16 @@ def test_mutation_redraws_its_share_of_letters_evenly_whatever_the_batch():
     alone = pack(["N" * 300])._replace(seeds=torch.tensor([1])).mutated(0.2, letters)
     assert alone.codes[:300].equal(both.codes[20_000:20_300])
     assert not alone.codes[:300].equal(both.codes[:300])
+
+
+@pytest.mark.parametrize("changes", VARIANTS)
+def test_off_the_cpu_no_operation_waits_for_a_value(changes):
+    """Meta tensors have none, so whatever would make a GPU synchronise raises."""
+    meta = torch.device("meta")
+    model = cnn(**changes).to(meta)
+    with mock.patch("torch.autocast", lambda *_, **__: nullcontext()):  # which meta does not have
+        model(to_device(pack(SEQUENCES), meta)).sum().backward()
+    assert all(parameter.grad.shape == parameter.shape for parameter in model.parameters())
 
 
 def test_dilations_follow_the_paper():

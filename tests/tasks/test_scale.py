@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from hpsearch.config import StudyConfig
+from hpsearch.search.definition import Definition
+from hpsearch.study_file import read_study
 from hpsearch.tasks.cnn.scale import scale
 from tests.rig import CPU
 
@@ -54,9 +56,6 @@ def test_epochs_are_shortened_to_fit_the_time_unless_the_user_has_spoken(stated)
 
 
 def test_a_shortened_epoch_is_what_a_trial_runs_and_lasts_when_the_time_changes(rig):
-    from hpsearch.search.definition import Definition
-    from hpsearch.study_file import read_study
-
     rig.project.reads(3000)
     study = rig.project.write("study.toml", 'name = "test"\ntimeout = "2s"\ndata.train = "reads.csv"\n')
     configs = [read_study(study, {"timeout": timeout}) for timeout in ("2s", "5h")]
@@ -67,3 +66,20 @@ def test_a_shortened_epoch_is_what_a_trial_runs_and_lasts_when_the_time_changes(
     continued = short.continued(long.config, long.description)
     assert (continued.space, continued.description) == (short.space, short.description)
     assert rig.train(study)["optimizer_steps"] == 3 * -(-epoch // short.first_guess()["batch_size"])
+
+
+def test_the_defaults_learn_a_motif_in_proteins(rig):
+    rng = np.random.default_rng(0)
+    flanks = ["".join(rng.choice(list("ACDEFGHIKLMNPQRSTVWY"), rng.integers(5, 15))) for _ in range(301)]
+    motifs = [("HEAGH", "protease"), ("GKSTW", "kinase")] * 150
+    lines = [f"{flanks[i]}{motif}{flanks[i + 1]},{label}\n" for i, (motif, label) in enumerate(motifs)]
+    rig.project.write("proteins.csv", "sequence,label\n" + "".join(lines))
+    study = rig.project.write("study.toml", 'name = "test"\ndata.train = "proteins.csv"\nparams.epochs = 4\n')
+    assert rig.train(study).ending.value > 0.95
+
+
+@pytest.mark.parametrize(("params", "optimizer"), [({}, "muon"), ({"learning_rate": 1e-3}, "adamw")])
+def test_a_stated_learning_rate_is_taken_for_adamws(rig, params, optimizer):
+    rig.project.reads()
+    config = StudyConfig(name="test", data={"train": rig.project.folder / "reads.csv"}, params=params)
+    assert rig.invocation().describe(config).parameters["optimizer"].default == optimizer

@@ -16,7 +16,7 @@ from tests.trial.test_same_answer import CNN, KILLED
 
 pytestmark = pytest.mark.gpu
 
-LARGE = CNN | {"filters": 256, "num_layers": 4, "batch_size": 128}
+LARGE = CNN | {"filters": 256, "num_layers": 4, "batch_size": 128, "optimizer": "muon"}
 NEIGHBOUR = """
 import sys, torch
 held = torch.empty(torch.cuda.mem_get_info()[0] - 2**28, dtype=torch.uint8, device="cuda")

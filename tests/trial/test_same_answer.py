@@ -83,10 +83,10 @@ class Killed(SequenceClassifier):
 """
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_trial_killed_in_mid_epoch_gives_the_same_answer(rig, precision):
+@pytest.mark.parametrize(("precision", "optimizer"), [("fp32", "adamw"), ("fp32", "muon"), ("fp16", "adamw")])
+def test_a_trial_killed_in_mid_epoch_gives_the_same_answer(rig, precision, optimizer):
     keys = {
-        "params": CNN | {"epochs": 3},
+        "params": CNN | {"epochs": 3, "optimizer": optimizer},
         "metric": "loss",
         "precision": precision,
         "checkpoint_interval": "0.001s",

@@ -56,13 +56,12 @@ def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
         return filters <= widest and affordable_epochs(filters) >= min(enough, affordable_epochs(_NARROWEST))
 
     filters = _stated(study, "filters", max(filter(worthwhile, WIDTHS)))
-    epochs = affordable_epochs(filters)
-    shorter = None
-    if epochs < _FEWEST_EPOCHS and allowed and not study.examples_per_epoch and "epochs" not in study.params:
-        shorter = max(int(examples * epochs / _FEWEST_EPOCHS), min(examples, 10 * batch_size))
-    return Scale(
-        filters, layers, batch_size, max(min(round(epochs), wanted * 3 // 2), _FEWEST_EPOCHS), shorter
-    )
+    affordable, shorter = affordable_epochs(filters), None
+    settled = study.examples_per_epoch or "epochs" in study.params
+    if affordable < _FEWEST_EPOCHS and allowed and not settled:
+        shorter = max(int(examples * affordable / _FEWEST_EPOCHS), min(examples, 10 * batch_size))
+    epochs = max(min(round(affordable), wanted * 3 // 2), _FEWEST_EPOCHS)
+    return Scale(filters, layers, batch_size, epochs, shorter)
 
 
 def _trial_seconds(study: StudyConfig) -> float | None:
