@@ -132,28 +132,12 @@ class Bench:
         if self.ncrna is None:
             print("Leaving out the search: name the training file with --ncrna.", file=sys.stderr)
             return
-        times = []
         for seed in range(self.rounds):
             ours, result = self.our_search(self.ncrna, seed)
             theirs, best = self.plain_search(result, self.patience * ours)
-            times.append((ours, theirs))
-            more = "" if best >= GOAL else "> "
-            ratio = f"{more}{theirs / ours:.1f}x" + (f" (stopped at {best:.1%})" if more else "")
-            yield [
-                f"seconds to {GOAL:.0%}, seed {seed}",
-                f"{ours:.0f}",
-                "plain Optuna",
-                f"{more}{theirs:.0f}",
-                ratio,
-            ]
-        ours, theirs = map(median, zip(*times, strict=True))
-        yield [
-            f"seconds to {GOAL:.0%}, median",
-            f"{ours:.0f}",
-            "plain Optuna",
-            f"{theirs:.0f}",
-            f"{theirs / ours:.1f}x",
-        ]
+            more, end = ("", "") if best >= GOAL else ("> ", f" (stopped at {best:.1%})")
+            peer = ["plain Optuna", f"{more}{theirs:.0f}", f"{more}{theirs / ours:.1f}x{end}"]
+            yield [f"seconds to {GOAL:.0%}, seed {seed}", f"{ours:.0f}", *peer]
 
     def our_search(self, data: Path, seed: int) -> tuple[float, api.Result]:
         """From the command's start. With a test file named, a tenth of the training file is held out."""
@@ -239,7 +223,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ncrna", type=Path, help="its train.csv.gz, with test.csv.gz beside it")
     parser.add_argument(
-        "--patience", type=float, default=6, help="plain Optuna gets this many times our time"
+        "--patience", type=float, default=5.5, help="plain Optuna gets this many times our time"
     )
     options = vars(parser.parse_args())
     if unknown := set(chosen := options.pop("parts") or parts) - set(parts):

@@ -18,7 +18,7 @@ from hpsearch.tasks.randomness import seed_generators
 from hpsearch.units import MB, format_size
 
 _MOST_NEW_CODE = 64 * MB
-_HEAP_SLACK = 2  # it grows to about 1.4 times what is in use
+_HEAP_RESERVE = 24 * MB  # and half of the rest: a heap grows to about 1.4 times what is in use
 # Below the first, a micro-batch's overhead outweighs the heap's gain; above the second, no cache holds it.
 _SMALLEST_FAST_STEP, _LARGEST_FAST_STEP = 8 * MB, 1024 * MB
 
@@ -178,16 +178,18 @@ class CpuRuntime(Runtime):
 
     def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
         # A heap that keeps what is freed is twice as fast, but fragments: it needs room to spare.
-        comfortable = min(self.limit // _HEAP_SLACK, least + _LARGEST_FAST_STEP) - least
+        roomy = (self.limit - _HEAP_RESERVE) // 2
+        comfortable = min(roomy - least, _LARGEST_FAST_STEP)
         splits = may_split and _SMALLEST_FAST_STEP <= comfortable < peak - least
-        self._keeps_heap = splits or _HEAP_SLACK * peak <= self.limit
+        self._keeps_heap = splits or peak <= roomy
         self.expect(large=False)
         return comfortable / (peak - least) if splits else 1
 
     def expect(self, large: bool) -> None:
         if self._keeps_heap:
-            process.set_allocator(frugal=large)
-            if large:
+            self._keeps_heap = process.data_size() - self._idle - self._code < 0.75 * self.limit
+            process.set_allocator(frugal=(frugal := large or not self._keeps_heap))
+            if frugal:
                 process.trim()
 
     def lift(self) -> None:
