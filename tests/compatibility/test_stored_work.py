@@ -1,0 +1,132 @@
+"""What release 0.1 stored opens whole, and gives what it gave there. record.py made the files."""
+
+import csv
+import json
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import hpsearch
+from tests.compatibility.public_face import json_keys
+from tests.search.harness import open_folder
+from tests.support import Project, wait_for
+
+HERE = Path(__file__).parent
+EXPECTED = json.loads((HERE / "release_0.1/expected.json").read_text())
+LIMIT = ["--devices", "cpu", "--memory-limit", "200MB"]
+OUTCOMES = ["complete"] * 4 + ["pruned", "does_not_fit", None]
+ROUNDING = {"rel": 1e-4, "abs": 1e-5}  # between two processors
+
+
+def unpack(folder):
+    for part in ("project", "release_0.1"):
+        shutil.copytree(HERE / part, folder, dirs_exist_ok=True)
+    with closing(sqlite3.connect(folder / "hpsearch-work/studies.db")) as database:
+        database.executescript((folder / "studies.sql").read_text().replace("/PROJECT", str(folder)))
+    return Project(folder)
+
+
+@pytest.fixture
+def released(tmp_path):
+    with closing(unpack(tmp_path)) as project:
+        yield project
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def on_each_database(request):
+    if request.param == "sqlite":
+        yield request.getfixturevalue("released")
+        return
+    with open_folder() as folder, closing(unpack(folder)) as project:
+        try:
+            assert "cnn, objective, task" in project.run("db", "start", "--listen=127.0.0.1").stdout
+            (project.work / "studies.db").unlink()
+            yield project
+        finally:
+            project.run("db", "stop")
+
+
+def assert_same_rows(lines, expected):
+    def cells(lines):
+        return [float(cell) if "." in cell else cell for row in csv.reader(lines) for cell in row]
+
+    assert cells(lines) == pytest.approx(cells(expected), **ROUNDING)
+
+
+def test_studies_open_evaluate_predict_and_resume(on_each_database):
+    project = on_each_database
+    for name, expected in EXPECTED["evaluations"].items():
+        found = hpsearch.load(name, workdir=project.work).evaluate(devices="cpu")
+        for key in (*expected["metrics"], "interval", "baseline"):
+            assert found[key] == pytest.approx(expected[key], **ROUNDING)
+        assert (found["model"], found["confusion_matrix"]) == (
+            expected["model"],
+            expected["confusion_matrix"],
+        )
+    for line, expected in EXPECTED["predictions"].items():
+        if "--model" not in line:
+            assert_same_rows(project.run(*line.split()).stdout.splitlines(), expected)
+
+    # One goes on through its study file, and the other from its definition in the database.
+    for name, command in {"task": ["worker", "task"], "objective": ["run", "objective.toml"]}.items():
+        before = hpsearch.load(name, workdir=project.work).study.trials
+        assert [trial.user_attrs.get("outcome") for trial in before] == OUTCOMES
+        project.run(*command, *LIMIT)
+        *others, resumed = hpsearch.load(name, workdir=project.work).study.trials
+        expected, attributes = EXPECTED["resumed"][name], resumed.user_attrs
+        assert others == before[:-1]
+        assert [resumed.value, attributes.get("val_loss"), *resumed.intermediate_values.values()] == (
+            pytest.approx([expected["value"], expected["val_loss"], *expected["curve"]], **ROUNDING)
+        )
+        assert attributes["resumed_from_step" if name == "task" else "last_process_began_at"] > 0
+
+
+def test_exported_models_predict_what_they_did(released):
+    shutil.rmtree(released.work)
+    for line, expected in EXPECTED["predictions"].items():
+        if "--model" in line:
+            *_, folder, data = [word for word in line.split() if not word.startswith("--")]
+            model = hpsearch.load_model(released.folder / folder, trust_code=True)
+            table = model.predict(released.folder / data, probabilities=True)
+            assert_same_rows(table.to_csv(index=False).splitlines(), expected)
+            assert_same_rows(released.run(*line.split()).stdout.splitlines(), expected)
+
+
+def test_json_keeps_its_keys(released):
+    for line, keys in EXPECTED["json_keys"].items():
+        assert set(keys) - json_keys(json.loads(released.run(*line.split()).stdout)) == set(), line
+
+
+@pytest.mark.parametrize("name", ["task", "objective"])
+def test_new_trials_keep_their_attributes_and_workers_their_keys(released, name):
+    def attributes(trial):
+        return {(key, type(value)) for key, value in (trial.user_attrs | trial.system_attrs).items()}
+
+    released.run("run", f"{name}.toml", "--name", "new", "--trials", 6, *LIMIT)
+    mark = released.folder / "standing"
+    environment = released.environment | {"STAND_STILL": str(mark)}
+    run = released.start("run", f"{name}.toml", "--name", "new", *LIMIT, env=environment)
+    wait_for(mark.exists)
+    (worker,) = json.loads(released.run("status", "new", "--json").stdout)["workers"]
+    run.terminate()
+    released.finish(run, 128 + signal.SIGTERM)
+
+    assert set(EXPECTED["worker_keys"]) <= worker.keys()
+    old, new = released.optuna_study(name), released.optuna_study("new")
+    assert old.user_attrs.keys() <= new.user_attrs.keys()
+    for was, now in zip(old.trials, new.trials, strict=True):
+        assert (now.state, now.user_attrs.get("outcome")) == (was.state, was.user_attrs.get("outcome"))
+        assert attributes(was) - attributes(now) == set()
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [("list", 0), ("db status", 1), ("status nothing", 2), ("run nothing.toml", 2), ("run --nothing", 2)],
+)
+def test_exit_codes(released, line, code):
+    """Those of signals are in test_stopping.py."""
+    assert "Traceback" not in released.run(*line.split(), code=code).stderr
