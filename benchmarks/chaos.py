@@ -25,11 +25,11 @@ import sqlalchemy as sql
 
 from hpsearch import api
 from hpsearch.errors import InputError
-from hpsearch.files import write_secret
 from hpsearch.paths import WorkFolder
-from hpsearch.search import tables
-from hpsearch.search.postgres import Server
-from hpsearch.text import aligned
+from hpsearch.storage import schema
+from hpsearch.storage.postgres import Server
+from hpsearch.util.files import write_secret
+from hpsearch.util.text import aligned
 
 STEPS = 12
 STUDY = """
@@ -137,7 +137,7 @@ class Chaos:
 
     def _busy(self) -> set[int]:
         """The processes that hold a lease."""
-        query = sql.select(tables.workers.c.pid).where(tables.workers.c.id == tables.leases.c.owner)
+        query = sql.select(schema.workers.c.pid).where(schema.workers.c.id == schema.leases.c.owner)
         return self.database.read(lambda connection: set(connection.scalars(query)))
 
     def _finished(self) -> int:

@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 import hpsearch
-from hpsearch.demo import simulated_reads
-from hpsearch.text import aligned
+from hpsearch.cli.demo import simulated_reads
+from hpsearch.util.text import aligned
 
 SECONDS_BETWEEN_KILLS = 6  # on average
 

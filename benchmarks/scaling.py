@@ -25,19 +25,19 @@ from typing import Any
 import sqlalchemy as sql
 
 from hpsearch import api
-from hpsearch.config import StudyConfig
-from hpsearch.demo import simulated_reads
-from hpsearch.messages import Description, Device, Report
+from hpsearch.cli.demo import simulated_reads
+from hpsearch.config.space import Parameter
+from hpsearch.config.study import StudyConfig
 from hpsearch.paths import WorkFolder
-from hpsearch.search import roster, studies
-from hpsearch.search.database import Database
-from hpsearch.search.definition import Definition
-from hpsearch.search.keeper import Ending
-from hpsearch.search.lease import Lease
-from hpsearch.search.ledger import Claim, Ledger
-from hpsearch.search.postgres import Server
-from hpsearch.space import Parameter
-from hpsearch.text import aligned
+from hpsearch.protocol.events import Report
+from hpsearch.protocol.jobs import Description, Device
+from hpsearch.search.scheduler import Claim, Ledger
+from hpsearch.storage import studies, workers
+from hpsearch.storage.database import Database
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import Ending, Lease
+from hpsearch.storage.postgres import Server
+from hpsearch.util.text import aligned
 
 # Trials of equal cost: only the learning rate and the weight decay are searched.
 STUDY = """
@@ -137,7 +137,7 @@ class SimulatedWorker:
         def beat(connection: sql.Connection) -> None:
             if self.lease:
                 self.lease.renew(connection)
-            roster.sign(self.database, connection, self.ledger.worker, None, "sleeping")
+            workers.sign(self.database, connection, self.ledger.worker, None, "sleeping")
 
         while True:
             time.sleep(2)

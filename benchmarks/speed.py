@@ -27,10 +27,10 @@ import numpy as np
 
 import hpsearch
 from hpsearch import api
+from hpsearch.cli.demo import simulated_reads
 from hpsearch.data import load
-from hpsearch.demo import simulated_reads
-from hpsearch.text import aligned
-from hpsearch.units import MB
+from hpsearch.util.text import aligned
+from hpsearch.util.units import MB
 
 ROOT = Path(__file__).parents[1]
 MODEL = {"filters": 128, "num_layers": 4, "kernel_size": 9, "pooling": "max", "batch_size": 64, "epochs": 1}

@@ -3,11 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hpsearch.util.moved import keep_released_names
+
 if TYPE_CHECKING:
-    from hpsearch.api import Result, load, run, work
+    from hpsearch.api.search import Result, load, run, work
+    from hpsearch.api.trained_model import Model, load_model
+    from hpsearch.config.space import Parameter
     from hpsearch.errors import HpsearchError, InputError
-    from hpsearch.inference.model import Model, load_model
-    from hpsearch.space import Parameter
     from hpsearch.tasks.randomness import example_dropout, uniform
     from hpsearch.tasks.task import Facts, Inputs, Loss, Task
     from hpsearch.trial.objective import Trial
@@ -31,12 +33,14 @@ __all__ = [
     "work",
 ]
 
+keep_released_names()
+
 # Imported on first use: a command must not wait for torch, nor a trial process for Optuna.
 _MODULES = {
-    "api": ["Result", "load", "run", "work"],
+    "api.search": ["Result", "load", "run", "work"],
     "errors": ["HpsearchError", "InputError"],
-    "inference.model": ["Model", "load_model"],
-    "space": ["Parameter"],
+    "api.trained_model": ["Model", "load_model"],
+    "config.space": ["Parameter"],
     "tasks.randomness": ["example_dropout", "uniform"],
     "tasks.task": ["Facts", "Inputs", "Loss", "Task"],
     "trial.objective": ["Trial"],

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import Project
 
+pytest_plugins = ["tests.databases"]
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: tests run side by side
 
 
@@ -33,7 +34,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def launcher():
-    from hpsearch.search.launcher import Launcher
+    from hpsearch.worker.launcher import Launcher
     from tests.rig import CPU
 
     # The capacity here only sizes oneDNN's cache; each job brings its own limit.

@@ -7,21 +7,18 @@ from dataclasses import dataclass
 
 import torch
 
-from hpsearch.messages import Device, Train
+from hpsearch.config.load import read_study
+from hpsearch.config.space import closest
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.search.assignment import Assignment
-from hpsearch.search.definition import Definition
-from hpsearch.search.errands import make_job
-from hpsearch.search.history import History
-from hpsearch.search.keeper import Ending, Keeper
-from hpsearch.search.listener import Listener
-from hpsearch.search.running import Invocation
-from hpsearch.search.stopping import Stopping
-from hpsearch.search.supervisor import Supervisor
-from hpsearch.space import closest
-from hpsearch.study_file import read_study
-from hpsearch.trial import tensors
-from hpsearch.units import MB
+from hpsearch.protocol.jobs import Device, Train
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import Ending, History
+from hpsearch.training import tensors
+from hpsearch.util.units import MB
+from hpsearch.worker.listener import Listener
+from hpsearch.worker.session import Invocation, Stopping, make_job
+from hpsearch.worker.supervisor import Assignment, Supervisor
+from hpsearch.worker.tracking import Keeper
 
 CPU = Device(kind="cpu", label="cpu", name="cpu", capacity=4000 * MB)
 

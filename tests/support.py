@@ -14,7 +14,7 @@ import optuna
 import psutil
 import pytest
 
-from hpsearch.demo import simulated_reads
+from hpsearch.cli.demo import simulated_reads
 
 ROOT = Path(__file__).parents[1]
 HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))

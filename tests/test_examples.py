@@ -9,9 +9,9 @@ import sys
 import pytest
 import torch
 
-from hpsearch.seeds import derive
-from hpsearch.study_file import read_study
-from hpsearch.trial import tensors
+from hpsearch.config.load import read_study
+from hpsearch.training import tensors
+from hpsearch.util.seeds import derive
 from tests.rig import distance
 from tests.support import ROOT
 

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.peers import plain
 from hpsearch.memory import process
-from hpsearch.trial.optimizers import make_optimizer
+from hpsearch.training.optimizers import make_optimizer
 
 
 def accelerate(data: str, params: dict, device: str, limit: int) -> dict:

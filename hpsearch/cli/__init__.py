@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli import cluster, data, look, manage, search, use, watch
+from hpsearch.cli import dashboard, db, demo, init, inspect, models, run, status, studies, submit
 from hpsearch.errors import HpsearchError
-from hpsearch.files import is_disk_full
-from hpsearch.text import for_terminal
+from hpsearch.util.files import is_disk_full
+from hpsearch.util.text import for_terminal
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,17 +22,17 @@ app = typer.Typer(
 )
 
 for command in (
-    *(search.run, search.demo, search.worker),
-    *(look.status, look.trials, look.logs),
-    *(watch.dashboard, watch.report),
-    *(use.refit, use.evaluate, use.predict, use.export),
-    *(data.inspect, data.init, use.probe),
-    *(manage.stop, manage.delete, cluster.submit),
+    *(run.run, demo.demo, run.worker),
+    *(status.status, status.trials, status.logs),
+    *(dashboard.dashboard, dashboard.report),
+    *(models.refit, models.evaluate, models.predict, models.export),
+    *(inspect.inspect, init.init, models.probe),
+    *(studies.stop, studies.delete, submit.submit),
 ):
     app.command(short_help=command.__doc__)(command)  # or the list of commands cuts it short
-app.add_typer(cluster.db, name="db")
-app.command("list")(manage.list_studies)
-app.command("retry", help="Run failed and unfitting trials again, as a worker.")(search.worker)
+app.add_typer(db.db, name="db")
+app.command("list")(studies.list_studies)
+app.command("retry", help="Run failed and unfitting trials again, as a worker.")(run.worker)
 
 
 def _print_version(wanted: bool) -> None:

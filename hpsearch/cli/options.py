@@ -1,13 +1,14 @@
 """Arguments and options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hpsearch.cli.completion import study_names
 from hpsearch.errors import InputError
 from hpsearch.paths import DEFAULT_WORKDIR as DEFAULT_WORKDIR
+from hpsearch.paths import WorkFolder
 
 Workdir = Annotated[
     Path,
@@ -18,10 +19,6 @@ Storage = Annotated[
     typer.Option(
         envvar="HPSEARCH_STORAGE", metavar="URL", help="The database; by default WORKDIR/studies.db."
     ),
-]
-Name = Annotated[
-    str | None,
-    typer.Argument(help="The study; may be left out when there is only one.", autocompletion=study_names),
 ]
 Devices = Annotated[
     str, typer.Option(metavar="LIST", help="One worker for each: auto, 0,2 (GPUs), 0,0 or cpu,cpu.")
@@ -40,6 +37,32 @@ StartMethod = Annotated[
     str, typer.Option(metavar="fork|spawn", help="Fork trials from a warm server, or import torch for each.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def study_names(context: typer.Context) -> list[str]:
+    """Only plain ones: a shell puts them on the command line unquoted."""
+    import sqlalchemy as sql
+
+    from hpsearch.storage.urls import storage_url
+
+    work = WorkFolder(context.params.get("workdir") or DEFAULT_WORKDIR)
+    try:
+        url = storage_url(context.params.get("storage"), work)
+        is_sqlite = url.get_backend_name() == "sqlite"
+        if is_sqlite and not Path(url.database or "").exists():
+            return []
+        patience = {"timeout" if is_sqlite else "connect_timeout": 2}
+        with sql.create_engine(url, poolclass=sql.NullPool, connect_args=patience).connect() as connection:
+            names = connection.scalars(sql.text("SELECT study_name FROM studies ORDER BY 1")).all()
+    except (InputError, ImportError, OSError, sql.exc.SQLAlchemyError):
+        return []  # the command itself will say what is wrong
+    return [name for name in names if re.fullmatch(r"\w[\w.+-]*", name)]
+
+
+Name = Annotated[
+    str | None,
+    typer.Argument(help="The study; may be left out when there is only one.", autocompletion=study_names),
+]
 
 
 def name_and(arguments: list[str], other: str) -> tuple[str | None, str]:

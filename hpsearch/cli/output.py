@@ -10,7 +10,7 @@ import typer
 
 from hpsearch.errors import Signalled
 from hpsearch.paths import DEFAULT_WORKDIR
-from hpsearch.text import for_terminal
+from hpsearch.util.text import for_terminal
 
 
 def show(text: str) -> None:

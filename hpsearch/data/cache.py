@@ -11,7 +11,7 @@ from stat import S_ISDIR, S_ISREG
 import xxhash
 
 from hpsearch.errors import InputError
-from hpsearch.files import replacing
+from hpsearch.util.files import replacing
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much is done, and how much there is."""

@@ -1,17 +1,21 @@
-"""What was understood of a study's data, as plain facts for `hpsearch inspect`."""
+"""What was understood of a study's data, for `hpsearch inspect` and `hpsearch init`."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.data import checks
+from hpsearch.config.data import DataOptions
 from hpsearch.data.cache import Progress
 from hpsearch.data.dataset import SequenceData, load, open_stores
+from hpsearch.data.ingest import checks
+from hpsearch.data.split import SPLITS
 from hpsearch.data.store import Store, common_alphabet
-from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
+from hpsearch.util.files import replacing
+from hpsearch.util.text import for_spreadsheet
 
 _BINS = 10
 
@@ -88,3 +92,21 @@ def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
     edges = np.unique(spacing(low, end, _BINS + 1).round().astype(np.int32))
     counts = np.diff(np.searchsorted(ordered, edges))
     return [Bin(int(a), int(b) - 1, int(n)) for a, b, n in zip(edges, edges[1:], counts, strict=False)]
+
+
+def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
+    """Write the records of the `train` source, whole, to one CSV file per split."""
+    store, assignment = data.source, data.assignment
+    paths = {part: folder / f"{name}.csv" for part, name in enumerate(SPLITS) if (assignment == part).any()}
+    for path in paths.values():
+        if path.exists():
+            raise InputError(f"{path}: already exists; choose another folder")
+    for part, path in paths.items():
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["id", "sequence", "label"])
+            for row in map(int, np.flatnonzero(assignment == part)):
+                label = store.labels[store.label_indices[row]]
+                sequence = data.alphabet.decode(store.sequences[row])
+                writer.writerow([for_spreadsheet(store.id(row)), sequence, for_spreadsheet(label)])
+    return [*paths.values()]

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from hpsearch.config.data import DataOptions, Source
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import Progress, built_once, key_of, no_progress
-from hpsearch.data.faults import NotInFile
+from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.readers.faults import NotInFile
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import Split
-from hpsearch.data.store import Store, open_store
-from hpsearch.data.wording import listed
-from hpsearch.data_options import DataOptions, Source
+from hpsearch.data.store import Store
 from hpsearch.errors import InputError
+from hpsearch.util.text import listed
 
 
 @dataclass(frozen=True, eq=False)

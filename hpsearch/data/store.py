@@ -3,17 +3,34 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress, built_once, content_hash, key_of, stamp
 from hpsearch.data.rows import Rows, mapped
-from hpsearch.data.store_format import NO_LABEL, FileReport
-from hpsearch.data_options import ReadOptions, Source, source_files
 from hpsearch.errors import InputError
+
+NO_LABEL = -1
+NO_GROUP = 0
+MAX_RECORD_LENGTH = 300_000_000  # the longest human chromosome has 249 million bases
+MAX_CLASSES = 100_000  # Pfam has about 25,000 families
+
+
+@dataclass
+class FileReport:
+    """What was understood of one file. It holds no path, since a copy of the file shares the store."""
+
+    layout: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    records: int = 0
+    gaps: int = 0
+    symbols: dict[str, int] = field(default_factory=dict)
+    first_seen: dict[str, str] = field(default_factory=dict)
+    """The place of each symbol's first use, for the message if the alphabet turns out to lack it."""
+    why_unlabelled: str | None = None
 
 
 class Store:
@@ -97,29 +114,3 @@ def common_alphabet(stores: Iterable[Store], name: str) -> Alphabet:
                 f"{path}: looks like nucleotides, and the other data like protein; set data.alphabet"
             )
     return alphabet
-
-
-def open_store(
-    source: Source, options: ReadOptions, cache: Path, progress: Progress, *, labelled: bool = True
-) -> Store:
-    """The store of this source, parsed now if the cache lacks it. `labelled=False` ignores any labels."""
-    files = source_files(source)
-    paths = [path for path, _ in files]
-    inputs = paths + ([options.labels] if options.labels and labelled else [])
-    stamps = [stamp(path) for path in inputs]
-    key = key_of(
-        [content_hash(path, cache) for path in inputs],
-        [label for _, label in files],
-        options.model_dump(include=set(ReadOptions.model_fields) - {"labels"}),
-        labelled,
-    )
-
-    def build(folder: Path) -> None:
-        from hpsearch.data.ingest import ingest
-
-        ingest(files, options, folder, progress, labelled=labelled)
-        for path, before in zip(inputs, stamps, strict=True):
-            if stamp(path) != before:
-                raise InputError(f"{path}: changed while it was being read; try again once it is complete")
-
-    return Store(built_once(cache / "stores" / key, build), paths)

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from hpsearch.config import Direction, StudyConfig
+from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
-from hpsearch.messages import Description, Member
+from hpsearch.protocol.jobs import Description, Member
 
 FORMAT = 1
 CARD, CODE, FILES = "model.json", "code", "files"  # in the model's folder

@@ -1,27 +1,26 @@
 """One or more trained models whose outputs are averaged."""
 
-import shutil
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 from hpsearch.errors import InputError
-from hpsearch.inference.card import CODE, FILES
-from hpsearch.messages import ExportFiles, Finished, Infer, Knowledge, Member, Risk
-from hpsearch.tasks.fingerprint import source_files
+from hpsearch.inference.card import FILES
+from hpsearch.protocol.events import Risk
+from hpsearch.protocol.jobs import Infer, Knowledge, Member
 from hpsearch.tasks.loading import as_in_a_trial
 from hpsearch.tasks.task import Loss, Task
-from hpsearch.trial import tensors
-from hpsearch.trial.batching import Budget
+from hpsearch.training import tensors
+from hpsearch.training.learner import Network, forbid_tf32
+from hpsearch.training.microbatch import Budget
+from hpsearch.training.params import TrialParams
+from hpsearch.training.passes import EvaluationPass
+from hpsearch.training.runtime import Runtime
+from hpsearch.training.setup import Examples, load_task
+from hpsearch.training.validation import pool_windows
 from hpsearch.trial.link import Link
-from hpsearch.trial.network import Network, forbid_tf32
-from hpsearch.trial.passes import EvaluationPass
-from hpsearch.trial.remote import TrialParams
-from hpsearch.trial.runtime import Runtime
-from hpsearch.trial.setup import Examples, load_task
-from hpsearch.trial.validation import pool_windows
-from hpsearch.units import MB
+from hpsearch.util.units import MB
 
 _FIRST_MICRO_BATCH = 64  # typical examples; an OOM makes it smaller
 
@@ -78,15 +77,3 @@ def start_ensemble(job: Infer, task: Task, link: Link, runtime: Runtime) -> Ense
     runtime.enforce()
     runtime.settle(peak=runtime.limit if job.knowledge.validation else 512 * MB)  # a guess: there is no probe
     return Ensemble(task, job.members, link, runtime, job.knowledge)
-
-
-def export_files(job: ExportFiles, link: Link, runtime: Runtime) -> Finished:
-    """A task's code, and the files that it adds."""
-    assert job.config.task
-    task = open_task(job, link)
-    for name, path in source_files(job.config.task).items() if job.config.code_file else []:
-        (job.output / CODE / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, job.output / CODE / name)
-    (job.output / FILES).mkdir(exist_ok=True)
-    task.export(start_ensemble(job, task, link, runtime).networks[0].model, job.output / FILES)
-    return Finished(outcome="complete")

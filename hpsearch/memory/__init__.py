@@ -1,1 +1,1 @@
-"""What counts as an OOM, how much memory there is, and finding what fits. No torch."""
+"""What counts as an OOM, and how much memory there is. No torch."""

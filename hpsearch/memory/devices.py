@@ -10,8 +10,8 @@ import psutil
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory import gpus, host
-from hpsearch.messages import Device
-from hpsearch.units import MB, count, format_size, parse_size
+from hpsearch.protocol.jobs import Device
+from hpsearch.util.units import MB, count, format_size, parse_size
 
 _CUDA_CONTEXT = 800 * MB  # per process, outside the allocator
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")

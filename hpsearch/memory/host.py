@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from hpsearch.units import MB
+from hpsearch.util.units import MB
 
 _USABLE = 0.9  # the rest is for the kernel, page tables and our own workers
 _IDLE_RUNTIME = 400 * MB  # a worker and its fork server, which a trial's limit does not count

@@ -3,9 +3,9 @@
 import statistics
 from typing import Any
 
-from hpsearch.space import show_params
-from hpsearch.text import aligned
-from hpsearch.units import MB, format_size
+from hpsearch.config.space import show_params
+from hpsearch.util.text import aligned
+from hpsearch.util.units import MB, format_size
 
 _WIDEST_MATRIX = 30
 

@@ -5,7 +5,7 @@ import warnings
 
 import optuna
 
-from hpsearch.search.studies import Stored
+from hpsearch.storage.studies import Stored
 
 
 def importances(stored: Stored) -> dict[str, float]:

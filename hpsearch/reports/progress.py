@@ -13,13 +13,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from hpsearch.messages import Device
+from hpsearch.protocol.jobs import Device
 from hpsearch.reports import wording
-from hpsearch.search.definition import Definition
-from hpsearch.search.listener import Activity, Listener
-from hpsearch.search.studies import ranking
-from hpsearch.text import for_terminal
-from hpsearch.units import format_duration
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.studies import ranking
+from hpsearch.util.text import for_terminal
+from hpsearch.util.units import format_duration
+from hpsearch.worker.listener import Activity, Listener
 
 _LOG_SECONDS = 30  # between progress lines in a log
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from hpsearch.reports import trials, wording
-from hpsearch.search.database import Database
-from hpsearch.search.studies import Stored, find
-from hpsearch.space import show
-from hpsearch.text import one_line
-from hpsearch.units import MB, format_duration, format_size
+from hpsearch.config.space import show
+from hpsearch.reports import tables, wording
+from hpsearch.storage.database import Database
+from hpsearch.storage.studies import Stored, find
+from hpsearch.util.text import one_line
+from hpsearch.util.units import MB, format_duration, format_size
 
 _FOLLOW_SECONDS = 2
 _LATEST = 5  # trials
@@ -28,7 +28,7 @@ def as_json(stored: Stored) -> dict[str, Any]:
         "finished": wording.finished_count(stored.trials),
         "outcomes": dict(Counter(map(wording.outcome, stored.trials))),
         "best": best
-        and {"number": best.number, "value": trials.finite(best.value), "params": stored.params(best)},
+        and {"number": best.number, "value": tables.finite(best.value), "params": stored.params(best)},
         "workers": [worker._asdict() for worker in stored.workers],
     }
 
@@ -46,7 +46,7 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
             lines.append(f"No trial completed: {why_no_result(stored)}.")
         lines += _workers(stored)
     if with_latest and stored.trials:
-        lines += ["", trials.as_table(stored, stored.trials[-_LATEST:], with_params=False)]
+        lines += ["", tables.as_table(stored, stored.trials[-_LATEST:], with_params=False)]
     return "\n".join(lines)
 
 

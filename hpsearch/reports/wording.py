@@ -6,11 +6,11 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from hpsearch.messages import Device
-from hpsearch.search.definition import Definition
-from hpsearch.search.studies import RETRY_OF, Stored
-from hpsearch.space import fixed, searched, show, show_params
-from hpsearch.units import MB, count, format_duration, format_size
+from hpsearch.config.space import fixed, searched, show, show_params
+from hpsearch.protocol.jobs import Device
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.studies import RETRY_OF, Stored
+from hpsearch.util.units import MB, count, format_duration, format_size
 
 _BY_STATE = {TrialState.FAIL: "error"}
 

@@ -6,8 +6,8 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from hpsearch.search.definition import Definition
-from hpsearch.space import Range
+from hpsearch.config.space import Range
+from hpsearch.storage.definition import Definition
 
 _COMPLETE_TRIALS = 4  # before any is pruned
 

@@ -8,9 +8,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from hpsearch.search.definition import Definition
-from hpsearch.seeds import derive
-from hpsearch.space import Params, Range, Value, searched
+from hpsearch.config.space import Params, Range, Value, searched
+from hpsearch.storage.definition import Definition
+from hpsearch.util.seeds import derive
 
 _STARTUP_TRIALS = 6
 _MODEL_DRAWS, _RANDOM_DRAWS = 4, 300

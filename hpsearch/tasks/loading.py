@@ -9,14 +9,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from hpsearch.config import StudyConfig
+from hpsearch.config.study import StudyConfig
 from hpsearch.data.cache import content_hash
 from hpsearch.errors import InputError
-from hpsearch.messages import Description
+from hpsearch.protocol.jobs import Description
 from hpsearch.tasks.cnn.task import SequenceClassifier
-from hpsearch.tasks.importing import import_object
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Facts, Task
+from hpsearch.tasks.user_code import import_object
 
 
 def make_task(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config import Direction
+from hpsearch.config.study import Direction
 
 Array = NDArray[Any]
 

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.utils.data import ConcatDataset, default_collate
 
-from hpsearch.config import Direction, StudyConfig
+from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
-from hpsearch.messages import Device
+from hpsearch.protocol.jobs import Device
 from hpsearch.tasks.metrics import classification_metrics
 from hpsearch.tasks.randomness import seed_generators
 

@@ -1,1 +1,1 @@
-"""What runs in a trial process. Nothing here touches the database."""
+"""A trial's process: how it starts, talks to its worker and holds its device. No database."""

@@ -2,17 +2,17 @@
 
 import sys
 
-from hpsearch.config import Direction
+from hpsearch.config.space import TRAINING, Parameter
+from hpsearch.config.study import Direction
 from hpsearch.errors import InputError, nearest
-from hpsearch.messages import Describe, Described, Description
-from hpsearch.space import Parameter
-from hpsearch.tasks import fingerprint
-from hpsearch.tasks.importing import import_guarded, import_object
+from hpsearch.protocol.events import Described
+from hpsearch.protocol.jobs import Describe, Description
+from hpsearch.tasks import user_code
 from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_once
 from hpsearch.tasks.metrics import DIRECTIONS
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
-from hpsearch.tasks.training_space import TRAINING
+from hpsearch.tasks.user_code import import_guarded, import_object
 from hpsearch.trial.link import Link
 
 
@@ -30,7 +30,7 @@ def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
     task = make_task(study, job.cache, link.reading)
     # A study for Slurm's GPUs is created on a login node, which has none.
     task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
-    digests = fingerprint.digests(study.task) if study.task else {}
+    digests = user_code.digests(study.task) if study.task else {}
     metric = study.metric or task.metric
     direction = _direction(task, metric)
     prepare_once(task, digests)
@@ -46,7 +46,7 @@ def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
         alphabet=facts.alphabet,
         data_fingerprint=data_fingerprint(task),
         sources=digests,
-        packages=fingerprint.package_versions(before if study.task else set(sys.modules)),
+        packages=user_code.package_versions(before if study.task else set(sys.modules)),
         summary=facts.summary,
         warnings=list(facts.warnings),
     )
@@ -63,8 +63,8 @@ def _describe_objective(job: Describe, before: set[str]) -> Description:
         metric=study.metric or "value",
         direction=study.direction,
         data_fingerprint=data_digest(study, job.cache),
-        sources=fingerprint.digests(study.objective),
-        packages=fingerprint.package_versions(before),
+        sources=user_code.digests(study.objective),
+        packages=user_code.package_versions(before),
     )
 
 

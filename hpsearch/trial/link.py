@@ -10,9 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from hpsearch.channel import Channel
 from hpsearch.errors import InputError
-from hpsearch.messages import Message, Note, Paused, Progress, Reading, Reply, Stop
+from hpsearch.protocol.channel import Channel
+from hpsearch.protocol.events import Note, Paused, Progress, Reading
+from hpsearch.protocol.jobs import Message, Reply, Stop
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _TICK_SECONDS = 0.25

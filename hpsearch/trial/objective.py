@@ -8,15 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpsearch.messages import Attributes, Finished, Knowledge, Report, Resumed, Risk, Train
 from hpsearch.paths import TrialFolder
-from hpsearch.seeds import derive
-from hpsearch.tasks.importing import import_object
+from hpsearch.protocol.events import Attributes, Finished, Report, Resumed, Risk
+from hpsearch.protocol.jobs import Knowledge, Train
+from hpsearch.tasks.user_code import import_object
+from hpsearch.training.params import TrialParams
+from hpsearch.training.runtime import Runtime
+from hpsearch.training.setup import check_code
 from hpsearch.trial.link import Link
-from hpsearch.trial.remote import TrialParams
-from hpsearch.trial.runtime import Runtime
-from hpsearch.trial.setup import check_code
-from hpsearch.units import MB
+from hpsearch.util.seeds import derive
+from hpsearch.util.units import MB
 
 # Attributes that the worker counts with or decides by.
 _RESERVED = {

@@ -19,7 +19,7 @@ from typing import NoReturn
 
 import psutil
 
-from hpsearch.channel import readable
+from hpsearch.protocol.channel import readable
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
@@ -32,7 +32,7 @@ def serve(control: socket.socket, preload: bool) -> None:
     if preload:
         gc.disable()  # collecting takes a quarter of the time of importing
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
-        for module in ("torch._dynamo", "hpsearch.trial.child", "hpsearch.trial.loop"):
+        for module in ("torch._dynamo", "hpsearch.trial.main", "hpsearch.training.loop"):
             importlib.import_module(module)
         gc.freeze()
         gc.enable()
@@ -61,7 +61,7 @@ def _become_trial(channel: int, log: int) -> NoReturn:
         os.set_inheritable(channel, False)
         os.dup2(log, 1)
         os.dup2(log, 2)
-        importlib.import_module("hpsearch.trial.child").main(socket.socket(fileno=channel))
+        importlib.import_module("hpsearch.trial.main").main(socket.socket(fileno=channel))
         code = 0
     except BaseException:
         traceback.print_exc()

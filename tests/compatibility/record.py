@@ -19,9 +19,9 @@ from contextlib import closing
 from pathlib import Path
 
 import public_face
+from hpsearch.demo import simulated_reads
 
 import hpsearch
-from hpsearch.demo import simulated_reads
 
 LIMIT = ["--devices", "cpu", "--memory-limit", "200MB"]
 PRINTS_JSON = [

@@ -12,7 +12,7 @@ import pytest
 
 import hpsearch
 from tests.compatibility.public_face import json_keys
-from tests.search.harness import open_folder
+from tests.harness import open_folder
 from tests.support import Project, wait_for
 
 HERE = Path(__file__).parent
@@ -51,10 +51,10 @@ def on_each_database(request):
 
 
 def assert_same_rows(lines, expected):
-    def cells(lines):
-        return [float(cell) if "." in cell else cell for row in csv.reader(lines) for cell in row]
-
-    assert cells(lines) == pytest.approx(cells(expected), **ROUNDING)
+    for row, expected_row in zip(csv.reader(lines), csv.reader(expected), strict=True):
+        assert row[:2] == expected_row[:2]
+        if row != expected_row:
+            assert list(map(float, row[2:])) == pytest.approx(list(map(float, expected_row[2:])), **ROUNDING)
 
 
 def test_studies_open_evaluate_predict_and_resume(on_each_database):
@@ -79,8 +79,8 @@ def test_studies_open_evaluate_predict_and_resume(on_each_database):
         *others, resumed = hpsearch.load(name, workdir=project.work).study.trials
         expected, attributes = EXPECTED["resumed"][name], resumed.user_attrs
         assert others == before[:-1]
-        assert [resumed.value, attributes.get("val_loss"), *resumed.intermediate_values.values()] == (
-            pytest.approx([expected["value"], expected["val_loss"], *expected["curve"]], **ROUNDING)
+        assert [resumed.value, attributes.get("val_loss", 0), *resumed.intermediate_values.values()] == (
+            pytest.approx([expected["value"], expected["val_loss"] or 0, *expected["curve"]], **ROUNDING)
         )
         assert attributes["resumed_from_step" if name == "task" else "last_process_began_at"] > 0
 

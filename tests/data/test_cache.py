@@ -8,8 +8,9 @@ from unittest.mock import Mock, patch
 
 import pytest
 
-from hpsearch.data import cache, ingest, load
-from hpsearch.data_options import DataOptions
+from hpsearch.config.data import DataOptions
+from hpsearch.data import cache, load
+from hpsearch.data.ingest import parse
 from hpsearch.errors import InputError
 from tests.data.samples import Desk, as_csv, lines, pairs_of, reads
 
@@ -18,8 +19,8 @@ READS = reads(40)
 
 @pytest.fixture
 def parser(monkeypatch: pytest.MonkeyPatch) -> Mock:
-    spy = Mock(wraps=ingest.ingest)
-    monkeypatch.setattr(ingest, "ingest", spy)
+    spy = Mock(wraps=parse.ingest)
+    monkeypatch.setattr(parse, "ingest", spy)
     return spy
 
 

@@ -37,7 +37,7 @@ def chunks_of(size: int) -> Iterator[Desk]:
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("hpsearch.data.readers.text.CHUNK", size),
-        patch("hpsearch.data.letters._SLICE", size),
+        patch("hpsearch.data.ingest.letters._SLICE", size),
         patch("os.fsync"),
     ):
         yield Desk(Path(folder))

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hpsearch.config.data import DataOptions
 from hpsearch.data import load
-from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import Desk, Pairs, lines, pairs_of, reads, reverse_complement
 
@@ -82,10 +82,10 @@ def test_a_test_file_that_does_not_match_is_refused(desk: Desk) -> None:
 
 
 def test_limits_are_enforced_while_reading(desk: Desk, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr("hpsearch.data.ingest.MAX_CLASSES", 5)
+    monkeypatch.setattr("hpsearch.data.ingest.parse.MAX_CLASSES", 5)
     with pytest.raises(InputError, match="line 7: column 'label' passes the limit of 5 classes"):
         desk.load(reads(30, "uvwxyz"))
-    monkeypatch.setattr("hpsearch.data.letters.MAX_RECORD_LENGTH", 40)
+    monkeypatch.setattr("hpsearch.data.ingest.letters.MAX_RECORD_LENGTH", 40)
     with pytest.raises(InputError, match="line 302: a record has more than the limit of 40"):
         desk.load([*READS, ("A" * 41, "a")])
 

@@ -10,8 +10,8 @@ import pytest
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory import devices, gpus
 from hpsearch.memory.devices import choose_devices
-from hpsearch.search.launcher import environment
-from hpsearch.units import MB
+from hpsearch.util.units import MB
+from hpsearch.worker.launcher import environment
 
 GB = 1024 * MB
 # CUDA as the listing process sees it: three GPUs, narrowed and ordered by CUDA_VISIBLE_DEVICES.

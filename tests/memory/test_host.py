@@ -1,5 +1,5 @@
 from hpsearch.memory import host
-from hpsearch.units import MB
+from hpsearch.util.units import MB
 
 
 def lay_out(root, files):

@@ -8,11 +8,12 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from hpsearch import api
-from hpsearch.messages import CONFUSION, Description
-from hpsearch.search import studies
-from hpsearch.search.lease import STORY
-from hpsearch.space import Parameter
-from hpsearch.study_file import make_config
+from hpsearch.config.load import make_config
+from hpsearch.config.space import Parameter
+from hpsearch.protocol.events import CONFUSION
+from hpsearch.protocol.jobs import Description
+from hpsearch.storage import studies
+from hpsearch.storage.leases import STORY
 
 # Markup for HTML, Plotly, Markdown, Jinja and rich, all at once.
 MARKUP = '</script><a href="/planted">a</a><img src="/planted"> &amp; [b](/planted) **c** %{x} {{7*7}} [red]'

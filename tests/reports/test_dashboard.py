@@ -12,11 +12,11 @@ from wsgiref.util import setup_testing_defaults
 import optuna
 import pytest
 
-from hpsearch.messages import Device
+from hpsearch.protocol.jobs import Device
 from hpsearch.reports.dashboard.app import application
 from hpsearch.reports.dashboard.guard import Guard
 from hpsearch.reports.dashboard.server import Address
-from hpsearch.search import roster, studies
+from hpsearch.storage import studies, workers
 from tests.reports import made_up
 
 WRITES = [
@@ -161,11 +161,11 @@ def test_renaming_and_deleting_wait_for_workers_and_keep_the_files_in_step(tmp_p
     files = result.stored.folder(result.work).root
     files.mkdir(parents=True, exist_ok=True)
     device = Device(kind="cpu", label="cpu", name="cpu", capacity=1)
-    database.run(lambda connection: roster.join(database, connection, result.stored.definition, "w", device))
+    database.run(lambda connection: workers.join(database, connection, result.stored.definition, "w", device))
     assert client.ask("/api/studies/1/rename", "POST", {"study_name": "new"}).status == 409
     assert client.ask("/api/studies/1", "DELETE").status == 409
 
-    database.run(lambda connection: roster.leave(connection, "w"))
+    database.run(lambda connection: workers.leave(connection, "w"))
     assert client.ask("/api/studies/1/rename", "POST", {"study_name": "new"}).status == 201
     assert studies.find(database, "new").folder(result.work).root == files
     assert json.loads(client.ask("/api/studies/2").text)["objective_names"] == ["accuracy"]

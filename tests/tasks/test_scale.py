@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from hpsearch.config import StudyConfig
-from hpsearch.search.definition import Definition
-from hpsearch.study_file import read_study
+from hpsearch.config.load import read_study
+from hpsearch.config.study import StudyConfig
+from hpsearch.storage.definition import Definition
 from hpsearch.tasks.cnn.scale import scale
 from tests.rig import CPU
 

@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from hpsearch.data import cells
+from hpsearch.config.data import DataOptions, ReadOptions
 from hpsearch.data.cache import Progress
-from hpsearch.data.faults import Misread
-from hpsearch.data.readers import fasta, headers
+from hpsearch.data.readers import cells, fasta, headers
 from hpsearch.data.readers.columns import Columns, wanted_names
+from hpsearch.data.readers.faults import Misread, blamed_on
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.label_table import LabelTable
 from hpsearch.data.readers.table import Place, Table
 from hpsearch.data.readers.text import DataFile
-from hpsearch.data.store_format import FileReport
-from hpsearch.data.wording import quoted
-from hpsearch.data_options import ReadOptions
+from hpsearch.data.store import FileReport
+from hpsearch.util.text import quoted
+
+_HEADERS_SAMPLED = 200_000
 
 
 class Batch(NamedTuple):
@@ -136,3 +138,16 @@ def _looked_up(
     if by_first_word:
         return _Field(labels.origin, column, lambda ids: labels.look_up(ids, headers.first_words(ids)))
     return _Field(labels.origin, column, labels.look_up)
+
+
+def guessed_label_pattern(options: DataOptions) -> str | None:
+    """For a lone FASTA or FASTQ file with no labels so far, a usual pattern that finds some."""
+    if not isinstance(options.train, Path) or options.label_pattern or options.labels:
+        return None
+    with blamed_on(options.train), closing(DataFile(options.train, options.encoding)) as file:
+        table = open_table(file, wanted_names(options), options.sheet)
+        if table.names is not fasta.COLUMNS:
+            return None
+        # Files are often sorted by class, so their start says too little.
+        texts = (text for chunk in table.read([1]) for text in cells.to_text(chunk.columns[0]))
+        return headers.guess_label_pattern(list(islice(texts, _HEADERS_SAMPLED)))

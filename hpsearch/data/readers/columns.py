@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection
 
-from hpsearch.data.faults import Misread, NotInFile
+from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import recognise
+from hpsearch.data.readers.faults import Misread, NotInFile
 from hpsearch.data.readers.table import Table
-from hpsearch.data.wording import one_line, quoted
-from hpsearch.data_options import ReadOptions
 from hpsearch.errors import nearest
+from hpsearch.util.text import one_line, quoted
 
 _INDEX_NAME = re.compile(r"|unnamed\d+|index|idx|indexlevel\d+|row|rowname|x|no|#")
 _NEVER_LABELS = {"length", "len", "split", "fold", "quality", "description", "note", "notes", "comment"}

@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hpsearch.data import cells
-from hpsearch.data.faults import Misread
-from hpsearch.data.readers import recognise
+from hpsearch.data.readers import cells, recognise
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.grid import Grid, Row, find_grid, usual_width
 from hpsearch.data.readers.header_row import is_blank
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from hpsearch.data import cells
-from hpsearch.data.faults import Misread
-from hpsearch.data.readers import recognise
+from hpsearch.data.readers import cells, recognise
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.table import Chunk, Place, Table
 from hpsearch.data.readers.text import DataFile, blocks
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hpsearch.data import cells
-from hpsearch.data.faults import Misread
+from hpsearch.data.readers import cells
 from hpsearch.data.readers.fasta import COLUMNS
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.table import Chunk, Table, numbered
 from hpsearch.data.readers.text import CHUNK, DataFile, blocks
 

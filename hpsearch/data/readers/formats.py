@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
-from hpsearch.data.faults import Misread
 from hpsearch.data.readers.delimited import open_delimited
 from hpsearch.data.readers.fasta import is_fasta, open_fasta
 from hpsearch.data.readers.fastq import is_fastq, open_fastq
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.json_table import is_json, open_json
 from hpsearch.data.readers.table import Table
 from hpsearch.data.readers.text import DataFile

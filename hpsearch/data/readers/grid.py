@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import multimode
 
-from hpsearch.data.faults import Misread
 from hpsearch.data.readers import recognise
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.header_row import find_header, fitted, is_blank, is_comment
 
 Row = tuple[int, list[str]]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from hpsearch.data import cells
+from hpsearch.data.readers import cells
 
 _USUAL_PATTERNS = (
     r"(?i)\b(?:label|class)[=:]([^\s|;,\]]+)",

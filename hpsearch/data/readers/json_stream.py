@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from hpsearch.data.faults import Misread, blamed_on
+from hpsearch.data.readers.faults import Misread, blamed_on
 from hpsearch.data.readers.text import MAX_BLOCK, DataFile
 
 _NOT_SPACE = re.compile(r"\S")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from hpsearch.data.faults import Misread
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.json_stream import numbered_items
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked
 from hpsearch.data.readers.text import CHUNK, DataFile

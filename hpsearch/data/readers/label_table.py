@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hpsearch.data import cells
-from hpsearch.data.faults import Misread, blamed_on
+from hpsearch.config.data import ReadOptions
+from hpsearch.data.readers import cells
 from hpsearch.data.readers.columns import Columns, wanted_names
+from hpsearch.data.readers.faults import Misread, blamed_on
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.text import DataFile
-from hpsearch.data.wording import quoted
-from hpsearch.data_options import ReadOptions
+from hpsearch.util.text import quoted
 
 
 class LabelTable:

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hpsearch.data import cells
-from hpsearch.data.faults import Misread
+from hpsearch.data.readers import cells
+from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, numbered
 from hpsearch.data.readers.text import CHUNK, DataFile
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from hpsearch.data import cells
+from hpsearch.data.readers import cells
 
 SAMPLE_ROWS = 1000
 SAMPLE_CELL = 200  # enough of a cell to tell what it is

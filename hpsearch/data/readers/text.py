@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO, Literal
 
 from hpsearch.data.cache import Progress, no_progress
-from hpsearch.data.faults import Misread
-from hpsearch.data.store_format import MAX_RECORD_LENGTH
+from hpsearch.data.readers.faults import Misread
+from hpsearch.data.store import MAX_RECORD_LENGTH
 
 CHUNK = 2**21
 MAX_BLOCK = MAX_RECORD_LENGTH + MAX_RECORD_LENGTH // 10  # with room for line ends

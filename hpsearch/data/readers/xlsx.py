@@ -10,13 +10,13 @@ from typing import Any
 
 import openpyxl
 
-from hpsearch.data.faults import Misread, NotInFile
 from hpsearch.data.readers import recognise
+from hpsearch.data.readers.faults import Misread, NotInFile
 from hpsearch.data.readers.grid import Grid, Row, find_grid
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
 from hpsearch.data.readers.text import DataFile
-from hpsearch.data.wording import listed, quoted
 from hpsearch.errors import InputError
+from hpsearch.util.text import listed, quoted
 
 _CELL_LIMIT = 32_767
 

@@ -14,13 +14,13 @@ from bottle import Bottle, request, response
 
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder, slug
-from hpsearch.reports import trials
+from hpsearch.reports import tables
 from hpsearch.reports.dashboard import notes
 from hpsearch.reports.dashboard.guard import Guard, refusal
 from hpsearch.reports.importance import importances
-from hpsearch.search import studies
-from hpsearch.search.database import Database
-from hpsearch.text import for_plot, for_terminal
+from hpsearch.storage import studies
+from hpsearch.storage.database import Database
+from hpsearch.util.text import for_plot, for_terminal
 
 Stock = Callable[..., Any]  # optuna-dashboard's own handler
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}
@@ -80,7 +80,7 @@ class _Handlers:
         name = slug(self._database.optuna.get_study_name_from_id(study_id))
         response.content_type = "text/csv; charset=utf-8"
         response.set_header("Content-Disposition", f'attachment; filename="{name}.csv"')
-        return trials.csv_text(csv.reader(io.StringIO(table)), raw=False) + "\n"
+        return tables.csv_text(csv.reader(io.StringIO(table)), raw=False) + "\n"
 
     def rename(self, stock: Stock, study_id: int) -> Any:
         self._find_idle(study_id)
@@ -99,7 +99,7 @@ class _Handlers:
         if not stored or not 0 <= number < len(stored.trials):
             raise refusal(404, "There is no such trial.")
         response.content_type = "text/plain; charset=utf-8"
-        return for_terminal(trials.log(stored, self._work, number))
+        return for_terminal(tables.log(stored, self._work, number))
 
     def _find(self, study_id: int) -> studies.Stored | None:
         """None also for a study that hpsearch did not make."""

@@ -4,11 +4,11 @@ import re
 
 from optuna.trial import FrozenTrial
 
+from hpsearch.config.space import fixed, show_params
 from hpsearch.reports import wording
-from hpsearch.search.lease import STORY
-from hpsearch.search.studies import Stored
-from hpsearch.space import fixed, show_params
-from hpsearch.text import for_markdown
+from hpsearch.storage.leases import STORY
+from hpsearch.storage.studies import Stored
+from hpsearch.util.text import for_markdown
 
 _RULE = "[//]: # (Your own notes go below this line.)"  # a comment: only the editor shows it
 

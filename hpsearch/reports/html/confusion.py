@@ -6,7 +6,7 @@ from functools import cached_property
 
 from optuna.trial import FrozenTrial
 
-from hpsearch.messages import CONFUSION
+from hpsearch.protocol.events import CONFUSION
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 
 from optuna.trial import FrozenTrial
 
+from hpsearch.config.space import show_value
 from hpsearch.reports import wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.importance import importances
-from hpsearch.search.studies import Stored
-from hpsearch.space import show_value
-from hpsearch.text import for_plot
+from hpsearch.storage.studies import Stored
+from hpsearch.util.text import for_plot
 
 Json = dict[str, Any]
 _BLUE, _GREY, _RED, _GOLD = "#2563b0", "#a3adba", "#c2412d", "#e09b1a"

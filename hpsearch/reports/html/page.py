@@ -8,14 +8,14 @@ import jinja2
 from optuna.trial import FrozenTrial, TrialState
 from plotly.offline import get_plotlyjs
 
-from hpsearch.reports import status, trials, wording
+from hpsearch.config.space import searched, show, show_value
+from hpsearch.reports import status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
-from hpsearch.search.lease import STORY
-from hpsearch.search.studies import Stored
-from hpsearch.space import searched, show, show_value
-from hpsearch.text import for_terminal
-from hpsearch.units import MB, count, format_duration, format_size
+from hpsearch.storage.leases import STORY
+from hpsearch.storage.studies import Stored
+from hpsearch.util.text import for_terminal
+from hpsearch.util.units import MB, count, format_duration, format_size
 
 _TABLE_CLASSES = 20  # with more, the confusion matrix is a plot
 _EVENTS = ("oom_recoveries", "restarts", "answer_may_differ", "reason", "retry_of")
@@ -53,8 +53,8 @@ def render(stored: Stored) -> str:
         tiles=_tiles(stored),
         ranges={name: show(setting) for name, setting in searched(definition.space).items()},
         how_it_ran=_how_it_ran(best) if best else {},
-        table=trials.table(
-            stored, ranking + [t for t in trials.select(stored, "value") if t.state != TrialState.COMPLETE]
+        table=tables.table(
+            stored, ranking + [t for t in tables.select(stored, "value") if t.state != TrialState.COMPLETE]
         ),
         confusion=confusion,
         eventful=[trial for trial in stored.trials if _is_eventful(trial)],

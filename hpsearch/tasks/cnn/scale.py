@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config import StudyConfig
-from hpsearch.messages import Device
-from hpsearch.space import Parameter, closest
+from hpsearch.config.space import Parameter, closest
+from hpsearch.config.study import StudyConfig
+from hpsearch.protocol.jobs import Device
 
 WIDTHS = (24, 32, 48, 64, 96, 128, 192, 256)
 KERNEL_SIZE = 13

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from hpsearch.config import StudyConfig
+from hpsearch.config.space import TRAINING, Parameter
+from hpsearch.config.study import StudyConfig
 from hpsearch.data import SequenceData
 from hpsearch.errors import InputError
-from hpsearch.space import Parameter
 from hpsearch.tasks.cnn.scale import KERNEL_SIZE, WIDTHS, Scale
-from hpsearch.tasks.training_space import TRAINING
 
 
 def default_space(data: SequenceData, study: StudyConfig, scale: Scale) -> dict[str, Parameter]:

@@ -1,0 +1,201 @@
+"""From a study's trials to a model in use: refit, evaluate, predict, export."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+from optuna.trial import FrozenTrial
+
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.inference.card import CARD, Card
+from hpsearch.paths import TrialFolder, WorkFolder
+from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
+from hpsearch.reports import status, wording
+from hpsearch.storage.studies import Stored
+from hpsearch.util.files import duplicate, replacing
+from hpsearch.util.units import count
+from hpsearch.worker.session import Invocation, complete, make_job
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The model that a command works with."""
+
+    config: StudyConfig
+    description: Description
+    members: list[Member]
+    origin: str
+    exported: Path | None = None
+
+
+def from_study(stored: Stored, work: WorkFolder, number: int | None = None) -> Chosen:
+    """This trial's model; by default the refit, if there is one, or else the best trial's."""
+    definition, folder, ranking = stored.definition, stored.folder(work), _ranking(stored)
+    if number is None and (folder.refit / CARD).exists():
+        card = Card.read(folder.refit)
+        current = card.members[0].weights.parts[0].startswith(f"trial-{ranking[0].number}-")
+        origin = card.origin + ("" if current else f"; the best is trial {ranking[0].number}")
+        return Chosen(definition.config, definition.description, card.located(folder.refit), origin)
+    trial = next((trial for trial in ranking if number in (None, trial.number)), None)
+    if trial is None:
+        raise InputError(f"trial {number} is not a complete trial; hpsearch trials lists them")
+    weights = folder.trial(trial.number).model
+    if not weights.exists():
+        kept = f"only the best {definition.config.keep_best} keep theirs (keep_best)"
+        ran = f"it ran on {trial.user_attrs.get('host')}"
+        why = kept if ranking.index(trial) >= definition.config.keep_best else ran
+        raise InputError(
+            f"{work.root} has no weights of trial {trial.number}: {why}; hpsearch refit trains anew"
+        )
+    rank = "the best, " if trial is ranking[0] else ""
+    origin = f"trial {trial.number} ({rank}validation {wording.score(definition, trial)})"
+    return Chosen(
+        definition.config,
+        definition.description,
+        [Member(params=stored.params(trial), weights=weights)],
+        origin,
+    )
+
+
+def from_folder(folder: Path, trust_code: bool) -> Chosen:
+    root = folder.expanduser().absolute()
+    card = Card.read(root)
+    origin = f"{card.origin} of study {card.study}, from {folder}"
+    return Chosen(card.config(root, trust_code), card.description(), card.located(root), origin, root)
+
+
+def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | None = None) -> Chosen:
+    """Train the `top` trials' parameters, or one trial's, `seeds` times each. Finished ones are reused."""
+    definition, folder = stored.definition, stored.folder(run.work).refit
+    trials = [trial for trial in _ranking(stored) if number in (None, trial.number)][:top]
+    if len(trials) < top:
+        raise InputError(
+            f"trial {number} is not complete"
+            if not trials
+            else f"--top {top}: only {count(len(trials), 'trial')} to choose from"
+        )
+    if top > 1 and definition.config.task:
+        run.listener.warn(
+            "every model of the ensemble will get its data as the best trial's parameters make it"
+        )
+    members = []
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        for trial in trials:
+            params = stored.params(trial) | _epochs_run(stored, trial)
+            for seed in range(seeds):
+                own = TrialFolder(folder / f"trial-{trial.number}-seed-{seed}")
+                if not own.model.exists():
+                    run.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
+                    fields = {
+                        "number": trial.number,
+                        "params": params,
+                        "folder": own.root,
+                        "seed_index": seed,
+                    }
+                    ending = complete(
+                        run, make_job(Refit, run, definition.config, definition.description, **fields)
+                    )
+                    assert ending.model
+                    duplicate(ending.model, own.model)
+                    shutil.rmtree(own.checkpoints)
+                members.append(Member(params=params, weights=own.model.relative_to(folder)))
+        numbers = ", ".join(str(trial.number) for trial in trials)
+        origin = f"the refit of {'trials' if top > 1 else 'trial'} {numbers}"
+        origin += f" (an ensemble of {len(members)})" if len(members) > 1 else ""
+        _write_card(Card.of(definition.config, definition.description, origin, members), folder)
+    return from_study(stored, run.work)
+
+
+def evaluate(
+    run: Invocation, model: Chosen, data: Path | None, split: Literal["validation", "test"] = "test"
+) -> dict[str, Any]:
+    if data is None and model.exported:
+        raise InputError("an exported model has no test split; name a file with --data")
+    with _job(Evaluate, run, model, data=data and _existing(data), split=split) as job:
+        return (complete(run, job).result or {}) | {
+            "model": model.origin,
+            "data": str(data or f"the {split} split"),
+        }
+
+
+def predict(run: Invocation, model: Chosen, data: Path, output: Path, probabilities: bool, raw: bool) -> int:
+    """Returns the number of rows. `output` appears only once it is whole."""
+    output = output.expanduser().absolute()
+    if output.is_dir() or (output.exists() and output.samefile(_existing(data))):
+        raise InputError(
+            f"--output: {output} is {'a folder' if output.is_dir() else 'the input'}; name another file"
+        )
+    with (
+        replacing(output) as scratch,
+        _job(
+            Predict, run, model, data=_existing(data), output=scratch, probabilities=probabilities, raw=raw
+        ) as job,
+    ):
+        return int((complete(run, job).result or {})["records"])
+
+
+def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Invocation]]) -> None:
+    """Write a model's folder, whole or not at all. `start` is called if the task's code must run."""
+    folder = folder.expanduser().absolute()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; name a new or empty folder")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        staged, members = Path(scratch) / "model", []
+        staged.mkdir()
+        for index, member in enumerate(model.members):
+            name = Path(f"weights-{index}.safetensors")
+            shutil.copyfile(member.weights, staged / name)
+            members.append(Member(params=member.params, weights=name))
+        if model.config.task:
+            with start() as run, _job(ExportFiles, run, model, output=staged) as job:
+                complete(run, job)
+        _write_card(Card.of(model.config, model.description, model.origin, members), staged)
+        staged.replace(folder)
+
+
+@contextmanager
+def _job(kind: type[Infer], run: Invocation, model: Chosen, **fields: Any) -> Iterator[Infer]:
+    with tempfile.TemporaryDirectory(
+        dir=run.work.root if run.work.root.is_dir() else None, prefix="."
+    ) as scratch:
+        # A file that is read once should not stay in the cache, unless the task needs what is there.
+        needs_cache = not model.exported and (model.config.task or not fields.get("data"))
+        fields |= {"cache": run.work.cache if needs_cache else Path(scratch), "folder": Path(scratch)}
+        fields |= {"members": model.members, "params": model.members[0].params, "exported": model.exported}
+        yield make_job(kind, run, model.config, model.description, **fields)
+
+
+def _ranking(stored: Stored) -> list[FrozenTrial]:
+    if stored.definition.config.objective:
+        raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
+    if not (ranking := stored.ranking()):
+        raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")
+    return ranking
+
+
+def _epochs_run(stored: Stored, trial: FrozenTrial) -> dict[str, int]:
+    """A trial that stopped early is refitted for as long as it ran, now with its whole schedule."""
+    planned, config = stored.params(trial)["epochs"], stored.definition.config
+    assert isinstance(planned, int)
+    ran = math.ceil(len(trial.intermediate_values) / config.validations_per_epoch)
+    return {"epochs": ran} if config.stops_early and config.patience < ran < planned else {}
+
+
+def _existing(path: Path) -> Path:
+    if not (found := path.expanduser().absolute()).exists():
+        raise InputError(f"{path}: no such file")
+    return found
+
+
+def _write_card(card: Card, folder: Path) -> None:
+    with replacing(folder / CARD) as scratch:
+        scratch.write_text(card.model_dump_json(indent=2), encoding="utf-8")

@@ -1,0 +1,62 @@
+"""`hpsearch probe`: what a study's largest trial needs on this device, and a rehearsal of it."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hpsearch.config.space import Params, closest, searched
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import InputError
+from hpsearch.protocol.jobs import Rehearse
+from hpsearch.storage.definition import Definition
+from hpsearch.util.units import MB
+from hpsearch.worker.recovery import measure
+from hpsearch.worker.session import Invocation, assign, make_job, supervise
+
+
+def probe(run: Invocation, config: StudyConfig) -> list[dict[str, Any]]:
+    """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
+    if config.objective:
+        raise InputError("probe rehearses a task; try an objective with hpsearch run --trials 1")
+    definition = Definition.create(config, run.describe(config))
+    for warning in definition.description.warnings:
+        run.listener.warn(warning)
+    largest, smallest = _extreme(definition, 10**18), _extreme(definition, 0)
+    findings = [_rehearse(run, definition, largest) | {"trial": "largest"}]
+    if not findings[0]["fits"] and smallest != largest:
+        findings.append(_rehearse(run, definition, smallest) | {"trial": "smallest"})
+    return findings
+
+
+def _extreme(definition: Definition, size: int) -> Params:
+    description = definition.description
+    params = {
+        name: closest(setting, description.parameters[name].first)
+        for name, setting in definition.space.items()
+    }
+    for name, setting in searched(definition.space).items():
+        if name in (*description.size_parameters, "batch_size"):
+            full = size and isinstance(setting, list) and "full" in setting
+            params[name] = "full" if full else closest(setting, size)
+    return params
+
+
+def _rehearse(run: Invocation, definition: Definition, params: Params) -> dict[str, Any]:
+    run.work.cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=run.work.cache, prefix=".") as scratch:
+        job = make_job(
+            Rehearse, run, definition.config, definition.description, params=params, folder=Path(scratch)
+        )
+        work = assign(run, job)
+        ending, footprint = supervise(work), measure(work)
+    found = {"device": job.device.label, "limit_mb": job.device.capacity / MB, "params": params}
+    found |= {
+        "fits": ending.outcome == "complete",
+        "story": work.keeper.history.story[-1],
+        **(ending.result or {}),
+    }
+    if footprint:
+        states = {name: getattr(footprint, name) / MB for name in ("weights", "gradients", "optimizer")}
+        activations = {name: size / MB for name, size in footprint.activations.items()}
+        found |= {"state_mb": states, "activations_mb": activations, "longest": footprint.longest}
+    return found

@@ -1,0 +1,226 @@
+"""What scripts and notebooks call. The commands are made of the same functions."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import optuna
+
+from hpsearch.api import models
+from hpsearch.config.load import make_config, read_study
+from hpsearch.config.space import Params
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.paths import DEFAULT_WORKDIR, WorkFolder
+from hpsearch.reports import status, tables
+from hpsearch.reports.progress import Progress
+from hpsearch.storage import studies
+from hpsearch.storage.database import Database
+from hpsearch.storage.definition import Definition, description_conflicts, package_changes
+from hpsearch.storage.urls import storage_url
+from hpsearch.worker.listener import Listener
+from hpsearch.worker.session import Hardware, Invocation, invocation
+from hpsearch.worker.worker import run_workers
+
+if TYPE_CHECKING:
+    import pandas
+
+    from hpsearch.api.trained_model import Model
+
+StudySource = str | Path | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A study as it stood when it was loaded."""
+
+    stored: studies.Stored
+    work: WorkFolder
+    database: Database
+
+    @property
+    def study(self) -> optuna.Study:
+        return self.stored.study
+
+    @property
+    def best_trial(self) -> optuna.trial.FrozenTrial:
+        if not (ranking := self.stored.ranking()):
+            raise HpsearchError(f"no trial completed: {status.why_no_result(self.stored)}")
+        return ranking[0]
+
+    @property
+    def best_params(self) -> Params:
+        """Fixed ones too."""
+        return self.stored.params(self.best_trial)
+
+    def load_model(self, trial: int | None = None, *, device: Literal["cpu", "cuda"] = "cpu") -> "Model":
+        """This trial's model; by default the refit, if there is one, or else the best trial's."""
+        from hpsearch.api.trained_model import Model
+
+        chosen = models.from_study(self.stored, self.work, trial)
+        return Model(
+            chosen.config, chosen.description, chosen.members, self.work.cache, device, exported=False
+        )
+
+    def refit(
+        self, *, top: int = 1, seeds: int = 1, devices: str = "auto", memory_limit: str | None = None
+    ) -> None:
+        """Train the best parameters on the training and validation data together."""
+        with working(self.work.root, Hardware(devices, memory_limit), quiet=False, alone=True) as started:
+            models.refit(started, self.stored, top, seeds)
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        trial: int | None = None,
+        devices: str = "auto",
+        memory_limit: str | None = None,
+    ) -> dict[str, Any]:
+        """The model's metrics on the test split, or on a file."""
+        chosen = models.from_study(self.stored, self.work, trial)
+        with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as started:
+            return models.evaluate(started, chosen, Path(data) if data else None)
+
+    def export(self, folder: str | Path, *, trial: int | None = None) -> None:
+        """Write a folder that `hpsearch.load_model` opens."""
+        chosen = models.from_study(self.stored, self.work, trial)
+        models.export(chosen, Path(folder), lambda: working(self.work.root, Hardware("cpu"), quiet=True))
+
+    def table(self) -> "pandas.DataFrame":
+        """A row for each trial, with its parameters and attributes."""
+        import pandas
+
+        return pandas.DataFrame([tables.row(self.stored, trial) for trial in self.stored.trials])
+
+
+def run(
+    study: StudySource,
+    *,
+    trials: int | None = None,
+    timeout: str | float | None = None,
+    name: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    start_from: str | None = None,
+    devices: str = "auto",
+    memory_limit: str | None = None,
+    start_method: str = "fork",
+    workdir: str | Path | None = None,
+    storage: str | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Create or resume a study, and search until it is finished or time is up.
+
+    `study` is a study file, a data file, or a dict of a study file's content. `overrides` are by
+    dotted key, like {"params.epochs": 5}.
+    """
+    config = study_config(study, {**(overrides or {}), **given(trials=trials, timeout=timeout, name=name)})
+    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as started:
+        database, definition = create(started, config, storage, start_from)
+        run_workers(started, database, definition)
+    return Result(studies.find(database, config.name), started.work, database)
+
+
+def work(
+    name: str | None = None,
+    *,
+    timeout: str | float | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    retry: bool = False,
+    devices: str = "auto",
+    memory_limit: str | None = None,
+    start_method: str = "fork",
+    workdir: str | Path | None = None,
+    storage: str | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Join a study as it is defined in the database; with `retry`, first queue its lost trials again.
+
+    `overrides` may say where this host has the data and the task, like {"data.train": "/scratch/reads.csv"}.
+    """
+    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as started:
+        database = open_database(started.work, storage, create=False, connections=len(started.launchers))
+        stored = studies.find(database, name)
+        definition = joined(started, stored, {**(overrides or {}), **given(timeout=timeout)})
+        if retry:
+            numbers = ", ".join(map(str, studies.enqueue_retries(database, stored.name)))
+            started.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
+        run_workers(started, database, definition)
+    return Result(studies.find(database, stored.name), started.work, database)
+
+
+def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
+    """An existing study. Its name may be left out when there is only one."""
+    folder = work_folder(workdir)
+    database = open_database(folder, storage)
+    return Result(studies.find(database, name), folder, database)
+
+
+def study_config(study: StudySource, overrides: Mapping[str, Any]) -> StudyConfig:
+    if isinstance(study, Mapping):
+        return make_config(study, Path.cwd(), overrides)
+    return read_study(Path(study), overrides)
+
+
+def work_folder(workdir: str | Path | None) -> WorkFolder:
+    return WorkFolder(workdir or os.environ.get("HPSEARCH_WORKDIR") or DEFAULT_WORKDIR)
+
+
+def open_database(
+    work: WorkFolder, storage: str | None, *, create: bool = False, connections: int = 1
+) -> Database:
+    url = storage_url(storage or os.environ.get("HPSEARCH_STORAGE"), work)
+    return Database(url, create=create, connections=connections)
+
+
+@contextmanager
+def working(
+    workdir: str | Path | None, hardware: Hardware, quiet: bool, *, alone: bool = False
+) -> Iterator[Invocation]:
+    with (
+        nullcontext(Listener()) if quiet else Progress() as listener,
+        invocation(work_folder(workdir), hardware, listener, alone=alone) as started,
+    ):
+        yield started
+
+
+def create(
+    started: Invocation, config: StudyConfig, storage: str | None, start_from: str | None
+) -> tuple[Database, Definition]:
+    """Create or continue the study, without running a trial."""
+    storage_url(storage, started.work)  # refuse a bad one before the data is read
+    description = started.describe(config)
+    Definition.create(config, description)  # and a bad space before a database is made
+    database = open_database(started.work, storage, create=True, connections=len(started.launchers))
+    definition, notes = studies.create_or_continue(database, started.work, config, description, start_from)
+    for note in notes:
+        started.listener.warn(note)
+    return database, definition
+
+
+def joined(started: Invocation, stored: studies.Stored, overrides: Mapping[str, Any]) -> Definition:
+    """The stored definition with this host's paths, once its data and code have proved to be the same."""
+    for key in overrides:
+        if key.partition(".")[0] not in ("data", "task", "objective", "timeout"):
+            raise InputError(f"--set {key}: a worker may only say where the data and the task are")
+    definition = stored.definition
+    ignored = set() if definition.endless else {"timeout"}  # which was another invocation's
+    table = definition.config.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
+    try:
+        config = make_config(table, Path.cwd(), overrides)
+    except InputError as error:
+        advice = "; say where it is here with --set KEY=PATH" if "no such file" in str(error) else ""
+        raise InputError(f"{error}{advice}") from None
+    description = started.describe(config)
+    if conflicts := "; ".join(description_conflicts(definition.description, description)):
+        raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")
+    for note in package_changes(definition.description, description):
+        started.listener.warn(note)
+    return definition.model_copy(update={"config": config})
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

@@ -1,0 +1,88 @@
+"""A trained model in the caller's own process."""
+
+import json
+import tempfile
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from torch import nn
+
+from hpsearch.config.study import StudyConfig
+from hpsearch.inference.card import FILES, Card
+from hpsearch.inference.ensemble import Ensemble
+from hpsearch.inference.predict import rows
+from hpsearch.protocol.jobs import Description, Device, Knowledge, Member
+from hpsearch.tasks.loading import as_in_a_trial, make_task
+from hpsearch.tasks.randomness import generators_kept
+from hpsearch.training.params import TrialParams
+from hpsearch.trial.link import Link
+from hpsearch.trial.runtime.cpu import CpuRuntime
+from hpsearch.trial.runtime.cuda import CudaRuntime
+
+if TYPE_CHECKING:
+    import pandas
+
+DeviceKind = Literal["cpu", "cuda"]
+
+
+class Model:
+    @generators_kept()
+    def __init__(
+        self,
+        config: StudyConfig,
+        description: Description,
+        members: list[Member],
+        cache: Path,
+        device: DeviceKind,
+        exported: bool,
+    ) -> None:
+        self.labels, self.params = description.labels, members[0].params
+        link = Link(None)
+        self.task = make_task(config, cache, link.reading, description)
+        if exported:
+            self.task.cache = cache / FILES
+        elif config.task:
+            as_in_a_trial(self.task, description.sources, TrialParams(self.params, link))
+        unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
+        runtime = CudaRuntime(unlimited) if device == "cuda" else CpuRuntime(unlimited)
+        self._ensemble = Ensemble(self.task, members, link, runtime, Knowledge())
+
+    @property
+    def modules(self) -> list[nn.Module]:
+        """The PyTorch models, in evaluation mode: several after a refit of an ensemble."""
+        return [network.model for network in self._ensemble.networks]
+
+    @property
+    def module(self) -> nn.Module:
+        return self.modules[0]
+
+    @generators_kept()
+    def predict(
+        self, source: Path | str | Iterable[str], *, probabilities: bool = False
+    ) -> "pandas.DataFrame":
+        """A row for each record of a file, or each of a list of sequences: id, prediction, confidence."""
+        import pandas
+
+        with tempfile.TemporaryDirectory() as scratch:
+            if isinstance(source, str | Path):
+                path = Path(source).expanduser()
+            else:
+                path = Path(scratch) / "sequences.jsonl"
+                path.write_text("".join(json.dumps({"sequence": sequence}) + "\n" for sequence in source))
+            self.task.shared_cache = Path(scratch)
+            inputs = self.task.read(path, self.params, labelled=False)
+            for warning in inputs.warnings:
+                warnings.warn(warning, stacklevel=2)
+            header, *records = rows(self._ensemble, inputs, self.params, probabilities)
+        return pandas.DataFrame(records, columns=header)
+
+
+def load_model(folder: Path | str, *, device: DeviceKind = "cpu", trust_code: bool = False) -> Model:
+    """Open a folder that `hpsearch export` wrote. One with a task of its own needs `trust_code`."""
+    root = Path(folder).expanduser().absolute()
+    card = Card.read(root)
+    return Model(
+        card.config(root, trust_code), card.description(), card.located(root), root, device, exported=True
+    )

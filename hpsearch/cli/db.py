@@ -1,0 +1,76 @@
+"""`db`: a PostgreSQL server of the user's own."""
+
+import os
+import socket
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from hpsearch.cli.options import DEFAULT_WORKDIR, Workdir
+from hpsearch.cli.output import command, show, tell
+from hpsearch.paths import WorkFolder
+
+db = typer.Typer(no_args_is_help=True, help="Run a PostgreSQL server in the work folder, for several hosts.")
+
+
+@db.command()
+def start(
+    listen: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Listen only here; at first, on every address.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=1024, max=65535, help="At first, any free one.")
+    ] = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+) -> None:
+    """Start the server. Every command with this work folder then uses it."""
+    from hpsearch.storage import studies, urls
+    from hpsearch.storage.connect import require_driver
+    from hpsearch.storage.database import Database
+    from hpsearch.storage.postgres import Server
+    from hpsearch.util.files import write_secret
+
+    require_driver()
+    work = WorkFolder(workdir)
+    server, sqlite = Server(work), None
+    if work.sqlite.exists() and not work.postgres_url.exists():
+        sqlite = Database(urls.storage_url(None, work), create=True)
+        studies.require_idle(sqlite)
+    url = server.start(listen, port)
+    if (host := server.running_on()) != socket.gethostname():
+        show(
+            f"It was started on {host} and not stopped. If it is gone from there, delete {server.lock_file}."
+        )
+    with closing(Database(url, create=True)) as database:
+        if sqlite and (names := studies.copy_studies(sqlite, database)):
+            show(f"Copied from {work.sqlite.name}, which is no longer used: {', '.join(names)}")
+    write_secret(
+        work.postgres_url, url.set(drivername="postgresql").render_as_string(hide_password=False) + "\n"
+    )
+    show(f"PostgreSQL is running at {urls.public(url)}")
+    show(f"Commands with this work folder use it. The URL with its password is in {work.postgres_url}")
+    if os.environ.get("HPSEARCH_STORAGE"):
+        tell("warning: HPSEARCH_STORAGE is set, and commands prefer it; unset it to use this server.")
+
+
+@db.command()
+def stop(workdir: Workdir = DEFAULT_WORKDIR) -> None:
+    """Stop the server. Running workers wait for it to come back."""
+    from hpsearch.storage.postgres import Server
+
+    show("PostgreSQL has stopped." if Server(WorkFolder(workdir)).stop() else "PostgreSQL is not running.")
+
+
+@db.command()
+def status(workdir: Workdir = DEFAULT_WORKDIR) -> None:
+    """Say whether the server is running; exit with 1 if it is not."""
+    from hpsearch.storage import urls
+    from hpsearch.storage.postgres import Server
+
+    server = Server(WorkFolder(workdir))
+    if not (host := server.running_on()):
+        show(f"PostgreSQL is not running; start it with {command(['db', 'start'], workdir, None)}")
+        raise typer.Exit(1)
+    state = "is running" if host == socket.gethostname() else f"was started on {host}"
+    show(f"PostgreSQL {state} at {urls.public(server.url())}")

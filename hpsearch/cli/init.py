@@ -1,0 +1,142 @@
+"""`init`: a commented study file, fitted to a data file."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hpsearch.cli.inspect import DataSettings, profile_with_progress, read_data_study
+from hpsearch.cli.options import DEFAULT_WORKDIR, Storage, Workdir
+from hpsearch.cli.output import command, show, tell
+from hpsearch.errors import InputError
+from hpsearch.paths import slug
+from hpsearch.util.files import replacing
+
+if TYPE_CHECKING:
+    from hpsearch.data.profile import SourceProfile
+
+
+_LONG, _WINDOW, _MANY, _IMBALANCE = 20_000, 4096, 200_000, 10
+_COMMENT_COLUMN = 34
+
+# Each key's example value and comment, in the order in which they are written.
+_STUDY_KEYS: dict[str, tuple[object, str]] = {
+    "name": ("", "running this file again resumes the study"),
+    "trials": (30, "in total, over all workers"),
+    "timeout": ("2h", "per invocation; running trials are checkpointed"),
+    "metric": ("accuracy", "accuracy, loss, mcc, f1_macro or auroc"),
+    "examples_per_epoch": (100_000, "shorter epochs, for a large file"),
+}
+_PARAMS = """\
+[params]                          # a value fixes, a list chooses, a table is a range; the rest have defaults
+# filters = [32, 64, 128]
+# num_layers = { low = 2, high = 6 }
+# learning_rate = { low = 1e-4, high = 1e-2, log = true }
+# batch_size = 32
+# epochs = 10
+"""
+
+
+_DATA_KEYS: dict[str, tuple[object, str]] = {
+    "train": ("", "relative to this file; alone, it is split 70/20/10"),
+    "validation": ("validation.csv", "your own splits, if you have them"),
+    "test": ("test.csv", ""),
+    "label_column": ("label", "a name or a number, if the choice is in doubt"),
+    "group_column": ("patient", "records of one group stay in one split"),
+    "label_pattern": ("label=(\\S+)", "finds the label in a header"),
+    "group_pattern": ("^(\\S+)_", "records of one group stay in one split"),
+    "max_length": (_WINDOW, "longer records are cropped, or cut into windows"),
+    "long_records": ("windows", "or crop"),
+    "max_validation": (50_000, "a sample of this size is scored after each epoch"),
+    "class_weights": ("balanced", "rare classes count as much as common ones"),
+}
+
+
+def init(
+    file: Annotated[Path, typer.Argument(help="A data file with labels.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default NAME.toml, here.")
+    ] = None,
+    settings: DataSettings = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Write a commented study file for a data file."""
+    from hpsearch.data.readers.batches import guessed_label_pattern
+    from hpsearch.util.text import listed
+
+    study, options = read_data_study(file, settings)
+    if others := study.model_fields_set - {"name", "data"}:
+        raise InputError(
+            f"init takes a data file, and only name and data keys: write {min(others)} in its result"
+        )
+    output = (output or Path(f"{slug(study.name)}.toml")).expanduser()
+    if output.suffix.lower() != ".toml":
+        raise InputError(f"{output}: a study file's name must end in .toml")
+    if output.exists():
+        raise InputError(f"{output}: already exists; remove it, or choose another name with --output")
+    if pattern := guessed_label_pattern(options):
+        options = options.model_copy(update={"label_pattern": pattern})
+    found = profile_with_progress(options, study.seed, workdir)
+    if found.data is None:
+        raise InputError(found.warnings[0])
+    data = options.with_paths(lambda path: _seen_from(output.parent, path))
+    keys = data.model_dump(mode="json", exclude_defaults=True)
+    with replacing(output) as scratch:
+        scratch.write_text(starter_text(study.name, keys, found.sources["train"]), encoding="utf-8")
+    if pattern:
+        tell(f"Guessed label_pattern '{pattern}'. Check that these are classes: {listed(found.data.labels)}")
+    show(f"Wrote {output}\nNext: {command(['run', str(output)], workdir, storage)}")
+
+
+def _seen_from(folder: Path, path: Path) -> Path:
+    """A relative path, unless the two are far enough apart to be moved separately."""
+    relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
+    return path if relative.parts.count("..") > 1 or relative.parts[0].startswith("~") else relative
+
+
+def starter_text(name: str, data: Mapping[str, object], train: "SourceProfile") -> str:
+    """`data` has the [data] keys that are already settled."""
+    study: dict[str, object] = {"name": name, "trials": 30, "metric": "accuracy"}
+    fitted: dict[str, object] = {}
+    if max(train.classes.values()) >= _IMBALANCE * min(train.classes.values()):
+        study["metric"], fitted["class_weights"] = "f1_macro", "balanced"
+    examples = train.records
+    if train.max_length > _LONG and "max_length" not in data:
+        fitted |= {"max_length": _WINDOW, "long_records": "windows", "max_validation": 5000}
+        examples += train.total_length // _WINDOW
+    if examples > _MANY:
+        study["examples_per_epoch"] = 10_000 if "max_length" in fitted else 100_000
+    unsuited = "_column" if train.files[0]["format"] in ("FASTA", "FASTQ") else "_pattern"
+    data_keys = {key: entry for key, entry in _DATA_KEYS.items() if not key.endswith(unsuited)}
+    return "\n".join(
+        [
+            f"# A search on {train.records:,} records in {len(train.classes):,} classes.",
+            *_lines(_STUDY_KEYS, study),
+            "\n[data]",
+            *_lines(data_keys, {**fitted, **data}),
+            f"\n{_PARAMS}",
+        ]
+    )
+
+
+def _lines(examples: Mapping[str, tuple[object, str]], values: Mapping[str, object]) -> list[str]:
+    lines = []
+    for key in {**examples, **values}:
+        example, comment = examples.get(key, (None, ""))
+        line = f"{key} = {_toml(values[key])}" if key in values else f"# {key} = {_toml(example)}"
+        lines.append(f"{line:{_COMMENT_COLUMN - 2}}  # {comment}" if comment else line)
+    return lines
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_toml(key)} = {_toml(item)}' for key, item in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, str) and "\\" in value and "'" not in value and value.isprintable():
+        return f"'{value}'"  # a literal string, in which a pattern needs no doubled backslashes
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,209 @@
+"""`probe`, `refit`, `evaluate`, `predict` and `export`: the commands that run one model."""
+
+import json
+import shlex
+import shutil
+import sys
+import tempfile
+from contextlib import AbstractContextManager, nullcontext
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hpsearch.cli.options import (
+    DEFAULT_WORKDIR,
+    AsJson,
+    Devices,
+    MemoryLimit,
+    Name,
+    Settings,
+    Storage,
+    Workdir,
+    name_and,
+)
+from hpsearch.cli.output import command, exit_on_signal, show, tell
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.util.units import count
+
+if TYPE_CHECKING:
+    from hpsearch.api.models import Chosen
+    from hpsearch.worker.session import Invocation
+
+TrialNumber = Annotated[
+    int | None, typer.Option("--trial", metavar="N", help="This trial, not the refit or the best.")
+]
+ModelFolder = Annotated[
+    Path | None, typer.Option("--model", metavar="DIR", help="An exported model, not a study's.")
+]
+TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the task code in an exported model.")]
+
+
+class SplitName(StrEnum):
+    test = auto()
+    validation = auto()
+
+
+def probe(
+    study: Annotated[Path, typer.Argument(help="A study file, or a data file for the default study.")],
+    settings: Settings = None,
+    as_json: AsJson = False,
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Show what fits on this device and where the memory goes; rehearse the task."""
+    from hpsearch.api.probe import probe
+    from hpsearch.config.load import parse_settings, read_study
+    from hpsearch.reports.findings import probe_text
+
+    config = read_study(study, parse_settings(settings or []))
+    with exit_on_signal(""), _device(workdir, devices, memory_limit) as run:
+        findings = probe(run, config)
+    show(json.dumps(findings, indent=2) if as_json else "\n\n".join(map(probe_text, findings)))
+    if not findings[-1]["fits"]:
+        raise HpsearchError(
+            "nothing in the space fits; give it more memory, a smaller model or shorter examples"
+        )
+
+
+def refit(
+    name: Name = None,
+    top: Annotated[int, typer.Option(metavar="K", min=1, help="An ensemble of the K best trials.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Train each with N seeds, and show the spread.")
+    ] = 1,
+    trial: Annotated[int | None, typer.Option(metavar="N", help="This trial, not the best.")] = None,
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Train the best parameters on the training and validation data together."""
+    from hpsearch import api
+    from hpsearch.api import models
+    from hpsearch.reports.findings import spread_text
+
+    stored = api.load(name, workdir=workdir, storage=storage).stored
+    with exit_on_signal("The same command goes on."), _device(workdir, devices, memory_limit) as run:
+        model = models.refit(run, stored, top, seeds, trial)
+        try:
+            spread = (
+                f"On the test split. {spread_text(models.evaluate(run, model, None))}\n" if seeds > 1 else ""
+            )
+        except InputError:
+            spread = "There is no test split to show the spread on; evaluate --data FILE shows it.\n"
+    show(f"{spread}evaluate, predict and export now use {model.origin}.")
+    show(f"Next: {command(['evaluate', stored.name], workdir, storage)}")
+
+
+def evaluate(
+    name: Name = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A labelled file, instead of a split.")
+    ] = None,
+    split: Annotated[SplitName, typer.Option(help="One of the study's own.")] = SplitName.test,
+    as_json: AsJson = False,
+    trial: TrialNumber = None,
+    model: ModelFolder = None,
+    trust_code: TrustCode = False,
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Show the model's metrics on the test split, or on a file."""
+    from hpsearch.api import models
+    from hpsearch.reports.findings import evaluation_text
+
+    chosen = _choose(name, trial, model, trust_code, workdir, storage)
+    if split is SplitName.validation and data is None and "refit" in chosen.origin:
+        tell("warning: a refit has trained on the validation split, so these figures flatter it")
+    with exit_on_signal(""), _device(workdir, devices, memory_limit) as run:
+        found = models.evaluate(run, chosen, data, "test" if split is SplitName.test else "validation")
+    show(json.dumps(found, indent=2) if as_json else evaluation_text(found))
+
+
+def predict(
+    arguments: Annotated[list[str], typer.Argument(metavar="[NAME] FILE")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output.")
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Do not guard cells against spreadsheets.")] = False,
+    trial: TrialNumber = None,
+    model: ModelFolder = None,
+    trust_code: TrustCode = False,
+    devices: Devices = "auto",
+    memory_limit: MemoryLimit = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Write a CSV row for each record of a file: id, prediction, confidence."""
+    from hpsearch.api import models
+
+    name, data = name_and(arguments, "FILE")
+    chosen = _choose(name, trial, model, trust_code, workdir, storage)
+    with exit_on_signal("Nothing was written."), tempfile.TemporaryDirectory() as scratch:
+        # A pipe or a device such as /dev/stdout cannot be replaced by a finished file.
+        streamed = output is None or (output.exists() and not output.is_file() and not output.is_dir())
+        target = output if output and not streamed else Path(scratch) / "predictions.csv"
+        with _device(workdir, devices, memory_limit) as run:
+            rows = models.predict(run, chosen, Path(data), target, probabilities, raw)
+        if not streamed:
+            return tell(f"Wrote {count(rows, 'row')} to {output}.")
+        with (
+            target.open("rb") as table,
+            output.open("wb") if output else nullcontext(sys.stdout.buffer) as sink,
+        ):
+            shutil.copyfileobj(table, sink)
+
+
+def export(
+    arguments: Annotated[list[str], typer.Argument(metavar="[NAME] DIR")],
+    trial: TrialNumber = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Write the model to a folder that opens anywhere, with no database and no pickle."""
+    from hpsearch.api import models
+
+    name, folder = name_and(arguments, "DIR")
+    chosen = _choose(name, trial, None, False, workdir, storage)
+    with exit_on_signal("Nothing was written."):
+        models.export(chosen, Path(folder), lambda: _device(workdir, "cpu", None))
+    words = ["predict", "--model", folder, *(["--trust-code"] if chosen.config.task else []), "FILE"]
+    show(f"Wrote {folder}\nNext: hpsearch {shlex.join(words)}")
+
+
+def _choose(
+    name: str | None,
+    trial: int | None,
+    folder: Path | None,
+    trust_code: bool,
+    workdir: Path,
+    storage: str | None,
+) -> "Chosen":
+    from hpsearch import api
+    from hpsearch.api import models
+
+    if folder and (name or trial is not None):
+        raise InputError("--model takes the place of a study's name and of --trial")
+    if folder:
+        chosen = models.from_folder(folder, trust_code)
+    else:
+        result = api.load(name, workdir=workdir, storage=storage)
+        chosen = models.from_study(result.stored, result.work, trial)
+    tell(f"Using {chosen.origin}.")
+    return chosen
+
+
+def _device(workdir: Path, devices: str, memory_limit: str | None) -> AbstractContextManager["Invocation"]:
+    from hpsearch import api
+    from hpsearch.worker.session import Hardware
+
+    return api.working(workdir, Hardware(devices, memory_limit), quiet=False, alone=True)

@@ -1,0 +1,86 @@
+"""`submit`: workers as Slurm jobs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpsearch.cli.options import DEFAULT_WORKDIR, MemoryLimit, Settings, StartMethod, Storage, Workdir
+from hpsearch.cli.output import command, exit_on_signal, show, tell
+from hpsearch.errors import InputError
+from hpsearch.paths import WorkFolder
+from hpsearch.util.units import count, parse_size
+
+
+def submit(
+    study: Annotated[Path, typer.Argument(help="A study file; the options override its [slurm] table.")],
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Jobs in the array.")] = None,
+    partition: Annotated[str | None, typer.Option(metavar="NAME", help="Where they queue.")] = None,
+    gpus: Annotated[str | None, typer.Option(metavar="N", help="For each job, like 1 or a100:2.")] = None,
+    cpus: Annotated[int | None, typer.Option(metavar="N", help="For each job.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="For each job, like 16GB.")] = None,
+    time: Annotated[
+        str | None, typer.Option("--time", metavar="TIME", help="Until a job requeues, like 4h or 4:00:00.")
+    ] = None,
+    setup: Annotated[
+        list[str] | None, typer.Option(metavar="LINE", help="Run first in each job, like 'module load cuda'.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(metavar="OPTION", help="For sbatch, like --sbatch=--account=lab.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script; change nothing.")] = False,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="In total, over all workers.")] = None,
+    settings: Settings = None,
+    name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None,
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="OLD", help="Start with this study's best trials.")
+    ] = None,
+    memory_limit: MemoryLimit = None,
+    start_method: StartMethod = "fork",
+    workdir: Workdir = DEFAULT_WORKDIR,
+    storage: Storage = None,
+) -> None:
+    """Create a study and start its workers as a Slurm job array."""
+    from hpsearch import api
+    from hpsearch.config.load import parse_settings
+    from hpsearch.storage import urls
+    from hpsearch.worker import slurm
+    from hpsearch.worker.session import Hardware
+
+    resources = api.given(
+        workers=workers, partition=partition, gpus=gpus, cpus=cpus, memory=memory, time=time
+    )
+    resources |= api.given(setup=setup or None, options=sbatch or None)
+    overrides = parse_settings(settings or []) | api.given(trials=trials, name=name)
+    config = api.study_config(study, overrides | {f"slurm.{key}": value for key, value in resources.items()})
+    work = WorkFolder(workdir)
+    url = urls.storage_url(storage, work)
+    submission = slurm.Submission(
+        config, work, url if storage else None, _worker_options(memory_limit, start_method)
+    )
+    if dry_run:
+        return show(submission.script())
+
+    slurm.require_slurm()
+    with (
+        exit_on_signal("Nothing was submitted."),
+        api.working(workdir, Hardware("cpu", None, start_method), False) as started,
+    ):
+        api.create(started, config, storage, start_from)
+    if url.get_backend_name() == "sqlite" and config.slurm.workers > 1:
+        tell("warning: SQLite serves the workers of one host; for jobs on several, run hpsearch db start.")
+    job = submission.submit()
+    show(f"Submitted job {job}: {count(config.slurm.workers, 'job')} for study {config.name}.")
+    show(f"Logs: {submission.folder}")
+    show(f"Next: {command(['status', config.name], workdir, storage)}")
+
+
+def _worker_options(memory_limit: str | None, start_method: str) -> list[str]:
+    options = [] if start_method == "fork" else ["--start-method", start_method]
+    if memory_limit is None:
+        return options
+    try:
+        parse_size(memory_limit)  # now, and not after hours in the queue
+    except ValueError as error:
+        raise InputError(f"--memory-limit: {error}") from None
+    return [*options, "--memory-limit", memory_limit]

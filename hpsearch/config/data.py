@@ -1,0 +1,134 @@
+"""The study file's [data] table."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WrapValidator, model_validator
+from pydantic_core import PydanticCustomError, ValidationError
+
+Count = Annotated[int, Field(gt=0, lt=2**31, strict=True)]
+
+
+def _one_message(expected: str) -> WrapValidator:
+    """Replace a union's error for each of its members with a single one."""
+
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise PydanticCustomError("form", f"should be {expected}") from None
+
+    return WrapValidator(validate)
+
+
+def _regular_expression(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    if groups > 1:
+        raise ValueError("has more than one group in brackets; write the others as (?:...)")
+    return pattern
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not a text encoding") from None
+    return codecs.lookup(name).name
+
+
+Pattern = Annotated[str, AfterValidator(_regular_expression)]
+Column = Annotated[Count | str, _one_message("a column's name, or its number counted from 1")]
+Source = Annotated[
+    Path | Annotated[list[Path], Field(min_length=1)] | Annotated[dict[str, Path], Field(min_length=1)],
+    _one_message('a path, a list of paths, or a table of class = "path"'),
+]
+
+
+def source_files(source: Source) -> list[tuple[Path, str | None]]:
+    """Each file of a source, with its class if the source has one file per class."""
+    if isinstance(source, dict):
+        return [(path, label) for label, path in sorted(source.items())]
+    return [(path, None) for path in (source if isinstance(source, list) else [source])]
+
+
+class ReadOptions(BaseModel):
+    """The keys that decide how a file is parsed."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    sequence_column: Column | None = None
+    label_column: Column | None = None
+    id_column: Column | None = None
+    group_column: Column | None = None
+    label_pattern: Pattern | None = None
+    group_pattern: Pattern | None = None
+    labels: Path | None = None
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
+    sheet: str | None = None
+
+    @model_validator(mode="after")
+    def _one_origin_each(self) -> Self:
+        for first, second in ("label_pattern", "labels"), ("group_pattern", "group_column"):
+            if getattr(self, first) is not None and getattr(self, second) is not None:
+                raise ValueError(f"set {first} or {second}, not both")
+        return self
+
+
+class DataOptions(ReadOptions):
+    train: Source
+    validation: Source | None = None
+    test: Source | None = None
+    alphabet: Literal["auto", "dna", "rna", "protein"] = "auto"
+    max_length: Count | None = None
+    long_records: Literal["crop", "windows"] = "crop"
+    max_validation: Count = 50_000
+    class_weights: Literal["none", "balanced"] = "none"
+
+    @model_validator(mode="after")
+    def _windows_have_a_length(self) -> Self:
+        if self.windows and self.max_length is None:
+            raise ValueError('long_records = "windows" needs max_length, the length of a window')
+        return self
+
+    @property
+    def windows(self) -> bool:
+        return self.long_records == "windows"
+
+    def ungrouped(self) -> Self:
+        """The options for files that we do not split, which need not have the groups."""
+        return self.model_copy(update={"group_column": None, "group_pattern": None})
+
+    def sources(self) -> dict[str, Source]:
+        """The splits that are given as files."""
+        given = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: source for name, source in given.items() if source is not None}
+
+    def with_paths(self, change: Callable[[Path], Path]) -> Self:
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {label: change(path) for label, path in value.items()}
+            if isinstance(value, list):
+                return [change(path) for path in value]
+            return change(value) if isinstance(value, Path) else value
+
+        return self.model_copy(update={key: changed(value) for key, value in self})
+
+    def located(self, folder: Path) -> Self:
+        """The same options with every path absolute, relative ones taken from `folder`."""
+        # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
+        return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111
+
+    def files(self) -> dict[str, Path]:
+        """Every file that is read, by the key that names it."""
+        found = {"labels": self.labels} if self.labels else {}
+        for name, source in self.sources().items():
+            for index, (path, label) in enumerate(source_files(source)):
+                found[name if isinstance(source, Path) else f"{name}.{label or index}"] = path
+        return found

@@ -1,0 +1,145 @@
+"""Reading a study file, with `--set` overrides, into a checked `StudyConfig`."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import InputError, nearest
+
+_DATA_SUFFIXES = (
+    ".gz .bgz .bz2 .xz .zst .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
+)
+_LARGEST_FILE = 2**20
+
+
+def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
+    """The study in a `.toml` file, or the default study of any other file, taken as data."""
+    path = path.expanduser()
+    if not path.is_file():
+        raise InputError(f"{path}: " + ("is a folder, not a file" if path.is_dir() else "no such file"))
+    if path.suffix.lower() == ".toml":
+        table = _read_toml(path)
+    else:
+        table = {"name": _bare_name(path), "data": {"train": path.name}}
+    try:
+        return make_config(table, path.absolute().parent, overrides)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def make_config(
+    table: Mapping[str, Any], folder: Path, overrides: Mapping[str, Any] | None = None
+) -> StudyConfig:
+    """Check a study file's content. Relative paths in it start from `folder`."""
+    merged = dict(table)
+    for key, value in (overrides or {}).items():
+        merged = _with(merged, key.split("."), _from_here(key, value))
+    try:
+        config = StudyConfig.model_validate(merged).located(folder)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise InputError(_explain(first)) from None
+    files = {f"data.{key}": path for key, path in config.data.files().items()} if config.data else {}
+    if config.code_file:
+        files["task" if config.task else "objective"] = config.code_file
+    for key, path in files.items():
+        if not path.exists():
+            raise InputError(f"{key}: no such file: {path}")
+    return config
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """`--set KEY=VALUE` options. A value is TOML, or else plain text; an unknown bare key is a parameter."""
+    overrides = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set {setting}: write it as KEY=VALUE, like params.epochs=5")
+        if "." not in key and key not in StudyConfig.model_fields:
+            key = f"params.{key}"
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        overrides[key] = text if key == "name" and not isinstance(value, str) else value
+    return overrides
+
+
+def _from_here(key: str, value: Any) -> Any:
+    """A path on the command line means what it does in the shell, if such a file exists."""
+    names_file = key in ("data.train", "data.validation", "data.test", "data.labels")
+    return Path(value).absolute() if names_file and isinstance(value, str) and Path(value).exists() else value
+
+
+def _with(table: Any, keys: list[str], value: Any) -> dict[str, Any]:
+    copy = dict(table) if isinstance(table, Mapping) else {}
+    copy[keys[0]] = _with(copy.get(keys[0]), keys[1:], value) if keys[1:] else value
+    return copy
+
+
+def _bare_name(path: Path) -> str:
+    while path.suffix.lower() in _DATA_SUFFIXES.split():
+        path = path.with_suffix("")
+    return path.name
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path}: a study file may be at most 1 MB")
+    try:
+        text = _decode(path.read_bytes())
+        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(text)
+        return tomllib.loads(text.replace("\xa0", " "))  # pasted from a web page
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: not a text file; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = "; use straight quotes" if any(quote in text for quote in "\u201c\u201d\u2018\u2019") else ""
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")
+
+
+def _explain(error: ErrorDetails) -> str:
+    keys = [str(key) for key in error["loc"]]
+    where = ".".join(keys)
+    match error["type"]:
+        case "extra_forbidden":
+            if len(keys) > 1 and keys[-1] in StudyConfig.model_fields:
+                return f"{where}: unknown key; {keys[-1]} belongs at the top, before any [table]"
+            return f"{where}: unknown key; {nearest(keys[-1], _keys_of(keys[:-1]))}"
+        case "missing":
+            return f"{where} is missing"
+        case "value_error":
+            return (f"{where}: " if where else "") + str(error["ctx"]["error"])
+        case "model_type" | "dict_type":
+            return f"{where}: must be a table, like [{where}]"
+    return f"{where}: {error['msg'].removeprefix('Input ')}, not {error['input']!r}"
+
+
+def _keys_of(tables: list[str]) -> list[str]:
+    model: type[BaseModel] = StudyConfig
+    for table in tables:
+        annotation = model.model_fields[table].annotation if table in model.model_fields else None
+        for option in (annotation, *get_args(annotation)):
+            if isinstance(option, type) and issubclass(option, BaseModel):
+                model = option
+    return list(model.model_fields)

@@ -1,0 +1,1 @@
+"""The slow work that is done once: parsing files into stores, and splitting those."""

@@ -1,0 +1,100 @@
+"""From sequences as people type them to stored codes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
+from hpsearch.data.readers import cells
+from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.table import Place
+from hpsearch.data.rows import RowWriter
+from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
+
+_SPACE, _GAP, _FOREIGN = 253, 254, 255
+_SLICE = 2**18  # small enough to stay in the processor's cache through several passes
+_UNICODE_SPACE = r"[\p{Z}\p{Cf}]"
+# What R, pandas, SQL and Excel write for a missing value. "NA" and "NAN" would pass as bases.
+_MISSING = cells.from_text(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"])
+_COMMON_CODES = bytes(map(SYMBOLS.index, COMMON_BASES))
+
+
+def _code_of(byte: int) -> int:
+    symbol = chr(byte).upper() if byte < 128 else "?"
+    if symbol.isspace():
+        return _SPACE
+    return _GAP if symbol in "-.~" else SYMBOLS.index(symbol) if symbol in SYMBOLS else _FOREIGN
+
+
+_CODES = bytes(map(_code_of, range(256)))
+
+
+def write_sequences(
+    sequences: pa.Array, place: Place, writer: RowWriter, report: FileReport
+) -> NDArray[np.int64]:
+    """Append each sequence without its white space and gaps, and return their lengths."""
+    text, offsets = cells.to_buffers(_tidied(sequences))
+
+    def place_of(position: int) -> str:
+        row = int(np.searchsorted(offsets, position, "right")) - 1
+        return place(row, cells.line_feeds(text[offsets[row] : position]))
+
+    ends = offsets.copy()
+    before = writer.written
+    for start in range(0, len(text), _SLICE):
+        codes, dropped = _encode(text[start : start + _SLICE])
+        for code, count in _census(codes):
+            if code == _GAP:
+                report.gaps += count
+            elif code == _FOREIGN:
+                position = start + int(np.argmax(codes == code))
+                character = text[position : position + 4].tobytes().decode(errors="replace")[0]
+                raise Misread(f"{character!r} cannot be part of a sequence", place_of(position))
+            elif code != _SPACE:
+                symbol = SYMBOLS[code]
+                report.symbols[symbol] = report.symbols.get(symbol, 0) + count
+                if symbol not in report.first_seen:
+                    report.first_seen[symbol] = place_of(start + int(np.argmax(codes == code)))
+        if dropped is not None:
+            ends -= np.searchsorted(np.flatnonzero(dropped) + start, offsets)
+            codes = codes[~dropped]
+        writer.write(codes)
+    lengths = np.diff(ends)
+    if lengths.max() > MAX_RECORD_LENGTH:
+        cause = f"a record has more than the limit of {MAX_RECORD_LENGTH:,} letters"
+        raise Misread(cause, place(int(lengths.argmax()), 0))
+    writer.end_rows(before + ends[1:])
+    return lengths
+
+
+def _tidied(sequences: pa.Array) -> pa.Array:
+    """Without markers of missing values, and without white space beyond ASCII."""
+    if cells.lengths(sequences).min() <= 4:
+        sequences = pc.if_else(pc.is_in(sequences, _MISSING), cells.EMPTY, sequences)
+    if cells.to_buffers(sequences)[0].max(initial=0) >= 128:
+        text = sequences.view(pa.large_string())
+        sequences = pc.replace_substring_regex(text, _UNICODE_SPACE, "").view(cells.CELLS)
+    return sequences
+
+
+def _encode(text: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | None]:
+    """Each byte's code and, unless all are letters, which to drop."""
+    lower = text | np.uint8(32)
+    if lower.min() >= ord("a") and lower.max() <= ord("z"):
+        return text & np.uint8(31), None  # five times as fast as the table
+    codes = np.frombuffer(text.tobytes().translate(_CODES), np.uint8)
+    return codes, codes >= _SPACE
+
+
+def _census(codes: NDArray[np.uint8]) -> list[tuple[int, int]]:
+    """The codes that occur, and how often. `bincount` is slow, so it gets only what is not a common base."""
+    counts = dict.fromkeys(_COMMON_CODES, 0)
+    for code in counts:
+        counts[code] = int(np.count_nonzero(codes == code))
+        if sum(counts.values()) == len(codes):
+            break
+    else:
+        rest = np.frombuffer(codes.tobytes().translate(None, _COMMON_CODES), np.uint8)
+        counts |= {code: count for code, count in enumerate(np.bincount(rest).tolist()) if count}
+    return [(code, count) for code, count in counts.items() if count]

@@ -1,0 +1,71 @@
+"""A row of predictions for each record of a file, a stretch of the file at a time."""
+
+import csv
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from hpsearch.errors import InputError
+from hpsearch.inference.ensemble import Ensemble, average, open_task, start_ensemble
+from hpsearch.protocol.events import Finished
+from hpsearch.protocol.jobs import Predict
+from hpsearch.tasks.task import Inputs
+from hpsearch.training.params import TrialParams
+from hpsearch.training.runtime import Runtime
+from hpsearch.training.setup import Examples
+from hpsearch.trial.link import Link
+from hpsearch.util.text import for_spreadsheet
+
+_STRETCH = 2048  # examples whose outputs are held at once
+
+
+def predict(job: Predict, link: Link, runtime: Runtime) -> Finished:
+    task, params = open_task(job, link), TrialParams(job.params, link)
+    inputs = task.read(job.data, params, labelled=False)
+    for warning in inputs.warnings:
+        link.note(warning, warning=True)
+    written = -1  # the header is no record
+    with job.output.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        for row in rows(start_ensemble(job, task, link, runtime), inputs, params, job.probabilities):
+            writer.writerow(row if job.raw else map(for_spreadsheet, row))
+            written += 1
+    return Finished(outcome="complete", result={"records": written})
+
+
+def rows(
+    ensemble: Ensemble, inputs: Inputs, params: Mapping[str, Any], probabilities: bool
+) -> Iterator[list[Any]]:
+    """The header, then a row for each record in input order; one that could not be used has only its id."""
+    if not len(inputs.dataset):
+        raise InputError("there is no record to predict from")
+    predictions = _predictions(
+        ensemble, Examples.of(ensemble.task, inputs.dataset, params, "input"), probabilities
+    )
+    header = next(predictions)
+    yield ["id", *header]
+    ids = iter(itertools.count(1) if inputs.ids is None else inputs.ids)
+    for usable in itertools.repeat(True) if inputs.usable is None else inputs.usable:
+        values = next(predictions, None) if usable else [None] * len(header)
+        if values is None:
+            return
+        yield [next(ids), *values]
+
+
+def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) -> Iterator[list[Any]]:
+    task, total, start = ensemble.task, len(examples.sizes), 0
+    records = task.records(examples.dataset)
+    while start < total:
+        stop = min(start + _STRETCH, total)
+        if records is not None:  # a record's windows stay together
+            records = np.asarray(records)
+            stop = int(np.searchsorted(records, records[stop - 1], side="right"))
+        outputs = average(list(ensemble.each(examples, slice(start, stop), labelled=False))).outputs
+        assert outputs is not None
+        columns = task.columns(outputs, probabilities)
+        if start == 0:
+            yield list(columns)
+        yield from map(list, zip(*columns.values(), strict=True))
+        task.progress("Predicting", start := stop, total)

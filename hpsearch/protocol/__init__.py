@@ -1,0 +1,1 @@
+"""What a worker and a trial process say to each other."""

@@ -1,0 +1,142 @@
+"""What a trial process sends to its worker. Those that say "asks" wait for a Reply."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hpsearch.config.study import Precision
+from hpsearch.protocol.jobs import (
+    Description,
+    Knowledge,
+    Message,
+)
+
+CONFUSION = "hpsearch:confusion"  # a trial's system attribute
+
+
+# From the trial process. Those marked "asks" wait for a Reply.
+
+
+class Reading(Message):
+    what: str
+    done: int
+    total: int
+
+
+class Described(Message):
+    description: Description
+
+
+class Risk(Message):
+    """What the process is about to do, and how the next should start if it dies doing that."""
+
+    stage: Literal["starting", "loading", "building", "probing", "training", "validating"]
+    fallback: Knowledge | None = None  # None: there is nothing smaller to try
+
+    @property
+    def after_probe(self) -> bool:
+        return self.stage in ("training", "validating")
+
+
+class Probed(Message):
+    knowledge: Knowledge
+    squeezed: bool
+    story: str
+
+
+class Note(Message):
+    text: str
+    warning: bool = False  # also shown by the worker, once
+
+
+class Recovered(Message):
+    """An OOM was survived without leaving the process."""
+
+    story: str
+    seconds: float
+
+
+class Attributes(Message):
+    """For the trial's record. Keys that begin with "hpsearch:" are not shown to the user."""
+
+    values: dict[str, Any]
+
+
+class Progress(Message):
+    """A sign of life."""
+
+    epoch: int = 0
+    epochs: int = 0
+    done: float = 0  # of the whole trial, from 0 to 1
+
+
+class Resumed(Message):
+    step: int
+    precision: Precision | None = None
+
+
+class Checkpointed(Message):
+    step: int
+
+
+class Suggest(Message):
+    """Asks for a conditional parameter's value."""
+
+    name: str
+    distribution: dict[str, Any]  # the arguments of Optuna's suggest_* method
+    kind: Literal["int", "float", "categorical"]
+
+
+class Report(Message):
+    """Asks whether to prune, given an intermediate value."""
+
+    step: int
+    value: float
+    last_step: int | None = None
+
+
+class Footprint(Message):
+    """Bytes. Activations are given for each of several micro-batches, by name."""
+
+    weights: int
+    gradients: int
+    optimizer: int
+    activations: dict[str, int]
+    needed: int  # the least that training can do with
+    longest: str  # the example that needs the most, in words
+
+
+class Finished(Message):
+    outcome: Literal["complete", "pruned", "diverged"]
+    value: float | None = None
+    model: Path | None = None
+    reason: str = ""
+    result: dict[str, Any] = Field(default_factory=dict)  # of a job that is not a study's trial
+
+
+class Paused(Message):
+    pass
+
+
+class Fault(StrEnum):
+    OUT_OF_MEMORY = "ran out of memory"
+    OUT_OF_HOST_MEMORY = "ran out of host memory"
+    AMBIGUOUS = "met an error that may mean too little memory"
+    KILLED = "was killed"
+    CRASHED = "crashed"
+    HUNG = "stopped responding"
+    DEVICE_LOST = "lost its device"
+    NO_DEVICE = "could not start its device"
+    DISK_FULL = "found the disk full"
+    BAD_INPUT = "was given bad input"
+    BUG = "raised an error"
+
+
+class Failed(Message):
+    fault: Fault
+    error: str
+    traceback: str = ""
+    room: int | None = None  # bytes that the process could have had, given its neighbours
+    requested: int = 0  # the allocation that was refused

@@ -1,0 +1,193 @@
+"""A study's trials as rows: for a terminal, CSV, JSON or pandas."""
+
+import csv
+import io
+import json
+import math
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from optuna.trial import FrozenTrial
+
+from hpsearch.config.space import show_value
+from hpsearch.errors import InputError, nearest
+from hpsearch.paths import WorkFolder
+from hpsearch.reports import wording
+from hpsearch.storage.leases import STORY
+from hpsearch.storage.studies import Stored
+from hpsearch.util.text import aligned, for_spreadsheet
+from hpsearch.util.units import count, format_duration
+
+Row = dict[str, Any]
+_COMPARISONS = {
+    "!=": operator.ne,
+    ">=": operator.ge,
+    "<=": operator.le,
+    "=": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_MEMORY = {"micro": "micro_batch", "peak MB": "peak_memory_mb", "OOMs": "oom_recoveries"}  # by table heading
+
+
+_CONDITION = re.compile(rf"\s*([^!<>=]+?)\s*({'|'.join(_COMPARISONS)})=?\s*([^<>=].*?)\s*")
+
+
+def row(stored: Stored, trial: FrozenTrial) -> Row:
+    """Flat. A parameter that is named like another column is `params.NAME`."""
+    seconds = round(trial.duration.total_seconds(), 1) if trial.duration else None
+    head = {
+        "number": trial.number,
+        "state": trial.state.name,
+        "outcome": wording.outcome(trial),
+        "value": trial.value,
+    }
+    tail = {"seconds": seconds} | {
+        key: value for key, value in sorted(trial.user_attrs.items()) if key not in (*head, "traceback")
+    }
+    params = {
+        f"params.{name}" if name in head | tail else name: value
+        for name, value in stored.params(trial).items()
+    }
+    return head | params | tail
+
+
+def select(
+    stored: Stored, sort: str = "number", where: Sequence[str] = (), top: int | None = None
+) -> list[FrozenTrial]:
+    """`sort` is a column, with a leading minus for descending; "value" puts the best first."""
+    rows = {trial.number: row(stored, trial) for trial in stored.trials}
+    known = {"number", "value"}.union(*rows.values())
+
+    headings = {"trial": "number", stored.definition.description.metric: "value", "time": "seconds"} | _MEMORY
+
+    def column(name: str) -> str:
+        if name in known or not rows:
+            return name
+        if name not in headings:
+            raise InputError(f"there is no column {name!r}; {nearest(name, known | headings.keys())}")
+        return headings[name]
+
+    chosen = stored.trials
+    for condition in where:
+        if not (match := _CONDITION.fullmatch(condition)):
+            raise InputError(f"--where {condition}: write it like outcome=complete or 'value>0.9'")
+        name, comparison, wanted = column(match[1]), match[2], match[3]
+        cells = [one[name] for one in rows.values() if one.get(name) is not None]
+        if (
+            cells
+            and all(map(_is_number, cells))
+            and _number(wanted) is None
+            and comparison not in ("=", "!=")
+        ):
+            raise InputError(f"--where {condition}: {wanted!r} is not a number")
+        chosen = [trial for trial in chosen if _holds(rows[trial.number].get(name), comparison, wanted)]
+    key = column(sort.removeprefix("-"))
+    descending = sort.startswith("-") != (
+        key == "value" and stored.definition.description.direction == "maximize"
+    )
+    filled = [trial for trial in chosen if rows[trial.number].get(key) is not None]
+    filled.sort(key=lambda trial: _sortable(rows[trial.number][key]), reverse=descending)
+    return (filled + [trial for trial in chosen if rows[trial.number].get(key) is None])[:top]
+
+
+def as_json(stored: Stored, trials: list[FrozenTrial]) -> str:
+    def entry(trial: FrozenTrial) -> Row:
+        nested = {
+            "params": stored.params(trial),
+            "user_attrs": trial.user_attrs,
+            "intermediate_values": dict(sorted(trial.intermediate_values.items())),
+        }
+        return row(stored, trial) | nested
+
+    return json.dumps(finite([entry(trial) for trial in trials]), indent=2)
+
+
+def finite(value: Any) -> Any:
+    """With None for each NaN and infinity, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_csv(stored: Stored, trials: list[FrozenTrial], raw: bool) -> str:
+    rows = [row(stored, trial) for trial in trials]
+    columns = list(
+        dict.fromkeys(["number", "state", "outcome", "value", *(key for one in rows for key in one)])
+    )
+    return csv_text([columns, *([one.get(key) for key in columns] for one in rows)], raw)
+
+
+def csv_text(lines: Iterable[Sequence[Any]], raw: bool) -> str:
+    def written(line: Sequence[Any]) -> str:
+        output = io.StringIO()
+        # Its own line end is what makes the writer quote a carriage return as well as a line feed.
+        csv.writer(output).writerow(line if raw else map(for_spreadsheet, line))
+        return output.getvalue().removesuffix("\r\n")
+
+    return "\n".join(map(written, lines))
+
+
+def as_table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> str:
+    return aligned(table(stored, trials, with_params))
+
+
+def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
+    """The headings, then a row for each trial."""
+    names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params if with_params))
+    memory = {
+        heading: key for heading, key in _MEMORY.items() if any(key in t.user_attrs for t in stored.trials)
+    }
+    lines = [["trial", "outcome", stored.definition.description.metric, "time", *memory, *names]]
+    for trial in trials:
+        value = "" if trial.value is None else f"{trial.value:.4g}"
+        time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
+        amounts = [wording.amount(trial, key) for key in memory.values()]
+        used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]
+        params = [show_value(trial.params.get(name, "")) for name in names]
+        lines.append([str(trial.number), wording.outcome(trial), value, time, *used, *params])
+    return lines
+
+
+def log(stored: Stored, work: WorkFolder, number: int) -> str:
+    """The trial's log file; or, on a host without it, what the database holds."""
+    if not 0 <= number < len(stored.trials):
+        raise InputError(
+            f"there is no trial {number}; the study has {count(len(stored.trials), 'trial')}, from 0"
+        )
+    path, trial = stored.folder(work).trial(number).log, stored.trials[number]
+    if path.exists():
+        return path.read_text(errors="replace").rstrip()  # a progress bar's carriage returns end lines
+    if "host" not in trial.user_attrs:
+        return f"Trial {number} has not started."
+    place = f"(The whole log is in the work folder on {trial.user_attrs['host']}.)"
+    return "\n".join(
+        [place, *trial.system_attrs.get(STORY, []), trial.user_attrs.get("traceback", "")]
+    ).rstrip()
+
+
+def _holds(value: Any, comparison: str, wanted: str) -> bool:
+    if value is None:
+        return comparison == "!="
+    if _is_number(value) and (number := _number(wanted)) is not None:
+        return bool(_COMPARISONS[comparison](value, number))
+    return bool(_COMPARISONS[comparison](show_value(value).lower(), wanted.lower()))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _sortable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (math.inf, str(value))

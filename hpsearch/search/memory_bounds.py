@@ -1,0 +1,65 @@
+"""What other trials have shown about the memory that a trial needs."""
+
+from collections.abc import Iterable
+
+from optuna.trial import FrozenTrial
+
+from hpsearch.config.space import Params, fixed
+from hpsearch.protocol.jobs import Device, Knowledge
+from hpsearch.storage.definition import Definition
+from hpsearch.util.units import MB
+
+LESSON = "hpsearch:probe"  # a trial's system attribute
+# Of the training parameters, only the optimizer changes what one example needs.
+_SIZELESS = {
+    *("batch_size", "epochs", "learning_rate", "weight_decay"),
+    *("max_grad_norm", "warmup_fraction", "schedule", "decay_rate"),
+}
+
+
+def at_least_as_large(one: Params, other: Params, definition: Definition) -> bool:
+    """Whether `one` surely needs the memory that `other` does."""
+    ordered = definition.description.size_parameters
+    sizeless = set() if definition.config.objective else _SIZELESS
+    for name in [*ordered, "optimizer"] if ordered else other.keys() - sizeless:
+        mine, theirs = one.get(name), other.get(name)
+        if name in ordered and isinstance(mine, int | float) and isinstance(theirs, int | float):
+            if mine < theirs:
+                return False
+        elif mine != theirs:
+            return False
+    return True
+
+
+def unfit(trials: Iterable[FrozenTrial], definition: Definition, capacity: int) -> list[Params]:
+    """The parameters of trials that did not fit in this much memory, or more."""
+    return [
+        fixed(definition.space) | trial.params
+        for trial in trials
+        if trial.user_attrs.get("outcome") == "does_not_fit"
+        and trial.user_attrs.get("memory_limit_mb", 0) >= round(capacity / MB, 1)
+    ]
+
+
+def lesson(knowledge: Knowledge, device: Device, precision: str) -> dict[str, object]:
+    return {"setting": _setting(device, precision), "fits": knowledge.fits, "fails": knowledge.fails}
+
+
+def bounds(
+    trials: Iterable[FrozenTrial], params: Params, definition: Definition, device: Device
+) -> Knowledge:
+    """What fitted a larger model fits this one, and what failed a smaller one fails."""
+    fits, fails = [0], []
+    for trial in trials:
+        taught = trial.system_attrs.get(LESSON)
+        if taught and taught["setting"] == _setting(device, definition.config.precision):
+            theirs = fixed(definition.space) | trial.params
+            if at_least_as_large(theirs, params, definition):
+                fits.append(taught["fits"])
+            if taught["fails"] and at_least_as_large(params, theirs, definition):
+                fails.append(taught["fails"])
+    return Knowledge(fits=max(fits), fails=min(fails, default=None))
+
+
+def _setting(device: Device, precision: str) -> str:
+    return f"{device.name} {device.capacity} {precision}"

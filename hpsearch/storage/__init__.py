@@ -1,0 +1,1 @@
+"""Studies, leases and workers in the database."""

@@ -1,0 +1,135 @@
+"""Transactions that hold Optuna's writes and ours together, and that outlast an outage."""
+
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import optuna
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, PendingRollbackError
+
+from hpsearch.errors import HpsearchError
+from hpsearch.storage import urls
+from hpsearch.storage.connect import Unreachable as Unreachable
+from hpsearch.storage.connect import connect, reason
+from hpsearch.util.files import is_disk_full
+
+Result = TypeVar("Result")
+
+_CLOCKS = {
+    "sqlite": "(julianday('now') - 2440587.5) * 86400.0",
+    "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
+}
+
+
+class Database:
+    def __init__(self, url: sql.URL, *, create: bool = False, connections: int = 1) -> None:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self.url = url
+        self.optuna = connect(url, create, connections)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.now = sql.literal_column(_CLOCKS[url.get_backend_name()], sql.Double)
+        self.say: Callable[[str], None] = lambda _: None
+        self.frozen_seconds = 30.0  # PostgreSQL ends a transaction whose worker is silent for this long
+        self.last_trouble = -float("inf")  # time.monotonic()
+        self._troubled = False
+
+    def close(self) -> None:
+        self.optuna.engine.dispose()
+
+    def read(self, work: Callable[[sql.Connection], Result]) -> Result:
+        return self.run(work, write=False)
+
+    def run(
+        self,
+        work: Callable[[sql.Connection], Result],
+        *,
+        write: bool = True,
+        lock: str | None = None,
+        until: threading.Event | None = None,
+    ) -> Result:
+        """Do all of `work` or none of it, one at a time among those that name the same `lock`.
+
+        In an outage it is tried again until `until` is set; without that, for half a minute.
+        """
+        began, pause = time.monotonic(), 0.1
+        while True:
+            try:
+                with self._transaction(write, lock) as connection:
+                    result = work(connection)
+            except Exception as error:
+                cause = self._outage(error)
+            else:
+                self._note_trouble(None)
+                return result
+            self._note_trouble(cause)
+            if until.is_set() if until else time.monotonic() - began > 30:
+                raise Unreachable(f"{urls.public(self.url)} does not answer: {cause}")
+            (until or threading.Event()).wait(pause)
+            pause = min(2 * pause, 3)
+
+    def settled_for(self, connection: sql.Connection, seconds: float) -> bool:
+        """Whether workers have had this long to renew their leases since the last outage."""
+        if time.monotonic() - self.last_trouble < seconds:
+            return False
+        uptime = sql.text("SELECT extract(epoch FROM now() - pg_postmaster_start_time())")
+        return self.is_sqlite or bool(connection.scalar(uptime) >= seconds)
+
+    @contextmanager
+    def _transaction(self, write: bool, lock: str | None) -> Iterator[sql.Connection]:
+        with self.optuna.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            elif write:
+                timeout = str(int(self.frozen_seconds * 1000))
+                calls = [sql.func.set_config("idle_in_transaction_session_timeout", timeout, True)]
+                calls += [sql.func.pg_advisory_xact_lock(zlib.crc32(lock.encode()))] if lock else []
+                connection.execute(sql.select(*calls))
+            # Optuna's session joins the transaction, so a worker that lost the lock writes nothing.
+            sessions = self.optuna.scoped_session
+            sessions.remove()
+            sessions(bind=connection, join_transaction_mode="create_savepoint")
+            try:
+                yield connection
+            finally:
+                sessions.registry.clear()
+
+    def _outage(self, error: Exception) -> str:
+        """Why the database is away. Raises any error that waiting would not cure."""
+        link: BaseException | None = error
+        while link and not isinstance(link, DBAPIError | PendingRollbackError):
+            link = link.__cause__ or link.__context__
+        if isinstance(link, PendingRollbackError):  # Optuna swallowed the first error, and went on
+            return "the connection was lost"
+        if not isinstance(link, DBAPIError):
+            raise error
+        cause = reason(link)
+        if is_disk_full(link):
+            raise HpsearchError(
+                f"the database's disk is full ({cause}); free some space and run again"
+            ) from None
+        if self.is_sqlite and "locked" in cause:
+            return cause + self._lock_holder()
+        if not self.is_sqlite and (
+            link.connection_invalidated or isinstance(link, OperationalError | InterfaceError)
+        ):
+            return cause
+        raise HpsearchError(f"{urls.public(self.url)}: {cause}") from None
+
+    def _lock_holder(self) -> str:
+        files = [Path(f"{self.url.database}{suffix}") for suffix in ("", "-shm")]
+        inodes = tuple(f":{path.stat().st_ino}" for path in files if path.exists())
+        locks = (line.split() for line in Path("/proc/locks").read_text().splitlines())
+        holders = [lock[4] for lock in locks if lock[3] == "WRITE" and lock[5].endswith(inodes)]
+        return f" by process {holders[0]}" if holders else ""
+
+    def _note_trouble(self, cause: str | None) -> None:
+        if cause or self._troubled:
+            self.last_trouble = time.monotonic()
+        if bool(cause) != self._troubled:
+            self._troubled = bool(cause)
+            self.say(f"Waiting for the database: {cause}" if cause else "The database is back.")

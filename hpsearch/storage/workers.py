@@ -1,0 +1,136 @@
+"""Which workers a study has, and asking them to stop."""
+
+import os
+import socket
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import sqlalchemy as sql
+
+from hpsearch.errors import InputError
+from hpsearch.protocol.jobs import Device
+from hpsearch.storage import urls
+from hpsearch.storage.database import Database
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.schema import workers
+
+
+class Member(NamedTuple):
+    id: str
+    host: str
+    pid: int
+    device: str
+    capacity: int
+    trial: int | None
+    activity: str
+    seconds_since_seen: float
+
+
+def live(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+    members = _members(database, connection, definition)
+    return [member for member in members if member.seconds_since_seen < definition.config.lease]
+
+
+def dependable(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+    """The live workers; just after an outage, also those that have had no time to show it."""
+    settled = database.settled_for(connection, definition.config.lease)
+    return (live if settled else _members)(database, connection, definition)
+
+
+def enrolled(connection: sql.Connection, definition: Definition) -> set[str]:
+    """Workers that have neither left nor visibly died. Nobody need wait for the leases of any other."""
+    rows = connection.execute(sql.select(workers).filter_by(study=definition.uuid))
+    return {row.id for row in rows if not _has_died(row.pid_space, row.pid)}
+
+
+def join(
+    database: Database, connection: sql.Connection, definition: Definition, worker: str, device: Device
+) -> None:
+    host = socket.gethostname()
+    if database.is_sqlite and urls.on_network_file_system(Path(database.url.database or "")):
+        others = connection.scalars(
+            sql.select(workers.c.host).where(
+                workers.c.host != host, workers.c.seen > database.now - definition.config.lease
+            )
+        )
+        if other := others.first():
+            raise InputError(
+                f"SQLite on a network file system serves one host, and {other} is using it; "
+                "for several hosts run hpsearch db start"
+            )
+    stale = workers.c.seen < database.now - 7 * 86400
+    connection.execute(workers.delete().where((workers.c.id == worker) | stale))
+    connection.execute(
+        workers.insert().values(
+            id=worker,
+            study=definition.uuid,
+            host=host,
+            pid_space=pid_space(),
+            pid=os.getpid(),
+            device=device.label,
+            capacity=device.capacity,
+            activity="starting",
+            seen=database.now,
+            stop=False,
+        )
+    )
+
+
+def sign(
+    database: Database, connection: sql.Connection, worker: str, trial: int | None, activity: str
+) -> bool:
+    """Leave a sign of life. Returns whether the worker should stop."""
+    connection.execute(
+        workers.update().filter_by(id=worker).values(seen=database.now, trial=trial, activity=activity)
+    )
+    return connection.scalar(sql.select(workers.c.stop).filter_by(id=worker)) is not False
+
+
+def leave(connection: sql.Connection, worker: str) -> None:
+    connection.execute(workers.delete().filter_by(id=worker))
+
+
+def ask_to_stop(connection: sql.Connection, definition: Definition, worker: str | None) -> None:
+    """All workers, even silent ones that may wake up, or the one with this id."""
+    chosen = workers.update().filter_by(study=definition.uuid).values(stop=True)
+    connection.execute(chosen.filter_by(id=worker) if worker else chosen)
+
+
+@cache
+def pid_space() -> str:
+    """Equal where process ids mean the same: containers on one host may share a name, but not this."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
+    return f"{socket.gethostname()} {os.getpid()}"
+
+
+def _members(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+    silence = (database.now - workers.c.seen).label("silence")
+    rows = connection.execute(
+        sql.select(workers, silence).filter_by(study=definition.uuid).order_by("host", "device", "id")
+    )
+    return [
+        Member(
+            row.id,
+            row.host,
+            row.pid,
+            row.device,
+            row.capacity,
+            row.trial,
+            row.activity,
+            round(row.silence, 1),
+        )
+        for row in rows
+        if not _has_died(row.pid_space, row.pid)
+    ]
+
+
+def _has_died(space: str, pid: int) -> bool:
+    try:
+        return space == pid_space() and psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

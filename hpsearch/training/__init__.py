@@ -1,0 +1,1 @@
+"""Training and validating a task's model within a memory limit. No database."""

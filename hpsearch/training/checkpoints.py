@@ -1,0 +1,56 @@
+"""A trial's checkpoints, and the weights of its best epoch."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hpsearch.paths import TrialFolder
+from hpsearch.training import tensors
+from hpsearch.util.files import duplicate
+
+_KEPT = 2  # the latest, and one to fall back on
+
+
+class Checkpoints:
+    def __init__(self, trial: TrialFolder, lease_epoch: int) -> None:
+        self._all = trial.checkpoints
+        self._own = trial.lease(lease_epoch)
+
+    def best(self, validation: int) -> Path:
+        return self._own / f"best-{validation:06}.safetensors"
+
+    def save_best(self, weights: dict[str, Any], validation: int) -> None:
+        tensors.save(weights, self.best(validation))
+        # Each kept checkpoint may still refer to an earlier one.
+        for path in sorted(self._own.glob("best-*"))[: -_KEPT - 1]:
+            path.unlink()
+
+    def save(self, state: dict[str, Any], step: int, validations: int) -> None:
+        tensors.save(state, self._own / f"step-{step:010}-{validations:06}.safetensors")
+        saved = sorted(self._own.glob("step-*"))
+        for path in [*saved[:-_KEPT], *self._own.glob(".*")]:
+            path.unlink()
+        if len(saved) >= _KEPT:
+            for folder in self._all.iterdir():
+                if folder.name < self._own.name:
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def latest(self, complain: Callable[[str], None]) -> dict[str, Any] | None:
+        """The newest state that is whole, together with the best weights that it refers to."""
+        for path in sorted(self._all.glob("lease-*/step-*"), reverse=True):
+            try:
+                state: dict[str, Any] = tensors.load(path)
+                if best := state["record"]["best"]:
+                    self._adopt(path.with_name(self.best(best["validation"]).name))
+                return state
+            except tensors.Damaged as error:
+                complain(f"Passing over a damaged checkpoint ({error}).")
+                state = {}
+                path.unlink(missing_ok=True)
+        return None
+
+    def _adopt(self, weights: Path) -> None:
+        tensors.verify(weights)
+        if weights.parent != self._own:
+            duplicate(weights, self._own / weights.name)

@@ -1,0 +1,133 @@
+"""Cutting examples into micro-batches that stay within a budget of positions."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.tasks.task import Indices
+
+MOST_EXAMPLES = 65_535  # some CUDA kernels give each example a grid row, and there are no more
+_RATIO = 1.1  # between neighbouring budgets: the probe's resolution
+_SAMPLE = 10_000
+
+
+class Piece(NamedTuple):
+    """One micro-batch's shape."""
+
+    examples: int
+    positions: int
+    longest: int
+    recompute: bool = False
+
+    def __str__(self) -> str:
+        examples = "1 example" if self.examples == 1 else f"{self.examples:,} examples"
+        return examples + (f" ({self.positions:,} positions)" if self.positions != self.examples else "")
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """A micro-batch stays within the budget. An example above it goes alone, recomputed if possible."""
+
+    packed: bool
+    most_examples: int
+    padding_slack: float
+    can_recompute: bool
+    fastest: int = sys.maxsize  # positions; a larger micro-batch may fit, but is slower
+
+    def first(self, sizes: NDArray[Any], budget: int) -> Piece:
+        """The micro-batch to take from the front of these descending sizes."""
+        longest = int(sizes[0])
+        if longest > budget:
+            return Piece(1, longest, longest, self.can_recompute)
+        budget = min(budget, max(self.fastest, longest))
+        real = sizes[: min(self.most_examples, budget // int(sizes[-1]))].cumsum(dtype=np.int64)
+        cost = real if self.packed else longest * np.arange(1, len(real) + 1)
+        examples = int(np.count_nonzero((cost <= budget) & (cost - real <= self.padding_slack)))
+        if self.packed and examples < len(sizes) <= 4 * examples and (total := sizes.sum()) < 2 * budget:
+            # Two halves rather than a small remainder: fewer distinct shapes.
+            examples = min(examples, int(np.searchsorted(real, total / 2)) + 1)
+        return Piece(examples, int(cost[examples - 1]), longest)
+
+    def below(self, piece: Piece) -> int | None:
+        """The budget to try after `piece` did not fit; None if nothing takes less memory."""
+        if piece.examples > 1:
+            return max(piece.positions // 2, piece.longest)
+        return piece.positions - 1 if self.can_recompute and not piece.recompute else None
+
+
+@dataclass
+class Budget:
+    """Positions per micro-batch. It shrinks on an OOM and grows back, more warily each time that fails."""
+
+    positions: int
+    top: int
+    patience: int
+    _calm: int = 0
+    _just_grew: bool = False
+
+    def shrink(self, positions: int) -> None:
+        if self._just_grew:
+            self.patience *= 2
+        self.positions, self._calm, self._just_grew = min(positions, self.positions), 0, False
+
+    def succeed(self) -> None:
+        self._calm += 1
+        if self._calm >= self.patience:
+            self._just_grew = self.positions < self.top
+            self.positions, self._calm = min(max(2 * self.positions, 1), self.top), 0
+
+
+def longest_first(sizes: NDArray[Any]) -> NDArray[np.int64]:
+    return np.argsort(-sizes, kind="stable")
+
+
+class WorstCases:
+    def __init__(self, sizes: NDArray[Any], batch_size: int, cutter: Cutter) -> None:
+        self._sizes, self._cutter = sizes, cutter
+        self._most = min(batch_size, cutter.most_examples)
+        self.longest, self.shortest = int(sizes.argmax()), int(sizes.argmin())
+        sample = np.append(np.arange(0, len(sizes), len(sizes) // _SAMPLE + 1), [self.shortest, self.longest])
+        self._distinct, first = np.unique(sizes[sample], return_index=True)
+        self._examples = sample[first]
+        self.top = self._top()
+        self.ceiling = self.positions(self.top)
+
+    def positions(self, indices: Indices) -> int:
+        sizes = self._sizes[indices]
+        return int(sizes.sum(dtype=np.int64)) if self._cutter.packed else int(sizes.max()) * len(sizes)
+
+    def budgets(self) -> list[int]:
+        """Ascending budgets, each exactly filled by its worst case, up to one that no step exceeds."""
+        smallest = int(self._distinct[0])
+        steps = int(np.log(self.ceiling / smallest) / np.log(_RATIO)) + 2
+        limits = np.geomspace(smallest, self.ceiling, steps).round().astype(np.int64)
+        return sorted({self.positions(self.within(int(limit))) for limit in [*limits, self._distinct[-1]]})
+
+    def within(self, budget: int) -> Indices:
+        """As many copies as the budget takes of the longest example that it takes."""
+        if budget >= self.ceiling:
+            return self.top
+        chosen: list[int] = []
+        while budget >= self._distinct[0] and len(chosen) < self._most:
+            rank = np.searchsorted(self._distinct, budget, side="right") - 1
+            copies = min(budget // int(self._distinct[rank]), self._most - len(chosen))
+            chosen += [self._examples[rank]] * copies
+            budget = (budget - copies * int(self._distinct[rank])) if self._cutter.packed else 0
+        return np.array(chosen, np.int64)
+
+    def _top(self) -> Indices:
+        # A step that spans two shuffles can be larger than the data.
+        copies = -(-self._most // len(self._sizes))
+        distinct = -(-self._most // copies)
+        threshold = np.partition(self._sizes, -distinct)[-distinct]
+        above = np.flatnonzero(self._sizes > threshold)
+        longest = np.repeat(np.append(above, [np.argmax(self._sizes == threshold)] * distinct), copies)[
+            : self._most
+        ]
+        if self._cutter.packed:
+            return longest.astype(np.int64)
+        most_positions = self._sizes[longest].sum(dtype=np.int64) + self._cutter.padding_slack
+        return np.full(int(min(np.ceil(most_positions / self._distinct[-1]), self._most)), self.longest)

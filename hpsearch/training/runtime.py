@@ -1,0 +1,103 @@
+"""What training needs of a device. All that differs between a GPU and the CPU is behind this class."""
+
+import random
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+import torch
+
+from hpsearch.config.study import Precision
+from hpsearch.memory.oom import Sign
+from hpsearch.protocol.jobs import Device
+from hpsearch.tasks.randomness import seed_generators
+
+
+class Runtime(ABC):
+    """Amounts are bytes beyond the idle runtime, as `--memory-limit` is."""
+
+    ooms: tuple[Sign, ...]  # the kinds that smaller micro-batches answer without a restart
+    padding_slack: int  # padded positions that cost about as much as one more micro-batch
+    limit: int
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.torch_device = torch.device(device.kind)
+        self.generator = torch.default_generator
+        self._seed = 0
+
+    @abstractmethod
+    def fastest_precision(self) -> Precision: ...
+
+    @abstractmethod
+    def mark_idle(self) -> None:
+        """Count memory from here."""
+
+    @abstractmethod
+    def enforce(self, fraction: float = 1.0) -> None:
+        """Make allocations fail beyond this part of the limit."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Free what a failed or finished attempt left in the allocator's caches."""
+
+    @abstractmethod
+    def take_peak(self) -> int:
+        """The peak since the last call."""
+
+    @abstractmethod
+    def room(self) -> int:
+        """What this process could have in all, given what its neighbours hold."""
+
+    def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
+        """Tune the allocator for steps of `least` to `peak` bytes.
+
+        Returns the part of that span beyond which a micro-batch is slower: 1 unless `may_split`.
+        """
+        return 1
+
+    def expect(self, large: bool) -> None:  # noqa: B027
+        """Called before each micro-batch, which is `large` if it is beyond the part that `settle` gave."""
+
+    def checked_peak(self) -> int:
+        """As `take_peak`, but an OOM if the limit was passed unnoticed."""
+        return self.take_peak()
+
+    def first_use(self) -> AbstractContextManager[None]:
+        """For a model's first step, before it is known how much code its kernels take."""
+        return nullcontext()
+
+    def refresh(self) -> None:  # noqa: B027
+        """Keep the limit up to date."""
+
+    def lift(self) -> None:  # noqa: B027
+        """Leave the host memory that reporting a failure takes."""
+
+    def allocation_retries(self) -> int:
+        return 0
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+        seed_generators(seed)
+        self.generator.manual_seed(seed)
+
+    def drew_randomness(self) -> bool:
+        """Whether any generator was used since it was last seeded."""
+
+        def next_numbers() -> list[float]:
+            on_device = torch.rand((), device=self.torch_device).item()
+            return [random.random(), np.random.rand(), torch.rand(()).item(), on_device]
+
+        now = next_numbers()
+        self.seed(self._seed)
+        return now != next_numbers()
+
+    def squeezed(self) -> bool:
+        return self.room() < 0.9 * self.device.capacity
+
+    def warm_up(self) -> None:
+        """Start thread pools and libraries now: they are the idle runtime, and fail badly under a limit."""
+        layer = torch.nn.Conv1d(16, 16, 3, device=self.torch_device)
+        features = layer(torch.ones(16, 16, 256, device=self.torch_device))
+        (features @ features.mT).square().mean().backward()
+        torch.optim.AdamW(layer.parameters()).step()

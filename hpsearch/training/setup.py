@@ -1,0 +1,97 @@
+"""From a job to a task with its data, on a device whose limit is in force."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.config.study import Precision
+from hpsearch.errors import InputError
+from hpsearch.protocol.events import Risk
+from hpsearch.protocol.jobs import Refit, TrialJob
+from hpsearch.tasks.loading import as_in_a_trial, data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.randomness import seed_generators
+from hpsearch.tasks.task import Task
+from hpsearch.tasks.user_code import changed_files
+from hpsearch.training.learner import Learner, forbid_tf32
+from hpsearch.training.params import TrialParams
+from hpsearch.training.runtime import Runtime
+from hpsearch.training.schedule import Schedule
+from hpsearch.trial.link import Link
+from hpsearch.util.seeds import derive
+
+
+@dataclass(frozen=True)
+class Examples:
+    dataset: Any
+    sizes: NDArray[Any]
+
+    @classmethod
+    def of(cls, task: Task, dataset: Any, params: Mapping[str, Any], role: str) -> "Examples":
+        if not len(dataset):
+            raise InputError(f"the {role} set is empty")
+        given = task.sizes(dataset, params)
+        if given is None:
+            return cls(dataset, np.broadcast_to(np.int32(1), len(dataset)))
+        sizes = np.asarray(given)
+        if sizes.shape != (len(dataset),) or sizes.dtype.kind not in "iu":
+            raise InputError(f"{type(task).__name__}.sizes must give one whole number for each example")
+        return cls(dataset, np.maximum(sizes, 1, dtype=np.int32, casting="unsafe"))
+
+
+class Setup:
+    def __init__(self, job: TrialJob, link: Link, runtime: Runtime) -> None:
+        self.job, self.link, self.runtime = job, link, runtime
+        study = job.config
+        self.seed = derive(study.seed, job.number, *([job.seed_index] if isinstance(job, Refit) else []))
+        self.params = TrialParams(job.params, link)
+        self.precision: Precision = job.precision or (
+            runtime.fastest_precision() if study.precision == "auto" else study.precision
+        )
+        if self.precision == "fp32":
+            forbid_tf32()
+
+        self.task = task = load_task(job, link)
+        prepare_once(task, job.description.sources)  # outside the limit
+        check_data(job, task)
+        runtime.mark_idle()
+        runtime.enforce()
+        train, validation = as_in_a_trial(task, job.description.sources, self.params)
+        self.train = Examples.of(task, train, self.params, "training")
+        self.validation = Examples.of(task, validation, self.params, "validation")
+        if isinstance(job, Refit):
+            self.train = Examples(
+                task.join(train, validation), np.append(self.train.sizes, self.validation.sizes)
+            )
+        epoch = {"examples_per_epoch": study.examples_per_epoch or job.description.examples_per_epoch}
+        self.schedule = Schedule(
+            len(self.train.sizes), self.params, study.model_copy(update=epoch), self.seed
+        )
+
+    def learner(self) -> Learner:
+        """Always the same new model."""
+        self.link.send(Risk(stage="building"))
+        return Learner(self.task, self.params, self.runtime, self.precision, self.seed, self.train.dataset)
+
+
+def load_task(job: TrialJob, link: Link) -> Task:
+    link.send(Risk(stage="loading"))
+    check_code(job)
+    seed_generators(job.config.seed)
+    return make_task(job.config, job.cache, link.reading, job.description)
+
+
+def check_code(job: TrialJob) -> None:
+    if job.config.code and (changed := changed_files(job.config.code, job.description.sources)):
+        raise InputError(
+            f"{', '.join(changed)} changed after the study began; undo the edit to go on, "
+            f"or start a new study with --name NEW --from {shlex.quote(job.config.name)}"
+        )
+
+
+def check_data(job: TrialJob, task: Task) -> None:
+    if data_fingerprint(task) != job.description.data_fingerprint:
+        raise InputError("the data changed after the study began; put it back, or start a new study")

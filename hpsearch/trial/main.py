@@ -1,0 +1,105 @@
+"""A trial process's entry point: one job, one last message."""
+
+import atexit
+import faulthandler
+import pkgutil
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from hpsearch.errors import HpsearchError
+from hpsearch.memory import process
+from hpsearch.memory.oom import Sign, classify, requested_bytes
+from hpsearch.protocol.channel import Channel
+from hpsearch.protocol.events import Failed, Fault
+from hpsearch.protocol.jobs import Describe, Device, Job
+from hpsearch.training.runtime import Runtime
+from hpsearch.trial.link import Link
+from hpsearch.trial.runtime.cpu import CpuRuntime
+from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
+from hpsearch.util.files import is_disk_full
+from hpsearch.util.units import format_size
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+def main(connection: socket.socket) -> None:
+    faulthandler.enable(all_threads=False)
+    process.volunteer_for_oom_killer()
+    sys.argv = sys.argv[:1]  # the user's file may parse its arguments when it is imported
+    channel = Channel(connection)
+    job = channel.receive()
+    assert isinstance(job, Job)
+    link, runtime = Link(channel), None
+    link.listen()
+    try:
+        function = pkgutil.resolve_name(job.function)
+        if isinstance(job, Describe):
+            link.send(function(job, link))
+        else:
+            runtime = start_runtime(job.device)
+            link.send(function(job, link, runtime))
+    except BaseException as error:
+        process.limit_data(None)
+        link.send(report_failure(error, job.device, runtime))
+    if job.config.objective:
+        atexit._run_exitfuncs()  # experiment trackers flush there
+
+
+def report_failure(error: BaseException, device: Device, runtime: Runtime | None) -> Failed:
+    fault, room = _fault(error, device), None
+    if fault is Fault.BAD_INPUT:
+        return Failed(fault=fault, error=str(error))
+    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS):
+        room = 0  # if the device cannot even say, somebody else has it
+        with suppress(RuntimeError):
+            room = runtime.room() if runtime else 0
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    text = f"{type(error).__name__}: {first_line}".removesuffix(": ")
+    if fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY) and requested_bytes(error):
+        text = f"{format_size(requested_bytes(error))} more was refused"
+    return Failed(
+        fault=fault,
+        error=text,
+        traceback=_traceback(error),
+        room=room,
+        requested=requested_bytes(error),
+    )
+
+
+def _fault(error: BaseException, device: Device) -> Fault:
+    match classify(error):
+        case Sign.HOST if device.kind != "cpu":
+            return Fault.OUT_OF_HOST_MEMORY
+        case Sign.HOST | Sign.DEVICE | Sign.DEVICE_FATAL:
+            return Fault.OUT_OF_MEMORY
+        case Sign.AMBIGUOUS:
+            return Fault.AMBIGUOUS
+        case Sign.CONTEXT_LOST:
+            return Fault.DEVICE_LOST
+    if is_disk_full(error):
+        return Fault.DISK_FULL
+    if "busy or unavailable" in str(error):  # a GPU in exclusive mode, held by another process
+        return Fault.OUT_OF_MEMORY
+    if isinstance(error, DeviceUnavailable):
+        return Fault.NO_DEVICE
+    return Fault.BAD_INPUT if isinstance(error, HpsearchError) else Fault.BUG
+
+
+def _traceback(error: BaseException) -> str:
+    """From the first frame that is not ours, so that a user sees their own code first."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))
+
+
+def start_runtime(device: Device) -> Runtime:
+    torch.set_num_threads(device.threads)
+    runtime = CudaRuntime(device) if device.kind == "cuda" else CpuRuntime(device)
+    runtime.warm_up()
+    return runtime

@@ -1,0 +1,1 @@
+"""The two devices on which a trial can run."""

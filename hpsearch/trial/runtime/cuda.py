@@ -1,0 +1,57 @@
+"""A trial on a GPU: a limit on PyTorch's CUDA allocator."""
+
+import gc
+
+import torch
+
+from hpsearch.config.study import Precision
+from hpsearch.memory.oom import Sign
+from hpsearch.protocol.jobs import Device
+from hpsearch.training.runtime import Runtime
+
+
+class DeviceUnavailable(Exception):
+    """CUDA would not start in this process."""
+
+
+class CudaRuntime(Runtime):
+    ooms = (Sign.DEVICE,)
+    padding_slack = 32768
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        try:
+            torch.cuda.init()  # type: ignore[no-untyped-call]
+        except (RuntimeError, AssertionError) as error:
+            raise DeviceUnavailable(str(error)) from error
+        self.generator = torch.cuda.default_generators[0]
+        self.limit = device.capacity
+        self._idle = 0
+
+    def fastest_precision(self) -> Precision:
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16"
+        return "fp16" if torch.cuda.get_device_capability() >= (7, 0) else "fp32"  # tensor cores
+
+    def mark_idle(self) -> None:
+        self.release()
+        self._idle = torch.cuda.memory_reserved()
+
+    def enforce(self, fraction: float = 1.0) -> None:
+        total = torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction(min((self._idle + fraction * self.limit) / total, 1.0))
+
+    def release(self) -> None:
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def take_peak(self) -> int:
+        peak = torch.cuda.max_memory_reserved()
+        torch.cuda.reset_peak_memory_stats()
+        return max(peak - self._idle, 0)
+
+    def room(self) -> int:
+        return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - self._idle
+
+    def allocation_retries(self) -> int:
+        return int(torch.cuda.memory_stats().get("num_alloc_retries", 0))

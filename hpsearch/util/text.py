@@ -1,0 +1,63 @@
+"""Keeping users' text text."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_JOINER = "\u2060"  # invisible, and enough to keep a parser from seeing a tag or an address
+
+
+def for_terminal(text: str) -> str:
+    """With control characters other than line ends and tabs spelled out."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+def for_spreadsheet(cell: object) -> object:
+    """With an apostrophe before anything that a spreadsheet would run as a formula."""
+    risky = isinstance(cell, str) and (
+        cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
+    )
+    return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(str(cell)) else cell
+
+
+def for_markdown(text: str) -> str:
+    """One line, in which nothing is emphasis, a list, a link, an image or HTML."""
+    escaped = re.sub(r"[\\`*_\[\]<>&~|#]|^[-+]|(?<=\d)[.)](?= )", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"(?i)(?=://|@)|(?<=www)(?=\.)", _JOINER, escaped)  # escapes do not stop bare links
+
+
+def for_plot(text: str) -> str:
+    """Looks the same, but Plotly finds no tag, entity or template in it."""
+    return re.sub(r"<(?=[/A-Za-z])|&(?=#?\w+;)|%(?=\{)", rf"\g<0>{_JOINER}", text)
+
+
+def one_line(text: str) -> str:
+    """With every control character spelled out, line ends too."""
+    return for_terminal(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
+def aligned(rows: list[list[str]]) -> str:
+    """A table in columns, never wrapped or cut."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+
+
+def listed(texts: Sequence[str], most: int = 6) -> str:
+    shown = ", ".join(map(quoted, texts[:most]))
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"

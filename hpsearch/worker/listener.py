@@ -1,0 +1,39 @@
+"""What a run tells whoever is watching. Methods are called from the workers' threads."""
+
+from typing import NamedTuple
+
+from optuna.trial import FrozenTrial
+
+from hpsearch.protocol.jobs import Device
+from hpsearch.storage.definition import Definition
+
+
+class Activity(NamedTuple):
+    trial: int | None
+    text: str
+    done: float = 0
+
+
+class Listener:
+    """Ignores everything."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        """May come many times with the same text."""
+
+    def reading(self, what: str, done: int, total: int) -> None:
+        pass
+
+    def working(self, worker: str, activity: Activity | None) -> None:
+        """None: the worker has left."""
+
+    def opened(self, definition: Definition, devices: list[Device], deadline: float | None) -> None:
+        """The search begins. The deadline is on the clock of time.monotonic."""
+
+    def standing(self, definition: Definition, trials: list[FrozenTrial]) -> None:
+        pass
+
+    def finished(self, definition: Definition, trial: FrozenTrial) -> None:
+        pass

@@ -1,0 +1,193 @@
+"""Workers as a Slurm job array, which requeue themselves. Slurm does all the scheduling."""
+
+import getpass
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+from sqlalchemy import URL
+
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import HpsearchError, InputError, Signalled
+from hpsearch.paths import WorkFolder
+from hpsearch.storage import urls
+from hpsearch.storage.studies import Stored
+from hpsearch.util.files import replacing, write_secret
+from hpsearch.util.units import MB, parse_size
+
+_WARNING_SECONDS = 90  # before the time limit, to checkpoint and requeue
+MOST_IDLE_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Submission:
+    config: StudyConfig
+    work: WorkFolder
+    storage: URL | None  # None: the work folder's own
+    worker_options: list[str]
+
+    def __post_init__(self) -> None:
+        config, root = self.config, str(self.work.root)
+        if "\\" in root or not root.isprintable():
+            raise InputError(f"--workdir: Slurm cannot write logs under {root!r}")
+        if config.timeout and not config.trials and config.sampler != "grid":
+            running_time = 60 * (config.slurm.time or 0) - 2 * self._warning
+            if config.timeout > running_time:  # each requeue would start the timeout again
+                raise InputError("these jobs might never end: set trials, or a slurm.time well above timeout")
+
+    @property
+    def folder(self) -> Path:
+        return self.work.slurm(self.config.name)
+
+    def script(self) -> str:
+        shell = "#!/bin/bash -l" if self.config.slurm.setup else "#!/bin/bash"  # a login shell has `module`
+        lines = [shell, *(f"#SBATCH {directive}" for directive in self._directives())]
+        if self.config.slurm.setup:
+            lines += ["", "set -e", *self.config.slurm.setup]
+        lines.append("")
+        if self._has_password:
+            lines.append(f'export HPSEARCH_STORAGE="$(cat {shlex.quote(str(self._url_file))})"')
+        elif self.storage:
+            lines.append(f"export HPSEARCH_STORAGE={shlex.quote(urls.public(self.storage))}")
+        else:
+            lines.append("unset HPSEARCH_STORAGE")
+        return "\n".join([*lines, f"exec {shlex.join(self._worker())}"])
+
+    def submit(self) -> str:
+        """Returns the array's job id."""
+        if self.storage and self._has_password:
+            write_secret(self._url_file, self.storage.render_as_string(hide_password=False))
+        path = self.folder / "job.sh"
+        with replacing(path) as scratch:
+            scratch.write_text(self.script() + "\n")
+        return call("sbatch", "--parsable", str(path)).splitlines()[-1].partition(";")[0]
+
+    def _directives(self) -> list[str]:
+        slurm = self.config.slurm
+        values = {
+            "job-name": _job_name(self.folder),
+            "array": f"0-{slurm.workers - 1}",
+            "partition": slurm.partition,
+            "nodes": 1,
+            "ntasks": 1,
+            "gres": slurm.gpu_count and f"gpu:{slurm.gpus}",
+            "cpus-per-task": slurm.cpus,
+            "mem": slurm.memory and f"{-(-parse_size(slurm.memory) // MB)}M",
+            "time": slurm.time and f"{slurm.time // 60}:{slurm.time % 60:02}:00",
+            "output": str(self.folder).replace("%", "%%") + "/%A_%a.log",
+            "open-mode": "append",
+            "signal": f"B:TERM@{self._warning}",
+        }
+        ours = [f"--{key}={shlex.quote(str(value))}" for key, value in values.items() if value]
+        return [*ours, "--requeue", *slurm.options]
+
+    def _worker(self) -> list[str]:
+        slurm = self.config.slurm
+        if slurm.gpu_count:
+            devices = ",".join(map(str, range(slurm.gpu_count)))
+        else:  # never a GPU that the job did not ask for
+            asks = any(option.startswith(("--gres", "--gpus", "-G")) for option in slurm.options)
+            devices = "auto" if asks else "cpu"
+        options = ["--requeue", "--workdir", str(self.work.root), "--devices", devices, *self.worker_options]
+        if self.config.timeout:
+            options += ["--timeout", f"{math.ceil(self.config.timeout)}s"]
+        return [sys.executable, "-P", "-m", "hpsearch", "worker", *options, "--", self.config.name]
+
+    @property
+    def _warning(self) -> int:
+        minutes = self.config.slurm.time
+        return min(_WARNING_SECONDS, 15 * minutes) if minutes else _WARNING_SECONDS
+
+    @property
+    def _has_password(self) -> bool:
+        return self.storage is not None and urls.has_secret(self.storage)
+
+    @property
+    def _url_file(self) -> Path:
+        return self.folder / "storage-url"
+
+
+def require_slurm() -> None:
+    if not shutil.which("sbatch"):
+        raise InputError("sbatch is not on the PATH; submit from a Slurm login node, or add --dry-run")
+
+
+def cancel_pending(work: WorkFolder, study_name: str) -> int:
+    """Cancel the study's jobs that have not started. Returns how many there were."""
+    folder = work.slurm(study_name)
+    if not folder.exists() or not shutil.which("squeue"):
+        return 0
+    chosen = [f"--name={_job_name(folder)}", f"--user={getpass.getuser()}"]
+    pending = call("squeue", "--noheader", "--array", "--format=%i", "--states=PENDING", *chosen).split()
+    if pending:
+        call("scancel", "--state=PENDING", *chosen)
+    return len(pending)
+
+
+def call(*command: str) -> str:
+    """A Slurm command's output."""
+    # sbatch would hand the URL, with any password, to the controller.
+    environment = {name: value for name, value in os.environ.items() if name != "HPSEARCH_STORAGE"}
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL
+    )
+    if result.returncode:
+        lines = [
+            line.removeprefix(f"{command[0]}: ").removeprefix("error: ")
+            for line in result.stderr.splitlines()
+        ]
+        raise HpsearchError(f"{command[0]} failed: {'; '.join(lines) or f'exit code {result.returncode}'}")
+    return result.stdout.strip()
+
+
+def _job_name(folder: Path) -> str:
+    return f"hpsearch-{folder.name}"
+
+
+class Runs(BaseModel):
+    """What a job remembers from one run to the next."""
+
+    furthest: tuple[int, int] = (-1, 0)  # finished trials; steps and reports
+    idle: int = 0  # runs in a row that got no further
+
+
+@contextmanager
+def requeuing(stored: Stored, work: WorkFolder) -> Iterator[None]:
+    if not (job := os.environ.get("SLURM_JOB_ID", "")).isdecimal():
+        raise InputError("--requeue works only inside a Slurm job")
+    # An array's own id would stand for all of its jobs.
+    if array := os.environ.get("SLURM_ARRAY_JOB_ID"):
+        job = f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    count_run(stored, work.slurm(stored.name) / f"{job}.json")
+    try:
+        yield
+    except Signalled:
+        # In any other state it was cancelled, or Slurm is requeuing it already.
+        if call("squeue", "--noheader", "--format=%T", f"--jobs={job}") == "RUNNING":
+            call("scontrol", "requeue", job)
+        raise
+
+
+def count_run(stored: Stored, path: Path) -> None:
+    """At the start of a run, so that Slurm's own requeues count too. Raises after too many idle ones."""
+    runs = Runs.model_validate_json(path.read_text()) if path.exists() else Runs()
+    trials = stored.trials
+    reached = (
+        sum(trial.state.is_finished() for trial in trials),
+        sum(trial.user_attrs.get("optimizer_steps", 0) + len(trial.intermediate_values) for trial in trials),
+    )
+    runs = Runs(furthest=max(reached, runs.furthest), idle=0 if reached > runs.furthest else runs.idle + 1)
+    if runs.idle >= MOST_IDLE_RUNS:
+        raise HpsearchError(
+            f"this job ran {runs.idle} times in a row without progress; submit it with a longer --time"
+        )
+    with replacing(path) as scratch:
+        scratch.write_text(runs.model_dump_json())

@@ -1,0 +1,205 @@
+"""A worker for each device: claim a trial, see it to its end, record it, until the study is finished."""
+
+import importlib
+import shutil
+import signal
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+import sqlalchemy as sql
+
+from hpsearch.errors import HpsearchError
+from hpsearch.paths import TrialFolder, WorkFolder
+from hpsearch.protocol.jobs import Train
+from hpsearch.search.scheduler import Claim, Idle, Ledger
+from hpsearch.storage import workers
+from hpsearch.storage.database import Database, Unreachable
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import Ending, Lease, Lost
+from hpsearch.storage.studies import ranking
+from hpsearch.util.files import duplicate
+from hpsearch.worker.launcher import Launcher
+from hpsearch.worker.listener import Activity, Listener
+from hpsearch.worker.process import Interrupted
+from hpsearch.worker.session import Invocation
+from hpsearch.worker.supervisor import Assignment, Supervisor
+from hpsearch.worker.tracking import HandOver
+
+MOST_ERRORS_IN_A_ROW = 5
+
+
+class TooManyErrors(HpsearchError):
+    pass
+
+
+class Worker:
+    def __init__(
+        self,
+        database: Database,
+        work: WorkFolder,
+        definition: Definition,
+        launcher: Launcher,
+        listener: Listener,
+    ) -> None:
+        self.id = uuid.uuid4().hex[:8]
+        self.stop = threading.Event()
+        self._database, self._work, self._launcher, self._listener = database, work, launcher, listener
+        self._folder = work.study(definition.folder)
+        self._ledger = Ledger(database, definition, self.id, launcher.device, self.stop)
+        self._lease: Lease | None = None
+        self._activity = Activity(None, "starting")
+        self._leaving = threading.Event()
+        self._tidied: set[int] = set()
+
+    def run(self) -> None:
+        heartbeat = threading.Thread(target=self._beat, daemon=True)
+        try:
+            self._ledger.join()
+            heartbeat.start()
+            self._search()
+        except Unreachable:
+            pass  # asked to stop during an outage: the lease will run out
+        finally:
+            self._leaving.set()
+            self._listener.working(self._label, None)
+            self._ledger.leave()
+
+    def _search(self) -> None:
+        errors = 0
+        while not self.stop.is_set():
+            claim = self._ledger.claim()
+            self._listener.standing(self._ledger.definition, self._ledger.trials)
+            if claim is Idle.FINISHED:
+                self._tidy()
+                return
+            if claim is Idle.WAITING:
+                self._show(Activity(None, "waiting for the other workers' trials"))
+                self.stop.wait(0.2 + 0.05 * len(self._ledger.peers))  # a crowd must not hog the lock
+            elif ending := self._run_trial(claim):
+                errors = errors + 1 if ending.outcome == "error" else 0
+                if errors >= MOST_ERRORS_IN_A_ROW:
+                    raise TooManyErrors(
+                        f"{errors} trials in a row ended with an error; see hpsearch logs {claim.number}"
+                    )
+
+    def _run_trial(self, claim: Claim) -> Ending | None:
+        definition, folder = self._ledger.definition, self._folder.trial(claim.number)
+        job = Train(
+            config=definition.config,
+            cache=self._work.cache,
+            device=self._launcher.device,
+            description=definition.description,
+            number=claim.number,
+            params=claim.params,
+            folder=folder.root,
+            lease_epoch=claim.epoch,
+        )
+        self._lease = lease = Lease(self._ledger, claim)
+        self._show(Activity(claim.number, "starting"))
+        work = Assignment(job, self._launcher, lease, self._listener, self.stop, self._show)
+        if claim.epoch > 1:
+            self._listener.say(f"Taking up trial {claim.number} where it was left.")
+        try:
+            try:
+                ending = Supervisor(work).run()
+                lease.finish(ending, lambda: _keep_model(ending, folder))
+            except (Interrupted, HandOver) as pause:
+                lease.release(pause.needs if isinstance(pause, HandOver) else 0)
+                if isinstance(pause, HandOver):
+                    self._listener.say(f"Trial {claim.number} is left to a worker with more memory.")
+                return None
+            except (HpsearchError, OSError):
+                with suppress(HpsearchError):
+                    lease.release()
+                raise
+        except Lost:
+            self._listener.say(f"Trial {claim.number} was cancelled, or taken over by another worker.")
+            return None
+        finally:
+            self._lease = None
+        self._show(Activity(None, "between trials"))
+        self._listener.standing(definition, self._ledger.trials)
+        self._listener.finished(definition, self._ledger.trials[claim.number])
+        self._tidy()
+        return ending
+
+    def _tidy(self) -> None:
+        """Finished trials keep no checkpoints, and only the best few keep their weights."""
+        definition, trials = self._ledger.definition, self._ledger.trials
+        best = {trial.number for trial in ranking(trials, definition)[: definition.config.keep_best]}
+        for trial in trials:
+            if trial.state.is_finished() and trial.number not in self._tidied:
+                folder = self._folder.trial(trial.number)
+                shutil.rmtree(folder.checkpoints, ignore_errors=True)
+                if trial.number not in best:
+                    folder.model.unlink(missing_ok=True)
+                    self._tidied.add(trial.number)
+
+    def _show(self, activity: Activity) -> None:
+        self._activity = activity
+        self._listener.working(self._label, activity)
+
+    @property
+    def _label(self) -> str:
+        return f"{self._launcher.device.label} {self.id}"
+
+    def _beat(self) -> None:
+        def beat(connection: sql.Connection) -> bool:
+            lease, activity = self._lease, self._activity
+            if lease and not lease.renew(connection):
+                lease.lost.set()
+            return workers.sign(self._database, connection, self.id, activity.trial, activity.text)
+
+        while not self._leaving.wait(min(self._ledger.definition.config.lease / 5, 2)):
+            with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error
+                asked_to_stop = self._database.run(beat, until=self._leaving)
+                if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
+                    self._listener.say(f"Worker {self.id} was asked to stop: checkpointing.")
+                    self.stop.set()
+
+
+def _keep_model(ending: Ending, folder: TrialFolder) -> None:
+    if ending.outcome == "complete" and ending.model:
+        duplicate(ending.model, folder.model)
+
+
+def run_workers(run: Invocation, database: Database, definition: Definition) -> None:
+    """Raises the first error of any worker."""
+    config, listener, stop = definition.config, run.listener, run.stopping.requested
+    deadline = run.began + config.timeout if config.timeout else None
+    database.say = listener.say
+    database.frozen_seconds = max(config.lease / 2, 10) * (20 if config.sampler == "gp" else 1)
+    if config.sampler == "gp":
+        importlib.import_module("torch")  # now, and not while holding the study's lock
+    crew = [Worker(database, run.work, definition, launcher, listener) for launcher in run.launchers]
+    errors: list[Exception] = []
+
+    def work(worker: Worker) -> None:
+        try:
+            worker.run()
+        except Exception as error:
+            errors.append(error)
+            if not isinstance(error, TooManyErrors):  # which may be one device's fault
+                stop.set()
+
+    listener.opened(definition, [launcher.device for launcher in run.launchers], deadline)
+    threads = [threading.Thread(target=work, args=(worker,), daemon=True) for worker in crew]
+    for thread in threads:
+        thread.start()
+    told = False
+    while alive := [thread for thread in threads if thread.is_alive()]:
+        alive[0].join(0.05)
+        timed_out = deadline is not None and time.monotonic() >= deadline
+        if (stop.is_set() or timed_out) and not told:
+            told = True
+            if timed_out:
+                listener.say("Time is up: checkpointing.")
+            elif not errors:
+                hurry = "; Ctrl-C again leaves at once" if run.stopping.signal == signal.SIGINT else ""
+                listener.say(f"Checkpointing{hurry}.")
+            for worker in crew:
+                worker.stop.set()
+    if errors:
+        raise errors[0]

@@ -1,0 +1,203 @@
+"""What workers may count on, whichever the database."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import optuna
+import pytest
+from optuna.trial import TrialState
+
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.protocol.events import Report, Suggest
+from hpsearch.search.scheduler import Claim, Idle
+from hpsearch.storage import schema, studies, workers
+from hpsearch.storage.leases import Ending, Lease, Lost
+from hpsearch.util.units import MB
+from tests.harness import finish, take
+
+
+def test_racing_workers_run_exactly_the_budget_and_each_start_once(bench):
+    starts = [{"width": 8, "rate": 0.5}, {"width": 64, "rate": 0.25}]
+    bench.create(trials=20, sampler="tpe", start=starts)
+
+    def work(ledger):
+        numbers = []
+        while isinstance(claim := ledger.claim(), Claim):
+            numbers.append(claim.number)
+            finish(Lease(ledger, claim), claim.params["rate"])
+        return numbers
+
+    with ThreadPoolExecutor(8) as pool:
+        claimed = [n for numbers in pool.map(work, [bench.worker() for _ in range(8)]) for n in numbers]
+    trials = bench.trials()
+    assert sorted(claimed) == list(range(20))
+    assert [trial.state for trial in trials] == [TrialState.COMPLETE] * 20
+    assert [trial.params for trial in trials[:2]] == starts
+    assert len({tuple(sorted(trial.params.items())) for trial in trials}) == 20
+
+
+def test_a_worker_waits_until_the_last_trial_has_finished(bench):
+    bench.create(trials=1)
+    lease, other = take(bench.worker()), bench.worker()
+    assert other.claim() is Idle.WAITING
+    finish(lease)
+    assert other.claim() is Idle.FINISHED
+
+
+def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
+    bench.create(trials=1)
+    old = take(bench.worker(lease=0.2))
+    old.history.checkpoint_step = 7
+    old.report(Report(step=1, value=0.5))
+    new = take(bench.worker(lease=0.2))
+    assert (new.claim.number, new.claim.epoch, new.claim.params) == (0, 2, old.claim.params)
+    assert new.history.checkpoint_step == 7
+
+    old.history.attributes["zombie"] = True
+    for write in [
+        old.save,
+        old.release,
+        lambda: old.report(Report(step=2, value=9)),
+        lambda: old.suggest(Suggest(name="x", kind="int", distribution={"low": 0, "high": 9})),
+        lambda: old.finish(Ending("complete", 9), lambda: pytest.fail("replaced the model")),
+    ]:
+        with pytest.raises(Lost):
+            write()
+    assert not bench.database.run(old.renew)
+    finish(new, 0.25)
+    [trial] = bench.trials()
+    assert (trial.value, trial.intermediate_values) == (0.25, {1: 0.5})
+    assert "zombie" not in trial.user_attrs
+    assert "x" not in trial.params
+
+
+def test_a_late_renewal_keeps_a_trial_that_nobody_took(bench):
+    bench.create(trials=1)
+    ledger = bench.worker()
+    lease = take(ledger)
+    bench.database.run(
+        lambda c: c.execute(schema.leases.update().filter_by(owner=ledger.worker).values(expires=0))
+    )
+    assert bench.database.run(lease.renew)
+    assert bench.worker(lease=0.01).claim() is Idle.WAITING
+
+
+@pytest.mark.parametrize("how", ["released", "left", "died"])
+def test_nobody_waits_for_the_lease_of_a_worker_known_to_be_gone(bench, how):
+    bench.create(trials=1)
+    ledger = bench.worker()
+    lease = take(ledger)
+    if how == "released":
+        lease.release()
+    elif how == "left":
+        ledger.leave()
+    else:
+        with subprocess.Popen([sys.executable, "-S", "-c", ""]) as dead:
+            change = schema.workers.update().filter_by(id=ledger.worker).values(pid=dead.pid)
+        bench.database.run(lambda connection: connection.execute(change))
+    claim = bench.worker().claim()
+    assert (claim.number, claim.epoch) == (0, 2)
+
+
+def test_a_trial_too_big_for_one_device_is_kept_for_a_bigger_one_while_that_lives(bench):
+    bench.create(trials=1)
+    small, large = bench.worker(100), bench.worker(400)
+    lease = take(small)
+    assert lease.largest_peer() == 400 * MB
+    lease.release(needs=300 * MB)
+    assert small.claim() is Idle.WAITING
+    take(large).release(needs=300 * MB)
+    large.leave()
+    assert small.claim().epoch == 3
+
+
+def test_a_failed_finish_leaves_no_trace(bench):
+    def disk_full():
+        raise OSError("No space left on device")
+
+    bench.create(trials=1)
+    lease = take(bench.worker())
+    with pytest.raises(OSError, match="No space"):
+        lease.finish(Ending("complete", 1.0), disk_full)
+    lease.release()
+    [trial] = bench.trials()
+    assert trial.state == TrialState.RUNNING
+    assert "outcome" not in trial.user_attrs
+
+
+def test_stock_optuna_may_cancel_ask_and_enqueue(bench):
+    bench.create(trials=3)
+    url = bench.database.url.render_as_string(hide_password=False)
+    stock, ledger = optuna.load_study(study_name=bench.name, storage=url), bench.worker()
+    lease = take(ledger)
+    stock.tell(0, state=TrialState.FAIL)
+    with pytest.raises(Lost):
+        lease.save()
+    stock.ask()
+    for width in (16, 32):
+        stock.enqueue_trial({"width": width})
+    trials = bench.search()
+    assert [trial.state.name for trial in trials] == ["FAIL", "COMPLETE", "COMPLETE", "WAITING"]
+    assert trials[2].params["width"] == 16
+
+
+def test_retries_are_queued_once_and_lie_outside_the_budget(bench):
+    bench.create(trials=3)
+    ledger = bench.worker()
+    take(ledger).finish(Ending("error", reason="a bug"), lambda: None)
+    finish(take(ledger), None)
+    finish(take(ledger))
+    bench.stored().study.enqueue_trial({"width": 8})  # beyond the budget, and ahead in the queue
+    assert studies.enqueue_retries(bench.database, bench.name) == [0, 1]
+    assert studies.enqueue_retries(bench.database, bench.name) == []
+    trials = bench.search()
+    assert [t.state.name for t in trials] == ["FAIL", "PRUNED", "COMPLETE", "WAITING", "COMPLETE", "COMPLETE"]
+    assert [trial.params for trial in trials[4:]] == [trial.params for trial in trials[:2]]
+
+
+def test_a_running_worker_sees_the_study_extended(bench):
+    bench.create(trials=1)
+    ledger = bench.worker()
+    finish(take(ledger))
+    bench.create(trials=2, params={"rate": {"low": 5, "high": 6, "log": True}})
+    assert 5 <= ledger.claim().params["rate"] <= 6
+
+
+def test_stop_reaches_one_worker_or_all(bench):
+    bench.create()
+    ids = [bench.worker().worker for _ in range(2)]
+
+    def stop(worker):
+        bench.database.run(lambda c: workers.ask_to_stop(c, bench.definition, worker))
+        return bench.database.run(lambda c: [workers.sign(bench.database, c, one, None, "") for one in ids])
+
+    assert stop(ids[1]) == [False, True]
+    assert stop(None) == [True, True]
+
+
+def test_delete_spares_a_study_in_use_and_a_namesake_starts_clean(bench):
+    bench.name += "'; DROP TABLE trials; -- {x} %s é"
+    bench.create()
+    ledger = bench.worker()
+    take(ledger)
+    folder = bench.stored().folder(bench.work).root
+    folder.mkdir(parents=True)
+    with pytest.raises(InputError, match="live workers"):
+        studies.delete(bench.database, bench.work, bench.name)
+    ledger.leave()
+    studies.delete(bench.database, bench.work, bench.name)
+    assert bench.name not in studies.names(bench.database)
+    assert not folder.exists()
+
+    bench.create()
+    with pytest.raises(HpsearchError, match="deleted"):
+        ledger.claim()
+    claim = bench.worker().claim()
+    assert (claim.number, claim.epoch) == (0, 1)
+
+
+def test_a_study_that_we_did_not_make_is_left_alone(bench):
+    optuna.create_study(study_name=bench.name, storage=bench.database.optuna)
+    with pytest.raises(InputError, match="did not make"):
+        bench.create()

@@ -1,0 +1,33 @@
+import pytest
+
+from hpsearch.tasks.user_code import changed_files, digests
+
+
+@pytest.fixture
+def reference(project):
+    (project.folder / "nets").mkdir()
+    project.write("task.py", "import json, torch\n\ndef model():\n    from nets.small import Net\n")
+    project.write("nets/__init__.py", "")
+    project.write("nets/small.py", "from . import layers\nimport task\nWIDTH = 1\n")
+    project.write("nets/layers.py", "import nets.small")
+    project.write("unrelated.py", "")
+    return f"{project.folder}/task.py:Mine"
+
+
+def test_it_follows_the_users_own_imports(reference):
+    assert list(digests(reference)) == ["nets/__init__.py", "nets/layers.py", "nets/small.py", "task.py"]
+
+
+def test_an_installed_module_brings_its_package(project, reference, monkeypatch):
+    monkeypatch.syspath_prepend(project.folder)
+    assert list(digests("nets.small:Net")) == ["nets/__init__.py", "nets/layers.py", "nets/small.py"]
+
+
+def test_only_a_change_of_code_counts(project, reference):
+    known = digests(reference)
+    project.write("nets/small.py", "# why\r\nfrom . import layers\r\nimport task\r\n\r\nWIDTH   = 1\r\n")
+    assert changed_files(reference, known) == []
+    project.write("nets/small.py", "from . import layers\nimport task\nWIDTH = 2\n")
+    assert changed_files(reference, known) == ["nets/small.py"]
+    project.write("nets/small.py", "WIDTH = (")
+    assert changed_files(reference, known) == [f"{project.folder}/nets/small.py"]

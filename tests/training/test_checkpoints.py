@@ -1,0 +1,77 @@
+import collections
+import dataclasses
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from hpsearch.paths import TrialFolder
+from hpsearch.training import tensors
+from hpsearch.training.checkpoints import Checkpoints
+
+
+def test_a_nest_comes_back_as_it_was(tmp_path):
+    shared = torch.randn(4, 3)
+    values = {"a": shared, "tied": shared, "row": shared[1], "turned": shared.T, "none": torch.empty(0)}
+    nest = {"model": values, "state": {0: {"step": torch.tensor(3.0), "half": shared.bfloat16()}}}
+    plain = {"betas": (0.9, 0.99), "groups": [None, True, "x", float("inf")]}
+    tensors.save(nest | plain, tmp_path / "file")
+    loaded = tensors.load(tmp_path / "file")
+    assert {key: loaded.pop(key) for key in plain} == plain
+    torch.testing.assert_close(loaded, nest, rtol=0, atol=0)
+    assert torch.equal(load_file(tmp_path / "file")["model/a"], shared)
+
+
+def test_any_changed_byte_is_noticed_or_harmless(tmp_path):
+    nest, path = {"w": torch.arange(3.0), "step": 12}, tmp_path / "file"
+    tensors.save(nest, path)
+    whole, noticed = path.read_bytes(), 0
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            torch.testing.assert_close(tensors.load(path), nest, rtol=0, atol=0)
+        except tensors.Damaged:
+            noticed += 1
+    assert noticed > 0.9 * len(whole)
+
+
+def save(checkpoints, step, best=None):
+    if best:
+        checkpoints.save_best({"w": torch.tensor(best)}, best)
+    checkpoints.save({"record": {"step": step, "best": best and {"validation": best}}}, step, 0)
+
+
+@pytest.mark.parametrize("damaged", ["step-*3-*", "best-*3.*"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, damaged):
+    folder, complaints = TrialFolder(tmp_path), []
+    for step in (1, 2, 3):
+        save(Checkpoints(folder, 1), step, best=step)
+    assert len(list(tmp_path.rglob("step-*"))) == 2
+    path = next(tmp_path.rglob(damaged))
+    path.write_bytes(path.read_bytes()[:-1])
+    successor = Checkpoints(folder, 2)
+    assert successor.latest(complaints.append)["record"]["step"] == 2
+    assert tensors.load(successor.best(2))["w"] == 2
+    assert "damaged" in complaints[0]
+
+
+def test_a_former_owner_cannot_overwrite_its_successor(tmp_path):
+    folder = TrialFolder(tmp_path)
+    save(Checkpoints(folder, 2), step=5)
+    for step in (6, 7, 8):
+        save(Checkpoints(folder, 1), step)
+    assert Checkpoints(folder, 3).latest(print)["record"]["step"] == 5
+
+
+def test_a_batch_of_any_shape_is_moved():
+    pair, box = collections.namedtuple("Pair", "x n"), dataclasses.make_dataclass("Box", ["x"], frozen=True)
+    one = torch.ones(1)
+    batch = [pair(one, 3), collections.UserDict(x=one), box(one), "text"]
+    moved = tensors.to_device(batch, torch.device("meta"))
+    assert [moved[0].x.is_meta, moved[1]["x"].is_meta, moved[2].x.is_meta, batch[1]["x"].is_meta] == [
+        1,
+        1,
+        1,
+        0,
+    ]
+    assert (moved[0].n, moved[3]) == (3, "text")

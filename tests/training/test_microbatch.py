@@ -1,0 +1,63 @@
+import math
+
+import numpy as np
+import pytest
+
+from hpsearch.training.microbatch import Budget, Cutter, Piece, WorstCases
+
+
+def cut(cutter, sizes, budget):
+    sizes, pieces = np.sort(sizes)[::-1], []
+    while len(sizes):
+        pieces.append(cutter.first(sizes, budget))
+        sizes = sizes[pieces[-1].examples :]
+    return pieces
+
+
+def test_one_long_read_costs_one_micro_batch():
+    pieces = cut(Cutter(False, 1000, 1024, True), [5000] + [100] * 30, budget=3000)
+    assert pieces == [Piece(1, 5000, 5000, recompute=True), Piece(30, 3000, 100)]
+
+
+def test_padding_is_avoided_even_when_it_fits():
+    assert [piece.examples for piece in cut(Cutter(False, 1000, 1024, True), [5000] + [100] * 30, 10**9)] == [
+        1,
+        30,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_step_is_worse_than_the_probes_worst_case(seed):
+    rng = np.random.default_rng(seed)
+    sizes = np.ceil(rng.lognormal(4, seed % 3, rng.integers(1, 300))).astype(np.int32)
+    batch_size = int(rng.integers(1, min(len(sizes), 64) + 1))
+    cutter = Cutter(seed % 2 == 0, int(rng.choice([5, 1000])), rng.choice([100, math.inf]), True)
+    cases = WorstCases(sizes, batch_size, cutter)
+    budgets = cases.budgets()
+    assert budgets[-1] == cases.ceiling
+    for budget in budgets:
+        worst = cases.within(budget)
+        assert 0.9 * budget <= cases.positions(worst) <= budget
+        assert len(worst) <= min(batch_size, cutter.most_examples)
+    for step in (np.sort(sizes)[-batch_size:], rng.choice(sizes, batch_size, replace=False)):
+        assert cut(cutter, step, cases.ceiling) == cut(cutter, step, cases.ceiling * 100)
+        budget = rng.choice(budgets)
+        pieces = cut(cutter, step, budget)
+        assert sum(piece.examples for piece in pieces) == batch_size
+        assert all(p.positions <= budget or (p.examples == 1 and p.recompute) for p in pieces)
+
+
+def test_below_goes_from_halving_to_recomputing_to_nothing():
+    cutter = Cutter(True, 1000, 0, can_recompute=True)
+    pieces = [Piece(8, 800, 100), Piece(2, 150, 100), Piece(1, 100, 100), Piece(1, 100, 100, True)]
+    assert [cutter.below(piece) for piece in pieces] == [400, 100, 99, None]
+    assert Cutter(True, 1000, 0, can_recompute=False).below(pieces[2]) is None
+
+
+def test_a_budget_grows_back_and_learns_patience():
+    budget, seen = Budget(100, top=100, patience=2), []
+    budget.shrink(25)
+    for event in "ssXssssssss":
+        budget.shrink(25) if event == "X" else budget.succeed()
+        seen.append(budget.positions)
+    assert seen == [25, 50, 25, 25, 25, 25, 50, 50, 50, 50, 100]
