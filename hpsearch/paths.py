@@ -35,9 +35,9 @@ class TrialFolder:
     def user_files(self) -> Path:
         return self.root / "files"
 
-    def lease(self, epoch: int) -> Path:
+    def lease(self, generation: int) -> Path:
         """Each owner of a trial writes to its own folder, so a former one overwrites nothing."""
-        return self.checkpoints / f"lease-{epoch:06}"
+        return self.checkpoints / f"lease-{generation:06}"
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, History
 from hpsearch.training import tensors
 from hpsearch.util.units import MB
+from hpsearch.worker.assignment import Assignment, Tracker
 from hpsearch.worker.listener import Listener
-from hpsearch.worker.session import Invocation, Stopping, make_job
-from hpsearch.worker.supervisor import Assignment, Supervisor
-from hpsearch.worker.tracking import Keeper
+from hpsearch.worker.session import Session, Stopping, make_job
+from hpsearch.worker.supervisor import Supervisor
 
 CPU = Device(kind="cpu", label="cpu", name="cpu", capacity=4000 * MB)
 
@@ -96,14 +96,16 @@ class Rig:
         )
         return "task.py:Mine"
 
-    def invocation(self):
-        return Invocation(
+    def open_session(self):
+        return Session(
             WorkFolder(self.project.work), [self.launcher], Recorder(), self.stopping, time.monotonic()
         )
 
-    def train(self, study=None, limit_mb=4000, folder=None, history=None, number=0, lease_epoch=1, **keys):
+    def train(
+        self, study=None, limit_mb=4000, folder=None, history=None, number=0, lease_generation=1, **keys
+    ):
         """One trial, at the space's first guess."""
-        run, config = self.invocation(), read_study(study or self.project.study(**keys))
+        run, config = self.open_session(), read_study(study or self.project.study(**keys))
         definition = Definition.create(config, run.describe(config))
         parameters = definition.description.parameters
         job = make_job(
@@ -116,10 +118,10 @@ class Rig:
                 name: closest(setting, parameters[name].first) for name, setting in definition.space.items()
             },
             folder=folder or self.project.folder / f"trial-{next(self._folders)}",
-            lease_epoch=lease_epoch,
+            lease_generation=lease_generation,
             device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),
         )
-        keeper = Keeper(history or History())
-        work = Assignment(job, self.launcher, keeper, run.listener, run.stopping.requested, lambda _: None)
+        tracker = Tracker(history or History())
+        work = Assignment(job, self.launcher, tracker, run.listener, run.stopping.requested, lambda _: None)
         ending = Supervisor(work).run()
-        return Outcome(ending, keeper.history, TrialFolder(job.folder), run.listener.lines)
+        return Outcome(ending, tracker.history, TrialFolder(job.folder), run.listener.lines)

@@ -21,7 +21,7 @@ from hpsearch.reports import status, wording
 from hpsearch.storage.studies import Stored
 from hpsearch.util.files import duplicate, replacing
 from hpsearch.util.units import count
-from hpsearch.worker.session import Invocation, complete, make_job
+from hpsearch.worker.session import Session, complete, make_job
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ def from_folder(folder: Path, trust_code: bool) -> Chosen:
     return Chosen(card.config(root, trust_code), card.description(), card.located(root), origin, root)
 
 
-def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | None = None) -> Chosen:
+def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | None = None) -> Chosen:
     """Train the `top` trials' parameters, or one trial's, `seeds` times each. Finished ones are reused."""
-    definition, folder = stored.definition, stored.folder(run.work).refit
+    definition, folder = stored.definition, stored.folder(session.work).refit
     trials = [trial for trial in _ranking(stored) if number in (None, trial.number)][:top]
     if len(trials) < top:
         raise InputError(
@@ -82,7 +82,7 @@ def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | N
             else f"--top {top}: only {count(len(trials), 'trial')} to choose from"
         )
     if top > 1 and definition.config.task:
-        run.listener.warn(
+        session.listener.warn(
             "every model of the ensemble will get its data as the best trial's parameters make it"
         )
     members = []
@@ -93,7 +93,7 @@ def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | N
             for seed in range(seeds):
                 own = TrialFolder(folder / f"trial-{trial.number}-seed-{seed}")
                 if not own.model.exists():
-                    run.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
+                    session.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
                     fields = {
                         "number": trial.number,
                         "params": params,
@@ -101,7 +101,7 @@ def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | N
                         "seed_index": seed,
                     }
                     ending = complete(
-                        run, make_job(Refit, run, definition.config, definition.description, **fields)
+                        session, make_job(Refit, session, definition.config, definition.description, **fields)
                     )
                     assert ending.model
                     duplicate(ending.model, own.model)
@@ -111,22 +111,22 @@ def refit(run: Invocation, stored: Stored, top: int, seeds: int, number: int | N
         origin = f"the refit of {'trials' if top > 1 else 'trial'} {numbers}"
         origin += f" (an ensemble of {len(members)})" if len(members) > 1 else ""
         _write_card(Card.of(definition.config, definition.description, origin, members), folder)
-    return from_study(stored, run.work)
+    return from_study(stored, session.work)
 
 
 def evaluate(
-    run: Invocation, model: Chosen, data: Path | None, split: Literal["validation", "test"] = "test"
+    session: Session, model: Chosen, data: Path | None, split: Literal["validation", "test"] = "test"
 ) -> dict[str, Any]:
     if data is None and model.exported:
         raise InputError("an exported model has no test split; name a file with --data")
-    with _job(Evaluate, run, model, data=data and _existing(data), split=split) as job:
-        return (complete(run, job).result or {}) | {
+    with _job(Evaluate, session, model, data=data and _existing(data), split=split) as job:
+        return (complete(session, job).result or {}) | {
             "model": model.origin,
             "data": str(data or f"the {split} split"),
         }
 
 
-def predict(run: Invocation, model: Chosen, data: Path, output: Path, probabilities: bool, raw: bool) -> int:
+def predict(session: Session, model: Chosen, data: Path, output: Path, probabilities: bool, raw: bool) -> int:
     """Returns the number of rows. `output` appears only once it is whole."""
     output = output.expanduser().absolute()
     if output.is_dir() or (output.exists() and output.samefile(_existing(data))):
@@ -136,13 +136,19 @@ def predict(run: Invocation, model: Chosen, data: Path, output: Path, probabilit
     with (
         replacing(output) as scratch,
         _job(
-            Predict, run, model, data=_existing(data), output=scratch, probabilities=probabilities, raw=raw
+            Predict,
+            session,
+            model,
+            data=_existing(data),
+            output=scratch,
+            probabilities=probabilities,
+            raw=raw,
         ) as job,
     ):
-        return int((complete(run, job).result or {})["records"])
+        return int((complete(session, job).result or {})["records"])
 
 
-def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Invocation]]) -> None:
+def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
     """Write a model's folder, whole or not at all. `start` is called if the task's code must run."""
     folder = folder.expanduser().absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -156,22 +162,22 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
             shutil.copyfile(member.weights, staged / name)
             members.append(Member(params=member.params, weights=name))
         if model.config.task:
-            with start() as run, _job(ExportFiles, run, model, output=staged) as job:
-                complete(run, job)
+            with start() as session, _job(ExportFiles, session, model, output=staged) as job:
+                complete(session, job)
         _write_card(Card.of(model.config, model.description, model.origin, members), staged)
         staged.replace(folder)
 
 
 @contextmanager
-def _job(kind: type[Infer], run: Invocation, model: Chosen, **fields: Any) -> Iterator[Infer]:
+def _job(kind: type[Infer], session: Session, model: Chosen, **fields: Any) -> Iterator[Infer]:
     with tempfile.TemporaryDirectory(
-        dir=run.work.root if run.work.root.is_dir() else None, prefix="."
+        dir=session.work.root if session.work.root.is_dir() else None, prefix="."
     ) as scratch:
         # A file that is read once should not stay in the cache, unless the task needs what is there.
         needs_cache = not model.exported and (model.config.task or not fields.get("data"))
-        fields |= {"cache": run.work.cache if needs_cache else Path(scratch), "folder": Path(scratch)}
+        fields |= {"cache": session.work.cache if needs_cache else Path(scratch), "folder": Path(scratch)}
         fields |= {"members": model.members, "params": model.members[0].params, "exported": model.exported}
-        yield make_job(kind, run, model.config, model.description, **fields)
+        yield make_job(kind, session, model.config, model.description, **fields)
 
 
 def _ranking(stored: Stored) -> list[FrozenTrial]:

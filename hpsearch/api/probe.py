@@ -11,20 +11,20 @@ from hpsearch.protocol.jobs import Rehearse
 from hpsearch.storage.definition import Definition
 from hpsearch.util.units import MB
 from hpsearch.worker.recovery import measure
-from hpsearch.worker.session import Invocation, assign, make_job, supervise
+from hpsearch.worker.session import Session, assign, make_job, supervise
 
 
-def probe(run: Invocation, config: StudyConfig) -> list[dict[str, Any]]:
+def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
     """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
     if config.objective:
         raise InputError("probe rehearses a task; try an objective with hpsearch run --trials 1")
-    definition = Definition.create(config, run.describe(config))
+    definition = Definition.create(config, session.describe(config))
     for warning in definition.description.warnings:
-        run.listener.warn(warning)
+        session.listener.warn(warning)
     largest, smallest = _extreme(definition, 10**18), _extreme(definition, 0)
-    findings = [_rehearse(run, definition, largest) | {"trial": "largest"}]
+    findings = [_rehearse(session, definition, largest) | {"trial": "largest"}]
     if not findings[0]["fits"] and smallest != largest:
-        findings.append(_rehearse(run, definition, smallest) | {"trial": "smallest"})
+        findings.append(_rehearse(session, definition, smallest) | {"trial": "smallest"})
     return findings
 
 
@@ -41,18 +41,18 @@ def _extreme(definition: Definition, size: int) -> Params:
     return params
 
 
-def _rehearse(run: Invocation, definition: Definition, params: Params) -> dict[str, Any]:
-    run.work.cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=run.work.cache, prefix=".") as scratch:
+def _rehearse(session: Session, definition: Definition, params: Params) -> dict[str, Any]:
+    session.work.cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=session.work.cache, prefix=".") as scratch:
         job = make_job(
-            Rehearse, run, definition.config, definition.description, params=params, folder=Path(scratch)
+            Rehearse, session, definition.config, definition.description, params=params, folder=Path(scratch)
         )
-        work = assign(run, job)
+        work = assign(session, job)
         ending, footprint = supervise(work), measure(work)
     found = {"device": job.device.label, "limit_mb": job.device.capacity / MB, "params": params}
     found |= {
         "fits": ending.outcome == "complete",
-        "story": work.keeper.history.story[-1],
+        "story": work.tracker.history.story[-1],
         **(ending.result or {}),
     }
     if footprint:

@@ -22,7 +22,7 @@ from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
 from hpsearch.storage.urls import storage_url
 from hpsearch.worker.listener import Listener
-from hpsearch.worker.session import Hardware, Invocation, invocation
+from hpsearch.worker.session import Hardware, Session, open_session
 from hpsearch.worker.worker import run_workers
 
 if TYPE_CHECKING:
@@ -69,8 +69,8 @@ class Result:
         self, *, top: int = 1, seeds: int = 1, devices: str = "auto", memory_limit: str | None = None
     ) -> None:
         """Train the best parameters on the training and validation data together."""
-        with working(self.work.root, Hardware(devices, memory_limit), quiet=False, alone=True) as started:
-            models.refit(started, self.stored, top, seeds)
+        with working(self.work.root, Hardware(devices, memory_limit), quiet=False, alone=True) as session:
+            models.refit(session, self.stored, top, seeds)
 
     def evaluate(
         self,
@@ -82,8 +82,8 @@ class Result:
     ) -> dict[str, Any]:
         """The model's metrics on the test split, or on a file."""
         chosen = models.from_study(self.stored, self.work, trial)
-        with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as started:
-            return models.evaluate(started, chosen, Path(data) if data else None)
+        with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as session:
+            return models.evaluate(session, chosen, Path(data) if data else None)
 
     def export(self, folder: str | Path, *, trial: int | None = None) -> None:
         """Write a folder that `hpsearch.load_model` opens."""
@@ -118,10 +118,10 @@ def run(
     dotted key, like {"params.epochs": 5}.
     """
     config = study_config(study, {**(overrides or {}), **given(trials=trials, timeout=timeout, name=name)})
-    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as started:
-        database, definition = create(started, config, storage, start_from)
-        run_workers(started, database, definition)
-    return Result(studies.find(database, config.name), started.work, database)
+    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:
+        database, definition = create(session, config, storage, start_from)
+        run_workers(session, database, definition)
+    return Result(studies.find(database, config.name), session.work, database)
 
 
 def work(
@@ -141,15 +141,15 @@ def work(
 
     `overrides` may say where this host has the data and the task, like {"data.train": "/scratch/reads.csv"}.
     """
-    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as started:
-        database = open_database(started.work, storage, create=False, connections=len(started.launchers))
+    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:
+        database = open_database(session.work, storage, create=False, connections=len(session.launchers))
         stored = studies.find(database, name)
-        definition = joined(started, stored, {**(overrides or {}), **given(timeout=timeout)})
+        definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})
         if retry:
             numbers = ", ".join(map(str, studies.enqueue_retries(database, stored.name)))
-            started.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
-        run_workers(started, database, definition)
-    return Result(studies.find(database, stored.name), started.work, database)
+            session.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
+        run_workers(session, database, definition)
+    return Result(studies.find(database, stored.name), session.work, database)
 
 
 def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
@@ -179,29 +179,29 @@ def open_database(
 @contextmanager
 def working(
     workdir: str | Path | None, hardware: Hardware, quiet: bool, *, alone: bool = False
-) -> Iterator[Invocation]:
+) -> Iterator[Session]:
     with (
         nullcontext(Listener()) if quiet else Progress() as listener,
-        invocation(work_folder(workdir), hardware, listener, alone=alone) as started,
+        open_session(work_folder(workdir), hardware, listener, alone=alone) as session,
     ):
-        yield started
+        yield session
 
 
 def create(
-    started: Invocation, config: StudyConfig, storage: str | None, start_from: str | None
+    session: Session, config: StudyConfig, storage: str | None, start_from: str | None
 ) -> tuple[Database, Definition]:
     """Create or continue the study, without running a trial."""
-    storage_url(storage, started.work)  # refuse a bad one before the data is read
-    description = started.describe(config)
+    storage_url(storage, session.work)  # refuse a bad one before the data is read
+    description = session.describe(config)
     Definition.create(config, description)  # and a bad space before a database is made
-    database = open_database(started.work, storage, create=True, connections=len(started.launchers))
-    definition, notes = studies.create_or_continue(database, started.work, config, description, start_from)
+    database = open_database(session.work, storage, create=True, connections=len(session.launchers))
+    definition, notes = studies.create_or_continue(database, session.work, config, description, start_from)
     for note in notes:
-        started.listener.warn(note)
+        session.listener.warn(note)
     return database, definition
 
 
-def joined(started: Invocation, stored: studies.Stored, overrides: Mapping[str, Any]) -> Definition:
+def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any]) -> Definition:
     """The stored definition with this host's paths, once its data and code have proved to be the same."""
     for key in overrides:
         if key.partition(".")[0] not in ("data", "task", "objective", "timeout"):
@@ -214,11 +214,11 @@ def joined(started: Invocation, stored: studies.Stored, overrides: Mapping[str, 
     except InputError as error:
         advice = "; say where it is here with --set KEY=PATH" if "no such file" in str(error) else ""
         raise InputError(f"{error}{advice}") from None
-    description = started.describe(config)
+    description = session.describe(config)
     if conflicts := "; ".join(description_conflicts(definition.description, description)):
         raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")
     for note in package_changes(definition.description, description):
-        started.listener.warn(note)
+        session.listener.warn(note)
     return definition.model_copy(update={"config": config})
 
 

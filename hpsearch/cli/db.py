@@ -26,8 +26,7 @@ def start(
 ) -> None:
     """Start the server. Every command with this work folder then uses it."""
     from hpsearch.storage import studies, urls
-    from hpsearch.storage.connect import require_driver
-    from hpsearch.storage.database import Database
+    from hpsearch.storage.database import Database, require_driver
     from hpsearch.storage.postgres import Server
     from hpsearch.util.files import write_secret
 

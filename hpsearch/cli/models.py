@@ -29,7 +29,7 @@ from hpsearch.util.units import count
 
 if TYPE_CHECKING:
     from hpsearch.api.models import Chosen
-    from hpsearch.worker.session import Invocation
+    from hpsearch.worker.session import Session
 
 TrialNumber = Annotated[
     int | None, typer.Option("--trial", metavar="N", help="This trial, not the refit or the best.")
@@ -60,8 +60,8 @@ def probe(
     from hpsearch.reports.findings import probe_text
 
     config = read_study(study, parse_settings(settings or []))
-    with exit_on_signal(""), _device(workdir, devices, memory_limit) as run:
-        findings = probe(run, config)
+    with exit_on_signal(""), _device(workdir, devices, memory_limit) as session:
+        findings = probe(session, config)
     show(json.dumps(findings, indent=2) if as_json else "\n\n".join(map(probe_text, findings)))
     if not findings[-1]["fits"]:
         raise HpsearchError(
@@ -87,11 +87,13 @@ def refit(
     from hpsearch.reports.findings import spread_text
 
     stored = api.load(name, workdir=workdir, storage=storage).stored
-    with exit_on_signal("The same command goes on."), _device(workdir, devices, memory_limit) as run:
-        model = models.refit(run, stored, top, seeds, trial)
+    with exit_on_signal("The same command goes on."), _device(workdir, devices, memory_limit) as session:
+        model = models.refit(session, stored, top, seeds, trial)
         try:
             spread = (
-                f"On the test split. {spread_text(models.evaluate(run, model, None))}\n" if seeds > 1 else ""
+                f"On the test split. {spread_text(models.evaluate(session, model, None))}\n"
+                if seeds > 1
+                else ""
             )
         except InputError:
             spread = "There is no test split to show the spread on; evaluate --data FILE shows it.\n"
@@ -121,8 +123,8 @@ def evaluate(
     chosen = _choose(name, trial, model, trust_code, workdir, storage)
     if split is SplitName.validation and data is None and "refit" in chosen.origin:
         tell("warning: a refit has trained on the validation split, so these figures flatter it")
-    with exit_on_signal(""), _device(workdir, devices, memory_limit) as run:
-        found = models.evaluate(run, chosen, data, "test" if split is SplitName.test else "validation")
+    with exit_on_signal(""), _device(workdir, devices, memory_limit) as session:
+        found = models.evaluate(session, chosen, data, "test" if split is SplitName.test else "validation")
     show(json.dumps(found, indent=2) if as_json else evaluation_text(found))
 
 
@@ -152,8 +154,8 @@ def predict(
         # A pipe or a device such as /dev/stdout cannot be replaced by a finished file.
         streamed = output is None or (output.exists() and not output.is_file() and not output.is_dir())
         target = output if output and not streamed else Path(scratch) / "predictions.csv"
-        with _device(workdir, devices, memory_limit) as run:
-            rows = models.predict(run, chosen, Path(data), target, probabilities, raw)
+        with _device(workdir, devices, memory_limit) as session:
+            rows = models.predict(session, chosen, Path(data), target, probabilities, raw)
         if not streamed:
             return tell(f"Wrote {count(rows, 'row')} to {output}.")
         with (
@@ -202,7 +204,7 @@ def _choose(
     return chosen
 
 
-def _device(workdir: Path, devices: str, memory_limit: str | None) -> AbstractContextManager["Invocation"]:
+def _device(workdir: Path, devices: str, memory_limit: str | None) -> AbstractContextManager["Session"]:
     from hpsearch import api
     from hpsearch.worker.session import Hardware
 

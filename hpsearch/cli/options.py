@@ -51,8 +51,8 @@ def study_names(context: typer.Context) -> list[str]:
         is_sqlite = url.get_backend_name() == "sqlite"
         if is_sqlite and not Path(url.database or "").exists():
             return []
-        patience = {"timeout" if is_sqlite else "connect_timeout": 2}
-        with sql.create_engine(url, poolclass=sql.NullPool, connect_args=patience).connect() as connection:
+        time_limit = {"timeout" if is_sqlite else "connect_timeout": 2}
+        with sql.create_engine(url, poolclass=sql.NullPool, connect_args=time_limit).connect() as connection:
             names = connection.scalars(sql.text("SELECT study_name FROM studies ORDER BY 1")).all()
     except (InputError, ImportError, OSError, sql.exc.SQLAlchemyError):
         return []  # the command itself will say what is wrong

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hpsearch.api.search import Result
 
 _RESUME = "The same command goes on from the last checkpoints."
-_JOB_PATIENCE_SECONDS = 900  # a job that starts in an outage should not lose its place at once
+_JOB_WAITS_SECONDS = 900  # a job that starts in an outage should not lose its place at once
 
 
 def run(
@@ -129,7 +129,7 @@ def slurm_job(name: str | None, workdir: Path, storage: str | None) -> AbstractC
 
     patiently = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Unreachable),
-        stop=tenacity.stop_after_delay(_JOB_PATIENCE_SECONDS),
+        stop=tenacity.stop_after_delay(_JOB_WAITS_SECONDS),
         wait=tenacity.wait_fixed(1),
         before_sleep=lambda _: tell("Waiting for the database."),
         reraise=True,

@@ -47,7 +47,7 @@ class Ensemble:
         """Each member's result for these examples, with windows pooled into records."""
         if self._budget is None:
             top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
-            self._budget = Budget(self._known.validation or top, top, self._known.patience)
+            self._budget = Budget(self._known.validation or top, top, self._known.regrow_after)
         records = self.task.records(examples.dataset)
         for network in self.networks:
             cutter = EvaluationPass.cutter_for(network, self.task.study.max_micro_batch)

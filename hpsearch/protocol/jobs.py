@@ -33,7 +33,7 @@ class Knowledge(Message):
     attempts: int = 0  # of a probe that is not finished
     train: int | None = None  # smaller budgets to start from, after a process was lost
     validation: int | None = None
-    patience: int = 10  # steps without an OOM before a budget grows
+    regrow_after: int = 10  # steps without an OOM before a budget grows
 
 
 class Description(Message):
@@ -68,7 +68,7 @@ class Describe(Job):
     function = "hpsearch.trial.describe:describe"
 
 
-class TrialJob(Job):
+class SupervisedJob(Job):
     description: Description
     number: int
     params: Params
@@ -76,11 +76,11 @@ class TrialJob(Job):
     knowledge: Knowledge = Knowledge()
 
 
-class Train(TrialJob):
+class Train(SupervisedJob):
     function = "hpsearch.training.loop:train"
 
     folder: Path
-    lease_epoch: int = 1
+    lease_generation: int = 1
 
 
 class Refit(Train):
@@ -127,7 +127,7 @@ class ExportFiles(Infer):
     output: Path
 
 
-class Measure(TrialJob):
+class Estimate(SupervisedJob):
     """Work out the memory that the trial needs, without allocating it."""
 
     function = "hpsearch.training.footprint:footprint"

@@ -37,7 +37,7 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
     definition = stored.definition
     lines = [f"Study {stored.name}: {wording.tally(stored)}"]
     for best in stored.ranking()[:1]:
-        lines.append(f"Best trial: {best.number}, {wording.measure(definition)} {best.value:.4g}")
+        lines.append(f"Best trial: {best.number}, {wording.metric_name(definition)} {best.value:.4g}")
         lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]
     if events := wording.survived(*stored.trials):
         lines.append(f"The trials went through {' and '.join(events)}.")

@@ -41,7 +41,7 @@ def tally(stored: Stored) -> str:
     return f"{head} finished" + (f" ({outcomes})" if outcomes else "")
 
 
-def measure(definition: Definition) -> str:
+def metric_name(definition: Definition) -> str:
     """The metric's name. Only the user knows what their own objective was measured on."""
     metric = definition.description.metric
     return metric if definition.config.objective else f"validation {metric}"

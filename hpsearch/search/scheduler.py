@@ -38,7 +38,7 @@ class Idle(Enum):
 class Claim(NamedTuple):
     number: int
     trial_id: int
-    epoch: int
+    generation: int
     params: Params
     history: History
 
@@ -57,7 +57,7 @@ class Ledger:
         self._cache: BaseStorage | None = None
 
     def transact(
-        self, work: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = True
+        self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = True
     ) -> Result:
         """In one transaction, by default under the study's lock. Waits out an outage."""
         name = self.definition.config.name
@@ -69,7 +69,7 @@ class Ledger:
                 study = optuna.Study(name, cache, sampler=optuna.samplers.RandomSampler())
             except KeyError:
                 raise self._gone() from None
-            return work(connection, study), cache
+            return action(connection, study), cache
 
         result, self._cache = self.database.run(attempt, lock=name if lock else None, until=self.stop)
         return result
@@ -141,7 +141,9 @@ class Ledger:
             unrenewed = leases.delete().filter_by(study=row.study, number=row.number, expires=row.expires)
             if connection.execute(unrenewed).rowcount:
                 history = History.model_validate_json(row.history)
-                return self._lease(connection, chooser, trial.number, trial.params, row.epoch + 1, history)
+                return self._lease(
+                    connection, chooser, trial.number, trial.params, row.generation + 1, history
+                )
         return None
 
     def _lease(
@@ -150,7 +152,7 @@ class Ledger:
         chooser: Chooser,
         number: int,
         drawn: Params,
-        epoch: int,
+        generation: int,
         history: History,
     ) -> Claim:
         params = fixed(self.definition.space) | drawn
@@ -162,14 +164,14 @@ class Ledger:
                 study=self.definition.uuid,
                 number=number,
                 owner=self.worker,
-                epoch=epoch,
+                generation=generation,
                 expires=self.database.now + self.definition.config.lease,
                 needs=0,
                 history=history.model_dump_json(),
             )
         )
         workers.sign(self.database, connection, self.worker, number, "starting")
-        return Claim(number, chooser.trial_id(number), epoch, params, history)
+        return Claim(number, chooser.trial_id(number), generation, params, history)
 
     def _gone(self) -> HpsearchError:
         name = self.definition.config.name

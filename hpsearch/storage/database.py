@@ -1,29 +1,78 @@
 """Transactions that hold Optuna's writes and ours together, and that outlast an outage."""
 
+import importlib.util
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import optuna
 import sqlalchemy as sql
+from optuna.storages import RDBStorage
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, PendingRollbackError
 
-from hpsearch.errors import HpsearchError
+from hpsearch.errors import HpsearchError, InputError
 from hpsearch.storage import urls
-from hpsearch.storage.connect import Unreachable as Unreachable
-from hpsearch.storage.connect import connect, reason
+from hpsearch.storage.schema import open_storage
 from hpsearch.util.files import is_disk_full
 
+_CONNECT_SECONDS = 10  # for a server that is just restarting
+_REFUSALS = ("authentication", "does not exist", "no password", "pg_hba", "permission denied", "resolve host")
 Result = TypeVar("Result")
-
 _CLOCKS = {
     "sqlite": "(julianday('now') - 2440587.5) * 86400.0",
     "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
 }
+
+
+class Unreachable(HpsearchError):
+    """The database did not answer, and the caller no longer wants to wait."""
+
+
+def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
+    """Optuna's storage, with our tables beside its own."""
+    if url.get_backend_name() == "sqlite":
+        path = Path(url.database or "")
+        if not create and not path.exists():
+            raise InputError(
+                f"there are no studies in {path}; start one with hpsearch run, or check --workdir"
+            )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        arguments: dict[str, Any] = {"timeout": 5}
+    else:
+        require_driver()
+        # Without these, a cut cable leaves a call waiting for a quarter of an hour.
+        arguments = {
+            "connect_timeout": 5,
+            "keepalives_idle": 20,
+            "keepalives_interval": 5,
+            "tcp_user_timeout": 30_000,
+        }
+    options = {"connect_args": arguments, "pool_pre_ping": True, "pool_size": connections, "max_overflow": -1}
+    deadline = time.monotonic() + _CONNECT_SECONDS
+    while True:
+        try:
+            return open_storage(url, create, options)
+        except DBAPIError as error:
+            cause = reason(error)
+            if any(refusal in cause for refusal in (*_REFUSALS, "not a database")):
+                raise InputError(f"cannot open {urls.public(url)}: {cause}") from None
+            if time.monotonic() > deadline or (url.get_backend_name() == "sqlite" and "locked" not in cause):
+                advice = "; if it is hpsearch's own, run hpsearch db start" if "refused" in cause else ""
+                raise Unreachable(f"cannot open {urls.public(url)}: {cause}{advice}") from None
+            time.sleep(0.5)
+
+
+def require_driver() -> None:
+    if not importlib.util.find_spec("psycopg"):
+        raise InputError("PostgreSQL needs the extra 'postgres': pip install 'psycopg[binary]'")
+
+
+def reason(error: DBAPIError) -> str:
+    return next(iter(str(error.orig).splitlines()), type(error.orig).__name__)
 
 
 class Database:
@@ -41,18 +90,18 @@ class Database:
     def close(self) -> None:
         self.optuna.engine.dispose()
 
-    def read(self, work: Callable[[sql.Connection], Result]) -> Result:
-        return self.run(work, write=False)
+    def read(self, action: Callable[[sql.Connection], Result]) -> Result:
+        return self.run(action, write=False)
 
     def run(
         self,
-        work: Callable[[sql.Connection], Result],
+        action: Callable[[sql.Connection], Result],
         *,
         write: bool = True,
         lock: str | None = None,
         until: threading.Event | None = None,
     ) -> Result:
-        """Do all of `work` or none of it, one at a time among those that name the same `lock`.
+        """Do all of `action` or none of it, one at a time among those that name the same `lock`.
 
         In an outage it is tried again until `until` is set; without that, for half a minute.
         """
@@ -60,7 +109,7 @@ class Database:
         while True:
             try:
                 with self._transaction(write, lock) as connection:
-                    result = work(connection)
+                    result = action(connection)
             except Exception as error:
                 cause = self._outage(error)
             else:

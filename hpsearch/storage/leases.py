@@ -81,7 +81,7 @@ class Lease:
         self._row = {
             "study": ledger.definition.uuid,
             "number": claim.number,
-            "epoch": claim.epoch,
+            "generation": claim.generation,
             "owner": ledger.worker,
         }
         self._written: dict[tuple[bool, str], Any] = {}
@@ -148,7 +148,9 @@ class Lease:
         self._write(tell, lock=True)
         self._ledger.refresh()
 
-    def _write(self, work: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False) -> Result:
+    def _write(
+        self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False
+    ) -> Result:
         """Renewing locks the lease's row, which fences the trial; `lock` holds off claims too."""
         history = self.history
         attributes = {
@@ -165,7 +167,7 @@ class Lease:
                         self._storage.set_trial_user_attr if shown else self._storage.set_trial_system_attr
                     )
                     store(self.claim.trial_id, key, value)
-            return work(connection, study)
+            return action(connection, study)
 
         try:
             result = self._ledger.transact(fenced, lock=lock)

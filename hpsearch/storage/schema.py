@@ -1,10 +1,22 @@
 """Our tables, beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from filelock import FileLock
+from optuna.storages import RDBStorage
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, String, Table, Text
+
+from hpsearch.errors import InputError
+from hpsearch.storage import urls
 
 FORMAT = 1
 
 metadata = MetaData()
+_SCHEMA_LOCK = 0x68707365  # "hpse"
 
 
 version = Table(
@@ -25,7 +37,7 @@ leases = Table(
     Column("study", String(32), primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("owner", String(32)),  # none: paused, or handed over
-    Column("epoch", Integer, nullable=False),
+    Column("epoch", Integer, key="generation", nullable=False),  # counts the trial's owners
     Column("expires", Double, nullable=False),
     Column("needs", BigInteger, nullable=False),  # left to a worker with this capacity, while one lives
     Column("history", Text, nullable=False),
@@ -46,3 +58,48 @@ workers = Table(
     Column("seen", Double, nullable=False),
     Column("stop", Boolean, nullable=False),
 )
+
+
+def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:
+    def optuna_storage() -> RDBStorage:
+        # Optuna passes the URL through str.format.
+        text = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
+        return RDBStorage(text, engine_kwargs=options)
+
+    engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args=options["connect_args"])
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        # SQLite's journal mode is chosen again by each run, since the file may have moved.
+        if _has_our_tables(connection) and not (create and connection.dialect.name == "sqlite"):
+            return optuna_storage()
+        if not create:
+            raise InputError(f"there are no studies in {urls.public(url)}; start one with hpsearch run")
+        with _schema_lock(connection):
+            storage = optuna_storage()
+            if not _has_our_tables(connection):
+                metadata.create_all(connection)
+                connection.execute(version.insert().values(format=FORMAT))
+            return storage
+
+
+def _has_our_tables(connection: sql.Connection) -> bool:
+    if not sql.inspect(connection).has_table(version.name):
+        return False
+    stored = connection.scalar(sql.select(sql.func.max(version.c.format)))
+    if stored and stored > FORMAT:
+        raise InputError(f"this database has format {stored}, from a newer hpsearch; upgrade to open it")
+    return stored is not None
+
+
+@contextmanager
+def _schema_lock(connection: sql.Connection) -> Iterator[None]:
+    if connection.dialect.name != "sqlite":
+        connection.execute(sql.select(sql.func.pg_advisory_lock(_SCHEMA_LOCK)))  # until the connection closes
+        yield
+        return
+    path = Path(connection.engine.url.database or "")
+    with FileLock(f"{path}.lock"):
+        # WAL needs memory shared between processes, which a network file system cannot give.
+        connection.exec_driver_sql(
+            f"PRAGMA journal_mode={'DELETE' if urls.on_network_file_system(path) else 'WAL'}"
+        )
+        yield

@@ -13,9 +13,9 @@ _KEPT = 2  # the latest, and one to fall back on
 
 
 class Checkpoints:
-    def __init__(self, trial: TrialFolder, lease_epoch: int) -> None:
+    def __init__(self, trial: TrialFolder, lease_generation: int) -> None:
         self._all = trial.checkpoints
-        self._own = trial.lease(lease_epoch)
+        self._own = trial.lease(lease_generation)
 
     def best(self, validation: int) -> Path:
         return self._own / f"best-{validation:06}.safetensors"

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from hpsearch.memory import host, process
 from hpsearch.protocol.events import Footprint
-from hpsearch.protocol.jobs import Measure
+from hpsearch.protocol.jobs import Estimate
 from hpsearch.tasks.task import Indices
 from hpsearch.training import modules
 from hpsearch.training.learner import autocast, task_loss
@@ -48,7 +48,7 @@ class LiveBytes(TorchDispatchMode):
         self.now -= size
 
 
-def footprint(job: Measure, link: Link, runtime: Runtime) -> Footprint:
+def footprint(job: Estimate, link: Link, runtime: Runtime) -> Footprint:
     """With tensors that have shapes but no data; or, if the model looks at values, with single examples."""
     setup = Setup(job, link, runtime)
     runtime.lift()

@@ -29,7 +29,7 @@ from hpsearch.training.modules import unused_parameters
 from hpsearch.training.probe import Plan, probe
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
-from hpsearch.training.validation import confusion_cells, measure
+from hpsearch.training.validation import confusion_cells, score
 from hpsearch.trial.link import Link
 from hpsearch.trial.objective import run_objective
 from hpsearch.util.units import MB
@@ -68,7 +68,7 @@ class Training:
         self.link, self.schedule, self.study = setup.link, setup.schedule, job.config
         self.learner = setup.learner()
         self.training, self.validation = plan.passes(setup, self.learner)
-        self.checkpoints = Checkpoints(TrialFolder(job.folder), job.lease_epoch)
+        self.checkpoints = Checkpoints(TrialFolder(job.folder), job.lease_generation)
         self.record = Record()
         self._changing = threading.RLock()  # held while the state is not fit to save
         self._torn = False
@@ -133,7 +133,7 @@ class Training:
     def _validate(self) -> bool:
         """Report the metric and keep the best weights. False if the trial is pruned."""
         metric, direction = self.job.description.metric, self.job.description.direction
-        metrics, result = measure(self.validation, self.setup.validation, metric)
+        metrics, result = score(self.validation, self.setup.validation, metric)
         self.training.begin()
         self.setup.runtime.take_peak()
         for name in ("loss", metric):

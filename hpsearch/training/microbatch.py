@@ -64,18 +64,18 @@ class Budget:
 
     positions: int
     top: int
-    patience: int
+    regrow_after: int
     _calm: int = 0
     _just_grew: bool = False
 
     def shrink(self, positions: int) -> None:
         if self._just_grew:
-            self.patience *= 2
+            self.regrow_after *= 2
         self.positions, self._calm, self._just_grew = min(positions, self.positions), 0, False
 
     def succeed(self) -> None:
         self._calm += 1
-        if self._calm >= self.patience:
+        if self._calm >= self.regrow_after:
             self._just_grew = self.positions < self.top
             self.positions, self._calm = min(max(2 * self.positions, 1), self.top), 0
 

@@ -36,8 +36,8 @@ class Pass(Generic[Model]):
     def begin(self) -> None:
         self._largest = 0
 
-    def attempt(self, piece: Piece, work: Callable[[], Loss], began: float) -> Loss | None:
-        """None if `work` ran out of memory, and the budget is now smaller."""
+    def attempt(self, piece: Piece, compute: Callable[[], Loss], began: float) -> Loss | None:
+        """None if `compute` ran out of memory, and the budget is now smaller."""
         if piece.positions > self._largest:
             self._largest = piece.positions
             self._announce(piece)
@@ -45,7 +45,7 @@ class Pass(Generic[Model]):
         try:
             self.link.tick()
             self.runtime.expect(large=piece.positions > self.cutter.fastest)
-            return work()
+            return compute()
         except Exception as error:
             if smaller is None or classify(error) not in self.runtime.ooms:
                 self._announce(piece)
@@ -63,7 +63,7 @@ class Pass(Generic[Model]):
     def _announce(self, piece: Piece) -> None:
         smaller = self.cutter.below(piece)
         key = "train" if self.stage == "training" else "validation"
-        changes = {key: smaller, "patience": 4 * self.budget.patience}
+        changes = {key: smaller, "regrow_after": 4 * self.budget.regrow_after}
         self.link.send(
             Risk(
                 stage=self.stage, fallback=None if smaller is None else self._known.model_copy(update=changes)
@@ -93,7 +93,7 @@ class TrainingPass(Pass[Learner]):
         while start < len(indices):
             piece = self.cutter.first(sizes[start:], self.budget.positions)
             part = slice(start, start + piece.examples)
-            work = partial(
+            compute = partial(
                 self.network.accumulate,
                 examples.dataset,
                 indices[part],
@@ -101,7 +101,7 @@ class TrainingPass(Pass[Learner]):
                 len(indices),
                 piece.recompute,
             )
-            if not self.attempt(piece, work, began):
+            if not self.attempt(piece, compute, began):
                 return None
             pieces.append(piece)
             start = part.stop

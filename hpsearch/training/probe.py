@@ -34,7 +34,7 @@ class Plan:
     def passes(self, setup: Setup, learner: Learner) -> tuple[TrainingPass, EvaluationPass]:
         def budget(start: int | None) -> Budget:
             fits = self.known.fits
-            return Budget(fits if start is None else min(start, fits), self.top, self.known.patience)
+            return Budget(fits if start is None else min(start, fits), self.top, self.known.regrow_after)
 
         evaluation = EvaluationPass.cutter_for(learner, setup.job.config.max_micro_batch)
         evaluation = replace(evaluation, fastest=self.cutter.fastest)

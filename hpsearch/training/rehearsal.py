@@ -17,7 +17,7 @@ from hpsearch.training.modules import unused_parameters
 from hpsearch.training.probe import Plan, probe
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
-from hpsearch.training.validation import measure
+from hpsearch.training.validation import score
 from hpsearch.trial.link import Link
 from hpsearch.util.units import format_duration
 
@@ -48,7 +48,7 @@ def _train_and_reload(job: Rehearse, setup: Setup, plan: Plan) -> list[Check]:
         unused = unused_parameters(learner.model)
         learner.update(schedule.rate(step))
         seconds = min(seconds, time.monotonic() - began)
-    metrics, _ = measure(validation, setup.validation, metric)
+    metrics, _ = score(validation, setup.validation, metric)
     few = slice(0, 64)
     before = float(validation.run(setup.validation, few).sum)
 

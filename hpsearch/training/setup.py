@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hpsearch.config.study import Precision
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Risk
-from hpsearch.protocol.jobs import Refit, TrialJob
+from hpsearch.protocol.jobs import Refit, SupervisedJob
 from hpsearch.tasks.loading import as_in_a_trial, data_fingerprint, make_task, prepare_once
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
@@ -43,7 +43,7 @@ class Examples:
 
 
 class Setup:
-    def __init__(self, job: TrialJob, link: Link, runtime: Runtime) -> None:
+    def __init__(self, job: SupervisedJob, link: Link, runtime: Runtime) -> None:
         self.job, self.link, self.runtime = job, link, runtime
         study = job.config
         self.seed = derive(study.seed, job.number, *([job.seed_index] if isinstance(job, Refit) else []))
@@ -77,14 +77,14 @@ class Setup:
         return Learner(self.task, self.params, self.runtime, self.precision, self.seed, self.train.dataset)
 
 
-def load_task(job: TrialJob, link: Link) -> Task:
+def load_task(job: SupervisedJob, link: Link) -> Task:
     link.send(Risk(stage="loading"))
     check_code(job)
     seed_generators(job.config.seed)
     return make_task(job.config, job.cache, link.reading, job.description)
 
 
-def check_code(job: TrialJob) -> None:
+def check_code(job: SupervisedJob) -> None:
     if job.config.code and (changed := changed_files(job.config.code, job.description.sources)):
         raise InputError(
             f"{', '.join(changed)} changed after the study began; undo the edit to go on, "
@@ -92,6 +92,6 @@ def check_code(job: TrialJob) -> None:
         )
 
 
-def check_data(job: TrialJob, task: Task) -> None:
+def check_data(job: SupervisedJob, task: Task) -> None:
     if data_fingerprint(task) != job.description.data_fingerprint:
         raise InputError("the data changed after the study began; put it back, or start a new study")

@@ -15,7 +15,7 @@ from hpsearch.training.setup import Examples
 _MOST_CELLS = 5000
 
 
-def measure(evaluation: EvaluationPass, examples: Examples, wanted: str) -> tuple[dict[str, float], Loss]:
+def score(evaluation: EvaluationPass, examples: Examples, wanted: str) -> tuple[dict[str, float], Loss]:
     """The loss and the `wanted` metric by name, and the outputs and targets of each record."""
     task = evaluation.network.task
     result = pool_windows(evaluation.run(examples), task.records(examples.dataset))

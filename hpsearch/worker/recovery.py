@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 from hpsearch.memory import host
 from hpsearch.protocol.events import Failed, Fault, Footprint, Risk, Suggest
-from hpsearch.protocol.jobs import Infer, Knowledge, Measure, Message
+from hpsearch.protocol.jobs import Estimate, Infer, Knowledge, Message
 from hpsearch.storage.leases import Ending
 from hpsearch.util.units import MB, format_duration, format_size
+from hpsearch.worker.assignment import HandOver
 from hpsearch.worker.ladder import Rung, Situation, next_rung
-from hpsearch.worker.process import failure_error, run_process
-from hpsearch.worker.tracking import HandOver
+from hpsearch.worker.launcher import failure_error, run_process
 
 if TYPE_CHECKING:
-    from hpsearch.worker.supervisor import Assignment
+    from hpsearch.worker.assignment import Assignment
 
 _LONGEST_WAIT = 120
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
@@ -20,7 +20,7 @@ _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS
 
 class Recovery:
     def __init__(self, work: "Assignment") -> None:
-        self.work, self.job, self.history, self.device = work, work.job, work.keeper.history, work.job.device
+        self.work, self.job, self.history, self.device = work, work.job, work.tracker.history, work.job.device
         self.waits = self.hangs = 0
         self.has_fitted = False  # the probe has passed on this device
         self.disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
@@ -59,7 +59,7 @@ class Recovery:
                 self.work.tell(f"The process {what}; going on in a fresh one.")
         if risk.after_probe and rung is not Rung.RESTART and failure.fault in _MEMORY_FAULTS:
             history.add("oom_recoveries", 1)
-        self.work.keeper.save()
+        self.work.tracker.save()
         return None
 
     def _situation(self, failure: Failed, risk: Risk) -> Situation:
@@ -73,7 +73,7 @@ class Recovery:
         )
         needed = peer = 0
         if may_not_fit and risk.fallback is None:
-            needed, peer = self._estimate(risk), self.work.keeper.largest_peer()
+            needed, peer = self._estimate(risk), self.work.tracker.largest_peer()
         return Situation(
             failure.fault,
             can_shrink=risk.fallback is not None,
@@ -143,8 +143,8 @@ def measure(work: "Assignment") -> Footprint | None:
     """Where the trial's memory goes, from a process of its own; None if that cannot be worked out."""
 
     def answer(message: Message) -> Any:
-        return work.keeper.suggest(message) if isinstance(message, Suggest) else None
+        return work.tracker.suggest(message) if isinstance(message, Suggest) else None
 
-    job = Measure(**{key: getattr(work.job, key) for key in Measure.model_fields})
-    last = run_process(work.launcher, job, work.log, work.stop, answer, patience=lambda: 600)
+    job = Estimate(**{key: getattr(work.job, key) for key in Estimate.model_fields})
+    last = run_process(work.launcher, job, work.log, work.stop, answer, silence_limit=lambda: 600)
     return last if isinstance(last, Footprint) else None

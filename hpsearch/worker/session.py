@@ -15,16 +15,15 @@ from hpsearch.errors import HpsearchError, SearchInsideTrial, Signalled
 from hpsearch.memory.devices import choose_devices
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Described, Reading
-from hpsearch.protocol.jobs import Describe, Description, Message, Train, TrialJob
+from hpsearch.protocol.jobs import Describe, Description, Message, SupervisedJob, Train
 from hpsearch.storage.leases import Ending, History
-from hpsearch.worker.launcher import INSIDE_TRIAL, Launcher
+from hpsearch.worker.assignment import Assignment, Tracker
+from hpsearch.worker.launcher import INSIDE_TRIAL, Interrupted, Launcher, run_errand
 from hpsearch.worker.listener import Activity, Listener
-from hpsearch.worker.process import Interrupted, run_errand
-from hpsearch.worker.supervisor import Assignment, Supervisor
-from hpsearch.worker.tracking import Keeper
+from hpsearch.worker.supervisor import Supervisor
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-AnyJob = TypeVar("AnyJob", bound=TrialJob)
+AnyJob = TypeVar("AnyJob", bound=SupervisedJob)
 
 
 class Stopping:
@@ -62,7 +61,7 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class Invocation:
+class Session:
     work: WorkFolder
     launchers: list[Launcher]
     listener: Listener
@@ -81,9 +80,9 @@ class Invocation:
 
 
 @contextmanager
-def invocation(
+def open_session(
     work: WorkFolder, hardware: Hardware, listener: Listener, *, alone: bool = False
-) -> Iterator[Invocation]:
+) -> Iterator[Session]:
     """Fork servers, on the first device only if `alone`. After a signal, raises Signalled on leaving."""
     if INSIDE_TRIAL in os.environ:
         raise SearchInsideTrial
@@ -96,7 +95,7 @@ def invocation(
             for device in devices[: 1 if alone else None]
         ]
         try:
-            yield Invocation(work, launchers, listener, stopping, began)
+            yield Session(work, launchers, listener, stopping, began)
         except Interrupted:  # also when only the trial process was signalled
             raise Signalled(stopping.signal or signal.SIGTERM) from None
     if stopping.signal:
@@ -104,17 +103,23 @@ def invocation(
 
 
 def make_job(
-    kind: type[AnyJob], run: Invocation, config: StudyConfig, description: Description, **fields: Any
+    kind: type[AnyJob], session: Session, config: StudyConfig, description: Description, **fields: Any
 ) -> AnyJob:
-    defaults: dict[str, Any] = {"cache": run.work.cache, "device": run.launchers[0].device, "number": 0}
+    defaults: dict[str, Any] = {
+        "cache": session.work.cache,
+        "device": session.launchers[0].device,
+        "number": 0,
+    }
     return kind(config=config, description=description, **defaults | fields)
 
 
-def assign(run: Invocation, job: Train) -> Assignment:
+def assign(session: Session, job: Train) -> Assignment:
     def show(activity: Activity) -> None:
-        run.listener.working(job.device.label, activity._replace(trial=None))
+        session.listener.working(job.device.label, activity._replace(trial=None))
 
-    return Assignment(job, run.launchers[0], Keeper(History()), run.listener, run.stopping.requested, show)
+    return Assignment(
+        job, session.launchers[0], Tracker(History()), session.listener, session.stopping.requested, show
+    )
 
 
 def supervise(work: Assignment) -> Ending:
@@ -124,13 +129,13 @@ def supervise(work: Assignment) -> Ending:
     finally:
         work.listener.working(work.job.device.label, None)
     if ending.outcome == "error":
-        trace = work.keeper.history.first_traceback.rstrip()
+        trace = work.tracker.history.first_traceback.rstrip()
         raise HpsearchError(f"the task raised an error:\n{trace}" if trace else ending.reason)
     return ending
 
 
-def complete(run: Invocation, job: Train) -> Ending:
-    ending = supervise(assign(run, job))
+def complete(session: Session, job: Train) -> Ending:
+    ending = supervise(assign(session, job))
     if ending.outcome != "complete":
         raise HpsearchError(f"the model {ending.outcome.replace('_', ' ')}: {ending.reason}")
     return ending

@@ -1,15 +1,9 @@
 """Seeing one job to its end, through as many processes as that takes."""
 
 import socket
-import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import (
     Attributes,
     Checkpointed,
@@ -25,47 +19,18 @@ from hpsearch.protocol.events import (
     Risk,
     Suggest,
 )
-from hpsearch.protocol.jobs import Message, Train
+from hpsearch.protocol.jobs import Message
 from hpsearch.search import memory_bounds
-from hpsearch.storage.leases import Ending, Lease, Lost
+from hpsearch.storage.leases import Ending, Lost
 from hpsearch.util.units import MB
-from hpsearch.worker.launcher import Launcher
-from hpsearch.worker.listener import Activity, Listener
-from hpsearch.worker.process import Interrupted, run_process
+from hpsearch.worker.assignment import Assignment
+from hpsearch.worker.launcher import Interrupted, run_process
 from hpsearch.worker.recovery import Recovery
-from hpsearch.worker.tracking import Keeper
-
-
-@dataclass(frozen=True)
-class Assignment:
-    job: Train
-    launcher: Launcher
-    keeper: Keeper | Lease
-    listener: Listener
-    stop: threading.Event
-    show: Callable[[Activity], None]
-
-    @property
-    def log(self) -> Path:
-        return TrialFolder(self.job.folder).log
-
-    def doing(self, text: str, done: float = 0) -> None:
-        self.show(Activity(self.job.number, text, done))
-
-    def tell(self, line: str) -> None:
-        """In the trial's story, and in its log."""
-        self.keeper.history.tell(line)
-        self.write_log(line)
-
-    def write_log(self, line: str) -> None:
-        # On a full disk, the trial's own writes will say so.
-        with suppress(OSError), self.log.open("a") as log:
-            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n")
 
 
 class Supervisor:
     def __init__(self, work: Assignment) -> None:
-        self.work, self.job, self.history, self.device = work, work.job, work.keeper.history, work.job.device
+        self.work, self.job, self.history, self.device = work, work.job, work.tracker.history, work.job.device
         self._recovery = Recovery(work)
         self._risk = Risk(stage="starting")
         self._since = self._saved_at = time.monotonic()
@@ -97,7 +62,7 @@ class Supervisor:
         raise Interrupted
 
     def _patience(self) -> float:
-        if self.work.keeper.lost.is_set():
+        if self.work.tracker.lost.is_set():
             raise Lost
         if self.job.config.objective:  # somebody else's loop gives no regular sign of life
             return float("inf")
@@ -136,9 +101,9 @@ class Supervisor:
                 self.work.write_log(
                     f"Report {message.step}: {self.job.description.metric} {message.value:.6g}"
                 )
-                return self.work.keeper.report(message)
+                return self.work.tracker.report(message)
             case Suggest():
-                return self.work.keeper.suggest(message)
+                return self.work.tracker.suggest(message)
 
     def _probed(self, probed: Probed) -> None:
         history = self.history
@@ -165,7 +130,7 @@ class Supervisor:
         history.attributes["resumed_from_step"] = resumed.step
         if resumed.precision:
             history.attributes["precision"] = resumed.precision
-        self.work.keeper.save()
+        self.work.tracker.save()
 
     def _checkpointed(self, step: int) -> None:
         history, first = self.history, not self.history.checkpoint_step
@@ -174,4 +139,4 @@ class Supervisor:
             history.stalls, history.first_error, history.first_traceback = 0, "", ""
         if first or time.monotonic() - self._saved_at > 5:
             self._saved_at = time.monotonic()
-            self.work.keeper.save()
+            self.work.tracker.save()

@@ -20,12 +20,11 @@ from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.storage.studies import ranking
 from hpsearch.util.files import duplicate
-from hpsearch.worker.launcher import Launcher
+from hpsearch.worker.assignment import Assignment, HandOver
+from hpsearch.worker.launcher import Interrupted, Launcher
 from hpsearch.worker.listener import Activity, Listener
-from hpsearch.worker.process import Interrupted
-from hpsearch.worker.session import Invocation
-from hpsearch.worker.supervisor import Assignment, Supervisor
-from hpsearch.worker.tracking import HandOver
+from hpsearch.worker.session import Session
+from hpsearch.worker.supervisor import Supervisor
 
 MOST_ERRORS_IN_A_ROW = 5
 
@@ -94,12 +93,12 @@ class Worker:
             number=claim.number,
             params=claim.params,
             folder=folder.root,
-            lease_epoch=claim.epoch,
+            lease_generation=claim.generation,
         )
         self._lease = lease = Lease(self._ledger, claim)
         self._show(Activity(claim.number, "starting"))
         work = Assignment(job, self._launcher, lease, self._listener, self.stop, self._show)
-        if claim.epoch > 1:
+        if claim.generation > 1:
             self._listener.say(f"Taking up trial {claim.number} where it was left.")
         try:
             try:
@@ -165,15 +164,15 @@ def _keep_model(ending: Ending, folder: TrialFolder) -> None:
         duplicate(ending.model, folder.model)
 
 
-def run_workers(run: Invocation, database: Database, definition: Definition) -> None:
+def run_workers(session: Session, database: Database, definition: Definition) -> None:
     """Raises the first error of any worker."""
-    config, listener, stop = definition.config, run.listener, run.stopping.requested
-    deadline = run.began + config.timeout if config.timeout else None
+    config, listener, stop = definition.config, session.listener, session.stopping.requested
+    deadline = session.began + config.timeout if config.timeout else None
     database.say = listener.say
     database.frozen_seconds = max(config.lease / 2, 10) * (20 if config.sampler == "gp" else 1)
     if config.sampler == "gp":
         importlib.import_module("torch")  # now, and not while holding the study's lock
-    crew = [Worker(database, run.work, definition, launcher, listener) for launcher in run.launchers]
+    crew = [Worker(database, session.work, definition, launcher, listener) for launcher in session.launchers]
     errors: list[Exception] = []
 
     def work(worker: Worker) -> None:
@@ -184,7 +183,7 @@ def run_workers(run: Invocation, database: Database, definition: Definition) -> 
             if not isinstance(error, TooManyErrors):  # which may be one device's fault
                 stop.set()
 
-    listener.opened(definition, [launcher.device for launcher in run.launchers], deadline)
+    listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
     threads = [threading.Thread(target=work, args=(worker,), daemon=True) for worker in crew]
     for thread in threads:
         thread.start()
@@ -197,7 +196,7 @@ def run_workers(run: Invocation, database: Database, definition: Definition) -> 
             if timed_out:
                 listener.say("Time is up: checkpointing.")
             elif not errors:
-                hurry = "; Ctrl-C again leaves at once" if run.stopping.signal == signal.SIGINT else ""
+                hurry = "; Ctrl-C again leaves at once" if session.stopping.signal == signal.SIGINT else ""
                 listener.say(f"Checkpointing{hurry}.")
             for worker in crew:
                 worker.stop.set()

@@ -60,7 +60,7 @@ def test_start_takes_over_from_sqlite_and_stop_loses_nothing(work):
     bench.database = api.open_database(work, None)
     assert not bench.database.is_sqlite
     lease = take(bench.worker())
-    assert (lease.claim.number, lease.claim.epoch, lease.history.checkpoint_step) == (1, 2, 7)
+    assert (lease.claim.number, lease.claim.generation, lease.history.checkpoint_step) == (1, 2, 7)
     finish(lease, 0.25)
     assert [(trial.value, trial.intermediate_values) for trial in bench.trials()] == [
         (0.5, {}),

@@ -51,7 +51,7 @@ def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
     old.history.checkpoint_step = 7
     old.report(Report(step=1, value=0.5))
     new = take(bench.worker(lease=0.2))
-    assert (new.claim.number, new.claim.epoch, new.claim.params) == (0, 2, old.claim.params)
+    assert (new.claim.number, new.claim.generation, new.claim.params) == (0, 2, old.claim.params)
     assert new.history.checkpoint_step == 7
 
     old.history.attributes["zombie"] = True
@@ -97,7 +97,7 @@ def test_nobody_waits_for_the_lease_of_a_worker_known_to_be_gone(bench, how):
             change = schema.workers.update().filter_by(id=ledger.worker).values(pid=dead.pid)
         bench.database.run(lambda connection: connection.execute(change))
     claim = bench.worker().claim()
-    assert (claim.number, claim.epoch) == (0, 2)
+    assert (claim.number, claim.generation) == (0, 2)
 
 
 def test_a_trial_too_big_for_one_device_is_kept_for_a_bigger_one_while_that_lives(bench):
@@ -109,7 +109,7 @@ def test_a_trial_too_big_for_one_device_is_kept_for_a_bigger_one_while_that_live
     assert small.claim() is Idle.WAITING
     take(large).release(needs=300 * MB)
     large.leave()
-    assert small.claim().epoch == 3
+    assert small.claim().generation == 3
 
 
 def test_a_failed_finish_leaves_no_trace(bench):
@@ -194,7 +194,7 @@ def test_delete_spares_a_study_in_use_and_a_namesake_starts_clean(bench):
     with pytest.raises(HpsearchError, match="deleted"):
         ledger.claim()
     claim = bench.worker().claim()
-    assert (claim.number, claim.epoch) == (0, 1)
+    assert (claim.number, claim.generation) == (0, 1)
 
 
 def test_a_study_that_we_did_not_make_is_left_alone(bench):

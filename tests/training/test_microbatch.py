@@ -55,7 +55,7 @@ def test_below_goes_from_halving_to_recomputing_to_nothing():
 
 
 def test_a_budget_grows_back_and_learns_patience():
-    budget, seen = Budget(100, top=100, patience=2), []
+    budget, seen = Budget(100, top=100, regrow_after=2), []
     budget.shrink(25)
     for event in "ssXssssssss":
         budget.shrink(25) if event == "X" else budget.succeed()

@@ -15,7 +15,6 @@ from hpsearch.config.slurm import SlurmOptions
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
-from hpsearch.storage import connect
 from hpsearch.worker import slurm
 from tests.harness import STEPS, Bench, empty_database, invoke, line_study, take
 from tests.support import ROOT, wait_for
@@ -112,7 +111,7 @@ def test_a_job_that_gets_no_further_is_not_requeued_for_ever(lite, tmp_path):
 def test_a_job_that_starts_in_an_outage_waits(server, postgresql, tmp_path, monkeypatch):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create()
     storage = server.url().render_as_string(hide_password=False)
-    monkeypatch.setattr(connect, "_CONNECT_SECONDS", 0)
+    monkeypatch.setattr(database, "_CONNECT_SECONDS", 0)
     monkeypatch.setattr("hpsearch.cli.run.tell", lambda _: server.start())
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.delenv("SLURM_ARRAY_JOB_ID", raising=False)

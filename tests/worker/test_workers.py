@@ -15,7 +15,7 @@ from hpsearch.paths import WorkFolder
 from hpsearch.storage import postgres
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Listener
-from hpsearch.worker.session import Invocation, Stopping
+from hpsearch.worker.session import Session, Stopping
 from hpsearch.worker.worker import run_workers
 from tests.harness import STEPS, empty_database, invoke, line_study
 from tests.support import wait_for
@@ -79,7 +79,7 @@ def test_a_trial_too_big_for_its_worker_finishes_on_a_bigger_one(project):
     with ExitStack() as stack:
         devices = [choose_devices("cpu,cpu", limit, print)[0] for limit in ("20MB", "600MB")]
         launchers = [stack.enter_context(Launcher(device)) for device in devices]
-        run = Invocation(WorkFolder(project.work), launchers, Listener(), Stopping(), time.monotonic())
+        run = Session(WorkFolder(project.work), launchers, Listener(), Stopping(), time.monotonic())
         run_workers(run, *api.create(run, config, project.storage, None))
     found = [(trial.user_attrs["outcome"], trial.user_attrs["memory_limit_mb"]) for trial in project.trials()]
     assert found == [("complete", 600)] * 2

@@ -212,7 +212,7 @@ def _score_axis(stored: Stored, values: Iterable[float | None]) -> Json:
     """Logarithmic when a few large losses would flatten the rest."""
     finite = [value for value in values if value is not None and math.isfinite(value)]
     wide = stored.definition.description.direction == "minimize" and 0 < 100 * min(finite) < max(finite)
-    return _axis(wording.measure(stored.definition)) | ({"type": "log", "dtick": 1} if wide else {})
+    return _axis(wording.metric_name(stored.definition)) | ({"type": "log", "dtick": 1} if wide else {})
 
 
 def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:

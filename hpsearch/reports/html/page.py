@@ -93,7 +93,7 @@ def _tiles(stored: Stored) -> dict[str, str]:
     best = "".join(f"{trial.value:.4g}" for trial in stored.ranking()[:1])
     seconds = sum(trial.duration.total_seconds() for trial in stored.trials if trial.duration)
     return {
-        f"Best {wording.measure(stored.definition)}": best or "none",
+        f"Best {wording.metric_name(stored.definition)}": best or "none",
         "Trials finished": f"{wording.finished_count(stored.trials):,}",
         "OOMs survived": total("oom_recoveries"),
         "Restarts": total("restarts"),
