@@ -31,12 +31,14 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
 from hpsearch.protocol.jobs import Description, Device
-from hpsearch.search.scheduler import Claim, Ledger
+from hpsearch.search import pruning
+from hpsearch.search.scheduler import claim
 from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease
 from hpsearch.storage.postgres import Server
+from hpsearch.storage.workers import Membership
 from hpsearch.util.text import aligned
 
 # Trials of equal cost: only the learning rate and the weight decay are searched.
@@ -103,24 +105,27 @@ class SimulatedWorker:
     def __init__(self, url: sql.URL, definition: Definition) -> None:
         self.database = TimedDatabase(url)
         device = Device(kind="cpu", label="cpu", name="cpu", capacity=2**30)
-        self.ledger = Ledger(self.database, definition, str(os.getpid()), device, threading.Event())
+        self.member = Membership(self.database, definition, str(os.getpid()), device, threading.Event())
         self.lease: Lease | None = None
         self.timings: Timings = defaultdict(list)
 
     def run(self, trial_seconds: float, trials: int) -> Timings:
-        self.ledger.join()
+        self.member.join()
         threading.Thread(target=self._beat, daemon=True).start()
         for _ in range(trials):
-            claim = self._timed("claim", self.ledger.claim)
-            assert isinstance(claim, Claim)
-            self.lease = lease = Lease(self.ledger, claim)
+            lease = self._timed("claim", lambda: claim(self.member))
+            assert isinstance(lease, Lease)
+            self.lease = lease
             for step in range(1, REPORTS + 1):
                 time.sleep(trial_seconds / REPORTS)
                 lease.history.attributes |= {
                     f"measure {index}": random.random() for index in range(ATTRIBUTES)
                 }
                 self._timed(
-                    "report", lease.report, Report(step=step, value=random.random(), last_step=REPORTS)
+                    "report",
+                    pruning.report,
+                    lease,
+                    Report(step=step, value=random.random(), last_step=REPORTS),
                 )
             self._timed("tell", lease.finish, Ending("complete", random.random()), lambda: None)
         return self.timings
@@ -137,7 +142,7 @@ class SimulatedWorker:
         def beat(connection: sql.Connection) -> None:
             if self.lease:
                 self.lease.renew(connection)
-            workers.sign(self.database, connection, self.ledger.worker, None, "sleeping")
+            workers.sign(self.database, connection, self.member.worker, None, "sleeping")
 
         while True:
             time.sleep(2)

@@ -16,10 +16,11 @@ from hpsearch.config.space import Parameter
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.protocol.jobs import Description, Device
-from hpsearch.search.scheduler import Claim, Ledger
+from hpsearch.search.scheduler import claim
 from hpsearch.storage import postgres, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.leases import Ending, Lease
+from hpsearch.storage.workers import Membership
 from hpsearch.util.units import MB
 from tests.support import require, wait_for
 
@@ -102,7 +103,8 @@ class Bench:
 
     def create(self, ancestor=None, described=None, **keys):
         defaults = {"name": self.name, "task": "toy.py:Toy", "trials": 3, "sampler": "random", "lease": 3600}
-        facts = {"size_parameters": ["width"], "metric": "loss", "direction": "minimize"}
+        facts = {"size_parameters": ["width"], "training_parameters": ["epochs"]}
+        facts |= {"metric": "loss", "direction": "minimize"}
         description = Description(parameters=PARAMETERS, **facts | (described or {}))
         self.definition, self.notes = studies.create_or_continue(
             self.database, self.work, StudyConfig(**defaults | keys), description, ancestor
@@ -115,18 +117,18 @@ class Bench:
             config = definition.config.model_copy(update={"lease": lease})
             definition = definition.model_copy(update={"config": config})
         device = Device(kind="cpu", label="cpu", name="cpu", capacity=megabytes * MB)
-        ledger = Ledger(
+        member = Membership(
             database or self.database, definition, uuid.uuid4().hex[:8], device, threading.Event()
         )
-        ledger.join()
-        return ledger
+        member.join()
+        return member
 
     def search(self, objective=lambda params: params["rate"]):
         """Finish the study. The objective gives a value, or None for a trial that does not fit."""
-        ledger = self.worker()
-        while isinstance(claim := ledger.claim(), Claim):
-            finish(Lease(ledger, claim), objective(claim.params))
-        ledger.leave()
+        member = self.worker()
+        while isinstance(lease := claim(member), Lease):
+            finish(lease, objective(lease.params))
+        member.leave()
         return self.trials()
 
     def stored(self):
@@ -140,14 +142,14 @@ def start_together(url, work, barrier):
     """In a process of its own."""
     barrier.wait()
     bench = Bench(Database(url, create=True), work, "together").create(trials=8)
-    number = bench.worker().claim().number
+    number = claim(bench.worker()).number
     barrier.wait()  # or the others would adopt its trial
     return bench.definition.uuid, number
 
 
-def take(ledger):
+def take(member):
     """Its next trial, once there is one."""
-    return Lease(ledger, wait_for(lambda: isinstance(claim := ledger.claim(), Claim) and claim))
+    return wait_for(lambda: isinstance(lease := claim(member), Lease) and lease)
 
 
 def finish(lease, value=1.0):

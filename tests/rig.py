@@ -10,15 +10,15 @@ import torch
 from hpsearch.config.load import read_study
 from hpsearch.config.space import closest
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import Device, Train
+from hpsearch.protocol.jobs import Device, RunObjective, Train
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, History
 from hpsearch.training import tensors
 from hpsearch.util.units import MB
 from hpsearch.worker.assignment import Assignment, Tracker
 from hpsearch.worker.listener import Listener
-from hpsearch.worker.session import Session, Stopping, make_job
-from hpsearch.worker.supervisor import Supervisor
+from hpsearch.worker.session import Session, Stopping
+from hpsearch.worker.supervisor import supervise
 
 CPU = Device(kind="cpu", label="cpu", name="cpu", capacity=4000 * MB)
 
@@ -96,7 +96,7 @@ class Rig:
         )
         return "task.py:Mine"
 
-    def open_session(self):
+    def session(self):
         return Session(
             WorkFolder(self.project.work), [self.launcher], Recorder(), self.stopping, time.monotonic()
         )
@@ -105,14 +105,13 @@ class Rig:
         self, study=None, limit_mb=4000, folder=None, history=None, number=0, lease_generation=1, **keys
     ):
         """One trial, at the space's first guess."""
-        run, config = self.open_session(), read_study(study or self.project.study(**keys))
-        definition = Definition.create(config, run.describe(config))
+        session, config = self.session(), read_study(study or self.project.study(**keys))
+        definition = Definition.create(config, session.describe(config))
         parameters = definition.description.parameters
-        job = make_job(
-            Train,
-            run,
-            config,
-            definition.description,
+        job = (Train if definition.description.has_model else RunObjective)(
+            config=config,
+            cache=session.work.cache,
+            description=definition.description,
             number=number,
             params={
                 name: closest(setting, parameters[name].first) for name, setting in definition.space.items()
@@ -121,7 +120,6 @@ class Rig:
             lease_generation=lease_generation,
             device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),
         )
-        tracker = Tracker(history or History())
-        work = Assignment(job, self.launcher, tracker, run.listener, run.stopping.requested, lambda _: None)
-        ending = Supervisor(work).run()
-        return Outcome(ending, tracker.history, TrialFolder(job.folder), run.listener.lines)
+        tracker, stop = Tracker(history or History()), session.stopping.requested
+        ending = supervise(Assignment(job, self.launcher, tracker, session.listener, stop, lambda _: None))
+        return Outcome(ending, tracker.history, TrialFolder(job.folder), session.listener.lines)

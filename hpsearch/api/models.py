@@ -3,8 +3,8 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +21,7 @@ from hpsearch.reports import status, wording
 from hpsearch.storage.studies import Stored
 from hpsearch.util.files import duplicate, replacing
 from hpsearch.util.units import count
-from hpsearch.worker.session import Session, complete, make_job
+from hpsearch.worker.session import Session, assign, complete
 
 
 @dataclass(frozen=True)
@@ -94,15 +94,9 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
                 own = TrialFolder(folder / f"trial-{trial.number}-seed-{seed}")
                 if not own.model.exists():
                     session.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
-                    fields = {
-                        "number": trial.number,
-                        "params": params,
-                        "folder": own.root,
-                        "seed_index": seed,
-                    }
-                    ending = complete(
-                        session, make_job(Refit, session, definition.config, definition.description, **fields)
-                    )
+                    job = {"number": trial.number, "params": params, "folder": own.root, "seed_index": seed}
+                    study = {"config": definition.config, "description": definition.description}
+                    ending = complete(assign(session, Refit, **study, **job))
                     assert ending.model
                     duplicate(ending.model, own.model)
                     shutil.rmtree(own.checkpoints)
@@ -119,11 +113,8 @@ def evaluate(
 ) -> dict[str, Any]:
     if data is None and model.exported:
         raise InputError("an exported model has no test split; name a file with --data")
-    with _job(Evaluate, session, model, data=data and _existing(data), split=split) as job:
-        return (complete(session, job).result or {}) | {
-            "model": model.origin,
-            "data": str(data or f"the {split} split"),
-        }
+    found = _infer(session, Evaluate, model, data=data and _existing(data), split=split)
+    return found | {"model": model.origin, "data": str(data or f"the {split} split")}
 
 
 def predict(session: Session, model: Chosen, data: Path, output: Path, probabilities: bool, raw: bool) -> int:
@@ -133,19 +124,11 @@ def predict(session: Session, model: Chosen, data: Path, output: Path, probabili
         raise InputError(
             f"--output: {output} is {'a folder' if output.is_dir() else 'the input'}; name another file"
         )
-    with (
-        replacing(output) as scratch,
-        _job(
-            Predict,
-            session,
-            model,
-            data=_existing(data),
-            output=scratch,
-            probabilities=probabilities,
-            raw=raw,
-        ) as job,
-    ):
-        return int((complete(session, job).result or {})["records"])
+    columns = {"probabilities": probabilities, "raw": raw}
+    with replacing(output) as scratch:
+        return int(
+            _infer(session, Predict, model, data=_existing(data), output=scratch, **columns)["records"]
+        )
 
 
 def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
@@ -162,14 +145,13 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
             shutil.copyfile(member.weights, staged / name)
             members.append(Member(params=member.params, weights=name))
         if model.config.task:
-            with start() as session, _job(ExportFiles, session, model, output=staged) as job:
-                complete(session, job)
+            with start() as session:
+                _infer(session, ExportFiles, model, output=staged)
         _write_card(Card.of(model.config, model.description, model.origin, members), staged)
         staged.replace(folder)
 
 
-@contextmanager
-def _job(kind: type[Infer], session: Session, model: Chosen, **fields: Any) -> Iterator[Infer]:
+def _infer(session: Session, kind: type[Infer], model: Chosen, **fields: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(
         dir=session.work.root if session.work.root.is_dir() else None, prefix="."
     ) as scratch:
@@ -177,11 +159,12 @@ def _job(kind: type[Infer], session: Session, model: Chosen, **fields: Any) -> I
         needs_cache = not model.exported and (model.config.task or not fields.get("data"))
         fields |= {"cache": session.work.cache if needs_cache else Path(scratch), "folder": Path(scratch)}
         fields |= {"members": model.members, "params": model.members[0].params, "exported": model.exported}
-        yield make_job(kind, session, model.config, model.description, **fields)
+        fields |= {"config": model.config, "description": model.description}
+        return complete(assign(session, kind, **fields)).result or {}
 
 
 def _ranking(stored: Stored) -> list[FrozenTrial]:
-    if stored.definition.config.objective:
+    if not stored.definition.description.has_model:
         raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
     if not (ranking := stored.ranking()):
         raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")

@@ -10,15 +10,15 @@ from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Rehearse
 from hpsearch.storage.definition import Definition
 from hpsearch.util.units import MB
-from hpsearch.worker.recovery import measure
-from hpsearch.worker.session import Session, assign, make_job, supervise
+from hpsearch.worker.session import Session, assign, attend
+from hpsearch.worker.supervisor import estimate
 
 
 def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
     """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
-    if config.objective:
-        raise InputError("probe rehearses a task; try an objective with hpsearch run --trials 1")
     definition = Definition.create(config, session.describe(config))
+    if not definition.description.has_model:
+        raise InputError("probe rehearses a task; try an objective with hpsearch run --trials 1")
     for warning in definition.description.warnings:
         session.listener.warn(warning)
     largest, smallest = _extreme(definition, 10**18), _extreme(definition, 0)
@@ -44,15 +44,14 @@ def _extreme(definition: Definition, size: int) -> Params:
 def _rehearse(session: Session, definition: Definition, params: Params) -> dict[str, Any]:
     session.work.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=session.work.cache, prefix=".") as scratch:
-        job = make_job(
-            Rehearse, session, definition.config, definition.description, params=params, folder=Path(scratch)
-        )
-        work = assign(session, job)
-        ending, footprint = supervise(work), measure(work)
-    found = {"device": job.device.label, "limit_mb": job.device.capacity / MB, "params": params}
+        study = {"config": definition.config, "description": definition.description}
+        assignment = assign(session, Rehearse, **study, params=params, folder=Path(scratch))
+        ending, footprint = attend(assignment), estimate(assignment)
+    device = assignment.job.device
+    found = {"device": device.label, "limit_mb": device.capacity / MB, "params": params}
     found |= {
         "fits": ending.outcome == "complete",
-        "story": work.tracker.history.story[-1],
+        "story": assignment.tracker.history.story[-1],
         **(ending.result or {}),
     }
     if footprint:

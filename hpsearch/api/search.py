@@ -145,6 +145,7 @@ def work(
         database = open_database(session.work, storage, create=False, connections=len(session.launchers))
         stored = studies.find(database, name)
         definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})
+        studies.upgrade(database, stored)
         if retry:
             numbers = ", ".join(map(str, studies.enqueue_retries(database, stored.name)))
             session.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")

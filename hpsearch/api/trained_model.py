@@ -16,8 +16,7 @@ from hpsearch.inference.predict import rows
 from hpsearch.protocol.jobs import Description, Device, Knowledge, Member
 from hpsearch.tasks.loading import as_in_a_trial, make_task
 from hpsearch.tasks.randomness import generators_kept
-from hpsearch.training.params import TrialParams
-from hpsearch.trial.link import Link
+from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.trial.runtime.cpu import CpuRuntime
 from hpsearch.trial.runtime.cuda import CudaRuntime
 
@@ -39,15 +38,15 @@ class Model:
         exported: bool,
     ) -> None:
         self.labels, self.params = description.labels, members[0].params
-        link = Link(None)
-        self.task = make_task(config, cache, link.reading, description)
+        reporter = Reporter()
+        self.task = make_task(config, cache, reporter.reading, description)
         if exported:
             self.task.cache = cache / FILES
         elif config.task:
-            as_in_a_trial(self.task, description.sources, TrialParams(self.params, link))
+            as_in_a_trial(self.task, description.sources, TrialParams(self.params, reporter))
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
         runtime = CudaRuntime(unlimited) if device == "cuda" else CpuRuntime(unlimited)
-        self._ensemble = Ensemble(self.task, members, link, runtime, Knowledge())
+        self._ensemble = Ensemble(self.task, members, reporter, runtime, Knowledge())
 
     @property
     def modules(self) -> list[nn.Module]:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from hpsearch.cli import dashboard, db, demo, init, inspect, models, run, status, studies, submit
+from hpsearch.cli.options import with_groups
 from hpsearch.errors import HpsearchError
 from hpsearch.util.files import is_disk_full
 from hpsearch.util.text import for_terminal
@@ -29,10 +30,10 @@ for command in (
     *(inspect.inspect, init.init, models.probe),
     *(studies.stop, studies.delete, submit.submit),
 ):
-    app.command(short_help=command.__doc__)(command)  # or the list of commands cuts it short
+    app.command(short_help=command.__doc__)(with_groups(command))  # or the list of commands cuts it short
 app.add_typer(db.db, name="db")
-app.command("list")(studies.list_studies)
-app.command("retry", help="Run failed and unfitting trials again, as a worker.")(run.worker)
+app.command("list")(with_groups(studies.list_studies))
+app.command("retry", help="Run failed and unfitting trials again, as a worker.")(with_groups(run.worker))
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,7 +8,11 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import DEFAULT_WORKDIR, Name, Storage, Workdir
+from hpsearch.cli.options import (
+    HERE,
+    Name,
+    Place,
+)
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import slug
@@ -32,8 +36,7 @@ def dashboard(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Another name that browsers use, like a proxy's.")
     ] = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Serve optuna-dashboard: live curves, importances, and each trial's memory story."""
     from hpsearch import api
@@ -48,8 +51,8 @@ def dashboard(
             f"--host {host} is open to other machines and needs a password: set {_PASSWORD} or give "
             "--password-file; or leave --host out and use an SSH tunnel"
         )
-    work = api.work_folder(workdir)
-    database = api.open_database(work, storage)
+    work = api.work_folder(place.workdir)
+    database = api.open_database(work, place.storage)
     page = "/dashboard"
     if name or len(studies.names(database)) == 1:
         page += f"/studies/{database.optuna.get_study_id_from_name(studies.find(database, name).name)}"
@@ -76,14 +79,12 @@ def report(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="By default NAME-report.html, in this folder."),
     ] = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Write a study's results as one HTML file that works offline."""
-    from hpsearch import api
     from hpsearch.reports.html.page import render
 
-    stored = api.load(name, workdir=workdir, storage=storage).stored
+    stored = place.load(name).stored
     path = output or Path()
     if path.is_dir():
         path /= f"{slug(stored.name)}-report.html"

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import DEFAULT_WORKDIR, Workdir
-from hpsearch.cli.output import command, show, tell
+from hpsearch.cli.options import DEFAULT_WORKDIR, Place, Workdir
+from hpsearch.cli.output import show, tell
 from hpsearch.paths import WorkFolder
 
 db = typer.Typer(no_args_is_help=True, help="Run a PostgreSQL server in the work folder, for several hosts.")
@@ -69,7 +69,7 @@ def status(workdir: Workdir = DEFAULT_WORKDIR) -> None:
 
     server = Server(WorkFolder(workdir))
     if not (host := server.running_on()):
-        show(f"PostgreSQL is not running; start it with {command(['db', 'start'], workdir, None)}")
+        show(f"PostgreSQL is not running; start it with {Place(workdir).command('db', 'start')}")
         raise typer.Exit(1)
     state = "is running" if host == socket.gethostname() else f"was started on {host}"
     show(f"PostgreSQL {state} at {urls.public(server.url())}")

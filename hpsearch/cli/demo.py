@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hpsearch.cli.options import (
-    DEFAULT_WORKDIR,
-    Devices,
-    MemoryLimit,
-    Storage,
-    Workdir,
+    HERE,
+    Limits,
+    Place,
 )
 from hpsearch.cli.output import tell
 from hpsearch.cli.run import run
@@ -23,6 +21,7 @@ INTRODUCTION = (
     "This demo uses simulated reads: 1,500 of about 150 bases and 8 of 8,000, with a motif for each class.\n"
     "A batch with the long ones does not fit under the memory limit; the probe finds what does."
 )
+_TIGHT = Limits(memory_limit="100MB")
 _MOTIFS = {"alpha": "TATAATGCGC", "beta": "GGCCAATCTA", "gamma": "CACGTGACTT", "delta": "AGGAGGTTCA"}
 _STUDY = """\
 name = "demo"
@@ -64,12 +63,10 @@ def write_demo(folder: Path) -> Path:
 
 
 def demo(
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = "100MB",
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    limits: Limits = _TIGHT,
+    place: Place = HERE,
 ) -> None:
     """Search on simulated reads, a few of them very long, under a memory limit."""
     tell(INTRODUCTION)
-    study = write_demo(WorkFolder(workdir).root / "demo")
-    run(study, devices=devices, memory_limit=memory_limit, workdir=workdir, storage=storage)
+    study = write_demo(WorkFolder(place.workdir).root / "demo")
+    run(study, limits=limits, place=place)

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hpsearch.cli.inspect import DataSettings, profile_with_progress, read_data_study
-from hpsearch.cli.options import DEFAULT_WORKDIR, Storage, Workdir
-from hpsearch.cli.output import command, show, tell
+from hpsearch.cli.options import (
+    HERE,
+    Place,
+)
+from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import slug
 from hpsearch.util.files import replacing
@@ -61,8 +64,7 @@ def init(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default NAME.toml, here.")
     ] = None,
     settings: DataSettings = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Write a commented study file for a data file."""
     from hpsearch.data.readers.batches import guessed_label_pattern
@@ -80,7 +82,7 @@ def init(
         raise InputError(f"{output}: already exists; remove it, or choose another name with --output")
     if pattern := guessed_label_pattern(options):
         options = options.model_copy(update={"label_pattern": pattern})
-    found = profile_with_progress(options, study.seed, workdir)
+    found = profile_with_progress(options, study.seed, place.workdir)
     if found.data is None:
         raise InputError(found.warnings[0])
     data = options.with_paths(lambda path: _seen_from(output.parent, path))
@@ -89,7 +91,7 @@ def init(
         scratch.write_text(starter_text(study.name, keys, found.sources["train"]), encoding="utf-8")
     if pattern:
         tell(f"Guessed label_pattern '{pattern}'. Check that these are classes: {listed(found.data.labels)}")
-    show(f"Wrote {output}\nNext: {command(['run', str(output)], workdir, storage)}")
+    show(f"Wrote {output}\nNext: {place.command('run', str(output))}")
 
 
 def _seen_from(folder: Path, path: Path) -> Path:

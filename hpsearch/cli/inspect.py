@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpsearch.cli.options import DEFAULT_WORKDIR, AsJson, Storage, Workdir
+from hpsearch.cli.options import (
+    HERE,
+    AsJson,
+    Place,
+)
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
@@ -33,15 +37,14 @@ def inspect(
     write_splits: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write our train, validation and test split as CSV.")
     ] = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Show what is read from a data file, and warn of what would spoil a study."""
     from hpsearch.data.profile import write_split_files
     from hpsearch.reports.profile import profile_text
 
     study, options = read_data_study(file, settings)
-    found = profile_with_progress(options, study.seed, workdir)
+    found = profile_with_progress(options, study.seed, place.workdir)
     if write_splits is not None:
         if found.data is None:
             raise InputError(found.warnings[0])

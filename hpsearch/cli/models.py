@@ -13,17 +13,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hpsearch.cli.options import (
-    DEFAULT_WORKDIR,
+    HERE,
+    NO_LIMITS,
     AsJson,
-    Devices,
-    MemoryLimit,
+    Limits,
     Name,
+    Place,
     Settings,
-    Storage,
-    Workdir,
     name_and,
 )
-from hpsearch.cli.output import command, exit_on_signal, show, tell
+from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.util.units import count
 
@@ -49,10 +48,8 @@ def probe(
     study: Annotated[Path, typer.Argument(help="A study file, or a data file for the default study.")],
     settings: Settings = None,
     as_json: AsJson = False,
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    limits: Limits = NO_LIMITS,
+    place: Place = HERE,
 ) -> None:
     """Show what fits on this device and where the memory goes; rehearse the task."""
     from hpsearch.api.probe import probe
@@ -60,7 +57,7 @@ def probe(
     from hpsearch.reports.findings import probe_text
 
     config = read_study(study, parse_settings(settings or []))
-    with exit_on_signal(""), _device(workdir, devices, memory_limit) as session:
+    with exit_on_signal(""), _device(place, limits) as session:
         findings = probe(session, config)
     show(json.dumps(findings, indent=2) if as_json else "\n\n".join(map(probe_text, findings)))
     if not findings[-1]["fits"]:
@@ -76,18 +73,15 @@ def refit(
         int, typer.Option(metavar="N", min=1, help="Train each with N seeds, and show the spread.")
     ] = 1,
     trial: Annotated[int | None, typer.Option(metavar="N", help="This trial, not the best.")] = None,
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    limits: Limits = NO_LIMITS,
+    place: Place = HERE,
 ) -> None:
     """Train the best parameters on the training and validation data together."""
-    from hpsearch import api
     from hpsearch.api import models
     from hpsearch.reports.findings import spread_text
 
-    stored = api.load(name, workdir=workdir, storage=storage).stored
-    with exit_on_signal("The same command goes on."), _device(workdir, devices, memory_limit) as session:
+    stored = place.load(name).stored
+    with exit_on_signal("The same command goes on."), _device(place, limits) as session:
         model = models.refit(session, stored, top, seeds, trial)
         try:
             spread = (
@@ -98,7 +92,7 @@ def refit(
         except InputError:
             spread = "There is no test split to show the spread on; evaluate --data FILE shows it.\n"
     show(f"{spread}evaluate, predict and export now use {model.origin}.")
-    show(f"Next: {command(['evaluate', stored.name], workdir, storage)}")
+    show(f"Next: {place.command('evaluate', stored.name)}")
 
 
 def evaluate(
@@ -111,19 +105,17 @@ def evaluate(
     trial: TrialNumber = None,
     model: ModelFolder = None,
     trust_code: TrustCode = False,
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    limits: Limits = NO_LIMITS,
+    place: Place = HERE,
 ) -> None:
     """Show the model's metrics on the test split, or on a file."""
     from hpsearch.api import models
     from hpsearch.reports.findings import evaluation_text
 
-    chosen = _choose(name, trial, model, trust_code, workdir, storage)
+    chosen = _choose(name, trial, model, trust_code, place)
     if split is SplitName.validation and data is None and "refit" in chosen.origin:
         tell("warning: a refit has trained on the validation split, so these figures flatter it")
-    with exit_on_signal(""), _device(workdir, devices, memory_limit) as session:
+    with exit_on_signal(""), _device(place, limits) as session:
         found = models.evaluate(session, chosen, data, "test" if split is SplitName.test else "validation")
     show(json.dumps(found, indent=2) if as_json else evaluation_text(found))
 
@@ -140,21 +132,19 @@ def predict(
     trial: TrialNumber = None,
     model: ModelFolder = None,
     trust_code: TrustCode = False,
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    limits: Limits = NO_LIMITS,
+    place: Place = HERE,
 ) -> None:
     """Write a CSV row for each record of a file: id, prediction, confidence."""
     from hpsearch.api import models
 
     name, data = name_and(arguments, "FILE")
-    chosen = _choose(name, trial, model, trust_code, workdir, storage)
+    chosen = _choose(name, trial, model, trust_code, place)
     with exit_on_signal("Nothing was written."), tempfile.TemporaryDirectory() as scratch:
         # A pipe or a device such as /dev/stdout cannot be replaced by a finished file.
         streamed = output is None or (output.exists() and not output.is_file() and not output.is_dir())
         target = output if output and not streamed else Path(scratch) / "predictions.csv"
-        with _device(workdir, devices, memory_limit) as session:
+        with _device(place, limits) as session:
             rows = models.predict(session, chosen, Path(data), target, probabilities, raw)
         if not streamed:
             return tell(f"Wrote {count(rows, 'row')} to {output}.")
@@ -168,16 +158,15 @@ def predict(
 def export(
     arguments: Annotated[list[str], typer.Argument(metavar="[NAME] DIR")],
     trial: TrialNumber = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Write the model to a folder that opens anywhere, with no database and no pickle."""
     from hpsearch.api import models
 
     name, folder = name_and(arguments, "DIR")
-    chosen = _choose(name, trial, None, False, workdir, storage)
+    chosen = _choose(name, trial, None, False, place)
     with exit_on_signal("Nothing was written."):
-        models.export(chosen, Path(folder), lambda: _device(workdir, "cpu", None))
+        models.export(chosen, Path(folder), lambda: _device(place, Limits("cpu")))
     words = ["predict", "--model", folder, *(["--trust-code"] if chosen.config.task else []), "FILE"]
     show(f"Wrote {folder}\nNext: hpsearch {shlex.join(words)}")
 
@@ -187,10 +176,8 @@ def _choose(
     trial: int | None,
     folder: Path | None,
     trust_code: bool,
-    workdir: Path,
-    storage: str | None,
+    place: Place,
 ) -> "Chosen":
-    from hpsearch import api
     from hpsearch.api import models
 
     if folder and (name or trial is not None):
@@ -198,14 +185,14 @@ def _choose(
     if folder:
         chosen = models.from_folder(folder, trust_code)
     else:
-        result = api.load(name, workdir=workdir, storage=storage)
+        result = place.load(name)
         chosen = models.from_study(result.stored, result.work, trial)
     tell(f"Using {chosen.origin}.")
     return chosen
 
 
-def _device(workdir: Path, devices: str, memory_limit: str | None) -> AbstractContextManager["Session"]:
+def _device(place: Place, limits: Limits) -> AbstractContextManager["Session"]:
     from hpsearch import api
     from hpsearch.worker.session import Hardware
 
-    return api.working(workdir, Hardware(devices, memory_limit), quiet=False, alone=True)
+    return api.working(place.workdir, Hardware(**vars(limits)), quiet=False, alone=True)

@@ -1,14 +1,23 @@
 """Arguments and options that several commands share."""
 
+import inspect
+import os
 import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import update_wrapper
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hpsearch.errors import InputError
 from hpsearch.paths import DEFAULT_WORKDIR as DEFAULT_WORKDIR
 from hpsearch.paths import WorkFolder
+
+if TYPE_CHECKING:
+    from hpsearch.api import Result
 
 Workdir = Annotated[
     Path,
@@ -63,6 +72,87 @@ Name = Annotated[
     str | None,
     typer.Argument(help="The study; may be left out when there is only one.", autocompletion=study_names),
 ]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a study is kept."""
+
+    workdir: Workdir = DEFAULT_WORKDIR
+    storage: Storage = None
+
+    def load(self, name: str | None) -> "Result":
+        from hpsearch import api
+
+        return api.load(name, workdir=self.workdir, storage=self.storage)
+
+    def command(self, *words: str) -> str:
+        """A command that finds the same study."""
+        options = []
+        if self.workdir != Path(os.environ.get("HPSEARCH_WORKDIR", DEFAULT_WORKDIR)):
+            options += ["--workdir", str(self.workdir)]
+        if self.storage and self.storage != os.environ.get("HPSEARCH_STORAGE"):
+            options += [
+                "--storage",
+                self.storage,
+            ]  # never one with a password: that has moved to the environment
+        return shlex.join(["hpsearch", *words, *options])
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Which devices a command may use, and how much of them."""
+
+    devices: Devices = "auto"
+    memory_limit: MemoryLimit = None
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What the command line says in place of the study file."""
+
+    trials: Annotated[int | None, typer.Option(metavar="N", help="In total, over all workers and runs.")] = (
+        None
+    )
+    settings: Settings = None
+    name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="OLD", help="Start with this study's best compatible trials."),
+    ] = None
+
+    def overrides(self) -> dict[str, Any]:
+        from hpsearch import api
+        from hpsearch.config.load import parse_settings
+
+        return parse_settings(self.settings or []) | api.given(trials=self.trials, name=self.name)
+
+
+HERE, NO_LIMITS, NO_CHANGES = Place(), Limits(), Changes()
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """For Typer: each argument whose default is one of the classes above becomes an option for each field."""
+    parameters = []
+    groups: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.default
+        if not isinstance(group, Place | Limits | Changes):
+            parameters.append(parameter)
+            continue
+        groups[name] = group
+        fields = inspect.signature(type(group)).parameters.values()
+        parameters += [field.replace(default=getattr(group, field.name)) for field in fields]
+
+    def grouped(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = type(group)(**{field: values.pop(field) for field in vars(group)})
+        command(**values)
+
+    update_wrapper(grouped, command, assigned=("__name__", "__doc__"))
+    grouped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return grouped
 
 
 def name_and(arguments: list[str], other: str) -> tuple[str | None, str]:

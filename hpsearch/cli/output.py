@@ -1,15 +1,12 @@
 """Printing results, and the commands to type next."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import typer
 
 from hpsearch.errors import Signalled
-from hpsearch.paths import DEFAULT_WORKDIR
 from hpsearch.util.text import for_terminal
 
 
@@ -20,16 +17,6 @@ def show(text: str) -> None:
 def tell(text: str) -> None:
     with suppress(OSError):
         typer.echo(for_terminal(text), err=True)
-
-
-def command(words: list[str], workdir: Path, storage: str | None) -> str:
-    """A command that finds the same study."""
-    options = []
-    if workdir != Path(os.environ.get("HPSEARCH_WORKDIR", DEFAULT_WORKDIR)):
-        options += ["--workdir", str(workdir)]
-    if storage and storage != os.environ.get("HPSEARCH_STORAGE"):
-        options += ["--storage", storage]  # never one with a password: that has moved to the environment
-    return shlex.join(["hpsearch", *words, *options])
 
 
 @contextmanager

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hpsearch.cli.options import (
-    DEFAULT_WORKDIR,
-    Devices,
-    MemoryLimit,
+    HERE,
+    NO_CHANGES,
+    NO_LIMITS,
+    Changes,
+    Limits,
     Name,
-    Settings,
+    Place,
     StartMethod,
-    Storage,
     Timeout,
-    Workdir,
 )
-from hpsearch.cli.output import command, exit_on_signal, show, tell
+from hpsearch.cli.output import exit_on_signal, show, tell
 
 if TYPE_CHECKING:
     from hpsearch.api.search import Result
@@ -30,41 +30,26 @@ def run(
     study: Annotated[
         Path, typer.Argument(help="A study file (.toml), or a data file for the default study.")
     ],
-    trials: Annotated[
-        int | None, typer.Option(metavar="N", help="In total, over all workers and runs.")
-    ] = None,
+    changes: Changes = NO_CHANGES,
     timeout: Timeout = None,
-    settings: Settings = None,
-    name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None,
-    start_from: Annotated[
-        str | None,
-        typer.Option("--from", metavar="OLD", help="Start with this study's best compatible trials."),
-    ] = None,
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = None,
+    limits: Limits = NO_LIMITS,
     start_method: StartMethod = "fork",
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Create or resume a study, search, and print the best trial."""
     from hpsearch import api
-    from hpsearch.config.load import parse_settings
 
     with exit_on_signal(_RESUME):
         result = api.run(
             study,
-            trials=trials,
             timeout=timeout,
-            name=name,
-            overrides=parse_settings(settings or []),
-            start_from=start_from,
-            devices=devices,
-            memory_limit=memory_limit,
+            overrides=changes.overrides(),
+            start_from=changes.start_from,
+            **vars(limits),
             start_method=start_method,
-            workdir=workdir,
-            storage=storage,
+            **vars(place),
         )
-    _conclude(result, workdir, storage)
+    _conclude(result, place)
 
 
 def worker(
@@ -80,60 +65,47 @@ def worker(
     requeue: Annotated[
         bool, typer.Option("--requeue", help="In a Slurm job: requeue it after a signal.")
     ] = False,
-    devices: Devices = "auto",
-    memory_limit: MemoryLimit = None,
+    limits: Limits = NO_LIMITS,
     start_method: StartMethod = "fork",
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Join a study from any host; its definition comes from the database."""
     from hpsearch import api
     from hpsearch.config.load import parse_settings
 
-    with exit_on_signal(_RESUME), slurm_job(name, workdir, storage) if requeue else nullcontext():
+    with exit_on_signal(_RESUME), slurm_job(name, place) if requeue else nullcontext():
         result = api.work(
             name,
             timeout=timeout,
             overrides=parse_settings(settings or []),
             retry=context.info_name == "retry",
-            devices=devices,
-            memory_limit=memory_limit,
+            **vars(limits),
             start_method=start_method,
-            workdir=workdir,
-            storage=storage,
+            **vars(place),
         )
-    _conclude(result, workdir, storage)
+    _conclude(result, place)
 
 
-def _conclude(result: "Result", workdir: Path, storage: str | None) -> None:
+def _conclude(result: "Result", place: Place) -> None:
     from hpsearch.errors import HpsearchError
     from hpsearch.reports import status
 
     stored = result.stored
     show(status.as_text(stored, with_workers=False))
     if stored.ranking():
-        config = stored.definition.config
-        following = ["dashboard"] if config.objective else ["evaluate", stored.name]
-        show(f"Next: {command(following, workdir, storage)}")
+        following = ["evaluate", stored.name] if stored.definition.description.has_model else ["dashboard"]
+        show(f"Next: {place.command(*following)}")
     elif not stored.workers:
         raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")
 
 
-def slurm_job(name: str | None, workdir: Path, storage: str | None) -> AbstractContextManager[None]:
+def slurm_job(name: str | None, place: Place) -> AbstractContextManager[None]:
     """Around the work of `hpsearch worker --requeue`."""
-    import tenacity
-
-    from hpsearch import api
-    from hpsearch.storage.database import Unreachable
+    from hpsearch.storage.database import through_outages
     from hpsearch.worker.slurm import requeuing
 
-    patiently = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(Unreachable),
-        stop=tenacity.stop_after_delay(_JOB_WAITS_SECONDS),
-        wait=tenacity.wait_fixed(1),
-        before_sleep=lambda _: tell("Waiting for the database."),
-        reraise=True,
+    result = through_outages(
+        lambda: place.load(name), _JOB_WAITS_SECONDS, lambda: tell("Waiting for the database.")
     )
-    result = patiently(api.load, name, workdir=workdir, storage=storage)
     result.database.close()
     return requeuing(result.stored, result.work)

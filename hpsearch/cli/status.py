@@ -9,7 +9,14 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import DEFAULT_WORKDIR, AsJson, Name, Storage, Workdir, name_and, study_names
+from hpsearch.cli.options import (
+    HERE,
+    AsJson,
+    Name,
+    Place,
+    name_and,
+    study_names,
+)
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.util.text import for_terminal
@@ -27,14 +34,12 @@ def status(
     watch: Annotated[
         bool, typer.Option("--watch", help="Keep it up to date until the study is finished.")
     ] = False,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Show a study's progress, best trial and workers."""
-    from hpsearch import api
     from hpsearch.reports import status as report
 
-    result = api.load(name, workdir=workdir, storage=storage)
+    result = place.load(name)
     if not watch:
         stored = result.stored
         return show(json.dumps(report.as_json(stored), indent=2) if as_json else report.as_text(stored))
@@ -78,14 +83,12 @@ def trials(
     ] = None,
     top: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Do not guard CSV cells against spreadsheets.")] = False,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """List a study's trials."""
-    from hpsearch import api
     from hpsearch.reports import tables as report
 
-    stored = api.load(name, workdir=workdir, storage=storage).stored
+    stored = place.load(name).stored
     chosen = report.select(stored, sort, where or [], top)
     if not chosen:
         tell("No trial matches." if stored.trials else "The study has no trial yet.")
@@ -98,15 +101,13 @@ def trials(
 
 def logs(
     arguments: Annotated[list[str], typer.Argument(metavar="[NAME] TRIAL", autocompletion=study_names)],
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Print a trial's log: its memory story, what its code printed, and any traceback."""
-    from hpsearch import api
     from hpsearch.reports import tables as report
 
     name, number = name_and(arguments, "TRIAL")
     if not number.isdecimal():
         raise InputError(f"{number!r} is not a trial's number; write hpsearch logs [NAME] TRIAL")
-    result = api.load(name, workdir=workdir, storage=storage)
+    result = place.load(name)
     show(report.log(result.stored, result.work, int(number)))

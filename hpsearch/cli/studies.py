@@ -5,24 +5,28 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import DEFAULT_WORKDIR, Name, Storage, Workdir
+from hpsearch.cli.options import (
+    HERE,
+    Name,
+    Place,
+)
 from hpsearch.cli.output import show
 from hpsearch.errors import InputError, nearest
 from hpsearch.util.text import aligned, for_terminal
 from hpsearch.util.units import count
 
 
-def list_studies(workdir: Workdir = DEFAULT_WORKDIR, storage: Storage = None) -> None:
+def list_studies(place: Place = HERE) -> None:
     """List the studies in the database."""
     from hpsearch import api
     from hpsearch.reports import wording
     from hpsearch.storage import studies
 
-    database = api.open_database(api.work_folder(workdir), storage)
+    database = api.open_database(api.work_folder(place.workdir), place.storage)
     rows = [["study", "trials", "best", "workers"]]
     for name in studies.names(database):
         stored = studies.find(database, name)
-        done = f"{wording.finished_count(stored.trials)}/{stored.definition.budget or '-'}"
+        done = f"{wording.finished_count(stored.trials)}/{stored.definition.total_trials or '-'}"
         best = "".join(wording.score(stored.definition, trial) for trial in stored.ranking()[:1])
         rows.append([name, done, best, str(len(stored.workers))])
     show(aligned(rows) if rows[1:] else "There are no studies.")
@@ -33,15 +37,13 @@ def stop(
     worker: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this one, as status lists it.")
     ] = None,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Ask a study's workers, on any host, to checkpoint and leave."""
-    from hpsearch import api
     from hpsearch.storage import workers
     from hpsearch.worker import slurm
 
-    result = api.load(name, workdir=workdir, storage=storage)
+    result = place.load(name)
     live = [member.id for member in result.stored.workers]
     if worker and worker not in live:
         raise InputError(f"there is no live worker {worker!r}; {nearest(worker, live)}")
@@ -54,15 +56,13 @@ def stop(
 def delete(
     name: Name = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Delete a study with its logs, checkpoints and weights."""
-    from hpsearch import api
     from hpsearch.storage import studies
     from hpsearch.worker import slurm
 
-    result = api.load(name, workdir=workdir, storage=storage)
+    result = place.load(name)
     what = f"study {result.stored.name} with its {count(len(result.stored.trials), 'trial')}"
     if not yes and sys.stdin.isatty():
         typer.confirm(for_terminal(f"Delete {what}?"), abort=True, err=True)

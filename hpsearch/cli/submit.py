@@ -5,8 +5,15 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import DEFAULT_WORKDIR, MemoryLimit, Settings, StartMethod, Storage, Workdir
-from hpsearch.cli.output import command, exit_on_signal, show, tell
+from hpsearch.cli.options import (
+    HERE,
+    NO_CHANGES,
+    Changes,
+    MemoryLimit,
+    Place,
+    StartMethod,
+)
+from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.util.units import count, parse_size
@@ -29,20 +36,13 @@ def submit(
         list[str] | None, typer.Option(metavar="OPTION", help="For sbatch, like --sbatch=--account=lab.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script; change nothing.")] = False,
-    trials: Annotated[int | None, typer.Option(metavar="N", help="In total, over all workers.")] = None,
-    settings: Settings = None,
-    name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None,
-    start_from: Annotated[
-        str | None, typer.Option("--from", metavar="OLD", help="Start with this study's best trials.")
-    ] = None,
+    changes: Changes = NO_CHANGES,
     memory_limit: MemoryLimit = None,
     start_method: StartMethod = "fork",
-    workdir: Workdir = DEFAULT_WORKDIR,
-    storage: Storage = None,
+    place: Place = HERE,
 ) -> None:
     """Create a study and start its workers as a Slurm job array."""
     from hpsearch import api
-    from hpsearch.config.load import parse_settings
     from hpsearch.storage import urls
     from hpsearch.worker import slurm
     from hpsearch.worker.session import Hardware
@@ -51,12 +51,12 @@ def submit(
         workers=workers, partition=partition, gpus=gpus, cpus=cpus, memory=memory, time=time
     )
     resources |= api.given(setup=setup or None, options=sbatch or None)
-    overrides = parse_settings(settings or []) | api.given(trials=trials, name=name)
+    overrides = changes.overrides()
     config = api.study_config(study, overrides | {f"slurm.{key}": value for key, value in resources.items()})
-    work = WorkFolder(workdir)
-    url = urls.storage_url(storage, work)
+    work = WorkFolder(place.workdir)
+    url = urls.storage_url(place.storage, work)
     submission = slurm.Submission(
-        config, work, url if storage else None, _worker_options(memory_limit, start_method)
+        config, work, url if place.storage else None, _worker_options(memory_limit, start_method)
     )
     if dry_run:
         return show(submission.script())
@@ -64,15 +64,15 @@ def submit(
     slurm.require_slurm()
     with (
         exit_on_signal("Nothing was submitted."),
-        api.working(workdir, Hardware("cpu", None, start_method), False) as started,
+        api.working(place.workdir, Hardware("cpu", None, start_method), False) as session,
     ):
-        api.create(started, config, storage, start_from)
+        api.create(session, config, place.storage, changes.start_from)
     if url.get_backend_name() == "sqlite" and config.slurm.workers > 1:
         tell("warning: SQLite serves the workers of one host; for jobs on several, run hpsearch db start.")
     job = submission.submit()
     show(f"Submitted job {job}: {count(config.slurm.workers, 'job')} for study {config.name}.")
     show(f"Logs: {submission.folder}")
-    show(f"Next: {command(['status', config.name], workdir, storage)}")
+    show(f"Next: {place.command('status', config.name)}")
 
 
 def _worker_options(memory_limit: str | None, start_method: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from hpsearch.config.data import Count
 from hpsearch.util.units import parse_duration, parse_size
 
 
@@ -23,10 +24,10 @@ def _minutes(value: object) -> int:
 class SlurmOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    workers: int = Field(default=1, ge=1, strict=True)  # jobs in the array; the rest is for each job
+    workers: Count = 1  # jobs in the array; the rest is for each job
     partition: str | None = None
     gpus: Annotated[str, BeforeValidator(str)] = "0"  # COUNT or TYPE:COUNT
-    cpus: int | None = Field(default=None, ge=1, strict=True)
+    cpus: Count | None = None
     memory: Annotated[str, BeforeValidator(str)] | None = None
     time: Annotated[int, BeforeValidator(_minutes), Field(ge=1)] | None = None
     setup: list[str] = []  # shell lines, run before the worker

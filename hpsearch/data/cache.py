@@ -17,7 +17,6 @@ Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much is done, and how much there is."""
 
 LAYOUT_VERSION = 1  # raise it when the same file and options should give another store or split
-_MANIFEST = "manifest.json"
 _CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps among common file systems
 
 
@@ -62,45 +61,45 @@ def content_hash(path: Path, cache: Path) -> str:
     return digest.hexdigest()
 
 
-def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
+def built_once(folder: Path, build: Callable[[Path], object], *, sealed: bool = True) -> Path:
     """Return `folder`, after `build` has filled it, if no process has done so yet.
 
-    `build` gets a scratch folder, which takes the final name only when it is whole.
+    A file beside it says that it is whole. A `sealed` folder is built again if it loses any part, as
+    to a cleaner of scratch space; any other is its user's to change.
     """
-    if _is_whole(folder):
+    done = folder.with_name(f"{folder.name}.done")
+    if _is_whole(folder, done):
         return folder
     from filelock import FileLock  # brings asyncio, which a trial need not pay for
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f"{folder.name}.lock")):
-        if _is_whole(folder):
+        if _is_whole(folder, done):
             return folder
-        scratch = folder.with_name(f"{folder.name}.partial")
-        for leftover in scratch, folder:
-            shutil.rmtree(leftover, ignore_errors=True)
-        scratch.mkdir()
+        done.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)  # what a killed attempt left
+        folder.mkdir()
         try:
-            build(scratch)
-            _seal(scratch)
-            scratch.rename(folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            build(folder)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        with replacing(done) as scratch:
+            scratch.write_text(json.dumps(_synced_sizes(folder)) if sealed else "")
     return folder
 
 
-def _seal(folder: Path) -> None:
+def _synced_sizes(folder: Path) -> dict[str, int]:
     files = [path for path in folder.rglob("*") if path.is_file()]
     for path in files:
         with path.open("rb") as file:
             os.fsync(file.fileno())
-    sizes = {str(path.relative_to(folder)): path.stat().st_size for path in files}
-    (folder / _MANIFEST).write_text(json.dumps(sizes))
+    return {str(path.relative_to(folder)): path.stat().st_size for path in files}
 
 
-def _is_whole(folder: Path) -> bool:
-    """False too when a cleaner of scratch space, or a broken copy, took a part of it."""
+def _is_whole(folder: Path, done: Path) -> bool:
     try:
-        sizes = json.loads((folder / _MANIFEST).read_text())
-        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+        sizes = json.loads(done.read_text() or "{}")
+        return folder.is_dir() and all((folder / name).stat().st_size == size for name, size in sizes.items())
     except (OSError, ValueError):
         return False

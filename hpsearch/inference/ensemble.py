@@ -14,12 +14,11 @@ from hpsearch.tasks.task import Loss, Task
 from hpsearch.training import tensors
 from hpsearch.training.learner import Network, forbid_tf32
 from hpsearch.training.microbatch import Budget
-from hpsearch.training.params import TrialParams
 from hpsearch.training.passes import EvaluationPass
+from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Examples, load_task
 from hpsearch.training.validation import pool_windows
-from hpsearch.trial.link import Link
 from hpsearch.util.units import MB
 
 _FIRST_MICRO_BATCH = 64  # typical examples; an OOM makes it smaller
@@ -27,16 +26,16 @@ _FIRST_MICRO_BATCH = 64  # typical examples; an OOM makes it smaller
 
 class Ensemble:
     def __init__(
-        self, task: Task, members: list[Member], link: Link, runtime: Runtime, known: Knowledge
+        self, task: Task, members: list[Member], reporter: Reporter, runtime: Runtime, known: Knowledge
     ) -> None:
-        self.task, self._link, self._known = task, link, known
+        self.task, self._reporter, self._known = task, reporter, known
         self._budget: Budget | None = None
         # Unless the study insists, in fp32: a prediction should not depend on the processor.
         precision = "fp32" if task.study.precision == "auto" else task.study.precision
-        link.send(Risk(stage="building"))
+        reporter.send(Risk(stage="building"))
         self.networks = []
         for member in members:
-            model = task.model(TrialParams(member.params, link))
+            model = task.model(TrialParams(member.params, reporter))
             try:
                 model.load_state_dict(tensors.load(member.weights))
             except tensors.Damaged as error:
@@ -51,7 +50,7 @@ class Ensemble:
         records = self.task.records(examples.dataset)
         for network in self.networks:
             cutter = EvaluationPass.cutter_for(network, self.task.study.max_micro_batch)
-            evaluation = EvaluationPass(network, self._link, cutter, self._budget, self._known)
+            evaluation = EvaluationPass(network, self._reporter, cutter, self._budget, self._known)
             result = evaluation.run(examples, span, labelled=labelled)
             yield pool_windows(result, None if records is None else np.asarray(records)[span])
 
@@ -62,18 +61,18 @@ def average(results: list[Loss]) -> Loss:
     return results[0]._replace(sum=torch.stack([result.sum for result in results]).mean(), outputs=mean)
 
 
-def open_task(job: Infer, link: Link) -> Task:
+def open_task(job: Infer, reporter: Reporter) -> Task:
     forbid_tf32()
-    task = load_task(job, link)
+    task = load_task(job, reporter)
     if job.exported:
         task.cache = job.exported / FILES
     elif job.config.task:  # its other methods may rely on what that did
-        as_in_a_trial(task, job.description.sources, TrialParams(job.params, link))
+        as_in_a_trial(task, job.description.sources, TrialParams(job.params, reporter))
     return task
 
 
-def start_ensemble(job: Infer, task: Task, link: Link, runtime: Runtime) -> Ensemble:
+def start_ensemble(job: Infer, task: Task, reporter: Reporter, runtime: Runtime) -> Ensemble:
     runtime.mark_idle()
     runtime.enforce()
     runtime.settle(peak=runtime.limit if job.knowledge.validation else 512 * MB)  # a guess: there is no probe
-    return Ensemble(task, job.members, link, runtime, job.knowledge)
+    return Ensemble(task, job.members, reporter, runtime, job.knowledge)

@@ -11,17 +11,16 @@ from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import Evaluate
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Loss, Task
-from hpsearch.training.params import TrialParams
+from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Examples, check_data
 from hpsearch.training.validation import classified, task_metrics
-from hpsearch.trial.link import Link
 
 
-def evaluate(job: Evaluate, link: Link, runtime: Runtime) -> Finished:
-    task, params, metric = open_task(job, link), TrialParams(job.params, link), job.description.metric
-    examples = Examples.of(task, _dataset(job, task, params, link), params, "evaluation")
-    results = list(start_ensemble(job, task, link, runtime).each(examples, slice(None), labelled=True))
+def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
+    task, params, metric = open_task(job, reporter), TrialParams(job.params, reporter), job.description.metric
+    examples = Examples.of(task, _dataset(job, task, params, reporter), params, "evaluation")
+    results = list(start_ensemble(job, task, reporter, runtime).each(examples, slice(None), labelled=True))
     runtime.lift()
 
     def metrics(result: Loss) -> dict[str, Any]:
@@ -46,11 +45,11 @@ def evaluate(job: Evaluate, link: Link, runtime: Runtime) -> Finished:
     return Finished(outcome="complete", result=figures | found | {"metrics": list(figures)})
 
 
-def _dataset(job: Evaluate, task: Task, params: TrialParams, link: Link) -> Any:
+def _dataset(job: Evaluate, task: Task, params: TrialParams, reporter: Reporter) -> Any:
     if job.data:
         inputs = task.read(job.data, params, labelled=True)
         for warning in inputs.warnings:
-            link.note(warning, warning=True)
+            reporter.note(warning, warning=True)
         return inputs.dataset
     check_data(job, task)
     seed_generators(job.config.seed)

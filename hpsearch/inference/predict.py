@@ -12,24 +12,23 @@ from hpsearch.inference.ensemble import Ensemble, average, open_task, start_ense
 from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import Predict
 from hpsearch.tasks.task import Inputs
-from hpsearch.training.params import TrialParams
+from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Examples
-from hpsearch.trial.link import Link
 from hpsearch.util.text import for_spreadsheet
 
 _STRETCH = 2048  # examples whose outputs are held at once
 
 
-def predict(job: Predict, link: Link, runtime: Runtime) -> Finished:
-    task, params = open_task(job, link), TrialParams(job.params, link)
+def predict(job: Predict, reporter: Reporter, runtime: Runtime) -> Finished:
+    task, params = open_task(job, reporter), TrialParams(job.params, reporter)
     inputs = task.read(job.data, params, labelled=False)
     for warning in inputs.warnings:
-        link.note(warning, warning=True)
+        reporter.note(warning, warning=True)
     written = -1  # the header is no record
     with job.output.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        for row in rows(start_ensemble(job, task, link, runtime), inputs, params, job.probabilities):
+        for row in rows(start_ensemble(job, task, reporter, runtime), inputs, params, job.probabilities):
             writer.writerow(row if job.raw else map(for_spreadsheet, row))
             written += 1
     return Finished(outcome="complete", result={"records": written})

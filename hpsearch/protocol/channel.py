@@ -39,7 +39,7 @@ class Channel:
             self._unread += data
         line, _, self._unread = self._unread.partition(b"\n")
         name, _, body = line.partition(b" ")
-        kind: type[Message] = (vars(jobs) | vars(events))[name.decode()]
+        kind: type[Message] = getattr(events, name.decode(), None) or getattr(jobs, name.decode())
         return kind.model_validate_json(body)
 
     def close(self) -> None:

@@ -16,9 +16,6 @@ from hpsearch.protocol.jobs import (
 CONFUSION = "hpsearch:confusion"  # a trial's system attribute
 
 
-# From the trial process. Those marked "asks" wait for a Reply.
-
-
 class Reading(Message):
     what: str
     done: int

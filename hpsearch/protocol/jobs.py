@@ -37,10 +37,11 @@ class Knowledge(Message):
 
 
 class Description(Message):
-    """All that a worker knows of a task."""
+    """All that a worker knows of a task or an objective."""
 
     parameters: dict[str, Parameter]
     size_parameters: list[str]
+    training_parameters: list[str] = []  # those that our loop reads: none, if the loop is the user's own
     metric: str
     direction: Direction
     examples_per_epoch: int | None = None  # unless the study says
@@ -52,35 +53,48 @@ class Description(Message):
     summary: str = ""
     warnings: list[str] = []
 
-
-# From the worker: a job, then replies and perhaps a Stop.
+    @property
+    def has_model(self) -> bool:
+        """Whether hpsearch trains, validates and keeps the model."""
+        return bool(self.training_parameters)
 
 
 class Job(Message):
-    function: ClassVar[str]  # what the process calls, with the job, its link and its runtime
+    """trial/main.py has the function that does each kind."""
 
     config: StudyConfig
     cache: Path
     device: Device
 
 
-class Describe(Job):
-    function = "hpsearch.trial.describe:describe"
+class DescribeTask(Job):
+    pass
+
+
+class DescribeObjective(Job):
+    pass
 
 
 class SupervisedJob(Job):
+    """One that climbs the ladder when its process is lost."""
+
+    shows_life: ClassVar[bool] = True  # regularly, so that silence means a hang
+
     description: Description
-    number: int
     params: Params
+    folder: Path
+    number: int = 0
+    lease_generation: int = 1
     precision: Precision | None = None
     knowledge: Knowledge = Knowledge()
 
 
-class Train(SupervisedJob):
-    function = "hpsearch.training.loop:train"
+class RunObjective(SupervisedJob):
+    shows_life = False
 
-    folder: Path
-    lease_generation: int = 1
+
+class Train(SupervisedJob):
+    pass
 
 
 class Refit(Train):
@@ -90,7 +104,11 @@ class Refit(Train):
 
 
 class Rehearse(Train):
-    function = "hpsearch.training.rehearsal:rehearse"
+    """Take a few steps, and check all that a trial relies on."""
+
+
+class Estimate(SupervisedJob):
+    """Work out the memory that a trial needs, without allocating it."""
 
 
 class Member(Message):
@@ -100,21 +118,17 @@ class Member(Message):
     weights: Path
 
 
-class Infer(Train):
+class Infer(SupervisedJob):
     members: list[Member]
     exported: Path | None = None  # the model's folder, when the study's data is not at hand
 
 
 class Evaluate(Infer):
-    function = "hpsearch.inference.evaluate:evaluate"
-
     data: Path | None
     split: Literal["validation", "test"]
 
 
 class Predict(Infer):
-    function = "hpsearch.inference.predict:predict"
-
     data: Path
     output: Path
     probabilities: bool
@@ -122,15 +136,7 @@ class Predict(Infer):
 
 
 class ExportFiles(Infer):
-    function = "hpsearch.inference.export:export_files"
-
     output: Path
-
-
-class Estimate(SupervisedJob):
-    """Work out the memory that the trial needs, without allocating it."""
-
-    function = "hpsearch.training.footprint:footprint"
 
 
 class Reply(Message):

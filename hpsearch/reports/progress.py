@@ -104,8 +104,8 @@ class Progress(Listener):
 
     def _overall(self) -> str:
         assert self._definition
-        done, budget = wording.finished_count(self._trials), self._definition.budget
-        parts = [f"{done}/{budget} trials" if budget else f"{done} finished"]
+        done, total = wording.finished_count(self._trials), self._definition.total_trials
+        parts = [f"{done}/{total} trials" if total else f"{done} finished"]
         for best in ranking(self._trials, self._definition)[:1]:
             parts.append(f"best {wording.score(self._definition, best)} (trial {best.number})")
         if (left := self._seconds_left(done)) is not None:
@@ -114,13 +114,13 @@ class Progress(Listener):
 
     def _seconds_left(self, done: int) -> float | None:
         assert self._definition
-        now, budget = time.monotonic(), self._definition.budget
+        now, total = time.monotonic(), self._definition.total_trials
         estimates = [max(self._deadline - now, 0)] if self._deadline else []
         progress = done + sum(bar[2] for bar in list(self._bars.values()))
-        if budget and done >= budget:
+        if total and done >= total:
             return None
-        if budget and (made := progress - (self._done_before or 0)) > 0.05:
-            estimates.append((now - self._began) * max(budget - progress, 0) / made)
+        if total and (made := progress - (self._done_before or 0)) > 0.05:
+            estimates.append((now - self._began) * max(total - progress, 0) / made)
         return min(estimates, default=None)
 
     def _screen(self) -> RenderableType:
@@ -128,10 +128,10 @@ class Progress(Listener):
         for what, detail, done in list(self._bars.values()):
             grid.add_row(Text(for_terminal(what)), ProgressBar(1, done, width=24), Text(detail))
         if self._definition:
-            done, budget = wording.finished_count(self._trials), self._definition.budget
+            done, total = wording.finished_count(self._trials), self._definition.total_trials
             grid.add_row(
                 Text("study", "bold"),
-                ProgressBar(budget, done, width=24),
+                ProgressBar(total, done, width=24),
                 Text(for_terminal(self._overall())),
             )
         return grid

@@ -24,7 +24,7 @@ def as_json(stored: Stored) -> dict[str, Any]:
         "metric": definition.description.metric,
         "direction": definition.description.direction,
         "labels": definition.description.labels,
-        "trials": definition.budget,
+        "trials": definition.total_trials,
         "finished": wording.finished_count(stored.trials),
         "outcomes": dict(Counter(map(wording.outcome, stored.trials))),
         "best": best
@@ -53,7 +53,7 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
 def is_over(stored: Stored) -> bool:
     """Nothing is left to run. A study without a number of trials is over when its workers have left."""
     unfinished = any(not trial.state.is_finished() for trial in stored.trials)
-    spent = wording.finished_count(stored.trials) >= (stored.definition.budget or 1)
+    spent = wording.finished_count(stored.trials) >= (stored.definition.total_trials or 1)
     return spent and not unfinished and not stored.workers
 
 

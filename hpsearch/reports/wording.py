@@ -27,13 +27,13 @@ def amount(trial: FrozenTrial, attribute: str) -> Any:
 
 
 def finished_count(trials: list[FrozenTrial]) -> int:
-    """Of those that count toward the budget."""
+    """Of those that count toward the study's total."""
     return sum(trial.state.is_finished() and RETRY_OF not in trial.user_attrs for trial in trials)
 
 
 def tally(stored: Stored) -> str:
-    definition, done = stored.definition, finished_count(stored.trials)
-    head = f"{done} of {count(definition.budget, 'trial')}" if definition.budget else count(done, "trial")
+    total, done = stored.definition.total_trials, finished_count(stored.trials)
+    head = f"{done} of {count(total, 'trial')}" if total else count(done, "trial")
     names = [
         "paused" if name == "running" and not stored.workers else name for name in map(outcome, stored.trials)
     ]
@@ -44,7 +44,7 @@ def tally(stored: Stored) -> str:
 def metric_name(definition: Definition) -> str:
     """The metric's name. Only the user knows what their own objective was measured on."""
     metric = definition.description.metric
-    return metric if definition.config.objective else f"validation {metric}"
+    return f"validation {metric}" if definition.description.has_model else metric
 
 
 def score(definition: Definition, trial: FrozenTrial) -> str:

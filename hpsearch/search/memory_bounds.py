@@ -7,20 +7,15 @@ from optuna.trial import FrozenTrial
 from hpsearch.config.space import Params, fixed
 from hpsearch.protocol.jobs import Device, Knowledge
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import PROBED
 from hpsearch.util.units import MB
-
-LESSON = "hpsearch:probe"  # a trial's system attribute
-# Of the training parameters, only the optimizer changes what one example needs.
-_SIZELESS = {
-    *("batch_size", "epochs", "learning_rate", "weight_decay"),
-    *("max_grad_norm", "warmup_fraction", "schedule", "decay_rate"),
-}
 
 
 def at_least_as_large(one: Params, other: Params, definition: Definition) -> bool:
     """Whether `one` surely needs the memory that `other` does."""
     ordered = definition.description.size_parameters
-    sizeless = set() if definition.config.objective else _SIZELESS
+    # Of the training parameters, only the optimizer changes what one example needs.
+    sizeless = set(definition.description.training_parameters) - {"optimizer"}
     for name in [*ordered, "optimizer"] if ordered else other.keys() - sizeless:
         mine, theirs = one.get(name), other.get(name)
         if name in ordered and isinstance(mine, int | float) and isinstance(theirs, int | float):
@@ -51,7 +46,7 @@ def bounds(
     """What fitted a larger model fits this one, and what failed a smaller one fails."""
     fits, fails = [0], []
     for trial in trials:
-        taught = trial.system_attrs.get(LESSON)
+        taught = trial.system_attrs.get(PROBED)
         if taught and taught["setting"] == _setting(device, definition.config.precision):
             theirs = fixed(definition.space) | trial.params
             if at_least_as_large(theirs, params, definition):

@@ -3,13 +3,30 @@
 import copy
 
 import optuna
+import sqlalchemy as sql
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import Range
+from hpsearch.protocol.events import Report
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import Lease
 
 _COMPLETE_TRIALS = 4  # before any is pruned
+
+
+def report(lease: Lease, report: Report) -> bool:
+    """Record an intermediate value. Returns whether to prune."""
+    storage = lease.member.database.optuna
+
+    def record(_: sql.Connection, study: optuna.Study) -> bool:
+        storage.set_trial_intermediate_value(lease.trial_id, report.step, report.value)
+        if report.step == report.last_step:
+            return False
+        study.pruner = pruner(lease.member.definition, report.last_step)
+        return bool(study.pruner.prune(study, storage.get_trial(lease.trial_id)))
+
+    return lease.write(record)
 
 
 def pruner(definition: Definition, last_step: int | None) -> optuna.pruners.BasePruner:
@@ -42,6 +59,6 @@ class ForbearingMedian(optuna.pruners.MedianPruner):
 
 
 def _most_reports(definition: Definition) -> int | None:
-    epochs = None if definition.config.objective else definition.space["epochs"]
+    epochs = definition.space["epochs"] if "epochs" in definition.description.training_parameters else None
     most = epochs.high if isinstance(epochs, Range) else max(epochs) if isinstance(epochs, list) else epochs  # type: ignore[type-var]
     return most * definition.config.validations_per_epoch if isinstance(most, int) else None

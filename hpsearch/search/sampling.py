@@ -3,13 +3,17 @@
 import itertools
 import random
 from collections.abc import Callable
+from typing import Any
 
 import optuna
+import sqlalchemy as sql
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import Params, Range, Value, searched
+from hpsearch.protocol.events import Suggest
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import Lease
 from hpsearch.util.seeds import derive
 
 _STARTUP_TRIALS = 6
@@ -63,6 +67,20 @@ def draw(
         if not drawn[-1][0]:
             break
     return min(drawn, key=lambda candidate: candidate[0])[1]
+
+
+def suggest(lease: Lease, request: Suggest) -> Any:
+    """A conditional parameter, which the trial's own code asks for."""
+
+    def draw_one(_: sql.Connection, study: optuna.Study) -> Any:
+        study.sampler = sampler(lease.member.definition, lease.number, purpose=request.name)
+        trial = optuna.Trial(study, lease.trial_id)
+        try:
+            return getattr(trial, f"suggest_{request.kind}")(request.name, **request.distribution)
+        except ValueError as error:
+            return {"error": str(error)}
+
+    return lease.write(draw_one, lock=True)
 
 
 def grid(definition: Definition) -> list[Params]:

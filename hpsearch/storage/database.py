@@ -1,6 +1,7 @@
 """Transactions that hold Optuna's writes and ours together, and that outlast an outage."""
 
 import importlib.util
+import math
 import threading
 import time
 import zlib
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import optuna
 import sqlalchemy as sql
+import tenacity
 from optuna.storages import RDBStorage
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, PendingRollbackError
 
@@ -20,7 +22,15 @@ from hpsearch.storage.schema import open_storage
 from hpsearch.util.files import is_disk_full
 
 _CONNECT_SECONDS = 10  # for a server that is just restarting
-_REFUSALS = ("authentication", "does not exist", "no password", "pg_hba", "permission denied", "resolve host")
+_REFUSALS = (
+    "authentication",
+    "does not exist",
+    "no password",
+    "pg_hba",
+    "permission denied",
+    "resolve host",
+    "not a database",
+)
 Result = TypeVar("Result")
 _CLOCKS = {
     "sqlite": "(julianday('now') - 2440587.5) * 86400.0",
@@ -29,7 +39,23 @@ _CLOCKS = {
 
 
 class Unreachable(HpsearchError):
-    """The database did not answer, and the caller no longer wants to wait."""
+    """The database did not answer, and waiting may cure that."""
+
+
+def through_outages(
+    attempt: Callable[[], Result], until: float | threading.Event, waiting: Callable[[], None] = lambda: None
+) -> Result:
+    """Try again while the database is unreachable: for so many seconds, or until an event is set."""
+    event = until if isinstance(until, threading.Event) else threading.Event()
+    seconds = math.inf if isinstance(until, threading.Event) else until
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unreachable),
+        stop=tenacity.stop_after_delay(seconds) | tenacity.stop_when_event_set(event),
+        wait=tenacity.wait_exponential(0.1, max=3),
+        sleep=event.wait,  # type: ignore[arg-type]
+        before_sleep=lambda _: waiting(),
+        reraise=True,
+    )(attempt)
 
 
 def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
@@ -52,18 +78,21 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
             "tcp_user_timeout": 30_000,
         }
     options = {"connect_args": arguments, "pool_pre_ping": True, "pool_size": connections, "max_overflow": -1}
-    deadline = time.monotonic() + _CONNECT_SECONDS
-    while True:
+
+    def attempt() -> RDBStorage:
         try:
             return open_storage(url, create, options)
         except DBAPIError as error:
             cause = reason(error)
-            if any(refusal in cause for refusal in (*_REFUSALS, "not a database")):
-                raise InputError(f"cannot open {urls.public(url)}: {cause}") from None
-            if time.monotonic() > deadline or (url.get_backend_name() == "sqlite" and "locked" not in cause):
-                advice = "; if it is hpsearch's own, run hpsearch db start" if "refused" in cause else ""
-                raise Unreachable(f"cannot open {urls.public(url)}: {cause}{advice}") from None
-            time.sleep(0.5)
+            message = f"cannot open {urls.public(url)}: {cause}"
+            if any(refusal in cause for refusal in _REFUSALS):
+                raise InputError(message) from None
+            if url.get_backend_name() == "sqlite" and "locked" not in cause:
+                raise HpsearchError(message) from None
+            advice = "; if it is hpsearch's own, run hpsearch db start" if "refused" in cause else ""
+            raise Unreachable(message + advice) from None
+
+    return through_outages(attempt, _CONNECT_SECONDS)
 
 
 def require_driver() -> None:
@@ -105,21 +134,18 @@ class Database:
 
         In an outage it is tried again until `until` is set; without that, for half a minute.
         """
-        began, pause = time.monotonic(), 0.1
-        while True:
+
+        def attempt() -> Result:
             try:
                 with self._transaction(write, lock) as connection:
                     result = action(connection)
             except Exception as error:
-                cause = self._outage(error)
-            else:
-                self._note_trouble(None)
-                return result
-            self._note_trouble(cause)
-            if until.is_set() if until else time.monotonic() - began > 30:
-                raise Unreachable(f"{urls.public(self.url)} does not answer: {cause}")
-            (until or threading.Event()).wait(pause)
-            pause = min(2 * pause, 3)
+                self._note_trouble(cause := self._outage(error))
+                raise Unreachable(f"{urls.public(self.url)} does not answer: {cause}") from None
+            self._note_trouble(None)
+            return result
+
+        return through_outages(attempt, until or 30)
 
     def settled_for(self, connection: sql.Connection, seconds: float) -> bool:
         """Whether workers have had this long to renew their leases since the last outage."""

@@ -8,13 +8,24 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from hpsearch.config.space import Params, Range, Setting, Space, closest, contains, resolve, searched, show
+from hpsearch.config.space import (
+    TRAINING,
+    Params,
+    Range,
+    Setting,
+    Space,
+    closest,
+    contains,
+    resolve,
+    searched,
+    show,
+)
 from hpsearch.config.study import DEFAULT_TRIALS, StudyConfig
 from hpsearch.errors import InputError, nearest
 from hpsearch.paths import slug
 from hpsearch.protocol.jobs import Description
 
-FORMAT = 1
+FORMAT = 2
 _LARGEST_GRID = 100_000
 _SETTLED_KEYS = ("seed", "examples_per_epoch", "validations_per_epoch", "options")
 
@@ -28,7 +39,7 @@ class Definition(BaseModel):
     space: Space
     starts: list[Params]  # tried before the sampler draws anything
     inherited: list[Params] = []  # and then these, from another study
-    budget: int | None  # None: until the timeout, or the end of the grid
+    total_trials: int | None  # None: until the timeout, or the end of the grid
 
     @classmethod
     def create(cls, config: StudyConfig, description: Description) -> Self:
@@ -37,7 +48,9 @@ class Definition(BaseModel):
         if config.sampler == "grid":
             space = _grid(space, config, description)
         starts = [_start(point, index, space, description) for index, point in enumerate(config.start, 1)]
-        budget = config.trials or (None if config.timeout or config.sampler == "grid" else DEFAULT_TRIALS)
+        total_trials = config.trials or (
+            None if config.timeout or config.sampler == "grid" else DEFAULT_TRIALS
+        )
         return cls(
             uuid=identity,
             folder=f"{slug(config.name)}-{identity[:8]}",
@@ -45,19 +58,20 @@ class Definition(BaseModel):
             description=description,
             space=space,
             starts=starts,
-            budget=budget,
+            total_trials=total_trials,
         )
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if (stored := json.loads(text)["format"]) > FORMAT:
-            raise InputError(f"this study has format {stored}, from a newer hpsearch; upgrade to open it")
-        return cls.model_validate_json(text)
+        stored = json.loads(text)
+        if (number := stored["format"]) > FORMAT:
+            raise InputError(f"this study has format {number}, from a newer hpsearch; upgrade to open it")
+        return cls.model_validate(_from_format_1(stored) if number == 1 else stored)
 
     @property
     def endless(self) -> bool:
         """Whether only a timeout ends the search."""
-        return self.budget is None and self.config.sampler != "grid"
+        return self.total_trials is None and self.config.sampler != "grid"
 
     def first_guess(self) -> Params:
         """The point of the space that is nearest to the task's known good values."""
@@ -66,17 +80,17 @@ class Definition(BaseModel):
 
     def continued(self, config: StudyConfig, description: Description) -> "Definition":
         """As a later run states it. Defaults stay as they were resolved when the study was created."""
-        kept = {
-            name: old for name, old in self.description.parameters.items() if name in description.parameters
-        }
-        own = description.parameters if config.objective else description.parameters | kept
-        as_created = {"parameters": own} | self.description.model_dump(
+        defaulted = description.parameters.keys() - config.params.keys()
+        kept = {name: old for name, old in self.description.parameters.items() if name in defaulted}
+        as_created = {"parameters": description.parameters | kept} | self.description.model_dump(
             include={"packages", "examples_per_epoch"}
         )
         new = Definition.create(config, description.model_copy(update=as_created))
-        budget = config.trials or (self.budget or new.budget if config.sampler != "grid" else None)
+        total_trials = config.trials or (
+            self.total_trials or new.total_trials if config.sampler != "grid" else None
+        )
         lasting = {key: getattr(self, key) for key in ("uuid", "folder", "inherited")}
-        return new.model_copy(update=lasting | {"budget": budget})
+        return new.model_copy(update=lasting | {"total_trials": total_trials})
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
         """The differences that would mix two experiments in one study."""
@@ -112,6 +126,14 @@ def package_changes(old: Description, new: Description) -> list[str]:
         f"This study began with {name} {old.packages[name]}; this is {new.packages[name]}."
         for name in changed
     ]
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Study keys that are newer take their defaults, unless they are set here."""
+    if not stored["config"]["objective"]:
+        parameters = stored["description"]["parameters"]
+        stored["description"]["training_parameters"] = [name for name in TRAINING if name in parameters]
+    return stored | {"format": 2, "total_trials": stored["budget"]}
 
 
 def _compatible(old: Setting, new: Setting) -> bool:

@@ -3,32 +3,31 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import optuna
 import sqlalchemy as sql
 from optuna.trial import TrialState
 from pydantic import BaseModel, ConfigDict
 
+from hpsearch.config.space import Params
 from hpsearch.config.study import Precision
-from hpsearch.protocol.events import Report, Suggest
 from hpsearch.protocol.jobs import Knowledge
-from hpsearch.search import memory_bounds, pruning, sampling
-from hpsearch.storage import workers
 from hpsearch.storage.schema import leases
-
-_STORY_LINES = 40
-if TYPE_CHECKING:
-    from hpsearch.search.scheduler import Claim, Ledger
+from hpsearch.storage.workers import Membership
 
 Result = TypeVar("Result")
-STORY = "hpsearch:story"  # a trial's system attribute
+STORY, PROBED = "hpsearch:story", "hpsearch:probe"  # a trial's system attributes
+
+_STORY_LINES = 40
 _STATES = {"complete": TrialState.COMPLETE, "error": TrialState.FAIL}  # any other outcome is PRUNED
 # A violated constraint turns samplers away from such trials; they ignore FAIL.
 _INFEASIBLE = ("does_not_fit", "diverged")
 
 
 class History(BaseModel):
+    """What has happened to a trial so far. It goes with the lease from worker to worker."""
+
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     attributes: dict[str, Any] = {
@@ -41,7 +40,7 @@ class History(BaseModel):
 
     knowledge: Knowledge = Knowledge()
     capacity: int = 0  # of the device that `knowledge` is about
-    lesson: dict[str, Any] | None = None
+    lesson: dict[str, Any] | None = None  # what the first probe can teach other trials
     precision: Precision | None = None
     processes: int = 0
     checkpoint_step: int = 0
@@ -62,11 +61,14 @@ class History(BaseModel):
 
 
 class Ending(NamedTuple):
-    outcome: str
+    """How a worker's time with a trial ended. A paused trial goes on later, or elsewhere."""
+
+    outcome: Literal["complete", "pruned", "diverged", "does_not_fit", "error", "paused"]
     value: float | None = None
     model: Path | None = None
     reason: str = ""
     result: dict[str, Any] | None = None
+    needs: int = 0  # the memory of a worker to which a paused trial is handed over
 
 
 class Lost(Exception):
@@ -74,66 +76,54 @@ class Lost(Exception):
 
 
 class Lease:
-    def __init__(self, ledger: "Ledger", claim: "Claim") -> None:
-        self.history, self.lost = claim.history, threading.Event()
-        self.claim = claim
-        self._ledger, self._database, self._storage = ledger, ledger.database, ledger.database.optuna
+    def __init__(
+        self,
+        member: Membership,
+        number: int,
+        trial_id: int,
+        params: Params,
+        generation: int,
+        history: History,
+    ) -> None:
+        self.member, self.number, self.trial_id, self.params = member, number, trial_id, params
+        self.generation, self.history = generation, history
+        self.lost = threading.Event()
+        self._database, self._storage = member.database, member.database.optuna
         self._row = {
-            "study": ledger.definition.uuid,
-            "number": claim.number,
-            "generation": claim.generation,
-            "owner": ledger.worker,
+            "study": member.definition.uuid,
+            "number": number,
+            "generation": generation,
+            "owner": member.worker,
         }
         self._written: dict[tuple[bool, str], Any] = {}
 
+    def grant(self, connection: sql.Connection) -> None:
+        expires = self._database.now + self.member.definition.config.lease
+        history = self.history.model_dump_json()
+        connection.execute(leases.insert().values(**self._row, expires=expires, needs=0, history=history))
+
     def renew(self, connection: sql.Connection, **changes: Any) -> bool:
         """False if another worker has the trial, or somebody finished it from outside."""
-        expires = self._database.now + self._ledger.definition.config.lease
+        expires = self._database.now + self.member.definition.config.lease
         renewal = leases.update().filter_by(**self._row).values(expires=expires, **changes)
         if not connection.execute(renewal).rowcount:
             return False
         try:
-            return self._storage.get_trial(self.claim.trial_id).state == TrialState.RUNNING
+            return self._storage.get_trial(self.trial_id).state == TrialState.RUNNING
         except KeyError:
             return False
 
     def save(self) -> None:
-        self._write(lambda *_: None)
-
-    def report(self, report: Report) -> bool:
-        def record(_: sql.Connection, study: optuna.Study) -> bool:
-            self._storage.set_trial_intermediate_value(self.claim.trial_id, report.step, report.value)
-            if report.step == report.last_step:
-                return False
-            study.pruner = pruning.pruner(self._ledger.definition, report.last_step)
-            return bool(study.pruner.prune(study, self._storage.get_trial(self.claim.trial_id)))
-
-        return self._write(record)
-
-    def suggest(self, request: Suggest) -> Any:
-        def draw(_: sql.Connection, study: optuna.Study) -> Any:
-            study.sampler = sampling.sampler(self._ledger.definition, self.claim.number, purpose=request.name)
-            trial = optuna.Trial(study, self.claim.trial_id)
-            try:
-                return getattr(trial, f"suggest_{request.kind}")(request.name, **request.distribution)
-            except ValueError as error:
-                return {"error": str(error)}
-
-        return self._write(draw, lock=True)
-
-    def largest_peer(self) -> int:
-        definition = self._ledger.definition
-        peers = self._write(lambda connection, _: workers.dependable(self._database, connection, definition))
-        return max((peer.capacity for peer in peers), default=0)
+        self.write(lambda *_: None)
 
     def release(self, needs: int = 0) -> None:
         """Leave the trial to whoever comes next."""
-        self._write(lambda connection, _: self.renew(connection, owner=None, needs=needs))
+        self.write(lambda connection, _: self.renew(connection, owner=None, needs=needs))
 
     def finish(self, ending: Ending, keep_model: Callable[[], None]) -> None:
         def tell(connection: sql.Connection, study: optuna.Study) -> None:
             keep_model()  # behind the fence, so that no former owner replaces the file
-            trial_id = self.claim.trial_id
+            trial_id = self.trial_id
             self._storage.set_trial_user_attr(trial_id, "outcome", ending.outcome)
             if ending.reason:
                 self._storage.set_trial_user_attr(trial_id, "reason", ending.reason)
@@ -145,10 +135,10 @@ class Lease:
             )
             connection.execute(leases.delete().filter_by(**self._row))
 
-        self._write(tell, lock=True)
-        self._ledger.refresh()
+        self.write(tell, lock=True)
+        self.member.refresh()
 
-    def _write(
+    def write(
         self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False
     ) -> Result:
         """Renewing locks the lease's row, which fences the trial; `lock` holds off claims too."""
@@ -156,7 +146,7 @@ class Lease:
         attributes = {
             (not key.startswith("hpsearch:"), key): value for key, value in history.attributes.items()
         }
-        attributes |= {(False, STORY): list(history.story), (False, memory_bounds.LESSON): history.lesson}
+        attributes |= {(False, STORY): list(history.story), (False, PROBED): history.lesson}
 
         def fenced(connection: sql.Connection, study: optuna.Study) -> Result:
             if not self.renew(connection, history=history.model_dump_json()):
@@ -166,12 +156,25 @@ class Lease:
                     store = (
                         self._storage.set_trial_user_attr if shown else self._storage.set_trial_system_attr
                     )
-                    store(self.claim.trial_id, key, value)
+                    store(self.trial_id, key, value)
             return action(connection, study)
 
         try:
-            result = self._ledger.transact(fenced, lock=lock)
+            result = self.member.transact(fenced, lock=lock)
         except optuna.exceptions.UpdateFinishedTrialError:
             raise Lost from None
         self._written = attributes
         return result
+
+
+def held(member: Membership, connection: sql.Connection) -> dict[int, sql.Row[Any]]:
+    """The study's leases by their trials' numbers, each with whether it has `expired`."""
+    expired = (leases.c.expires < member.database.now).label("expired")
+    rows = connection.execute(sql.select(leases, expired).filter_by(study=member.definition.uuid))
+    return {row.number: row for row in rows}
+
+
+def revoke(connection: sql.Connection, row: sql.Row[Any]) -> bool:
+    """False if its owner has just renewed it, which needs no lock on the study."""
+    unrenewed = leases.delete().filter_by(study=row.study, number=row.number, expires=row.expires)
+    return bool(connection.execute(unrenewed).rowcount)

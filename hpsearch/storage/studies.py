@@ -19,7 +19,7 @@ from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, package_changes
 
 UUID = "hpsearch_uuid"  # a study attribute
-RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the budget
+RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the study's total
 _CARRIED_OVER = 5  # trials that --from starts with
 
 
@@ -107,16 +107,23 @@ def create_or_continue(
             definition = definition.model_copy(update={"inherited": _inherited(old_study, definition)})
             if not definition.inherited:
                 notes.append(f"No complete trial of {ancestor} lies in this study's space.")
-        connection.execute(schema.definitions.delete().filter_by(study=definition.uuid))
-        connection.execute(
-            schema.definitions.insert().values(study=definition.uuid, definition=definition.model_dump_json())
-        )
+        _write_definition(connection, definition)
         return definition, notes
 
     result = database.run(store, lock=config.name)
     for stored in replaced:
         shutil.rmtree(stored.folder(work).root, ignore_errors=True)
     return result
+
+
+def upgrade(database: Database, stored: Stored) -> None:
+    """Store the definition in today's format, before a trial writes what an older release would misread."""
+
+    def rewrite(connection: sql.Connection) -> None:
+        if definition := read_definition(connection, stored.definition.uuid):
+            _write_definition(connection, definition)
+
+    database.run(rewrite, lock=stored.name)
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> None:
@@ -164,6 +171,13 @@ def _load(database: Database, connection: sql.Connection, name: str) -> Stored |
     definition = definition.model_copy(update={"config": definition.config.model_copy(update={"name": name})})
     live = workers.live(database, connection, definition)
     return Stored(name, definition, study, study.get_trials(deepcopy=False), live)
+
+
+def _write_definition(connection: sql.Connection, definition: Definition) -> None:
+    connection.execute(schema.definitions.delete().filter_by(study=definition.uuid))
+    connection.execute(
+        schema.definitions.insert().values(study=definition.uuid, definition=definition.model_dump_json())
+    )
 
 
 def _create_in_optuna(database: Database, definition: Definition) -> None:
@@ -232,7 +246,7 @@ def _copy(source: Database, target: Database, stored: Stored) -> None:
         optuna.copy_study(from_study_name=stored.name, from_storage=source.optuna, to_storage=target.optuna)
         with source.optuna.engine.connect() as reading:
             for table in (schema.definitions, schema.leases):
-                for row in reading.execute(table.select().filter_by(study=stored.definition.uuid)).mappings():
-                    connection.execute(table.insert().values(dict(row)))
+                for row in reading.execute(table.select().filter_by(study=stored.definition.uuid)):
+                    connection.execute(table.insert().values(tuple(row)))
 
     target.run(write, lock=stored.name)

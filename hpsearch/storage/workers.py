@@ -1,21 +1,28 @@
-"""Which workers a study has, and asking them to stop."""
+"""Which workers a study has: joining, signs of life, leaving, and being asked to stop."""
 
 import os
 import socket
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import optuna
 import psutil
 import sqlalchemy as sql
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial
 
-from hpsearch.errors import InputError
+from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.jobs import Device
 from hpsearch.storage import urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.schema import workers
+
+Result = TypeVar("Result")
 
 
 class Member(NamedTuple):
@@ -134,3 +141,57 @@ def _has_died(space: str, pid: int) -> bool:
         return space == pid_space() and psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+class Membership:
+    """One worker's place in one study."""
+
+    def __init__(
+        self, database: Database, definition: Definition, worker: str, device: Device, stop: threading.Event
+    ) -> None:
+        self.database, self.definition = database, definition
+        self.worker, self.device, self.stop = worker, device, stop
+        # As last seen.
+        self.trials: list[FrozenTrial] = []
+        self.peers: list[Member] = []
+        self._cache: BaseStorage | None = None
+
+    def transact(
+        self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = True
+    ) -> Result:
+        """In one transaction, by default under the study's lock. Waits out an outage."""
+        name = self.definition.config.name
+
+        def attempt(connection: sql.Connection) -> tuple[Result, BaseStorage]:
+            # Optuna's cache of finished trials must not outlive a transaction that was rolled back.
+            cache, self._cache = self._cache or optuna.storages.get_storage(self.database.optuna), None
+            try:
+                study = optuna.Study(name, cache, sampler=optuna.samplers.RandomSampler())
+            except KeyError:
+                raise self.gone() from None
+            return action(connection, study), cache
+
+        result, self._cache = self.database.run(attempt, lock=name if lock else None, until=self.stop)
+        return result
+
+    def join(self) -> None:
+        """A trial whose owner is no member is free for the taking."""
+        self.refresh()
+        self.transact(
+            lambda connection, _: join(self.database, connection, self.definition, self.worker, self.device)
+        )
+
+    def refresh(self) -> None:
+        """Without the lock; the next claim then has less to read while it holds it."""
+        self.trials = self.transact(lambda _, study: study.get_trials(deepcopy=False), lock=False)
+
+    def leave(self) -> None:
+        """Tried once: in an outage, the worker's silence will say the same."""
+        now = threading.Event()
+        now.set()
+        with suppress(HpsearchError):
+            self.database.run(lambda connection: leave(connection, self.worker), until=now)
+
+    def gone(self) -> HpsearchError:
+        name = self.definition.config.name
+        return HpsearchError(f"study {name!r} was deleted or renamed while this worker ran")

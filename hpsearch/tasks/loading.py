@@ -2,15 +2,12 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from hpsearch.config.study import StudyConfig
-from hpsearch.data.cache import content_hash
+from hpsearch.data.cache import built_once, content_hash
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Description
 from hpsearch.tasks.cnn.task import SequenceClassifier
@@ -37,28 +34,18 @@ def make_task(
     return task
 
 
-def prepare_once(task: Task, sources: dict[str, str]) -> None:
+def prepare_cache(task: Task, sources: dict[str, str]) -> None:
     """Give the task its cache folder, filled by `prepare` unless that was done before."""
     study = task.study
     inputs = [type(task).__name__, sources, study.options, study.seed, data_digest(study, task.shared_cache)]
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:16]
     task.cache = task.shared_cache / "tasks" / key
-    done = task.cache.with_suffix(".done")
-    if done.exists() and task.cache.is_dir():
-        return
-    task.cache.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(task.cache.with_suffix(".lock")):
-        if not (done.exists() and task.cache.is_dir()):
-            done.unlink(missing_ok=True)
-            shutil.rmtree(task.cache, ignore_errors=True)  # what a killed attempt left
-            task.cache.mkdir()
-            task.prepare()
-            done.touch()
+    built_once(task.cache, lambda _: task.prepare(), sealed=False)
 
 
 def as_in_a_trial(task: Task, sources: dict[str, str], params: Mapping[str, Any]) -> tuple[Any, Any]:
     """Its datasets. Seeded by the study alone, so that a random split is the same wherever it is made."""
-    prepare_once(task, sources)
+    prepare_cache(task, sources)
     seed_generators(task.study.seed)
     return task.datasets(params)
 

@@ -18,9 +18,9 @@ from hpsearch.protocol.jobs import Estimate
 from hpsearch.tasks.task import Indices
 from hpsearch.training import modules
 from hpsearch.training.learner import autocast, task_loss
+from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
-from hpsearch.trial.link import Link
 
 
 class LiveBytes(TorchDispatchMode):
@@ -48,9 +48,9 @@ class LiveBytes(TorchDispatchMode):
         self.now -= size
 
 
-def footprint(job: Estimate, link: Link, runtime: Runtime) -> Footprint:
+def footprint(job: Estimate, reporter: Reporter, runtime: Runtime) -> Footprint:
     """With tensors that have shapes but no data; or, if the model looks at values, with single examples."""
-    setup = Setup(job, link, runtime)
+    setup = Setup(job, reporter, runtime)
     runtime.lift()
     process.limit_data(process.data_size() + host.room())
     try:

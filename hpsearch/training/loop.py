@@ -27,11 +27,10 @@ from hpsearch.training.learner import Diverged
 from hpsearch.training.microbatch import Piece
 from hpsearch.training.modules import unused_parameters
 from hpsearch.training.probe import Plan, probe
+from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
 from hpsearch.training.validation import confusion_cells, score
-from hpsearch.trial.link import Link
-from hpsearch.trial.objective import run_objective
 from hpsearch.util.units import MB
 
 
@@ -55,17 +54,44 @@ class Record(BaseModel):
     peak: int = 0
 
 
-def train(job: Train, link: Link, runtime: Runtime) -> Finished:
-    if job.config.objective:
-        return run_objective(job, link, runtime)
-    setup = Setup(job, link, runtime)
-    return Training(job, setup, probe(setup)).run()
+def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
+    """A trial's life in one process. A later process finds the checkpoint, and goes on from there."""
+    setup = Setup(job, reporter, runtime)  # the task and its data, with the memory limit in force
+    plan = probe(setup)  # how much a micro-batch may hold
+    training = Training(job, setup, plan)
+    record, schedule = training.resume(), setup.schedule
+    reporter.before_pausing = training.checkpoint
+    try:
+        while True:
+            if record.validations < schedule.validations_by(record.step):
+                if not isinstance(job, Refit) and reporter.ask(training.validate()):
+                    return training.finished("pruned")
+                record.validations += 1
+                training.checkpoint()
+            elif record.step == schedule.steps or training.has_stalled():
+                return training.finished("complete")
+            else:
+                training.step()
+                if training.seconds_unsaved() >= job.config.checkpoint_interval:
+                    training.checkpoint()
+    except Diverged as error:
+        return Finished(outcome="diverged", reason=f"{error} at step {record.step + 1}")
+    except Exception as error:
+        if classify(error):  # out of memory, with no rung left here: a fresh process will go on
+            runtime.lift()
+            with suppress(Exception):
+                training.checkpoint()
+        raise
+    finally:
+        training.send_attributes()
 
 
 class Training:
+    """The learner with its record, and all that changes or saves them."""
+
     def __init__(self, job: Train, setup: Setup, plan: Plan) -> None:
         self.job, self.setup, self.plan = job, setup, plan
-        self.link, self.schedule, self.study = setup.link, setup.schedule, job.config
+        self.reporter, self.schedule, self.study = setup.reporter, setup.schedule, job.config
         self.learner = setup.learner()
         self.training, self.validation = plan.passes(setup, self.learner)
         self.checkpoints = Checkpoints(TrialFolder(job.folder), job.lease_generation)
@@ -74,49 +100,18 @@ class Training:
         self._torn = False
         self._saved = (0, 0)
         self._saved_at = time.monotonic()
-        self._warned_of_split = False
+        self._has_stepped = self._warned_of_split = False
 
-    def run(self) -> Finished:
-        self._resume()
-        self.link.before_pausing = self.checkpoint
-        try:
-            return self._train()
-        except Diverged as error:
-            return Finished(outcome="diverged", reason=f"{error} at step {self.record.step + 1}")
-        except Exception as error:
-            if classify(error):  # a fresh process will go on from here
-                self.setup.runtime.lift()
-                with suppress(Exception):
-                    self.checkpoint()
-            raise
-        finally:
-            self._send_attributes()
-
-    def _train(self) -> Finished:
-        first_step = self.record.step
-        while True:
-            if self.record.validations < self.schedule.validations_by(self.record.step):
-                if isinstance(self.job, Refit):
-                    self.record.validations += 1
-                elif not self._validate():
-                    return self._finished("pruned")
-                self.checkpoint()
-            elif self.record.step == self.schedule.steps or self._stalled():
-                return self._finished("complete")
-            else:
-                self._step(inspect=self.record.step == first_step)
-                if time.monotonic() - self._saved_at >= self.study.checkpoint_interval:
-                    self.checkpoint()
-
-    def _step(self, inspect: bool) -> None:
+    def step(self) -> None:
         record, began = self.record, time.monotonic()
         epoch = record.step // self.schedule.steps_per_epoch + 1
-        self.link.progress = Progress(
+        self.reporter.progress = Progress(
             epoch=epoch, epochs=self.schedule.epochs, done=record.step / self.schedule.steps
         )
         indices, seeds = self.schedule.examples(record.step)
         pieces = self.training.gradient(self.setup.train, indices, seeds)
-        if inspect:
+        if not self._has_stepped:
+            self._has_stepped = True
             self._warn_of_unused_parameters()
         self._warn_of_split(pieces)
         with self._changing:
@@ -130,8 +125,8 @@ class Training:
             self._torn = False
         record.peak = max(record.peak, self.setup.runtime.take_peak())
 
-    def _validate(self) -> bool:
-        """Report the metric and keep the best weights. False if the trial is pruned."""
+    def validate(self) -> Report:
+        """Score the model, and keep its weights if they are the best so far."""
         metric, direction = self.job.description.metric, self.job.description.direction
         metrics, result = score(self.validation, self.setup.validation, metric)
         self.training.begin()
@@ -148,15 +143,12 @@ class Training:
                 self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), new.validation))
                 self.record.best = new
             if cells := confusion_cells(result):
-                self.link.send(Attributes(values={CONFUSION: cells}))
-        self._send_attributes()
+                self.reporter.send(Attributes(values={CONFUSION: cells}))
+        self.send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
-        if self.link.ask(Report(step=new.validation, value=new.value, last_step=last)):
-            return False
-        self.record.validations += 1
-        return True
+        return Report(step=new.validation, value=new.value, last_step=last)
 
-    def _stalled(self) -> bool:
+    def has_stalled(self) -> bool:
         """Early stopping, unless the study fixes the number of epochs."""
         best, lowest = self.record.best, self.record.lowest
         if not (best and lowest and self.study.stops_early):
@@ -164,8 +156,11 @@ class Training:
         waited = self.record.validations - max(best.validation, lowest.validation)
         return waited >= self.study.patience * self.schedule.validations_per_epoch
 
+    def seconds_unsaved(self) -> float:
+        return time.monotonic() - self._saved_at
+
     def checkpoint(self) -> None:
-        """Also called from the link's threads, in mid-step: the state changes only under the lock."""
+        """Also called from the reporter's threads, in mid-step: the state changes only under the lock."""
         with self._changing:
             record = self.record.model_copy()
             if self._torn or (record.step, record.validations) == self._saved:
@@ -173,8 +168,8 @@ class Training:
             state = self.learner.state() | {"record": record.model_dump()}
             self._persistently(lambda: self.checkpoints.save(state, record.step, record.validations))
             self._saved, self._saved_at = (record.step, record.validations), time.monotonic()
-            self._send_attributes()
-            self.link.send(Checkpointed(step=record.step))
+            self.send_attributes()
+            self.reporter.send(Checkpointed(step=record.step))
 
     def _persistently(self, save: Callable[[], None]) -> None:
         try:
@@ -184,19 +179,22 @@ class Training:
                 raise
         self.setup.runtime.release()
         save()
-        self.link.send(Recovered(story="Out of memory while saving; saved after freeing caches.", seconds=0))
+        self.reporter.send(
+            Recovered(story="Out of memory while saving; saved after freeing caches.", seconds=0)
+        )
 
-    def _resume(self) -> None:
-        if state := self.checkpoints.latest(lambda text: self.link.note(text, warning=True)):
+    def resume(self) -> Record:
+        if state := self.checkpoints.latest(lambda text: self.reporter.note(text, warning=True)):
             self.learner.restore(state)
             self.record = Record(**state["record"])
             self._saved = (self.record.step, self.record.validations)
         self.setup.runtime.take_peak()
-        self.link.send(Resumed(step=self.record.step, precision=self.setup.precision))
+        self.reporter.send(Resumed(step=self.record.step, precision=self.setup.precision))
+        return self.record
 
-    def _finished(self, outcome: Literal["complete", "pruned"]) -> Finished:
+    def finished(self, outcome: Literal["complete", "pruned"]) -> Finished:
         if self.record.best is None:  # a refit has nothing to validate on
-            self.link.note(
+            self.reporter.note(
                 f"Trained on {len(self.setup.train.sizes):,} examples, in {self.record.step:,} steps."
             )
             self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), 0))
@@ -204,7 +202,7 @@ class Training:
         best = self.record.best
         return Finished(outcome=outcome, value=best.value, model=self.checkpoints.best(best.validation))
 
-    def _send_attributes(self) -> None:
+    def send_attributes(self) -> None:
         record = self.record
         values = {
             "optimizer_steps": record.step,
@@ -220,16 +218,16 @@ class Training:
                 "val_loss": record.best.loss,
                 "best_epoch": int(epoch) if epoch.is_integer() else epoch,
             }
-        self.link.send(Attributes(values=values))
+        self.reporter.send(Attributes(values=values))
 
     def _warn_of_unused_parameters(self) -> None:
         if warning := unused_parameters(self.learner.model):
-            self.link.note(warning, warning=True)
+            self.reporter.note(warning, warning=True)
 
     def _warn_of_split(self, pieces: list[Piece]) -> None:
         if len(pieces) > 1 and self.plan.differences and not self._warned_of_split:
             self._warned_of_split = True
             what = " and ".join(self.plan.differences)
-            self.link.send(Attributes(values={"answer_may_differ": what}))
+            self.reporter.send(Attributes(values={"answer_may_differ": what}))
             text = f"Steps are split, which changes {what}: the answer may differ from an unsplit run's."
-            self.link.note(text, warning=True)
+            self.reporter.note(text, warning=True)

@@ -15,8 +15,8 @@ from hpsearch.protocol.jobs import Knowledge
 from hpsearch.tasks.task import Indices, Loss
 from hpsearch.training.learner import Learner, Network
 from hpsearch.training.microbatch import MOST_EXAMPLES, Budget, Cutter, Piece, longest_first
+from hpsearch.training.reporter import Reporter
 from hpsearch.training.setup import Examples
-from hpsearch.trial.link import Link
 
 Model = TypeVar("Model", bound=Network)
 _THRASHING_STEPS = 3  # steps in a row in which CUDA's allocator had to flush its cache
@@ -27,8 +27,10 @@ class Pass(Generic[Model]):
 
     stage: Literal["training", "validating"]
 
-    def __init__(self, network: Model, link: Link, cutter: Cutter, budget: Budget, known: Knowledge) -> None:
-        self.network, self.link, self.cutter, self.budget = network, link, cutter, budget
+    def __init__(
+        self, network: Model, reporter: Reporter, cutter: Cutter, budget: Budget, known: Knowledge
+    ) -> None:
+        self.network, self.reporter, self.cutter, self.budget = network, reporter, cutter, budget
         self.runtime = network.runtime
         self._known = known
         self._largest = 0
@@ -43,7 +45,7 @@ class Pass(Generic[Model]):
             self._announce(piece)
         smaller = self.cutter.below(piece)
         try:
-            self.link.tick()
+            self.reporter.tick()
             self.runtime.expect(large=piece.positions > self.cutter.fastest)
             return compute()
         except Exception as error:
@@ -57,14 +59,14 @@ class Pass(Generic[Model]):
         self.begin()
         answer = "recomputing its activations" if piece.examples == 1 else "redone in smaller pieces"
         story = f"Out of memory {self.stage} on {piece}; {answer}."
-        self.link.send(Recovered(story=story, seconds=time.monotonic() - began))
+        self.reporter.send(Recovered(story=story, seconds=time.monotonic() - began))
         return None
 
     def _announce(self, piece: Piece) -> None:
         smaller = self.cutter.below(piece)
         key = "train" if self.stage == "training" else "validation"
         changes = {key: smaller, "regrow_after": 4 * self.budget.regrow_after}
-        self.link.send(
+        self.reporter.send(
             Risk(
                 stage=self.stage, fallback=None if smaller is None else self._known.model_copy(update=changes)
             )

@@ -15,10 +15,10 @@ from hpsearch.training.learner import Diverged, Learner, forbid_tf32
 from hpsearch.training.microbatch import longest_first
 from hpsearch.training.modules import unused_parameters
 from hpsearch.training.probe import Plan, probe
+from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
 from hpsearch.training.validation import score
-from hpsearch.trial.link import Link
 from hpsearch.util.units import format_duration
 
 _STEPS = 3
@@ -27,8 +27,8 @@ _SPLIT_TOLERANCE = 1e-3  # relative, in fp32, where rounding may tip a ReLU
 Check = tuple[bool, str]
 
 
-def rehearse(job: Rehearse, link: Link, runtime: Runtime) -> Finished:
-    setup = Setup(job, link, runtime)
+def rehearse(job: Rehearse, reporter: Reporter, runtime: Runtime) -> Finished:
+    setup = Setup(job, reporter, runtime)
     plan = probe(setup)
     try:
         checks = [*_train_and_reload(job, setup, plan), _compare_split(setup, plan)]

@@ -12,15 +12,14 @@ from hpsearch.config.study import Precision
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Risk
 from hpsearch.protocol.jobs import Refit, SupervisedJob
-from hpsearch.tasks.loading import as_in_a_trial, data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.loading import as_in_a_trial, data_fingerprint, make_task, prepare_cache
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
 from hpsearch.tasks.user_code import changed_files
 from hpsearch.training.learner import Learner, forbid_tf32
-from hpsearch.training.params import TrialParams
+from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.schedule import Schedule
-from hpsearch.trial.link import Link
 from hpsearch.util.seeds import derive
 
 
@@ -43,19 +42,19 @@ class Examples:
 
 
 class Setup:
-    def __init__(self, job: SupervisedJob, link: Link, runtime: Runtime) -> None:
-        self.job, self.link, self.runtime = job, link, runtime
+    def __init__(self, job: SupervisedJob, reporter: Reporter, runtime: Runtime) -> None:
+        self.job, self.reporter, self.runtime = job, reporter, runtime
         study = job.config
         self.seed = derive(study.seed, job.number, *([job.seed_index] if isinstance(job, Refit) else []))
-        self.params = TrialParams(job.params, link)
+        self.params = TrialParams(job.params, reporter)
         self.precision: Precision = job.precision or (
             runtime.fastest_precision() if study.precision == "auto" else study.precision
         )
         if self.precision == "fp32":
             forbid_tf32()
 
-        self.task = task = load_task(job, link)
-        prepare_once(task, job.description.sources)  # outside the limit
+        self.task = task = load_task(job, reporter)
+        prepare_cache(task, job.description.sources)  # outside the limit
         check_data(job, task)
         runtime.mark_idle()
         runtime.enforce()
@@ -73,15 +72,15 @@ class Setup:
 
     def learner(self) -> Learner:
         """Always the same new model."""
-        self.link.send(Risk(stage="building"))
+        self.reporter.send(Risk(stage="building"))
         return Learner(self.task, self.params, self.runtime, self.precision, self.seed, self.train.dataset)
 
 
-def load_task(job: SupervisedJob, link: Link) -> Task:
-    link.send(Risk(stage="loading"))
+def load_task(job: SupervisedJob, reporter: Reporter) -> Task:
+    reporter.send(Risk(stage="loading"))
     check_code(job)
     seed_generators(job.config.seed)
-    return make_task(job.config, job.cache, link.reading, job.description)
+    return make_task(job.config, job.cache, reporter.reading, job.description)
 
 
 def check_code(job: SupervisedJob) -> None:

@@ -6,39 +6,32 @@ from hpsearch.config.space import TRAINING, Parameter
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError, nearest
 from hpsearch.protocol.events import Described
-from hpsearch.protocol.jobs import Describe, Description
+from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Job
 from hpsearch.tasks import user_code
-from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_once
+from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_cache
 from hpsearch.tasks.metrics import DIRECTIONS
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
 from hpsearch.tasks.user_code import import_guarded, import_object
-from hpsearch.trial.link import Link
+from hpsearch.training.reporter import Reporter
 
 
-def describe(job: Describe, link: Link) -> Described:
-    before = set(sys.modules)
-    seed_generators(job.config.seed)
-    if job.config.code:
-        import_guarded(job.config.code)
-    found = _describe_objective(job, before) if job.config.objective else _describe_task(job, link, before)
-    return Described(description=found)
-
-
-def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
+def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
+    before = _import_user_code(job)
     study = job.config
-    task = make_task(study, job.cache, link.reading)
+    task = make_task(study, job.cache, reporter.reading)
     # A study for Slurm's GPUs is created on a login node, which has none.
     task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
     digests = user_code.digests(study.task) if study.task else {}
     metric = study.metric or task.metric
     direction = _direction(task, metric)
-    prepare_once(task, digests)
+    prepare_cache(task, digests)
     parameters = TRAINING | {name: _parameter(name, default) for name, default in task.space().items()}
     facts = task.facts()
-    return Description(
+    description = Description(
         parameters=parameters,
         size_parameters=list(task.size_parameters),
+        training_parameters=list(TRAINING),
         metric=metric,
         direction=direction,
         examples_per_epoch=task.examples_per_epoch(),
@@ -50,14 +43,16 @@ def _describe_task(job: Describe, link: Link, before: set[str]) -> Description:
         summary=facts.summary,
         warnings=list(facts.warnings),
     )
+    return Described(description=description)
 
 
-def _describe_objective(job: Describe, before: set[str]) -> Description:
+def describe_objective(job: DescribeObjective, reporter: Reporter) -> Described:
+    before = _import_user_code(job)
     study = job.config
     assert study.objective and study.direction
     if not callable(function := import_object(study.objective)) or isinstance(function, type):
         raise InputError(f"{study.objective} is not a function; for a Task, write task =")
-    return Description(
+    description = Description(
         parameters={name: Parameter.of(setting) for name, setting in study.params.items()},
         size_parameters=[],
         metric=study.metric or "value",
@@ -66,6 +61,16 @@ def _describe_objective(job: Describe, before: set[str]) -> Description:
         sources=user_code.digests(study.objective),
         packages=user_code.package_versions(before),
     )
+    return Described(description=description)
+
+
+def _import_user_code(job: Job) -> set[str]:
+    """Returns the modules that were there before."""
+    before = set(sys.modules)
+    seed_generators(job.config.seed)
+    if job.config.code:
+        import_guarded(job.config.code)
+    return before
 
 
 def _parameter(name: str, default: object) -> Parameter:

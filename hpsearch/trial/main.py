@@ -1,29 +1,51 @@
-"""A trial process's entry point: one job, one last message."""
+"""A trial process's entry point: one job, and one last message that says how it ended."""
 
 import atexit
 import faulthandler
-import pkgutil
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from hpsearch.errors import HpsearchError
+from hpsearch.inference.evaluate import evaluate
+from hpsearch.inference.export import export_files
+from hpsearch.inference.predict import predict
 from hpsearch.memory import process
 from hpsearch.memory.oom import Sign, classify, requested_bytes
+from hpsearch.protocol import jobs
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Failed, Fault
-from hpsearch.protocol.jobs import Describe, Device, Job
+from hpsearch.protocol.jobs import Device, Job, Message, SupervisedJob
+from hpsearch.training.footprint import footprint
+from hpsearch.training.loop import train
+from hpsearch.training.rehearsal import rehearse
 from hpsearch.training.runtime import Runtime
+from hpsearch.trial.describe import describe_objective, describe_task
 from hpsearch.trial.link import Link
+from hpsearch.trial.objective import run_objective
 from hpsearch.trial.runtime.cpu import CpuRuntime
 from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
 from hpsearch.util.files import is_disk_full
 from hpsearch.util.units import format_size
 
+# Each is called with the job and the link; for a supervised job, also with the device's runtime.
+JOBS: dict[type[Job], Callable[..., Message]] = {
+    jobs.DescribeTask: describe_task,
+    jobs.DescribeObjective: describe_objective,
+    jobs.Train: train,
+    jobs.Refit: train,
+    jobs.RunObjective: run_objective,
+    jobs.Rehearse: rehearse,
+    jobs.Estimate: footprint,
+    jobs.Evaluate: evaluate,
+    jobs.Predict: predict,
+    jobs.ExportFiles: export_files,
+}
 _PACKAGE = str(Path(__file__).parents[1])
 
 
@@ -37,17 +59,15 @@ def main(connection: socket.socket) -> None:
     link, runtime = Link(channel), None
     link.listen()
     try:
-        function = pkgutil.resolve_name(job.function)
-        if isinstance(job, Describe):
-            link.send(function(job, link))
-        else:
+        if isinstance(job, SupervisedJob):
             runtime = start_runtime(job.device)
-            link.send(function(job, link, runtime))
+            link.send(JOBS[type(job)](job, link, runtime))
+        else:
+            link.send(JOBS[type(job)](job, link))
     except BaseException as error:
         process.limit_data(None)
         link.send(report_failure(error, job.device, runtime))
-    if job.config.objective:
-        atexit._run_exitfuncs()  # experiment trackers flush there
+    atexit._run_exitfuncs()  # experiment trackers flush there
 
 
 def report_failure(error: BaseException, device: Device, runtime: Runtime | None) -> Failed:

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Attributes, Finished, Report, Resumed, Risk
-from hpsearch.protocol.jobs import Knowledge, Train
+from hpsearch.protocol.jobs import Knowledge, RunObjective
 from hpsearch.tasks.user_code import import_object
-from hpsearch.training.params import TrialParams
+from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import check_code
-from hpsearch.trial.link import Link
 from hpsearch.util.seeds import derive
 from hpsearch.util.units import MB
 
@@ -39,15 +38,15 @@ class Split(NamedTuple):
 class Trial:
     """What an objective is called with. It has the parts of `optuna.Trial` that objectives use."""
 
-    def __init__(self, job: Train, link: Link) -> None:
+    def __init__(self, job: RunObjective, reporter: Reporter) -> None:
         self.number = job.number
         self.folder: Path = TrialFolder(job.folder).user_files
         """This trial's own, and the same after a restart."""
         self.device = job.device.kind
         self.user_attrs: dict[str, Any] = {}
         self.last_value: float | None = None
-        self._job, self._link, self._prune = job, link, False
-        self._params = TrialParams(job.params, link)
+        self._job, self._reporter, self._prune = job, reporter, False
+        self._params = TrialParams(job.params, reporter)
         self.suggest_float = self._params.suggest_float
         self.suggest_int = self._params.suggest_int
         self.suggest_categorical = self._params.suggest_categorical
@@ -67,7 +66,7 @@ class Trial:
 
     def report(self, value: float, step: int) -> None:
         self.last_value = float(value)
-        self._prune = self._link.ask(Report(step=int(step), value=float(value)))
+        self._prune = self._reporter.ask(Report(step=int(step), value=float(value)))
 
     def should_prune(self) -> bool:
         return self._prune
@@ -77,7 +76,7 @@ class Trial:
             json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
         )
         self.user_attrs[key] = plain
-        self._link.send(Attributes(values={f"user_{key}" if key in _RESERVED else key: plain}))
+        self._reporter.send(Attributes(values={f"user_{key}" if key in _RESERVED else key: plain}))
 
     def split_batch(self, batch_size: int) -> Split:
         """A micro-batch and accumulation steps whose product is `batch_size`.
@@ -88,8 +87,8 @@ class Trial:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         most = min(self._job.knowledge.train or batch_size, self._job.config.max_micro_batch or batch_size)
         micro_batch = next(size for size in range(most, 0, -1) if batch_size % size == 0)
-        self._link.send(Attributes(values={"micro_batch": micro_batch}))
-        self._link.send(
+        self._reporter.send(Attributes(values={"micro_batch": micro_batch}))
+        self._reporter.send(
             Risk(stage="training", fallback=Knowledge(train=micro_batch // 2) if micro_batch > 1 else None)
         )
         return Split(micro_batch, batch_size // micro_batch)
@@ -98,11 +97,11 @@ class Trial:
         return [name for name in self._job.config.params if name not in self._params.asked]
 
 
-def run_objective(job: Train, link: Link, runtime: Runtime) -> Finished:
+def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished:
     assert job.config.objective
-    link.send(Risk(stage="loading"))
+    reporter.send(Risk(stage="loading"))
     check_code(job)
-    objective, trial = import_object(job.config.objective), Trial(job, link)
+    objective, trial = import_object(job.config.objective), Trial(job, reporter)
     trial.folder.mkdir(parents=True, exist_ok=True)
     threading.Thread(target=_keep_refreshing, args=(runtime,), daemon=True).start()
     runtime.mark_idle()
@@ -110,8 +109,8 @@ def run_objective(job: Train, link: Link, runtime: Runtime) -> Finished:
     runtime.settle(peak=runtime.limit if job.knowledge.train else 1024 * MB)  # a guess, with no probe
     runtime.take_peak()
     runtime.seed(derive(job.config.seed, job.number))
-    link.send(Resumed(step=0))
-    link.send(Risk(stage="training"))
+    reporter.send(Resumed(step=0))
+    reporter.send(Risk(stage="training"))
     try:
         result = objective(trial)
     except Exception as error:
@@ -120,9 +119,11 @@ def run_objective(job: Train, link: Link, runtime: Runtime) -> Finished:
         last = trial.last_value
         return Finished(outcome="pruned", value=last if last is not None and math.isfinite(last) else None)
     finally:
-        link.send(Attributes(values={"peak_memory_mb": round(runtime.take_peak() / MB, 1)}))
+        reporter.send(Attributes(values={"peak_memory_mb": round(runtime.take_peak() / MB, 1)}))
     if unused := trial.unused_params():
-        link.note(f"[params] sets {', '.join(unused)}, which the objective did not ask for.", warning=True)
+        reporter.note(
+            f"[params] sets {', '.join(unused)}, which the objective did not ask for.", warning=True
+        )
     try:
         value = float(result)
     except (TypeError, ValueError):

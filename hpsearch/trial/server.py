@@ -32,7 +32,7 @@ def serve(control: socket.socket, preload: bool) -> None:
     if preload:
         gc.disable()  # collecting takes a quarter of the time of importing
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
-        for module in ("torch._dynamo", "hpsearch.trial.main", "hpsearch.training.loop"):
+        for module in ("torch._dynamo", "hpsearch.trial.main"):
             importlib.import_module(module)
         gc.freeze()
         gc.enable()

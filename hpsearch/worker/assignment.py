@@ -9,23 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.paths import TrialFolder
-from hpsearch.protocol.events import (
-    Report,
-    Suggest,
-)
-from hpsearch.protocol.jobs import Train
+from hpsearch.protocol.events import Report, Suggest
+from hpsearch.protocol.jobs import SupervisedJob
+from hpsearch.search import pruning, sampling
+from hpsearch.storage import workers
 from hpsearch.storage.leases import History, Lease
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
 
 
-class HandOver(Exception):
-    def __init__(self, needs: int) -> None:
-        self.needs = needs
-
-
 class Tracker:
-    """Where a trial's record goes. This one keeps it in memory, for work outside a study."""
+    """Where a trial's record goes. This one keeps it in memory, for a job outside a study."""
 
     def __init__(self, history: History) -> None:
         self.history = history
@@ -47,11 +41,32 @@ class Tracker:
         return 0
 
 
+class StudyTracker(Tracker):
+    """Keeps it in the database, and lets the study's pruner and sampler answer."""
+
+    def __init__(self, lease: Lease) -> None:
+        self.history, self.lost, self._lease = lease.history, lease.lost, lease
+
+    def save(self) -> None:
+        self._lease.save()
+
+    def report(self, report: Report) -> bool:
+        return pruning.report(self._lease, report)
+
+    def suggest(self, request: Suggest) -> Any:
+        return sampling.suggest(self._lease, request)
+
+    def largest_peer(self) -> int:
+        database, definition = self._lease.member.database, self._lease.member.definition
+        peers = self._lease.write(lambda connection, _: workers.dependable(database, connection, definition))
+        return max((peer.capacity for peer in peers), default=0)
+
+
 @dataclass(frozen=True)
 class Assignment:
-    job: Train
+    job: SupervisedJob
     launcher: Launcher
-    tracker: Tracker | Lease
+    tracker: Tracker
     listener: Listener
     stop: threading.Event
     show: Callable[[Activity], None]

@@ -1,6 +1,6 @@
 """The recovery ladder: from what happened to a trial's process, and what was tried, to what comes next.
 
-The rungs that need no new process (split, recompute) are climbed inside it, in trial/passes.py.
+The rungs that need no new process (split, recompute) are climbed inside it, in training/passes.py.
 """
 
 from dataclasses import dataclass

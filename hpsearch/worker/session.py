@@ -8,22 +8,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, SearchInsideTrial, Signalled
 from hpsearch.memory.devices import choose_devices
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Described, Reading
-from hpsearch.protocol.jobs import Describe, Description, Message, SupervisedJob, Train
+from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Message, SupervisedJob
 from hpsearch.storage.leases import Ending, History
 from hpsearch.worker.assignment import Assignment, Tracker
 from hpsearch.worker.launcher import INSIDE_TRIAL, Interrupted, Launcher, run_errand
 from hpsearch.worker.listener import Activity, Listener
-from hpsearch.worker.supervisor import Supervisor
+from hpsearch.worker.supervisor import supervise
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-AnyJob = TypeVar("AnyJob", bound=SupervisedJob)
 
 
 class Stopping:
@@ -73,7 +72,8 @@ class Session:
             if isinstance(message, Reading):
                 self.listener.reading(message.what, message.done, message.total)
 
-        job = Describe(config=config, cache=self.work.cache, device=self.launchers[0].device)
+        kind = DescribeObjective if config.objective else DescribeTask
+        job = kind(config=config, cache=self.work.cache, device=self.launchers[0].device)
         answer = run_errand(self.launchers[0], job, self.stopping.requested, handle)
         assert isinstance(answer, Described)
         return answer.description
@@ -102,40 +102,32 @@ def open_session(
         raise Signalled(stopping.signal)
 
 
-def make_job(
-    kind: type[AnyJob], session: Session, config: StudyConfig, description: Description, **fields: Any
-) -> AnyJob:
-    defaults: dict[str, Any] = {
-        "cache": session.work.cache,
-        "device": session.launchers[0].device,
-        "number": 0,
-    }
-    return kind(config=config, description=description, **defaults | fields)
+def assign(session: Session, kind: type[SupervisedJob], **fields: Any) -> Assignment:
+    """A job outside a study, such as a refit or a prediction. It climbs the same ladder as a trial."""
+    launcher = session.launchers[0]
+    job = kind.model_validate({"cache": session.work.cache, "device": launcher.device} | fields)
 
-
-def assign(session: Session, job: Train) -> Assignment:
     def show(activity: Activity) -> None:
         session.listener.working(job.device.label, activity._replace(trial=None))
 
-    return Assignment(
-        job, session.launchers[0], Tracker(History()), session.listener, session.stopping.requested, show
-    )
+    return Assignment(job, launcher, Tracker(History()), session.listener, session.stopping.requested, show)
 
 
-def supervise(work: Assignment) -> Ending:
-    """Raises the job's error, but returns any other ending."""
+def attend(assignment: Assignment) -> Ending:
+    """Raises if the job is interrupted or has an error, and returns any other ending."""
     try:
-        ending = Supervisor(work).run()
+        ending = supervise(assignment)
     finally:
-        work.listener.working(work.job.device.label, None)
+        assignment.listener.working(assignment.job.device.label, None)
+    if ending.outcome == "paused":
+        raise Interrupted
     if ending.outcome == "error":
-        trace = work.tracker.history.first_traceback.rstrip()
+        trace = assignment.tracker.history.first_traceback.rstrip()
         raise HpsearchError(f"the task raised an error:\n{trace}" if trace else ending.reason)
     return ending
 
 
-def complete(session: Session, job: Train) -> Ending:
-    ending = supervise(assign(session, job))
-    if ending.outcome != "complete":
+def complete(assignment: Assignment) -> Ending:
+    if (ending := attend(assignment)).outcome != "complete":
         raise HpsearchError(f"the model {ending.outcome.replace('_', ' ')}: {ending.reason}")
     return ending

@@ -1,142 +1,165 @@
 """Seeing one job to its end, through as many processes as that takes."""
 
 import socket
-import time
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from hpsearch.protocol.events import (
-    Attributes,
-    Checkpointed,
-    Failed,
-    Finished,
-    Note,
-    Probed,
-    Progress,
-    Reading,
-    Recovered,
-    Report,
-    Resumed,
-    Risk,
-    Suggest,
-)
-from hpsearch.protocol.jobs import Message
-from hpsearch.search import memory_bounds
-from hpsearch.storage.leases import Ending, Lost
-from hpsearch.util.units import MB
+from hpsearch.memory import host
+from hpsearch.protocol.events import Failed, Fault, Finished, Footprint, Risk, Suggest
+from hpsearch.protocol.jobs import Device, Estimate, Knowledge, Message, Train
+from hpsearch.storage.leases import Ending
+from hpsearch.util.units import MB, format_duration, format_size
 from hpsearch.worker.assignment import Assignment
-from hpsearch.worker.launcher import Interrupted, run_process
-from hpsearch.worker.recovery import Recovery
+from hpsearch.worker.attempt import Attempt
+from hpsearch.worker.ladder import Rung, Situation, next_rung
+from hpsearch.worker.launcher import failure_error, run_process
+
+_LONGEST_WAIT = 120
+_MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
 
 
-class Supervisor:
-    def __init__(self, work: Assignment) -> None:
-        self.work, self.job, self.history, self.device = work, work.job, work.tracker.history, work.job.device
-        self._recovery = Recovery(work)
-        self._risk = Risk(stage="starting")
-        self._since = self._saved_at = time.monotonic()
+def supervise(assignment: Assignment) -> Ending:
+    """A trial's life on its worker. Raises Lost if another worker has taken it."""
+    device, tracker, history = assignment.job.device, assignment.tracker, assignment.tracker.history
+    where = {"device": device.label, "host": socket.gethostname()}
+    history.attributes |= where | {"memory_limit_mb": round(device.capacity / MB, 1)}
+    footprint = cache(lambda: estimate(assignment))
+    waits = hangs = 0
+    has_fitted = False  # the probe has passed on this device
+    disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
 
-    def run(self) -> Ending:
-        """Raises Interrupted, HandOver or Lost if the trial goes on elsewhere or later."""
-        where = {"device": self.device.label, "host": socket.gethostname()}
-        self.history.attributes |= where | {"memory_limit_mb": round(self.device.capacity / MB, 1)}
-        while not self.work.stop.is_set():
-            self.history.attributes["restarts"] = self.history.processes
-            self.history.processes += 1
-            self._risk, self._since = Risk(stage="starting"), time.monotonic()
-            job = self.job.model_copy(
-                update={"knowledge": self.history.knowledge, "precision": self.history.precision}
-            )
-            last = run_process(
-                self.work.launcher, job, self.work.log, self.work.stop, self._handle, self._patience
-            )
-            if isinstance(last, Finished):
-                if last.reason:
-                    self.work.tell(f"Ended as {last.outcome}: {last.reason}.")
-                return Ending(last.outcome, last.value, last.model, last.reason, last.result)
-            if isinstance(last, Failed):
-                if not self._risk.after_probe:
-                    self.history.add("probe_seconds", time.monotonic() - self._since)
-                if ending := self._recovery.climb(last, self._risk):
-                    return ending
-        self.work.tell(f"Paused; the last checkpoint is at step {self.history.checkpoint_step}.")
-        raise Interrupted
+    while not assignment.stop.is_set():
+        attempt = Attempt(assignment, hangs, disturbed)
+        last, risk = attempt.run(), attempt.risk
+        if isinstance(last, Finished):
+            if last.reason:
+                assignment.tell(f"Ended as {last.outcome}: {last.reason}.")
+            return Ending(last.outcome, last.value, last.model, last.reason, last.result)
+        has_fitted, waits = has_fitted or attempt.probed, 0 if attempt.progressed else waits
+        if not isinstance(last, Failed):  # it has checkpointed and left
+            continue
+        if last.fault is Fault.NO_DEVICE and assignment.launcher.fall_back_to_spawn():
+            assignment.listener.warn("CUDA refused to start in a forked process; using --start-method spawn.")
+            continue
 
-    def _patience(self) -> float:
-        if self.work.tracker.lost.is_set():
-            raise Lost
-        if self.job.config.objective:  # somebody else's loop gives no regular sign of life
-            return float("inf")
-        slow_stage = self._risk.stage in ("starting", "loading", "building")
-        return max(self.job.config.hang_timeout * 2.0**self._recovery.hangs, 3600 if slow_stage else 0)
+        situation = _situation(assignment, last, risk, footprint, waits, has_fitted)
+        disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
+        doing = "loading data" if risk.stage == "loading" else risk.stage
+        what = f"{situation.fault} while {doing} ({last.error[:300]})"
+        if not history.first_error or situation.fault is Fault.BUG:
+            history.first_error, history.first_traceback = what, last.traceback
+        match rung := next_rung(situation):
+            case Rung.SHRINK if risk.fallback:
+                history.knowledge = risk.fallback
+                assignment.tell(f"The process {what}; going on in a fresh one, with smaller micro-batches.")
+            case Rung.RESTART:
+                history.stalls += 1
+                hangs += situation.fault is Fault.HUNG
+                assignment.tell(f"The process {what}; going on in a fresh one.")
+            case Rung.WAIT:
+                history.knowledge = Knowledge()
+                _wait(assignment, situation)
+                waits += 1
+            case Rung.HAND_OVER | Rung.GIVE_UP:
+                return _does_not_fit(assignment, situation, rung, what)
+            case Rung.FAIL:
+                return _failed(assignment, last, what)
+            case Rung.STOP:
+                raise failure_error(last)
+        if risk.after_probe and rung is not Rung.RESTART and situation.fault in _MEMORY_FAULTS:
+            history.add("oom_recoveries", 1)
+        tracker.save()
 
-    def _handle(self, message: Message) -> Any:
-        history = self.history
-        match message:
-            case Risk():
-                if message.stage != self._risk.stage and not message.after_probe:
-                    self.work.doing(message.stage)
-                self._risk = message
-            case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
-                self.work.doing(f"epoch {epoch}/{epochs}", done)
-            case Reading():
-                self.work.listener.reading(message.what, message.done, message.total)
-            case Probed():
-                self._probed(message)
-            case Resumed():
-                self._resumed(message)
-            case Recovered():
-                history.add("oom_recoveries", 1)
-                history.add("recovery_seconds", message.seconds)
-                self.work.tell(message.story)
-            case Note():
-                self.work.tell(message.text)
-                if message.warning:
-                    self.work.listener.warn(message.text)
-            case Attributes():
-                history.attributes |= message.values
-            case Checkpointed():
-                self._checkpointed(message.step)
-            case Report():
-                self._saved_at = time.monotonic()
-                self.work.write_log(
-                    f"Report {message.step}: {self.job.description.metric} {message.value:.6g}"
-                )
-                return self.work.tracker.report(message)
-            case Suggest():
-                return self.work.tracker.suggest(message)
+    assignment.tell(f"Paused; the last checkpoint is at step {history.checkpoint_step}.")
+    return Ending("paused")
 
-    def _probed(self, probed: Probed) -> None:
-        history = self.history
-        # Bounds that a neighbour caused are no bounds for the next process.
-        history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})
-        if history.lesson is None:
-            sure = history.knowledge.model_copy(update={"fails": None} if self._recovery.disturbed else {})
-            history.lesson = memory_bounds.lesson(sure, self.device, self.job.config.precision)
-        self._recovery.has_fitted = True
-        history.add("probe_seconds", time.monotonic() - self._since)
-        self.work.tell(probed.story)
 
-    def _resumed(self, resumed: Resumed) -> None:
-        history = self.history
-        if resumed.step:
-            self.work.tell(
-                f"Resumed from step {resumed.step} on {self.device.label} of {socket.gethostname()}."
-            )
-        elif history.checkpoint_step:
-            text = f"Trial {self.job.number} starts over: this work folder has no usable checkpoint of it."
-            self.work.tell(text)
-            self.work.listener.warn(text)
-        history.precision, history.checkpoint_step = resumed.precision, resumed.step
-        history.attributes["resumed_from_step"] = resumed.step
-        if resumed.precision:
-            history.attributes["precision"] = resumed.precision
-        self.work.tracker.save()
+def estimate(assignment: Assignment) -> Footprint | None:
+    """Where a trial's memory goes, from a process of its own; None if that cannot be worked out."""
 
-    def _checkpointed(self, step: int) -> None:
-        history, first = self.history, not self.history.checkpoint_step
-        if step > history.checkpoint_step:
-            history.checkpoint_step, self._recovery.waits = step, 0
-            history.stalls, history.first_error, history.first_traceback = 0, "", ""
-        if first or time.monotonic() - self._saved_at > 5:
-            self._saved_at = time.monotonic()
-            self.work.tracker.save()
+    def answer(message: Message) -> Any:
+        return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None
+
+    job = Estimate(**{key: getattr(assignment.job, key) for key in Estimate.model_fields})
+    last = run_process(assignment.launcher, job, assignment.log, assignment.stop, answer, lambda: 600)
+    return last if isinstance(last, Footprint) else None
+
+
+def _situation(
+    assignment: Assignment,
+    failure: Failed,
+    risk: Risk,
+    footprint: Callable[[], Footprint | None],
+    waits: int,
+    has_fitted: bool,
+) -> Situation:
+    device, fault = assignment.job.device, failure.fault
+    on_cpu = device.kind == "cpu"
+    if on_cpu and fault is Fault.OUT_OF_MEMORY and risk.stage == "loading":
+        fault = Fault.OUT_OF_HOST_MEMORY
+    # Once the probe has passed, or on a GPU, a death says nothing of whether the trial fits the device.
+    unclear = [Fault.AMBIGUOUS, *([Fault.KILLED, Fault.CRASHED] if on_cpu else [])]
+    may_not_fit = fault is Fault.OUT_OF_MEMORY or (fault in unclear and not has_fitted)
+    last_resort = may_not_fit and risk.fallback is None
+    builds_a_model = isinstance(assignment.job, Train) and risk.stage not in ("starting", "loading")
+    found = footprint() if last_resort and builds_a_model else None
+    return Situation(
+        fault,
+        can_shrink=risk.fallback is not None,
+        stalls=assignment.tracker.history.stalls,
+        capacity=device.capacity,
+        room=_usual_room(device) if failure.room is None else failure.room,
+        needed=found.needed if found else 0,
+        requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
+        waits=waits,
+        has_fitted=has_fitted,
+        largest_peer=assignment.tracker.largest_peer() if last_resort else 0,
+    )
+
+
+def _usual_room(device: Device) -> int:
+    """For a process that could not say what its neighbours left."""
+    return host.room(device.share) if device.kind == "cpu" else device.capacity
+
+
+def _wait(assignment: Assignment, situation: Situation) -> None:
+    job, seconds = assignment.job, min(2**situation.waits, _LONGEST_WAIT)
+    left = f"{format_size(situation.room)} of {job.device.label}"
+    text = f"Other processes leave {left}, too little for trial {job.number}"
+    if not situation.waits:
+        assignment.listener.say(f"{text}; waiting for them.")
+    assignment.tell(f"{text}; waiting {format_duration(seconds)}.")
+    assignment.doing("waiting for memory")
+    assignment.stop.wait(seconds)
+
+
+def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
+    history = assignment.tracker.history
+    if history.first_traceback:
+        history.attributes["traceback"] = history.first_traceback[-8000:]
+        assignment.write_log("\n" + history.first_traceback.rstrip())
+    if failure.fault is Fault.BUG:
+        assignment.tell("Ended with an error.")
+        return Ending("error", reason=failure.error)
+    assignment.tell(f"The process {what}; giving up.")
+    return Ending("error", reason=f"the process {history.first_error}, and restarts did not help")
+
+
+def _does_not_fit(assignment: Assignment, situation: Situation, rung: Rung, what: str) -> Ending:
+    history, limit = assignment.tracker.history, format_size(situation.capacity)
+    known = max(situation.needed, situation.requested)
+    needed = max(known, situation.capacity + 1)
+    if situation.fault is Fault.OUT_OF_HOST_MEMORY:
+        reason = f"it {what}"
+    elif known > situation.capacity:
+        reason = f"needs about {format_size(needed)} for one example, and the limit is {limit}"
+    else:
+        reason = f"needs more than the limit of {limit} for one example: it {what}"
+    if rung is Rung.HAND_OVER:
+        assignment.tell(f"It {reason.removeprefix('it ')}; left to a worker with more memory.")
+        history.stalls = 0
+        return Ending("paused", needs=needed)
+    history.attributes["needed_memory_mb"] = -(-needed // MB)
+    assignment.tell(f"Does not fit: {reason}.")
+    return Ending("does_not_fit", reason=reason)

@@ -12,19 +12,21 @@ import sqlalchemy as sql
 
 from hpsearch.errors import HpsearchError
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import Train
-from hpsearch.search.scheduler import Claim, Idle, Ledger
+from hpsearch.protocol.jobs import RunObjective, Train
+from hpsearch.search import scheduler
+from hpsearch.search.scheduler import Idle
 from hpsearch.storage import workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.storage.studies import ranking
+from hpsearch.storage.workers import Membership
 from hpsearch.util.files import duplicate
-from hpsearch.worker.assignment import Assignment, HandOver
-from hpsearch.worker.launcher import Interrupted, Launcher
+from hpsearch.worker.assignment import Assignment, StudyTracker
+from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.session import Session
-from hpsearch.worker.supervisor import Supervisor
+from hpsearch.worker.supervisor import supervise
 
 MOST_ERRORS_IN_A_ROW = 5
 
@@ -46,7 +48,7 @@ class Worker:
         self.stop = threading.Event()
         self._database, self._work, self._launcher, self._listener = database, work, launcher, listener
         self._folder = work.study(definition.folder)
-        self._ledger = Ledger(database, definition, self.id, launcher.device, self.stop)
+        self._member = Membership(database, definition, self.id, launcher.device, self.stop)
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
@@ -55,7 +57,7 @@ class Worker:
     def run(self) -> None:
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         try:
-            self._ledger.join()
+            self._member.join()
             heartbeat.start()
             self._search()
         except Unreachable:
@@ -63,70 +65,71 @@ class Worker:
         finally:
             self._leaving.set()
             self._listener.working(self._label, None)
-            self._ledger.leave()
+            self._member.leave()
 
     def _search(self) -> None:
         errors = 0
         while not self.stop.is_set():
-            claim = self._ledger.claim()
-            self._listener.standing(self._ledger.definition, self._ledger.trials)
-            if claim is Idle.FINISHED:
+            lease = scheduler.claim(self._member)
+            self._listener.standing(self._member.definition, self._member.trials)
+            if lease is Idle.FINISHED:
                 self._tidy()
                 return
-            if claim is Idle.WAITING:
+            if lease is Idle.WAITING:
                 self._show(Activity(None, "waiting for the other workers' trials"))
-                self.stop.wait(0.2 + 0.05 * len(self._ledger.peers))  # a crowd must not hog the lock
-            elif ending := self._run_trial(claim):
+                self.stop.wait(0.2 + 0.05 * len(self._member.peers))  # a crowd must not hog the lock
+            elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
                 if errors >= MOST_ERRORS_IN_A_ROW:
                     raise TooManyErrors(
-                        f"{errors} trials in a row ended with an error; see hpsearch logs {claim.number}"
+                        f"{errors} trials in a row ended with an error; see hpsearch logs {lease.number}"
                     )
 
-    def _run_trial(self, claim: Claim) -> Ending | None:
-        definition, folder = self._ledger.definition, self._folder.trial(claim.number)
-        job = Train(
+    def _run_trial(self, lease: Lease) -> Ending | None:
+        """None if the trial goes on later, or elsewhere."""
+        definition, folder = self._member.definition, self._folder.trial(lease.number)
+        job = (Train if definition.description.has_model else RunObjective)(
             config=definition.config,
             cache=self._work.cache,
             device=self._launcher.device,
             description=definition.description,
-            number=claim.number,
-            params=claim.params,
+            number=lease.number,
+            params=lease.params,
             folder=folder.root,
-            lease_generation=claim.generation,
+            lease_generation=lease.generation,
         )
-        self._lease = lease = Lease(self._ledger, claim)
-        self._show(Activity(claim.number, "starting"))
-        work = Assignment(job, self._launcher, lease, self._listener, self.stop, self._show)
-        if claim.generation > 1:
-            self._listener.say(f"Taking up trial {claim.number} where it was left.")
+        self._lease = lease
+        self._show(Activity(lease.number, "starting"))
+        if lease.generation > 1:
+            self._listener.say(f"Taking up trial {lease.number} where it was left.")
         try:
-            try:
-                ending = Supervisor(work).run()
-                lease.finish(ending, lambda: _keep_model(ending, folder))
-            except (Interrupted, HandOver) as pause:
-                lease.release(pause.needs if isinstance(pause, HandOver) else 0)
-                if isinstance(pause, HandOver):
-                    self._listener.say(f"Trial {claim.number} is left to a worker with more memory.")
+            ending = supervise(
+                Assignment(job, self._launcher, StudyTracker(lease), self._listener, self.stop, self._show)
+            )
+            if ending.outcome == "paused":
+                lease.release(ending.needs)
+                if ending.needs:
+                    self._listener.say(f"Trial {lease.number} is left to a worker with more memory.")
                 return None
-            except (HpsearchError, OSError):
-                with suppress(HpsearchError):
-                    lease.release()
-                raise
+            lease.finish(ending, lambda: _keep_model(ending, folder))
         except Lost:
-            self._listener.say(f"Trial {claim.number} was cancelled, or taken over by another worker.")
+            self._listener.say(f"Trial {lease.number} was cancelled, or taken over by another worker.")
             return None
+        except (HpsearchError, OSError):
+            with suppress(HpsearchError, Lost):
+                lease.release()
+            raise
         finally:
             self._lease = None
         self._show(Activity(None, "between trials"))
-        self._listener.standing(definition, self._ledger.trials)
-        self._listener.finished(definition, self._ledger.trials[claim.number])
+        self._listener.standing(definition, self._member.trials)
+        self._listener.finished(definition, self._member.trials[lease.number])
         self._tidy()
         return ending
 
     def _tidy(self) -> None:
         """Finished trials keep no checkpoints, and only the best few keep their weights."""
-        definition, trials = self._ledger.definition, self._ledger.trials
+        definition, trials = self._member.definition, self._member.trials
         best = {trial.number for trial in ranking(trials, definition)[: definition.config.keep_best]}
         for trial in trials:
             if trial.state.is_finished() and trial.number not in self._tidied:
@@ -151,7 +154,7 @@ class Worker:
                 lease.lost.set()
             return workers.sign(self._database, connection, self.id, activity.trial, activity.text)
 
-        while not self._leaving.wait(min(self._ledger.definition.config.lease / 5, 2)):
+        while not self._leaving.wait(min(self._member.definition.config.lease / 5, 2)):
             with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error
                 asked_to_stop = self._database.run(beat, until=self._leaving)
                 if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
@@ -175,7 +178,7 @@ def run_workers(session: Session, database: Database, definition: Definition) ->
     crew = [Worker(database, session.work, definition, launcher, listener) for launcher in session.launchers]
     errors: list[Exception] = []
 
-    def work(worker: Worker) -> None:
+    def run(worker: Worker) -> None:
         try:
             worker.run()
         except Exception as error:
@@ -184,7 +187,7 @@ def run_workers(session: Session, database: Database, definition: Definition) ->
                 stop.set()
 
     listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
-    threads = [threading.Thread(target=work, args=(worker,), daemon=True) for worker in crew]
+    threads = [threading.Thread(target=run, args=(worker,), daemon=True) for worker in crew]
     for thread in threads:
         thread.start()
     told = False

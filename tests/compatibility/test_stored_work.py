@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -13,9 +14,10 @@ import pytest
 import hpsearch
 from tests.compatibility.public_face import json_keys
 from tests.harness import open_folder
-from tests.support import Project, wait_for
+from tests.support import ROOT, Project, wait_for
 
 HERE = Path(__file__).parent
+RELEASE = "7a495b6"
 EXPECTED = json.loads((HERE / "release_0.1/expected.json").read_text())
 LIMIT = ["--devices", "cpu", "--memory-limit", "200MB"]
 OUTCOMES = ["complete"] * 4 + ["pruned", "does_not_fit", None]
@@ -94,6 +96,22 @@ def test_exported_models_predict_what_they_did(released):
             table = model.predict(released.folder / data, probabilities=True)
             assert_same_rows(table.to_csv(index=False).splitlines(), expected)
             assert_same_rows(released.run(*line.split()).stdout.splitlines(), expected)
+
+
+def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
+    archive = subprocess.run(["git", "archive", RELEASE, "hpsearch"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
+    subprocess.run(
+        ["tar", "--extract", "--one-top-level=old"], cwd=released.folder, input=archive.stdout, check=True
+    )
+    old = released.environment | {"PYTHONPATH": str(released.folder / "old")}
+    released.run("status", "task")
+    assert "6 of 7 trials" in released.run("status", "task", env=old).stdout
+    for name, command in {"task": ["worker", "task"], "cnn": ["run", "cnn.toml"]}.items():
+        released.run(*command, *LIMIT)
+        refusal = released.run("status", name, env=old, code=2).stderr
+        assert refusal == "error: this study has format 2, from a newer hpsearch; upgrade to open it\n"
 
 
 def test_json_keeps_its_keys(released):

@@ -47,6 +47,7 @@ def study(folder, trials, name="test", metric="accuracy", direction="maximize", 
     description = Description(
         parameters={"rate": Parameter.of({"low": 1e-4, "high": 1.0, "log": True}), "epochs": Parameter.of(3)},
         size_parameters=[],
+        training_parameters=[] if config.objective else ["epochs"],
         metric=metric,
         direction=direction,
         labels=list(labels),

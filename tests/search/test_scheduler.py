@@ -7,7 +7,8 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Report, Suggest
-from hpsearch.search.scheduler import Idle
+from hpsearch.search import pruning
+from hpsearch.search.scheduler import Idle, claim
 from tests.harness import Bench, finish, take
 
 RATES = [0.001, 0.01, 0.1, 0.2, 0.5, 1.0]
@@ -26,7 +27,7 @@ def test_no_sampler_returns_to_a_size_known_not_to_fit(lite, sampler):
 def test_a_larger_worker_brings_large_sizes_back(lite):
     lite.create(sampler="grid", trials=None, params={"width": [8, 64], "rate": RATES[:2]})
     assert len(lite.search(lambda params: None if params["width"] == 64 else 1)) == 3
-    assert lite.worker(megabytes=1000).claim().params["width"] == 64
+    assert claim(lite.worker(megabytes=1000)).params["width"] == 64
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp"])
@@ -56,12 +57,12 @@ def test_a_grid_runs_each_point_once_and_ends(lite, trials):
         start=[{"width": 8, "rate": 0.3}],
     )
     ledgers = [lite.worker() for _ in range(6)]
-    leases = [take(ledger) for ledger in ledgers]
+    leases = [take(member) for member in ledgers]
     late = lite.worker()
-    assert late.claim() is Idle.WAITING
+    assert claim(late) is Idle.WAITING
     for lease in leases:
         finish(lease)
-    assert late.claim() is Idle.FINISHED
+    assert claim(late) is Idle.FINISHED
     points = sorted((trial.params["width"], trial.params["rate"]) for trial in lite.trials())
     assert points == list(itertools.product([8, 16], [0.1, 0.2, 0.3]))
 
@@ -81,19 +82,19 @@ def test_a_conditional_parameter_keeps_its_value_with_the_next_owner(lite):
     request = Suggest(name="depth", kind="float", distribution={"low": 0, "high": 1})
     lite.create(sampler="tpe")
     first, other = take(lite.worker()), take(lite.worker())
-    value = first.suggest(request)
-    assert other.suggest(request) != value
+    value = sampling.suggest(first, request)
+    assert sampling.suggest(other, request) != value
     first.release()
-    assert take(lite.worker()).suggest(request) == value
+    assert sampling.suggest(take(lite.worker()), request) == value
 
 
 def test_the_median_spares_a_slow_starter_only_while_it_is_catching_up(lite):
-    ledger = lite.create(trials=7).worker()
+    member = lite.create(trials=7).worker()
 
     def pruned_at(losses):
-        lease = take(ledger)
+        lease = take(member)
         reports = (Report(step=step, value=loss, last_step=9) for step, loss in enumerate(losses, 1))
-        step = next((report.step for report in reports if lease.report(report)), None)
+        step = next((report.step for report in reports if pruning.report(lease, report)), None)
         finish(lease, losses[-1])
         return step
 
@@ -105,12 +106,12 @@ def test_the_median_spares_a_slow_starter_only_while_it_is_catching_up(lite):
 @pytest.mark.parametrize(("pruner", "steps"), [("median", {3}), ("hyperband", {1, 3}), ("none", set())])
 def test_pruners_stop_ever_worse_trials(lite, pruner, steps):
     lite.name = f"pruned by {pruner}"  # Hyperband's brackets follow from the name
-    ledger = lite.create(pruner=pruner, trials=10).worker()
+    member = lite.create(pruner=pruner, trials=10).worker()
     pruned_at = {}
     for number in range(10):
-        lease = take(ledger)
+        lease = take(member)
         for step in range(1, 10):
-            if lease.report(Report(step=step, value=number, last_step=9)):
+            if pruning.report(lease, Report(step=step, value=number, last_step=9)):
                 pruned_at[number] = step
                 break
         finish(lease, number)

@@ -17,10 +17,11 @@ import sqlalchemy as sql
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
-from hpsearch.search.scheduler import Idle
+from hpsearch.search import pruning
+from hpsearch.search.scheduler import Idle, claim
 from hpsearch.storage import schema, urls
 from hpsearch.storage.database import Database, Unreachable
-from hpsearch.storage.leases import Ending, Lease, Lost
+from hpsearch.storage.leases import Ending, Lost
 from tests.harness import Bench, empty_database, finish, start_together, take
 from tests.support import wait_for
 
@@ -71,8 +72,8 @@ def test_sqlite_on_a_network_file_system_serves_one_host(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "second-host")
     with pytest.raises(InputError, match=r"serves one host.*hpsearch db start"):
         bench.worker()
-    for ledger in first_host:
-        ledger.leave()
+    for member in first_host:
+        member.leave()
     assert len(bench.search()) == 3
 
 
@@ -127,8 +128,8 @@ def test_a_worker_waits_out_an_outage_and_adopts_nothing_just_after_it(server, p
     with closing(Database(server.url())) as database, ThreadPoolExecutor(1) as pool:
         said = []
         database.say = said.append
-        silent, ledger = take(bench.worker(lease=0.01)), bench.worker(database=database)
-        lease = take(ledger)
+        silent, member = take(bench.worker(lease=0.01)), bench.worker(database=database)
+        lease = take(member)
         server.stop("immediate")
         try:
             finishing = pool.submit(finish, lease, 0.5)
@@ -136,7 +137,7 @@ def test_a_worker_waits_out_an_outage_and_adopts_nothing_just_after_it(server, p
         finally:
             server.start()
         finishing.result()
-        assert ledger.claim() is Idle.WAITING
+        assert claim(member) is Idle.WAITING
     finish(silent, 0.25)
     assert [trial.value for trial in bench.trials()] == [0.25, 0.5]
     assert said[0].startswith("Waiting for the database")
@@ -146,7 +147,7 @@ def test_a_worker_waits_out_an_outage_and_adopts_nothing_just_after_it(server, p
 def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, postgresql, tmp_path):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create(trials=1000, sampler="tpe")
     with closing(Database(server.url())) as database:
-        ledger, countdown = bench.worker(database=database), [-1]
+        member, countdown = bench.worker(database=database), [-1]
 
         @sql.event.listens_for(database.optuna.engine, "before_cursor_execute")
         def cut(_, cursor, *__):
@@ -157,8 +158,8 @@ def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, pos
 
         for number in itertools.count():
             countdown[0] = 1 + 11 * number
-            lease = Lease(ledger, ledger.claim())
-            lease.report(Report(step=1, value=number))
+            lease = claim(member)
+            pruning.report(lease, Report(step=1, value=number))
             finish(lease, number)
             if countdown[0] > 0:
                 break

@@ -12,6 +12,7 @@ from hpsearch.cli import app
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
+from hpsearch.search import pruning
 from hpsearch.storage.postgres import Server
 from tests.harness import Bench, finish, invoke, open_folder, take
 
@@ -28,14 +29,14 @@ def work(monkeypatch):
 
 def test_start_takes_over_from_sqlite_and_stop_loses_nothing(work):
     bench = Bench(api.open_database(work, None, create=True), work, "moved").create(trials=2)
-    ledger = bench.worker()
-    finish(take(ledger), 0.5)
-    lease = take(ledger)
+    member = bench.worker()
+    finish(take(member), 0.5)
+    lease = take(member)
     lease.history.checkpoint_step = 7
-    lease.report(Report(step=1, value=2))
+    pruning.report(lease, Report(step=1, value=2))
     with pytest.raises(InputError, match="first run hpsearch stop moved"):
         invoke("db", "start", "--listen=127.0.0.1")
-    ledger.leave()
+    member.leave()
 
     output = invoke("db", "start", "--listen=127.0.0.1")
     text = work.postgres_url.read_text()
@@ -60,7 +61,7 @@ def test_start_takes_over_from_sqlite_and_stop_loses_nothing(work):
     bench.database = api.open_database(work, None)
     assert not bench.database.is_sqlite
     lease = take(bench.worker())
-    assert (lease.claim.number, lease.claim.generation, lease.history.checkpoint_step) == (1, 2, 7)
+    assert (lease.number, lease.generation, lease.history.checkpoint_step) == (1, 2, 7)
     finish(lease, 0.25)
     assert [(trial.value, trial.intermediate_values) for trial in bench.trials()] == [
         (0.5, {}),

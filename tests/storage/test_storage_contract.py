@@ -10,10 +10,12 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.events import Report, Suggest
-from hpsearch.search.scheduler import Claim, Idle
+from hpsearch.search import pruning, sampling
+from hpsearch.search.scheduler import Idle, claim
 from hpsearch.storage import schema, studies, workers
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.util.units import MB
+from hpsearch.worker.assignment import StudyTracker
 from tests.harness import finish, take
 
 
@@ -21,11 +23,11 @@ def test_racing_workers_run_exactly_the_budget_and_each_start_once(bench):
     starts = [{"width": 8, "rate": 0.5}, {"width": 64, "rate": 0.25}]
     bench.create(trials=20, sampler="tpe", start=starts)
 
-    def work(ledger):
+    def work(member):
         numbers = []
-        while isinstance(claim := ledger.claim(), Claim):
-            numbers.append(claim.number)
-            finish(Lease(ledger, claim), claim.params["rate"])
+        while isinstance(lease := claim(member), Lease):
+            numbers.append(lease.number)
+            finish(lease, lease.params["rate"])
         return numbers
 
     with ThreadPoolExecutor(8) as pool:
@@ -40,26 +42,26 @@ def test_racing_workers_run_exactly_the_budget_and_each_start_once(bench):
 def test_a_worker_waits_until_the_last_trial_has_finished(bench):
     bench.create(trials=1)
     lease, other = take(bench.worker()), bench.worker()
-    assert other.claim() is Idle.WAITING
+    assert claim(other) is Idle.WAITING
     finish(lease)
-    assert other.claim() is Idle.FINISHED
+    assert claim(other) is Idle.FINISHED
 
 
 def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
     bench.create(trials=1)
     old = take(bench.worker(lease=0.2))
     old.history.checkpoint_step = 7
-    old.report(Report(step=1, value=0.5))
+    pruning.report(old, Report(step=1, value=0.5))
     new = take(bench.worker(lease=0.2))
-    assert (new.claim.number, new.claim.generation, new.claim.params) == (0, 2, old.claim.params)
+    assert (new.number, new.generation, new.params) == (0, 2, old.params)
     assert new.history.checkpoint_step == 7
 
     old.history.attributes["zombie"] = True
     for write in [
         old.save,
         old.release,
-        lambda: old.report(Report(step=2, value=9)),
-        lambda: old.suggest(Suggest(name="x", kind="int", distribution={"low": 0, "high": 9})),
+        lambda: pruning.report(old, Report(step=2, value=9)),
+        lambda: sampling.suggest(old, Suggest(name="x", kind="int", distribution={"low": 0, "high": 9})),
         lambda: old.finish(Ending("complete", 9), lambda: pytest.fail("replaced the model")),
     ]:
         with pytest.raises(Lost):
@@ -74,42 +76,42 @@ def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
 
 def test_a_late_renewal_keeps_a_trial_that_nobody_took(bench):
     bench.create(trials=1)
-    ledger = bench.worker()
-    lease = take(ledger)
+    member = bench.worker()
+    lease = take(member)
     bench.database.run(
-        lambda c: c.execute(schema.leases.update().filter_by(owner=ledger.worker).values(expires=0))
+        lambda c: c.execute(schema.leases.update().filter_by(owner=member.worker).values(expires=0))
     )
     assert bench.database.run(lease.renew)
-    assert bench.worker(lease=0.01).claim() is Idle.WAITING
+    assert claim(bench.worker(lease=0.01)) is Idle.WAITING
 
 
 @pytest.mark.parametrize("how", ["released", "left", "died"])
 def test_nobody_waits_for_the_lease_of_a_worker_known_to_be_gone(bench, how):
     bench.create(trials=1)
-    ledger = bench.worker()
-    lease = take(ledger)
+    member = bench.worker()
+    lease = take(member)
     if how == "released":
         lease.release()
     elif how == "left":
-        ledger.leave()
+        member.leave()
     else:
         with subprocess.Popen([sys.executable, "-S", "-c", ""]) as dead:
-            change = schema.workers.update().filter_by(id=ledger.worker).values(pid=dead.pid)
+            change = schema.workers.update().filter_by(id=member.worker).values(pid=dead.pid)
         bench.database.run(lambda connection: connection.execute(change))
-    claim = bench.worker().claim()
-    assert (claim.number, claim.generation) == (0, 2)
+    lease = claim(bench.worker())
+    assert (lease.number, lease.generation) == (0, 2)
 
 
 def test_a_trial_too_big_for_one_device_is_kept_for_a_bigger_one_while_that_lives(bench):
     bench.create(trials=1)
     small, large = bench.worker(100), bench.worker(400)
     lease = take(small)
-    assert lease.largest_peer() == 400 * MB
+    assert StudyTracker(lease).largest_peer() == 400 * MB
     lease.release(needs=300 * MB)
-    assert small.claim() is Idle.WAITING
+    assert claim(small) is Idle.WAITING
     take(large).release(needs=300 * MB)
     large.leave()
-    assert small.claim().generation == 3
+    assert claim(small).generation == 3
 
 
 def test_a_failed_finish_leaves_no_trace(bench):
@@ -129,8 +131,8 @@ def test_a_failed_finish_leaves_no_trace(bench):
 def test_stock_optuna_may_cancel_ask_and_enqueue(bench):
     bench.create(trials=3)
     url = bench.database.url.render_as_string(hide_password=False)
-    stock, ledger = optuna.load_study(study_name=bench.name, storage=url), bench.worker()
-    lease = take(ledger)
+    stock, member = optuna.load_study(study_name=bench.name, storage=url), bench.worker()
+    lease = take(member)
     stock.tell(0, state=TrialState.FAIL)
     with pytest.raises(Lost):
         lease.save()
@@ -144,10 +146,10 @@ def test_stock_optuna_may_cancel_ask_and_enqueue(bench):
 
 def test_retries_are_queued_once_and_lie_outside_the_budget(bench):
     bench.create(trials=3)
-    ledger = bench.worker()
-    take(ledger).finish(Ending("error", reason="a bug"), lambda: None)
-    finish(take(ledger), None)
-    finish(take(ledger))
+    member = bench.worker()
+    take(member).finish(Ending("error", reason="a bug"), lambda: None)
+    finish(take(member), None)
+    finish(take(member))
     bench.stored().study.enqueue_trial({"width": 8})  # beyond the budget, and ahead in the queue
     assert studies.enqueue_retries(bench.database, bench.name) == [0, 1]
     assert studies.enqueue_retries(bench.database, bench.name) == []
@@ -158,10 +160,10 @@ def test_retries_are_queued_once_and_lie_outside_the_budget(bench):
 
 def test_a_running_worker_sees_the_study_extended(bench):
     bench.create(trials=1)
-    ledger = bench.worker()
-    finish(take(ledger))
+    member = bench.worker()
+    finish(take(member))
     bench.create(trials=2, params={"rate": {"low": 5, "high": 6, "log": True}})
-    assert 5 <= ledger.claim().params["rate"] <= 6
+    assert 5 <= claim(member).params["rate"] <= 6
 
 
 def test_stop_reaches_one_worker_or_all(bench):
@@ -179,22 +181,22 @@ def test_stop_reaches_one_worker_or_all(bench):
 def test_delete_spares_a_study_in_use_and_a_namesake_starts_clean(bench):
     bench.name += "'; DROP TABLE trials; -- {x} %s é"
     bench.create()
-    ledger = bench.worker()
-    take(ledger)
+    member = bench.worker()
+    take(member)
     folder = bench.stored().folder(bench.work).root
     folder.mkdir(parents=True)
     with pytest.raises(InputError, match="live workers"):
         studies.delete(bench.database, bench.work, bench.name)
-    ledger.leave()
+    member.leave()
     studies.delete(bench.database, bench.work, bench.name)
     assert bench.name not in studies.names(bench.database)
     assert not folder.exists()
 
     bench.create()
     with pytest.raises(HpsearchError, match="deleted"):
-        ledger.claim()
-    claim = bench.worker().claim()
-    assert (claim.number, claim.generation) == (0, 1)
+        claim(member)
+    lease = claim(bench.worker())
+    assert (lease.number, lease.generation) == (0, 1)
 
 
 def test_a_study_that_we_did_not_make_is_left_alone(bench):

@@ -18,7 +18,7 @@ def test_more_trials_and_other_bounds_extend_a_study(lite):
     assert len(rates) == 10
     assert rates.count(0.5) == 1
     assert all(0.5 <= rate <= 9 for rate in rates[8:])
-    assert lite.create(trials=None).definition.budget == 10
+    assert lite.create(trials=None).definition.total_trials == 10
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_a_shortened_epoch_is_what_a_trial_runs_and_lasts_when_the_time_changes(
     rig.project.reads(3000)
     study = rig.project.write("study.toml", 'name = "test"\ntimeout = "2s"\ndata.train = "reads.csv"\n')
     configs = [read_study(study, {"timeout": timeout}) for timeout in ("2s", "5h")]
-    short, long = (Definition.create(config, rig.open_session().describe(config)) for config in configs)
+    short, long = (Definition.create(config, rig.session().describe(config)) for config in configs)
     epoch = short.description.examples_per_epoch
     assert epoch < 1000 and long.description.examples_per_epoch is None
     assert short.space != long.space
@@ -82,4 +82,4 @@ def test_the_defaults_learn_a_motif_in_proteins(rig):
 def test_a_stated_learning_rate_is_taken_for_adamws(rig, params, optimizer):
     rig.project.reads()
     config = StudyConfig(name="test", data={"train": rig.project.folder / "reads.csv"}, params=params)
-    assert rig.open_session().describe(config).parameters["optimizer"].default == optimizer
+    assert rig.session().describe(config).parameters["optimizer"].default == optimizer

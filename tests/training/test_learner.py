@@ -12,8 +12,8 @@ from hpsearch.tasks.loading import make_task
 from hpsearch.training.learner import Diverged, Learner
 from hpsearch.training.microbatch import Budget, Cutter
 from hpsearch.training.passes import TrainingPass
+from hpsearch.training.reporter import Reporter
 from hpsearch.training.setup import Examples
-from hpsearch.trial.link import Link
 from hpsearch.trial.runtime.cpu import CpuRuntime
 from tests.rig import CPU, distance
 from tests.tasks.test_cnn import PARAMS
@@ -26,7 +26,7 @@ def step(task, params, dataset, budget, precision="fp32", prepare=lambda learner
     learner = Learner(task, TRAINING | params, CpuRuntime(CPU), precision, 0, dataset)
     prepare(learner)
     cutter = Cutter(task.packed, 1000, np.inf, bool(learner.recomputable))
-    training = TrainingPass(learner, Link(None), cutter, Budget(budget, budget, 10), Knowledge())
+    training = TrainingPass(learner, Reporter(), cutter, Budget(budget, budget, 10), Knowledge())
     return learner, training.gradient(
         Examples.of(task, dataset, params, ""), np.arange(24), np.arange(24) + 99
     )

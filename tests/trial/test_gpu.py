@@ -6,13 +6,13 @@ import sys
 
 import pynvml
 import pytest
-from tests.trial.test_same_answer import CNN, KILLED
 
 from hpsearch.memory.devices import choose_devices
 from hpsearch.util.units import MB
 from hpsearch.worker.launcher import Launcher
 from tests.rig import Rig, distance
 from tests.support import wait_for
+from tests.training.test_same_answer import CNN, KILLED
 
 pytestmark = pytest.mark.gpu
 

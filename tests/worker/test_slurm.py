@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 import hpsearch
+from hpsearch.cli.options import Place
 from hpsearch.cli.run import slurm_job
 from hpsearch.config.load import read_study
 from hpsearch.config.slurm import SlurmOptions
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
+from hpsearch.search import pruning
 from hpsearch.worker import slurm
 from tests.harness import STEPS, Bench, empty_database, invoke, line_study, take
 from tests.support import ROOT, wait_for
@@ -101,7 +103,7 @@ def test_a_job_that_gets_no_further_is_not_requeued_for_ever(lite, tmp_path):
 
     lease = take(lite.create().worker())
     for step in (1, 2):
-        lease.report(Report(step=step, value=1))
+        pruning.report(lease, Report(step=step, value=1))
         for _ in range(slurm.MOST_IDLE_RUNS):
             start_job()
     with pytest.raises(HpsearchError, match="3 times in a row without progress"):
@@ -111,12 +113,12 @@ def test_a_job_that_gets_no_further_is_not_requeued_for_ever(lite, tmp_path):
 def test_a_job_that_starts_in_an_outage_waits(server, postgresql, tmp_path, monkeypatch):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create()
     storage = server.url().render_as_string(hide_password=False)
-    monkeypatch.setattr(database, "_CONNECT_SECONDS", 0)
+    monkeypatch.setattr("hpsearch.storage.database._CONNECT_SECONDS", 0)
     monkeypatch.setattr("hpsearch.cli.run.tell", lambda _: server.start())
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.delenv("SLURM_ARRAY_JOB_ID", raising=False)
     server.stop()
-    with slurm_job(bench.name, tmp_path, storage):
+    with slurm_job(bench.name, Place(tmp_path, storage)):
         assert (bench.work.slurm(bench.name) / "7.json").exists()
 
 

@@ -1,21 +1,58 @@
-"""A trial's parameters as the user's code sees them. New ones are drawn by the worker."""
+"""How running code tells of itself, and asks for what only a worker can decide."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from hpsearch.config.space import Params, Value
-from hpsearch.protocol.events import Suggest
-from hpsearch.trial.link import Link
+from hpsearch.errors import InputError
+from hpsearch.protocol.events import Note, Progress, Reading, Suggest
+from hpsearch.protocol.jobs import Message
+
+_TICK_SECONDS = 0.25
+
+
+class Reporter:
+    """This one tells nobody, as in a user's own process. A trial has a `Link` to its worker."""
+
+    def __init__(self) -> None:
+        self.progress = Progress()
+        self.before_pausing: Callable[[], None] = lambda: None
+        self._last_tick = 0.0
+
+    def send(self, message: Message) -> None:
+        pass
+
+    def ask(self, question: Message) -> Any:
+        raise InputError("the trained model's trial never drew the parameter that the task now asks for")
+
+    def note(self, text: str, *, warning: bool = False) -> None:
+        self.send(Note(text=text, warning=warning))
+
+    def tick(self) -> None:
+        """Show that the process is alive."""
+        if self._due():
+            self.send(self.progress)
+
+    def reading(self, what: str, done: int, total: int) -> None:
+        if self._due() or done == total:
+            self.send(Reading(what=what, done=done, total=total))
+
+    def _due(self) -> bool:
+        if time.monotonic() - self._last_tick < _TICK_SECONDS:
+            return False
+        self._last_tick = time.monotonic()
+        return True
 
 
 class TrialParams(dict[str, Any]):
     """The drawn values by name, with Optuna's `suggest_*` methods for conditional parameters."""
 
-    def __init__(self, params: Params, link: Link) -> None:
+    def __init__(self, params: Params, reporter: Reporter) -> None:
         super().__init__(params)
-        self._link = link
+        self._reporter = reporter
         self.asked: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -42,7 +79,7 @@ class TrialParams(dict[str, Any]):
     def _draw(self, request: Suggest) -> Any:
         self.asked.add(request.name)
         if request.name not in self:
-            answer = self._link.ask(request)
+            answer = self._reporter.ask(request)
             if isinstance(answer, dict):
                 raise ValueError(f"cannot suggest {request.name}: {answer['error']}")
             self[request.name] = answer

@@ -1,0 +1,130 @@
+"""One process's try at a job: starting it, and entering what it says in the job's history."""
+
+import math
+import socket
+import time
+from typing import Any
+
+from hpsearch.protocol.events import (
+    Attributes,
+    Checkpointed,
+    Failed,
+    Note,
+    Probed,
+    Progress,
+    Reading,
+    Recovered,
+    Report,
+    Resumed,
+    Risk,
+    Suggest,
+)
+from hpsearch.protocol.jobs import Message
+from hpsearch.search import memory_bounds
+from hpsearch.storage.leases import Lost
+from hpsearch.worker.assignment import Assignment
+from hpsearch.worker.launcher import run_process
+
+
+class Attempt:
+    def __init__(self, assignment: Assignment, hangs: int, disturbed: bool) -> None:
+        """`hangs` and `disturbed` are as the supervisor knows them of the attempts before this one."""
+        self.risk = Risk(stage="starting")  # the latest that the process announced
+        self.probed = False
+        self.progressed = False  # as far as a new checkpoint
+        self._assignment, self._job, self._history = assignment, assignment.job, assignment.tracker.history
+        self._hangs, self._disturbed = hangs, disturbed
+        self._since = self._saved_at = time.monotonic()
+
+    def run(self) -> Message:
+        """Returns the process's last message, or one that stands for its death."""
+        assignment, history = self._assignment, self._history
+        history.attributes["restarts"] = history.processes
+        history.processes += 1
+        job = self._job.model_copy(update={"knowledge": history.knowledge, "precision": history.precision})
+        last = run_process(
+            assignment.launcher, job, assignment.log, assignment.stop, self._handle, self._silence_limit
+        )
+        if isinstance(last, Failed) and not self.risk.after_probe:
+            history.add("probe_seconds", time.monotonic() - self._since)
+        return last
+
+    def _silence_limit(self) -> float:
+        if self._assignment.tracker.lost.is_set():
+            raise Lost
+        if not self._job.shows_life:
+            return math.inf
+        slow_stage = self.risk.stage in ("starting", "loading", "building")
+        return max(self._job.config.hang_timeout * 2.0**self._hangs, 3600 if slow_stage else 0)
+
+    def _handle(self, message: Message) -> Any:
+        history = self._history
+        match message:
+            case Risk():
+                if message.stage != self.risk.stage and not message.after_probe:
+                    self._assignment.doing(message.stage)
+                self.risk = message
+            case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
+                self._assignment.doing(f"epoch {epoch}/{epochs}", done)
+            case Reading():
+                self._assignment.listener.reading(message.what, message.done, message.total)
+            case Probed():
+                self._probed(message)
+            case Resumed():
+                self._resumed(message)
+            case Recovered():
+                history.add("oom_recoveries", 1)
+                history.add("recovery_seconds", message.seconds)
+                self._assignment.tell(message.story)
+            case Note():
+                self._assignment.tell(message.text)
+                if message.warning:
+                    self._assignment.listener.warn(message.text)
+            case Attributes():
+                history.attributes |= message.values
+            case Checkpointed():
+                self._checkpointed(message.step)
+            case Report():
+                self._saved_at = time.monotonic()
+                self._assignment.write_log(
+                    f"Report {message.step}: {self._job.description.metric} {message.value:.6g}"
+                )
+                return self._assignment.tracker.report(message)
+            case Suggest():
+                return self._assignment.tracker.suggest(message)
+
+    def _probed(self, probed: Probed) -> None:
+        history = self._history
+        # Bounds that a neighbour caused are no bounds for the next process.
+        history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})
+        if history.lesson is None:
+            sure = history.knowledge.model_copy(update={"fails": None} if self._disturbed else {})
+            history.lesson = memory_bounds.lesson(sure, self._job.device, self._job.config.precision)
+        self.probed = True
+        history.add("probe_seconds", time.monotonic() - self._since)
+        self._assignment.tell(probed.story)
+
+    def _resumed(self, resumed: Resumed) -> None:
+        history = self._history
+        if resumed.step:
+            self._assignment.tell(
+                f"Resumed from step {resumed.step} on {self._job.device.label} of {socket.gethostname()}."
+            )
+        elif history.checkpoint_step:
+            text = f"Trial {self._job.number} starts over: this work folder has no usable checkpoint of it."
+            self._assignment.tell(text)
+            self._assignment.listener.warn(text)
+        history.precision, history.checkpoint_step = resumed.precision, resumed.step
+        history.attributes["resumed_from_step"] = resumed.step
+        if resumed.precision:
+            history.attributes["precision"] = resumed.precision
+        self._assignment.tracker.save()
+
+    def _checkpointed(self, step: int) -> None:
+        history, first = self._history, not self._history.checkpoint_step
+        if step > history.checkpoint_step:
+            history.checkpoint_step, self.progressed = step, True
+            history.stalls, history.first_error, history.first_traceback = 0, "", ""
+        if first or time.monotonic() - self._saved_at > 5:
+            self._saved_at = time.monotonic()
+            self._assignment.tracker.save()
