@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,14 @@ from tests.support import Project
 
 pytest_plugins = ["tests.databases"]
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: tests run side by side
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_hear_signals():
+    """Under nohup or `&` some are ignored, which children inherit. A handler they do not inherit."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -39,8 +39,8 @@ class Plan:
         evaluation = EvaluationPass.cutter_for(learner, setup.job.config.max_micro_batch)
         evaluation = replace(evaluation, fastest=self.cutter.fastest)
         return (
-            TrainingPass(learner, setup.link, self.cutter, budget(self.known.train), self.known),
-            EvaluationPass(learner, setup.link, evaluation, budget(self.known.validation), self.known),
+            TrainingPass(learner, setup.reporter, self.cutter, budget(self.known.train), self.known),
+            EvaluationPass(learner, setup.reporter, evaluation, budget(self.known.validation), self.known),
         )
 
 
@@ -58,7 +58,7 @@ def probe(setup: Setup) -> Plan:
 
 class _Probe:
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.runtime, self.link = setup, setup.runtime, setup.link
+        self.setup, self.runtime, self.reporter = setup, setup.runtime, setup.reporter
         self.known = setup.job.knowledge
         self.learner = setup.learner()
         self.least = self.peak = 0  # bytes, for a step on the shortest example and on the worst that fits
@@ -74,7 +74,7 @@ class _Probe:
         budget = largest_fitting(self.cases.budgets(), self._fits, self.known.fits, self.known.fails)
         self.runtime.enforce()
         self._learn(fits=budget)
-        self.link.send(Risk(stage="probing"))
+        self.reporter.send(Risk(stage="probing"))
         if budget < self.setup.train.sizes[self.cases.longest]:
             self._learn(attempts=self.known.attempts + 1)
             self._step(np.array([self.cases.longest]), 1, recompute=True)
@@ -86,14 +86,14 @@ class _Probe:
         squeezed = self.runtime.squeezed()
         story = self._story()
         self._learn(attempts=0)
-        self.link.send(Probed(knowledge=self.known, squeezed=squeezed, story=story))
+        self.reporter.send(Probed(knowledge=self.known, squeezed=squeezed, story=story))
         top = self.cases.ceiling if squeezed else budget
         return Plan(self.cutter, self.known, top, self._largest(), self.differences), self.least, self.peak
 
     def _fits(self, budget: int) -> bool:
         self._learn(attempts=self.known.attempts + 1)
         failed = {"fails": budget, "fits": self.known.fits if self.known.fits < budget else 0}
-        self.link.send(Risk(stage="probing", fallback=self.known.model_copy(update=failed)))
+        self.reporter.send(Risk(stage="probing", fallback=self.known.model_copy(update=failed)))
         try:
             self._step(self.cases.within(budget), 1 - HEADROOM, recompute=False)
             fits = True
@@ -171,10 +171,10 @@ def largest_fitting(
     """
     failed = sum(known_fail is None or size < known_fail for size in sizes)
     believed = sum(size <= known_fit for size in sizes[:failed]) - 1
-    proven = -1
+    proven, retreat = -1, 1
     while failed - proven > 1:
-        if believed >= failed:
-            believed = proven
+        if believed >= failed:  # a size at the very edge fits one time and not the next: look just below
+            believed, retreat = failed - retreat, 2 * retreat
         low = max(proven, believed)
         index = failed - 1 if failed in (len(sizes), low + 1) else (low + failed) // 2
         if fits(sizes[index]):

@@ -1,6 +1,7 @@
 """The main job, from the command line."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -91,8 +92,8 @@ def test_one_trials_probe_shortens_the_next(project):
     project.reads(200, (900, 1000))
     study = project.study(trials=2, params={"filters": 32, "batch_size": 128, "epochs": 1})
     project.run("run", study, "--memory-limit", "40MB")
-    assert "does not fit in 40 MB (1 attempt)" in project.log(1)
-    assert "(1 attempt)" not in project.log(0)
+    first, second = (int(re.search(r"not fit in 40 MB \((\d+) att", project.log(n))[1]) for n in (0, 1))
+    assert second <= 2 and first >= 4  # the first one's answer may lie at the very edge, and not fit again
 
 
 def test_an_edit_in_mid_study_stops_the_run_and_loses_nothing(project):

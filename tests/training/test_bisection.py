@@ -29,3 +29,7 @@ def test_known_bounds_shorten_it_but_are_still_tried():
 @pytest.mark.parametrize("truth", [0, 5, 29])
 def test_a_bound_that_no_longer_holds(truth):
     assert search(truth, 30, 31)[0] == truth
+
+
+def test_a_bound_that_just_misses_costs_one_more_attempt():
+    assert search(29, 30, 31) == (29, [30, 29])
