@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WrapValidator, model_validator
 from pydantic_core import PydanticCustomError, ValidationError
 
-Count = Annotated[int, Field(gt=0, lt=2**31, strict=True)]
+Count = Annotated[int, Field(ge=1, strict=True)]
 
 
 def _one_message(expected: str) -> WrapValidator:
@@ -86,7 +86,7 @@ class DataOptions(ReadOptions):
     validation: Source | None = None
     test: Source | None = None
     alphabet: Literal["auto", "dna", "rna", "protein"] = "auto"
-    max_length: Count | None = None
+    max_length: Annotated[Count, Field(lt=2**31)] | None = None  # lengths are 32-bit integers
     long_records: Literal["crop", "windows"] = "crop"
     max_validation: Count = 50_000
     class_weights: Literal["none", "balanced"] = "none"

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from hpsearch.config.data import DataOptions
+from hpsearch.config.data import Count, DataOptions
 from hpsearch.config.slurm import SlurmOptions
 from hpsearch.util.units import parse_duration
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
-Count = Annotated[int, Field(ge=1, strict=True)]
 Direction = Literal["maximize", "minimize"]
 Precision = Literal["fp32", "bf16", "fp16"]
 

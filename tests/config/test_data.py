@@ -33,6 +33,8 @@ def test_every_path_form_is_located_listed_and_survives_json() -> None:
         ({"label_pattern": "(a)(b)"}, "more than one group"),
         ({"label_pattern": "a", "labels": "b"}, "not both"),
         ({"long_records": "windows"}, "needs max_length"),
+        ({"max_length": 2**31}, "less than 2147483648"),
+        ({"max_length": 0}, "greater than or equal to 1"),
         ({"encoding": "klingon"}, "not a text encoding"),
     ],
 )
