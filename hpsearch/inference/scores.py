@@ -7,7 +7,6 @@ import numpy as np
 
 from hpsearch.tasks.metrics import Array, auroc, class_counts, classification_metrics, prediction_metrics
 
-_Z = 1.959964  # for 95%
 _MOST_CLASSES_IN_MATRIX = 1000
 
 
@@ -42,10 +41,11 @@ def interval(log_probabilities: Array, targets: Array, metric: str) -> list[floa
     """95%: Wilson's for accuracy, a bootstrap over records for our other metrics."""
     total, predictions = len(targets), log_probabilities.argmax(1)
     if metric == "accuracy":
-        share = float(np.mean(predictions == targets))
-        middle = share + _Z**2 / (2 * total)
-        spread = _Z * np.sqrt(share * (1 - share) / total + _Z**2 / (4 * total**2))
-        return [float(np.clip((middle + side * spread) / (1 + _Z**2 / total), 0, 1)) for side in (-1, 1)]
+        # Not at the top, where every trial would carry it. `evaluate` has lifted the memory limit by now.
+        from scipy.stats import binomtest
+
+        right = int(np.sum(predictions == targets))
+        return [float(bound) for bound in binomtest(right, total).proportion_ci(method="wilson")]
     if metric not in ("loss", "auroc", "mcc", "f1_macro"):
         return None
 

@@ -145,3 +145,4 @@ def test_windows_are_pooled_into_one_row_for_each_record(project):
 def test_wilsons_interval():
     outputs = np.log(np.array([[0.9, 0.1]] * 81 + [[0.1, 0.9]] * 182))
     assert interval(outputs, np.zeros(263, int), "accuracy") == pytest.approx([0.2553, 0.3662], abs=1e-4)
+    assert interval(outputs[:10], np.zeros(10, int), "accuracy") == [pytest.approx(0.7225, abs=1e-4), 1]
