@@ -1,6 +1,5 @@
 """Driving hpsearch from outside, as a user does."""
 
-import json
 import os
 import random
 import subprocess
@@ -13,6 +12,7 @@ from pathlib import Path
 import optuna
 import psutil
 import pytest
+import tomlkit
 
 from hpsearch.cli.demo import simulated_reads
 
@@ -31,15 +31,7 @@ TINY_CNN = {
     "epochs": 2,
 }
 
-
-def toml_value(value):
-    if isinstance(value, dict):
-        return (
-            "{ " + ", ".join(f"{json.dumps(key)} = {toml_value(item)}" for key, item in value.items()) + " }"
-        )
-    if isinstance(value, list):
-        return "[" + ", ".join(map(toml_value, value)) + "]"
-    return json.dumps(str(value) if isinstance(value, Path) else value, ensure_ascii=False)
+tomlkit.register_encoder(lambda path: tomlkit.string(os.fspath(path)))
 
 
 def wait_for(condition, seconds=120):
@@ -89,10 +81,9 @@ class Project:
             if "data" not in keys and not (self.folder / "reads.csv").exists():
                 self.reads()
             table |= {"data": {"train": "reads.csv"}, "params": TINY_CNN | table["params"]}
-        lines = [
-            f"{key} = {toml_value(value)}\n" for key, value in (table | keys).items() if value is not None
-        ]
-        return self.write(file, "".join(lines))
+        items = tomlkit.inline_table()  # a line for each key, so that a test can append others
+        items.update({key: value for key, value in (table | keys).items() if value is not None})
+        return self.write(file, "".join(f"{key} = {tomlkit.item(items[key]).as_string()}\n" for key in items))
 
     def start(self, *arguments, **options):
         pipes = {

@@ -1,6 +1,5 @@
 """`init`: a commented study file, fitted to a data file."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -135,10 +134,12 @@ def _lines(examples: Mapping[str, tuple[object, str]], values: Mapping[str, obje
 
 
 def _toml(value: object) -> str:
+    import tomlkit
+
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_toml(key)} = {_toml(item)}' for key, item in value.items())} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table.as_string()
     if isinstance(value, str) and "\\" in value and "'" not in value and value.isprintable():
-        return f"'{value}'"  # a literal string, in which a pattern needs no doubled backslashes
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return tomlkit.string(value, literal=True).as_string()  # a pattern needs no doubled backslashes
+    return tomlkit.item(value).as_string()

@@ -86,6 +86,17 @@ def test_a_file_from_init_loads_as_it_is(desk: Desk, name: str, content: str, se
     assert load(study.data, desk.cache, study.seed).fingerprint == desk.load(READS).fingerprint
 
 
+def test_init_writes_a_pattern_as_it_is_typed(desk: Desk) -> None:
+    init(desk.write(lines(">r{n} {l}\n{s}", READS), "reads.fa"), None, [r"data.label_pattern=\s(\w+)"])
+    assert r"label_pattern = '\s(\w+)'" in Path("reads.toml").read_text()
+
+
+def test_init_writes_any_class_name(desk: Desk) -> None:
+    first, second = (desk.write(lines(">r{n}\n{s}", reads(30, seed=n)), f"{n}.fa") for n in range(2))
+    init(first, Path("new.toml"), [rf"""data.train={{"a.b c" = '{first}', "\u001b" = '{second}'}}"""])
+    assert list(read_study(Path("new.toml")).data.train) == ["a.b c", "\x1b"]
+
+
 def test_init_fits_the_study_to_the_data_and_overwrites_nothing(desk: Desk) -> None:
     path = desk.write(as_csv(reads(40, "a") + reads(3, "b", length=30_000)), "long.csv")
     init(path)
