@@ -1,7 +1,6 @@
 """Keeping users' text text."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -39,19 +38,11 @@ def one_line(text: str) -> str:
 
 def aligned(rows: list[list[str]]) -> str:
     """A table in columns, never wrapped or cut."""
+    from rich.cells import cell_len, set_cell_size
+
     cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    )
-
-
-def _width(text: str) -> int:
-    """In a terminal's columns."""
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
 
 
 def quoted(text: str) -> str:
