@@ -1,6 +1,5 @@
 """Reading a study file, with `--set` overrides, into a checked `StudyConfig`."""
 
-import codecs
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, nearest
+from hpsearch.util.text import encoding_of
 
 _DATA_SUFFIXES = (
     ".gz .bgz .bz2 .xz .zst .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
@@ -110,12 +110,10 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
     try:
-        return content.decode("utf-8-sig")
+        return content.decode(encoding_of(content)).removeprefix("\ufeff")
     except UnicodeDecodeError:
-        return content.decode("cp1252")
+        return content.decode("cp1252")  # as a whole: some pairs of its bytes are also valid UTF-8
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -1,10 +1,22 @@
 """Keeping users' text text."""
 
+import json
 import re
 from collections.abc import Sequence
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _JOINER = "\u2060"  # invisible, and enough to keep a parser from seeing a tag or an address
+
+
+def encoding_of(start: bytes, chosen: str | None = None) -> str:
+    """A file's encoding by its byte-order mark, else `chosen`, else UTF-16 or UTF-8."""
+    if (marked := json.detect_encoding(start)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked.removesuffix("-sig")
+    # In UTF-16, every other byte of Latin text is zero. Detectors made for prose misjudge sequences.
+    even, odd = (half.count(0) / max(1, len(half)) for half in (start[::2], start[1::2]))
+    if not chosen and max(even, odd) > 0.7 and min(even, odd) < 0.1:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return chosen or "utf-8"
 
 
 def for_terminal(text: str) -> str:

@@ -13,13 +13,19 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_however_it_was_saved(folder, encoding, line_end):
     (folder / "s.toml").write_bytes(STUDY.replace("\n", line_end).encode(encoding))
     config = read_study(folder / "s.toml")
     assert (config.name, config.timeout, config.params) == ("caf\u00e9", 7200, {"epochs": 3})
     assert config.data.train == folder / "reads.csv"
+
+
+def test_windows_1252_that_is_partly_valid_utf_8(folder):
+    name = "\u201egro\u00df\u201c"
+    (folder / "s.toml").write_bytes(STUDY.replace("caf\u00e9", name).encode("cp1252"))
+    assert read_study(folder / "s.toml").name == name
 
 
 def test_pasted_spaces_and_an_emoji(folder):

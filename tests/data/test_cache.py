@@ -93,8 +93,8 @@ def test_a_warm_load_imports_no_parser_and_starts_no_thread(desk: Desk) -> None:
     script = (
         "import sys, threading, pathlib, hpsearch.data, hpsearch.data_options as o\n"
         "data = hpsearch.data.load(o.DataOptions(train=sys.argv[1]), pathlib.Path(sys.argv[2]), 0)\n"
-        "heavy = {'pyarrow', 'pandas', 'torch', 'scipy', 'openpyxl', 'xopen', 'filelock'} & {*sys.modules}\n"
-        "print(data.fingerprint, sorted(heavy), threading.active_count())"
+        "heavy = {'pyarrow', 'pandas', 'torch', 'scipy', 'openpyxl', 'xopen', 'filetype', 'filelock'}\n"
+        "print(data.fingerprint, sorted(heavy & {*sys.modules}), threading.active_count())"
     )
     command = [sys.executable, "-c", script, str(desk.folder / "train"), str(desk.cache)]
     assert subprocess.check_output(command, text=True).strip() == f"{data.fingerprint} [] 1"

@@ -80,12 +80,39 @@ def test_a_guessed_encoding_is_reported_and_can_be_set(desk: Desk) -> None:
     assert desk.read(content, encoding="cp1251") == pairs
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unmarked_utf_16_may_start_with_any_letter(desk: Desk, encoding: str) -> None:
+    pairs = reads(8, ["病毒", "ген"])
+    assert desk.read(lines("{l},{s}", pairs).encode(encoding)) == pairs
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("utf-8-sig", None), ("utf-16",) * 2, ("utf-32",) * 2])
+def test_a_byte_order_mark_overrules_the_option(desk: Desk, encoding: str, shown: str | None) -> None:
+    pairs = reads(8, ["вирус", "ген"])
+    store = desk.store(as_csv(pairs).encode(encoding), encoding="cp1251")
+    assert (store.labels, store.files[0][1].layout.get("encoding")) == (["вирус", "ген"], shown)
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_windows_1252_may_come_late_and_after_utf_8(desk: Desk, end: str) -> None:
+    pairs = reads(30, ["café", "thé"], length=100_000)
+    store = desk.store(as_csv(pairs).encode() + f"ACGTACGT,thé{end}".encode("cp1252"))
+    assert store.class_counts() == {"café": 15, "thé": 16}
+    assert "Windows-1252" in next(store.notes())
+
+
+def test_text_may_start_like_bzip2(desk: Desk) -> None:
+    pairs = reads(8, ["BZhang", "Li"])
+    assert desk.read(lines("{l},{s}", pairs)) == pairs
+
+
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": gzip.compress,
     "gzip in blocks": lambda content: gzip.compress(content[:99]) + gzip.compress(content[99:]),
     "bzip2": bz2.compress,
     "xz": lzma.compress,
     "zstd": lambda content: pa.compress(content, "zstd", asbytes=True),
+    "pzstd": lambda content: b"P*M\x18\4\0\0\0\0\0\0\0" + pa.compress(content, "zstd", asbytes=True),
 }
 
 

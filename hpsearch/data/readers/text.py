@@ -6,29 +6,15 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 from hpsearch.data.cache import Progress, no_progress
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.store import MAX_RECORD_LENGTH
+from hpsearch.util.text import encoding_of
 
 CHUNK = 2**21
 MAX_BLOCK = MAX_RECORD_LENGTH + MAX_RECORD_LENGTH // 10  # with room for line ends
-
-_COMPRESSIONS: dict[bytes, Literal["gz", "bz2", "xz", "zst"]] = {
-    b"\x1f\x8b": "gz",
-    **{b"BZh%d" % level: "bz2" for level in range(1, 10)},
-    b"\xfd7zXZ\0": "xz",
-    b"\x28\xb5\x2f\xfd": "zst",
-    b"\x50\x2a\x4d\x18": "zst",  # pzstd starts with a skippable frame
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 
 
 class DataFile:
@@ -41,14 +27,13 @@ class DataFile:
         """What a reader had to assume or leave out, by kind, so that each is said once."""
         try:
             with path.open("rb") as file:
-                magic = file.read(8)
+                self.compression = _compression(file.read(4096))
         except OSError as error:
             raise Misread(str(error.strerror)) from None
-        self.compression = next((c for start, c in _COMPRESSIONS.items() if magic.startswith(start)), None)
         with closing(self.content(4096, quiet=True)) as chunks:
             self.start = next(chunks, b"")
         self._chosen = encoding
-        self.encoding = _marked_encoding(self.start) or encoding or _unmarked_encoding(self.start)
+        self.encoding = encoding_of(self.start, encoding)
 
     def close(self) -> None:
         self._open_files.close()
@@ -96,20 +81,26 @@ class DataFile:
 
     def text(self, *, quiet: bool = False) -> Generator[bytes, None, None]:
         """Chunks of whole UTF-8 characters, in which every line ends with a line feed alone."""
-        guessing = self.encoding == "utf-8" and not self._chosen
-        decoder = codecs.getincrementaldecoder(self.encoding)(_WINDOWS if guessing else "strict")
+        decoder = codecs.getincrementaldecoder(self.encoding)()
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
-        try:
-            for chunk in self.content(quiet=quiet):
-                if self.encoding == "utf-8" and newlines.getstate() == (b"", 0) and _is_plain(chunk):
-                    yield chunk
-                    continue
-                if guessing:
-                    self._note_guess(newlines.getstate()[0] + chunk)
-                yield _without_marks(newlines.decode(chunk))
-            yield _without_marks(newlines.decode(b"", final=True))
-        except UnicodeError:
-            raise Misread(f"is not valid {self.encoding} text; set data.encoding") from None
+
+        def decoded(chunk: bytes, final: bool = False) -> bytes:
+            try:
+                # Byte-order marks and DOS end-of-file marks also turn up inside files joined with `cat`.
+                return newlines.decode(chunk, final).replace("\ufeff", "").replace("\x1a", "").encode()
+            except UnicodeError:
+                if self._chosen or self.encoding != "utf-8":
+                    raise Misread(f"is not valid {self.encoding} text; set data.encoding") from None
+                self.notes["encoding"] = (
+                    "is not UTF-8, and was read as Windows-1252; if labels look wrong, set data.encoding"
+                )
+                decoder.errors = _WINDOWS
+                return decoded(chunk, final)
+
+        for chunk in self.content(quiet=quiet):
+            ready = self.encoding == "utf-8" and newlines.getstate() == (b"", 0) and _is_plain(chunk)
+            yield chunk if ready else decoded(chunk)
+        yield decoded(b"", final=True)
 
     def opening(self) -> bytes:
         """The first text, enough to tell the format by."""
@@ -129,14 +120,6 @@ class DataFile:
                 if len(head) >= size:
                     break
         return head
-
-    def _note_guess(self, chunk: bytes) -> None:
-        try:
-            codecs.utf_8_decode(chunk, "strict", False)
-        except UnicodeDecodeError:
-            self.notes["encoding"] = (
-                "is not UTF-8, and was read as Windows-1252; if labels look wrong, set data.encoding"
-            )
 
 
 def blocks(chunks: Iterable[bytes], boundary: bytes = b"\n") -> Iterator[bytes]:
@@ -160,28 +143,23 @@ def _drain(parts: list[bytes | memoryview]) -> bytes:
     return joined
 
 
+def _compression(start: bytes) -> str | None:
+    """xopen's own detection believes a file's name, misses pzstd and does not say what it found."""
+    from filetype import match
+    from filetype.types import archive
+
+    if start.startswith(b"BZh") and not b"1" <= start[3:4] <= b"9":  # filetype takes it for bzip2
+        return None
+    kind = match(start, [archive.Gz(), archive.Bz2(), archive.Xz(), archive.Zstd()])
+    return kind.extension if kind else None
+
+
 def _is_plain(chunk: bytes) -> bool:
     return chunk.isascii() and b"\r" not in chunk and b"\x1a" not in chunk
 
 
-def _without_marks(text: str) -> bytes:
-    """Byte-order marks and DOS end-of-file marks also turn up inside files that were joined with `cat`."""
-    return text.replace("\ufeff", "").replace("\x1a", "").encode()
-
-
-def _marked_encoding(start: bytes) -> str | None:
-    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
-
-
-def _unmarked_encoding(start: bytes) -> str:
-    """In UTF-16, every other byte of Latin text is zero."""
-    even, odd = (half.count(0) / max(1, len(half)) for half in (start[::2], start[1::2]))
-    if max(even, odd) > 0.7 and min(even, odd) < 0.1:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Byte by byte, since the first such byte may come late, and a joined file may have UTF-8 too."""
     assert isinstance(error, UnicodeDecodeError)
     byte = error.object[error.start : error.start + 1]
     return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
