@@ -67,7 +67,8 @@ def main(connection: socket.socket) -> None:
     except BaseException as error:
         process.limit_data(None)
         link.send(report_failure(error, job.device, runtime))
-    atexit._run_exitfuncs()  # experiment trackers flush there
+    if isinstance(job, jobs.RunObjective):
+        atexit._run_exitfuncs()  # experiment trackers flush there
 
 
 def report_failure(error: BaseException, device: Device, runtime: Runtime | None) -> Failed:

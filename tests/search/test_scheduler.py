@@ -7,7 +7,7 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Report, Suggest
-from hpsearch.search import pruning
+from hpsearch.search import pruning, sampling
 from hpsearch.search.scheduler import Idle, claim
 from tests.harness import Bench, finish, take
 
