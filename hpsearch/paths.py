@@ -3,6 +3,7 @@
 import os
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,11 @@ class TrialFolder:
     def user_files(self) -> Path:
         return self.root / "files"
 
+    @property
+    def frozen_list(self) -> Path:
+        """The digests of the study's frozen weights that this trial needs."""
+        return self.root / "frozen.txt"
+
     def lease(self, generation: int) -> Path:
         """Each owner of a trial writes to its own folder, so a former one overwrites nothing."""
         return self.checkpoints / f"lease-{generation:06}"
@@ -47,6 +53,18 @@ class StudyFolder:
     @property
     def refit(self) -> Path:
         return self.root / "refit"
+
+    def frozen(self, digest: str) -> Path:
+        """A tensor that training does not change. Many trials' checkpoints and models may refer to it."""
+        return self.root / "frozen" / f"{digest}.safetensors"
+
+    def unused_frozen(self) -> list[Path]:
+        """Listed before their users are, since a trial names a file before it writes it."""
+        stored, used = list(self.root.glob("frozen/*.safetensors")), set()
+        for path in self.root.glob("*/*/frozen.txt") if stored else ():
+            with suppress(FileNotFoundError):
+                used.update(path.read_text().split())
+        return [path for path in stored if path.stem not in used]
 
     def trial(self, number: int) -> TrialFolder:
         return TrialFolder(self.root / "trials" / str(number))

@@ -3,21 +3,21 @@
 import itertools
 import textwrap
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from hpsearch.config.load import read_study
 from hpsearch.config.space import closest
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import Device, RunObjective, Train
+from hpsearch.protocol.jobs import Device, Evaluate, Member, RunObjective, SupervisedJob, Train
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, History
 from hpsearch.training import tensors
 from hpsearch.util.units import MB
 from hpsearch.worker.assignment import Assignment, Tracker
 from hpsearch.worker.listener import Listener
-from hpsearch.worker.session import Session, Stopping
+from hpsearch.worker.session import Session, Stopping, complete
 from hpsearch.worker.supervisor import supervise
 
 CPU = Device(kind="cpu", label="cpu", name="cpu", capacity=4000 * MB)
@@ -66,6 +66,7 @@ class Outcome:
     history: History
     folder: TrialFolder
     said: list[str]
+    assignment: Assignment
 
     def __getitem__(self, attribute):
         return self.history.attributes[attribute]
@@ -73,6 +74,14 @@ class Outcome:
     @property
     def story(self):
         return "\n".join(self.history.story)
+
+    def evaluate(self):
+        """The kept weights, on the validation set."""
+        job = self.assignment.job
+        fields = {key: getattr(job, key) for key in SupervisedJob.model_fields}
+        members = [Member(params=job.params, weights=self.ending.model)]
+        evaluation = Evaluate(**fields, members=members, data=None, split="validation")
+        return complete(replace(self.assignment, job=evaluation, tracker=Tracker(History()))).result
 
     def weights(self):
         assert self.ending.outcome == "complete", self.story
@@ -121,5 +130,6 @@ class Rig:
             device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),
         )
         tracker, stop = Tracker(history or History()), session.stopping.requested
-        ending = supervise(Assignment(job, self.launcher, tracker, session.listener, stop, lambda _: None))
-        return Outcome(ending, tracker.history, TrialFolder(job.folder), session.listener.lines)
+        assignment = Assignment(job, self.launcher, tracker, session.listener, stop, lambda _: None)
+        ending = supervise(assignment)
+        return Outcome(ending, tracker.history, TrialFolder(job.folder), session.listener.lines, assignment)

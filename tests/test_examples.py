@@ -74,14 +74,26 @@ def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory
     project.run("run", study, "--trials", 1, "--memory-limit", "200MB", *settings, code=1)
     project.run("run", study, "--trials", 2, "--memory-limit", "700MB", *settings)
     too_small, enough = (trial.user_attrs for trial in project.trials("transformer"))
-    assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 340
+    assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 200
     assert (enough["outcome"], enough["optimizer_steps"]) == ("complete", 3)
     assert enough["micro_batch"] < 32 and enough["val_loss"] < math.log(3)  # better than a guess
 
 
 def test_the_trainer_objective_is_rerun_smaller(project, studies):
     study = studies / "trainer_objective/study.toml"
-    project.run("run", study, "--trials", 1, "--set", "batch_size=32", "--memory-limit", "700MB")
+    project.run("run", study, "--trials", 1, "--set", "batch_size=32", "--memory-limit", "550MB")
     (trial,) = project.trials("trainer")
     assert trial.user_attrs["oom_recoveries"] >= 1 and trial.user_attrs["micro_batch"] < 32
     assert trial.value < math.log(3)
+
+
+def test_a_pretrained_resnet_has_the_same_loss_in_a_third_of_the_memory(rig, studies):
+    study = studies / "resnet/small.toml"
+    text = (studies / "resnet/study.toml").read_text().replace("pictures = 288", "pictures = 48")
+    study.write_text(
+        'precision = "fp32"\n' + text.replace("side = 224", "side = 96").replace("epochs = 2", "epochs = 1")
+    )
+    free = rig.train(study)
+    tight = rig.train(study, limit_mb=int(free["peak_memory_mb"] / 3))
+    assert "fits whole" in tight.story and tight.said == []
+    assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)

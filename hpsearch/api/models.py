@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial
 
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
-from hpsearch.inference.card import CARD, Card
+from hpsearch.inference.card import CARD, Card, weights_name
 from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
 from hpsearch.reports import status, wording
@@ -95,7 +95,11 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
                 if not own.model.exists():
                     session.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
                     job = {"number": trial.number, "params": params, "folder": own.root, "seed_index": seed}
-                    study = {"config": definition.config, "description": definition.description}
+                    study = {
+                        "config": definition.config,
+                        "description": definition.description,
+                        "study_folder": folder.parent,
+                    }
                     ending = complete(assign(session, Refit, **study, **job))
                     assert ending.model
                     duplicate(ending.model, own.model)
@@ -138,15 +142,17 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
         raise InputError(f"{folder} already exists; name a new or empty folder")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        staged, members = Path(scratch) / "model", []
+        staged = Path(scratch) / "model"
         staged.mkdir()
-        for index, member in enumerate(model.members):
-            name = Path(f"weights-{index}.safetensors")
-            shutil.copyfile(member.weights, staged / name)
-            members.append(Member(params=member.params, weights=name))
+        members = [
+            Member(params=one.params, weights=weights_name(index)) for index, one in enumerate(model.members)
+        ]
         if model.config.task:
             with start() as session:
                 _infer(session, ExportFiles, model, output=staged)
+        else:
+            for source, member in zip(model.members, members, strict=True):
+                shutil.copyfile(source.weights, staged / member.weights)
         _write_card(Card.of(model.config, model.description, model.origin, members), staged)
         staged.replace(folder)
 
@@ -175,7 +181,7 @@ def _epochs_run(stored: Stored, trial: FrozenTrial) -> dict[str, int]:
     """A trial that stopped early is refitted for as long as it ran, now with its whole schedule."""
     planned, config = stored.params(trial)["epochs"], stored.definition.config
     assert isinstance(planned, int)
-    ran = math.ceil(len(trial.intermediate_values) / config.validations_per_epoch)
+    ran = math.ceil(max(trial.intermediate_values, default=0) / config.validations_per_epoch)
     return {"epochs": ran} if config.stops_early and config.patience < ran < planned else {}
 
 

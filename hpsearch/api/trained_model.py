@@ -45,7 +45,7 @@ class Model:
         elif config.task:
             as_in_a_trial(self.task, description.sources, TrialParams(self.params, reporter))
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
-        runtime = CudaRuntime(unlimited) if device == "cuda" else CpuRuntime(unlimited)
+        runtime = (CudaRuntime if device == "cuda" else CpuRuntime)(unlimited, Path(tempfile.gettempdir()))
         self._ensemble = Ensemble(self.task, members, reporter, runtime, Knowledge())
 
     @property

@@ -33,6 +33,7 @@ class StudyConfig(BaseModel):
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     max_micro_batch: Count | None = None
+    split_steps: Literal["auto", "never", "always"] = "auto"  # of a task whose examples affect one another
     examples_per_epoch: Count | None = None
     validations_per_epoch: Count = 1
     patience: Count = 8  # epochs without a better value or loss before early stopping

@@ -15,6 +15,10 @@ CARD, CODE, FILES = "model.json", "code", "files"  # in the model's folder
 _PATH_KEYS = {"train", "validation", "test", "labels"}
 
 
+def weights_name(index: int) -> Path:
+    return Path(f"weights-{index}.safetensors")
+
+
 class Card(BaseModel):
     format: int = FORMAT
     study: str

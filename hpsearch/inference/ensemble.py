@@ -1,27 +1,32 @@
 """One or more trained models whose outputs are averaged."""
 
-from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
-import torch
 
-from hpsearch.errors import InputError
+from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import FILES
+from hpsearch.memory.oom import classify
 from hpsearch.protocol.events import Risk
-from hpsearch.protocol.jobs import Infer, Knowledge, Member
+from hpsearch.protocol.jobs import Coupling, Infer, Knowledge, Member
 from hpsearch.tasks.loading import as_in_a_trial
-from hpsearch.tasks.task import Loss, Task
-from hpsearch.training import tensors
-from hpsearch.training.learner import Network, forbid_tf32
+from hpsearch.tasks.task import Task
+from hpsearch.training import coupling, frozen, modules, tensors
+from hpsearch.training.examples import Examples
 from hpsearch.training.microbatch import Budget
-from hpsearch.training.passes import EvaluationPass
+from hpsearch.training.network import Network, forbid_tf32
+from hpsearch.training.passes import EvaluationPass, cutter_for
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import Examples, load_task
-from hpsearch.training.validation import pool_windows
+from hpsearch.training.setup import load_task
 from hpsearch.util.units import MB
 
 _FIRST_MICRO_BATCH = 64  # typical examples; an OOM makes it smaller
+_COUPLED = Coupling(
+    cause="outputs or a loss that depend on the other examples in a batch", in_validation=True
+)
+_SPLIT = f"Batches are split in spite of {_COUPLED.cause}: the results may differ."
 
 
 class Ensemble:
@@ -29,36 +34,61 @@ class Ensemble:
         self, task: Task, members: list[Member], reporter: Reporter, runtime: Runtime, known: Knowledge
     ) -> None:
         self.task, self._reporter, self._known = task, reporter, known
-        self._budget: Budget | None = None
+        self._members = members
         # Unless the study insists, in fp32: a prediction should not depend on the processor.
         precision = "fp32" if task.study.precision == "auto" else task.study.precision
-        reporter.send(Risk(stage="building"))
+        reporter.send(Risk(stage="building", subject="weights"))
         self.networks = []
         for member in members:
-            model = task.model(TrialParams(member.params, reporter))
-            try:
-                model.load_state_dict(tensors.load(member.weights))
-            except tensors.Damaged as error:
-                raise InputError(f"the model's weights are missing or damaged ({error})") from None
-            self.networks.append(Network(task, model.eval(), runtime, precision))
+            model = runtime.mapping(partial(task.model, TrialParams(member.params, reporter)))
+            network = Network(task, model.eval(), runtime, precision)
+            modules.load_weights(model, read_weights(member, runtime), network.device)
+            self.networks.append(network)
 
-    def each(self, examples: Examples, span: slice, *, labelled: bool) -> Iterator[Loss]:
-        """Each member's result for these examples, with windows pooled into records."""
-        if self._budget is None:
-            top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
-            self._budget = Budget(self._known.validation or top, top, self._known.regrow_after)
-        records = self.task.records(examples.dataset)
-        for network in self.networks:
-            cutter = EvaluationPass.cutter_for(network, self.task.study.max_micro_batch)
-            evaluation = EvaluationPass(network, self._reporter, cutter, self._budget, self._known)
-            result = evaluation.run(examples, span, labelled=labelled)
-            yield pool_windows(result, None if records is None else np.asarray(records)[span])
+    def passes(self, examples: Examples, *, labelled: bool) -> list[EvaluationPass]:
+        """One for each member."""
+        top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
+        budget = Budget(self._known.validation or top, top, self._known.regrow_after)
+        passes = []
+        for network, member in zip(self.networks, self._members, strict=True):
+            coupled = self._is_coupled(network, examples, member, labelled)
+            known = self._known.model_copy(update={"coupling": _COUPLED if coupled else None})
+            cutter = cutter_for(network, examples, member.params, coupled, known)
+            if coupled and not cutter.whole:
+                self._reporter.note(_SPLIT, warning=True)
+            passes.append(EvaluationPass(network, self._reporter, cutter, budget, known))
+        return passes
+
+    def _is_coupled(self, network: Network, examples: Examples, member: Member, labelled: bool) -> bool:
+        """Measured as in a trial, since an exported model has no record of it."""
+        batch = coupling.MANY if member.params["batch_size"] == "full" else member.params["batch_size"]
+        assert isinstance(batch, int)
+        samples = [coupling.few(self.task, examples.sizes, min(coupling.FEW, batch))]
+        if self._known.most_compared > coupling.FEW:
+            samples += coupling.many(examples.sizes, min(self._known.most_compared, batch))
+            fewer = self._known.model_copy(update={"most_compared": len(samples[1]) // 2})
+            self._reporter.send(Risk(stage="probing", fallback=fewer))
+        differs = partial(coupling.evaluation_differs, network, examples, labelled=labelled)
+        try:
+            with network.runtime.unlimited():
+                if differs(samples[0])[0]:
+                    return True
+            return any(differs(rows)[0] for rows in samples[1:])
+        except Exception as error:
+            if isinstance(error, HpsearchError) or classify(error) not in (None, *network.runtime.ooms):
+                raise
+            # It may need whole batches. If it has another fault, the pass will meet that.
+            needs_more = not classify(error) and self.task.study.max_micro_batch != 1
+        network.runtime.release()
+        return needs_more
 
 
-def average(results: list[Loss]) -> Loss:
-    outputs = [result.outputs for result in results if result.outputs is not None]
-    mean = torch.stack(outputs).mean(0) if len(outputs) > 1 else results[0].outputs
-    return results[0]._replace(sum=torch.stack([result.sum for result in results]).mean(), outputs=mean)
+def read_weights(member: Member, runtime: Runtime) -> dict[str, Any]:
+    try:
+        with runtime.unlimited():  # they are mapped
+            return frozen.completed(tensors.load(member.weights), member.weights)
+    except tensors.Damaged as error:
+        raise InputError(f"the model's weights are missing or damaged ({error})") from None
 
 
 def open_task(job: Infer, reporter: Reporter) -> Task:

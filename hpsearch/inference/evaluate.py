@@ -1,48 +1,70 @@
 """A model's metrics on the test split, or on a file."""
 
+import statistics
 from typing import Any
 
-from torch.nn import functional
-
 from hpsearch.errors import InputError
-from hpsearch.inference.ensemble import average, open_task, start_ensemble
+from hpsearch.inference.ensemble import open_task, start_ensemble
 from hpsearch.inference.scores import details
 from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import Evaluate
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.tasks.task import Loss, Task
+from hpsearch.tasks.task import Task
+from hpsearch.training.examples import Examples
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import Examples, check_data
-from hpsearch.training.validation import classified, task_metrics
+from hpsearch.training.setup import check_data
+from hpsearch.training.validation import (
+    MOST_FOR_AUROC,
+    Keep,
+    Scored,
+    classify,
+    collect,
+    has_own_metrics,
+    metrics,
+)
 
 
 def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
     task, params, metric = open_task(job, reporter), TrialParams(job.params, reporter), job.description.metric
     examples = Examples.of(task, _dataset(job, task, params, reporter), params, "evaluation")
-    results = list(start_ensemble(job, task, reporter, runtime).each(examples, slice(None), labelled=True))
+    passes = start_ensemble(job, task, reporter, runtime).passes(examples, labelled=True)
+    needs_outputs = len(passes) > 1 or metric == "auroc" or has_own_metrics(task)
+    keep: Keep = "all" if needs_outputs and metric != "loss" else "classes" if needs_outputs else "for AUROC"
+    results = [collect(evaluation, examples, metric, keep) for evaluation in passes]
     runtime.lift()
 
-    def metrics(result: Loss) -> dict[str, Any]:
-        has_metrics = metric != "loss" or classified(result)
-        own = task_metrics(task, examples, result, metric) if has_metrics else {}
-        return own | {"loss": float(result.sum / result.weight)}
+    def figures_of(scored: Scored, with_auroc: bool) -> dict[str, Any]:
+        classify(scored, passes[0].network, metric, with_auroc=with_auroc)
+        has_metrics = metric != "loss" or scored.classified
+        return (metrics(task, examples, scored, metric) if has_metrics else {}) | {"loss": scored.loss}
 
-    combined = average(results)
-    figures = metrics(combined)
-    found = {
-        "metric": metric,
-        "records": len(examples.sizes if combined.outputs is None else combined.outputs),
-    }
+    found: dict[str, Any] = {"metric": metric}
     if len(results) > 1:
-        found["members"] = [metrics(result)[metric] for result in results]
-    if classes := classified(combined):
-        logits, targets = classes
+        found["members"] = [figures_of(scored, metric == "auroc")[metric] for scored in results]
+    combined = _average(results)
+    size = 0 if combined.outputs is None else combined.outputs.numel()
+    figures = figures_of(combined, metric == "auroc" or size <= MOST_FOR_AUROC)
+    found["records"] = len(examples.sizes if combined.outputs is None else combined.outputs)
+    if classified := combined.classified:
         if len(results) > 1 and not job.config.task:  # the ensemble's own loss, not its members' mean
-            figures["loss"] = float(functional.cross_entropy(logits, targets))
-        labels = job.description.labels or [str(index) for index in range(logits.shape[1])]
-        found |= details(logits.double().log_softmax(1).numpy(), targets.numpy(), labels, metric)
+            figures["loss"] = float(classified.losses.mean())
+        labels = job.description.labels or [str(index) for index in range(classified.classes)]
+        found |= details(classified, labels, metric)
     return Finished(outcome="complete", result=figures | found | {"metrics": list(figures)})
+
+
+def _average(results: list[Scored]) -> Scored:
+    """In the place of the first one's outputs."""
+    first, *others = results
+    if others and first.outputs is not None:
+        for scored in others:
+            assert scored.outputs is not None
+            first.outputs += scored.outputs
+        first.outputs /= len(results)
+        first.more_padded = None
+    first.loss = statistics.fmean(scored.loss for scored in results)
+    return first
 
 
 def _dataset(job: Evaluate, task: Task, params: TrialParams, reporter: Reporter) -> Any:

@@ -6,18 +6,21 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from hpsearch.errors import InputError
-from hpsearch.inference.ensemble import Ensemble, average, open_task, start_ensemble
+from hpsearch.inference.ensemble import Ensemble, open_task, start_ensemble
 from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import Predict
 from hpsearch.tasks.task import Inputs
+from hpsearch.training.examples import Examples
+from hpsearch.training.outputs import Rows, blocks, pool_windows
+from hpsearch.training.passes import EvaluationPass
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import Examples
 from hpsearch.util.text import for_spreadsheet
 
-_STRETCH = 2048  # examples whose outputs are held at once
+_STRETCH = 2048  # examples that are sorted by size together, and whose outputs lie in a file at once
 
 
 def predict(job: Predict, reporter: Reporter, runtime: Runtime) -> Finished:
@@ -55,16 +58,31 @@ def rows(
 
 def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) -> Iterator[list[Any]]:
     task, total, start = ensemble.task, len(examples.sizes), 0
-    records = task.records(examples.dataset)
+    records, passes = task.records(examples.dataset), ensemble.passes(examples, labelled=False)
+    batch = passes[0].cutter.most_examples if passes[0].cutter.whole else 1
     while start < total:
-        stop = min(start + _STRETCH, total)
+        stop = min(start + -(-_STRETCH // batch) * batch, total)
         if records is not None:  # a record's windows stay together
             records = np.asarray(records)
             stop = int(np.searchsorted(records, records[stop - 1], side="right"))
-        outputs = average(list(ensemble.each(examples, slice(start, stop), labelled=False))).outputs
-        assert outputs is not None
-        columns = task.columns(outputs, probabilities)
-        if start == 0:
-            yield list(columns)
-        yield from map(list, zip(*columns.values(), strict=True))
+        outputs = _mean_outputs(passes, examples, slice(start, stop))
+        if records is not None:
+            outputs, _ = pool_windows(outputs, None, records[start:stop], passes[0].runtime.folder)
+        for block in blocks(outputs):
+            columns = task.columns(outputs[block], probabilities)
+            if start == block.start == 0:
+                yield list(columns)
+            yield from map(list, zip(*columns.values(), strict=True))
         task.progress("Predicting", start := stop, total)
+
+
+def _mean_outputs(passes: list[EvaluationPass], examples: Examples, span: slice) -> Tensor:
+    total = None
+    for evaluation in passes:
+        outputs = Rows("outputs", span.stop - span.start, evaluation.runtime.folder)
+        for indices, result in evaluation.run(examples, span, labelled=False):
+            outputs.put(indices, result.outputs)
+        assert outputs.values is not None
+        total = outputs.values if total is None else total.add_(outputs.values)
+    assert total is not None
+    return total.div_(len(passes)) if len(passes) > 1 else total

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.tasks.metrics import Array, auroc, class_counts, classification_metrics, prediction_metrics
+from hpsearch.tasks.metrics import Array, auroc, class_counts, prediction_metrics
+from hpsearch.training.outputs import Classified
 
 _MOST_CLASSES_IN_MATRIX = 1000
 
 
-def details(log_probabilities: Array, targets: Array, labels: Sequence[str], metric: str) -> dict[str, Any]:
-    classes, predictions = len(labels), log_probabilities.argmax(1)
+def details(classified: Classified, labels: Sequence[str], metric: str) -> dict[str, Any]:
+    classes, predictions, targets = len(labels), classified.predictions, classified.targets
     right, predicted, true = class_counts(predictions, targets, classes)
-    shares = np.broadcast_to(true / len(targets), log_probabilities.shape)
-    entropy = float(-np.log(shares[0, targets]).mean())
+    entropy = float(-np.log(true[targets] / len(targets)).mean())
+    majority = prediction_metrics(np.full(len(targets), true.argmax()), targets, classes)
     by_class = {
         label: {
             "precision": _ratio(right[index], predicted[index]),
@@ -25,9 +26,9 @@ def details(log_probabilities: Array, targets: Array, labels: Sequence[str], met
         for index, label in enumerate(labels)
     }
     found: dict[str, Any] = {
-        "interval": interval(log_probabilities, targets, metric),
+        "interval": interval(classified, metric),
         "majority_class": labels[int(true.argmax())],
-        "baseline": classification_metrics(shares, targets) | {"loss": entropy},
+        "baseline": majority | {"auroc": 0.5, "loss": entropy},
         "labels": list(labels),
         "per_class": by_class,
     }
@@ -37,9 +38,9 @@ def details(log_probabilities: Array, targets: Array, labels: Sequence[str], met
     return found
 
 
-def interval(log_probabilities: Array, targets: Array, metric: str) -> list[float] | None:
+def interval(classified: Classified, metric: str) -> list[float] | None:
     """95%: Wilson's for accuracy, a bootstrap over records for our other metrics."""
-    total, predictions = len(targets), log_probabilities.argmax(1)
+    predictions, targets, total = classified.predictions, classified.targets, len(classified.targets)
     if metric == "accuracy":
         # Not at the top, where every trial would carry it. `evaluate` has lifted the memory limit by now.
         from scipy.stats import binomtest
@@ -51,10 +52,11 @@ def interval(log_probabilities: Array, targets: Array, metric: str) -> list[floa
 
     def score(rows: Array) -> float:
         if metric == "loss":
-            return float(-log_probabilities[rows, targets[rows]].mean())
+            return float(classified.losses[rows].mean())
         if metric == "auroc":
-            return auroc(log_probabilities[rows], targets[rows])
-        return prediction_metrics(predictions[rows], targets[rows], log_probabilities.shape[1])[metric]
+            assert classified.probabilities is not None
+            return auroc(classified.probabilities, targets, rows)
+        return prediction_metrics(predictions[rows], targets[rows], classified.classes)[metric]
 
     rng = np.random.default_rng(0)
     scores = [score(rng.integers(total, size=total)) for _ in range(1000 if total < 10_000 else 200)]

@@ -5,10 +5,12 @@ import re
 import resource
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from hpsearch.util.units import MB
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_WRITABLE = re.compile(rb"^(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)", re.MULTILINE)
 _libc = ctypes.CDLL(None)
 
 
@@ -24,10 +26,22 @@ def data_size() -> int:
     return _status()["VmData"]
 
 
-def generated_code_size() -> int:
-    """What oneDNN has reserved for its kernels: part of the data size, though little is touched."""
-    spans = re.findall(r"^(\w+)-(\w+) rwx", Path("/proc/self/maps").read_text(errors="replace"), re.MULTILINE)
-    return sum(int(end, 16) - int(start, 16) for start, end in spans)
+class Mappings(NamedTuple):
+    """The parts of the data size that take little memory."""
+
+    code: int  # what oneDNN has reserved for its kernels
+    files: list[range]  # addresses of files that are mapped copy-on-write, as torch.load(mmap=True) does
+
+
+def mappings() -> Mappings:
+    code, files = 0, []
+    for start, end, mode, inode in _WRITABLE.findall(_read_own("maps")):
+        span = range(int(start, 16), int(end, 16))
+        if inode != b"0":
+            files.append(span)
+        elif mode == b"x":
+            code += len(span)
+    return Mappings(code, files)
 
 
 def take_peak() -> int:
@@ -60,5 +74,18 @@ def volunteer_for_oom_killer() -> None:
 
 
 def _status() -> dict[str, int]:
-    lines = Path("/proc/self/status").read_text(errors="replace").splitlines()
+    lines = _read_own("status").decode(errors="replace").splitlines()
     return {line.split(":")[0]: int(line.split()[1]) * 1024 for line in lines if line.startswith("Vm")}
+
+
+def _read_own(name: str) -> bytes:
+    """Taking stock needs a little memory itself, and is also done when there is none."""
+    path = Path("/proc/self") / name
+    with suppress(MemoryError):
+        return path.read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    limit_data(None)
+    try:
+        return path.read_bytes()
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, limits)

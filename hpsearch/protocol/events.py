@@ -8,6 +8,7 @@ from pydantic import Field
 
 from hpsearch.config.study import Precision
 from hpsearch.protocol.jobs import (
+    Coupling,
     Description,
     Knowledge,
     Message,
@@ -26,15 +27,26 @@ class Described(Message):
     description: Description
 
 
+Stage = Literal["starting", "loading", "building", "probing", "training", "validating"]
+Subject = Literal["data", "weights", "optimizer", "example", "batch", "validation"]
+
+
 class Risk(Message):
     """What the process is about to do, and how the next should start if it dies doing that."""
 
-    stage: Literal["starting", "loading", "building", "probing", "training", "validating"]
+    stage: Stage
     fallback: Knowledge | None = None  # None: there is nothing smaller to try
+    last_resort: Knowledge | None = None  # would fit better, but change the answer
+    subject: Subject | None = None  # what does not fit, if this fails
+    detail: str = ""  # the subject in words, or why it cannot be made smaller
 
     @property
     def after_probe(self) -> bool:
         return self.stage in ("training", "validating")
+
+
+class Measured(Message):
+    coupling: Coupling
 
 
 class Probed(Message):
@@ -101,12 +113,12 @@ class Footprint(Message):
     gradients: int
     optimizer: int
     activations: dict[str, int]
-    needed: int  # the least that training can do with
+    least: dict[Subject, int]  # in all, for an example and for a whole batch, when the rest is spilled
     longest: str  # the example that needs the most, in words
 
 
 class Finished(Message):
-    outcome: Literal["complete", "pruned", "diverged"]
+    outcome: Literal["complete", "pruned", "diverged", "does_not_fit"]
     value: float | None = None
     model: Path | None = None
     reason: str = ""

@@ -25,15 +25,37 @@ class Device(Message):
     threads: int = 1
 
 
-class Knowledge(Message):
-    """What is known of a trial's memory, in positions per micro-batch. It outlives the process."""
+class Coupling(Message):
+    """How a task's examples affect one another, as measured. By default, they do not."""
 
+    cause: str = ""  # what it looks like, in words
+    in_training: bool = False
+    in_validation: bool = False
+    in_buffers: bool = False
+    moving: list[str] | None = None  # frozen parameters and large buffers that a forward pass changes
+    changes_meaning: bool = False  # a split step would not just differ, but solve another problem
+    fewest: int = 1  # examples that the task can take at once
+    advice: str = ""  # if it looks like a mistake
+    draws: str = ""  # random numbers that depend on the split, which is no coupling
+
+
+class Knowledge(Message):
+    """What is known of a trial's memory. It outlives the process. Budgets are in positions."""
+
+    coupling: Coupling | None = None
+    comparisons: int = 0  # ways of measuring that which did not fit
+    most_compared: int = 64  # examples, in the second part of that
     fits: int = 0
     fails: int | None = None
     attempts: int = 0  # of a probe that is not finished
     train: int | None = None  # smaller budgets to start from, after a process was lost
     validation: int | None = None
     regrow_after: int = 10  # steps without an OOM before a budget grows
+
+    # The rungs that have been climbed.
+    spills_activations: bool = False  # since recomputing them was not enough
+    spills_optimizer: bool = False
+    splits_coupled: bool = False
 
 
 class Description(Message):
@@ -83,6 +105,7 @@ class SupervisedJob(Job):
     description: Description
     params: Params
     folder: Path
+    study_folder: Path | None = None  # for what trials share
     number: int = 0
     lease_generation: int = 1
     precision: Precision | None = None

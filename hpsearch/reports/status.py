@@ -11,7 +11,7 @@ from hpsearch.reports import tables, wording
 from hpsearch.storage.database import Database
 from hpsearch.storage.studies import Stored, find
 from hpsearch.util.text import one_line
-from hpsearch.util.units import MB, format_duration, format_size
+from hpsearch.util.units import MB, count, format_duration, format_size
 
 _FOLLOW_SECONDS = 2
 _LATEST = 5  # trials
@@ -28,7 +28,12 @@ def as_json(stored: Stored) -> dict[str, Any]:
         "finished": wording.finished_count(stored.trials),
         "outcomes": dict(Counter(map(wording.outcome, stored.trials))),
         "best": best
-        and {"number": best.number, "value": tables.finite(best.value), "params": stored.params(best)},
+        and {
+            "number": best.number,
+            "value": tables.finite(best.value),
+            "params": stored.params(best),
+            "answer_may_differ": best.user_attrs.get("answer_may_differ"),
+        },
         "workers": [worker._asdict() for worker in stored.workers],
     }
 
@@ -39,6 +44,9 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
     for best in stored.ranking()[:1]:
         lines.append(f"Best trial: {best.number}, {wording.metric_name(definition)} {best.value:.4g}")
         lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]
+        lines += [f"This trial is marked: {wording.mark(best)}."] if wording.mark(best) else []
+    if others := sum(bool(wording.mark(trial)) for trial in stored.ranking()[1:]):
+        lines.append(f"Marked, as the value may differ with more memory: {count(others, 'other trial')}.")
     if events := wording.survived(*stored.trials):
         lines.append(f"The trials went through {' and '.join(events)}.")
     if with_workers:
@@ -74,20 +82,47 @@ def why_no_result(stored: Stored) -> str:
         command = shlex.join(["hpsearch", "logs", stored.name, str(number)])
         return f"trial {number} failed" + (f" ({reason})" if reason else "") + f"; see {command}"
     if unfit := [trial.user_attrs for trial in stored.trials if wording.outcome(trial) == "does_not_fit"]:
-        least = min(unfit, key=lambda attributes: attributes["needed_memory_mb"])
-        sizes = ", ".join(stored.definition.description.size_parameters) or "the model's size"
-        return (
-            f"nothing fits in {format_size(least['memory_limit_mb'] * MB)}; the smallest trial "
-            f"{least['reason'].removeprefix('it ')}. Give it more memory (hpsearch retry with a larger "
-            f"--memory-limit or other --devices), or lower {sizes} or data.max_length"
+        return _what_to_shrink(
+            stored, min(unfit, key=lambda attributes: attributes.get("needed_memory_mb", 0))
         )
     if outcomes["diverged"]:
-        return "training diverged; lower learning_rate, or set max_grad_norm"
+        reasons = [
+            trial.user_attrs["reason"] for trial in stored.trials if wording.outcome(trial) == "diverged"
+        ]
+        return (
+            reasons[-1]
+            if "had no value" in reasons[-1]
+            else "training diverged; lower learning_rate, or set max_grad_norm"
+        )
     if stored.workers:
         return "the search is still running"
     if outcomes["pruned"]:
         return "every finished trial was pruned"
     return "the run ended first; run the same command again to go on"
+
+
+def _what_to_shrink(stored: Stored, least: dict[str, Any]) -> str:
+    """From the attributes of the smallest trial that did not fit."""
+    description, subject = stored.definition.description, least.get("too_large")
+    allow = ', or set split_steps = "always" to have it split and marked'
+    if "needed_memory_mb" not in least:
+        return f"{least['reason']}. Raise max_micro_batch or lower batch_size{allow}"
+    model = ", ".join(description.size_parameters) or "the model's size"
+    length = "data.max_length" if description.alphabet else "the size of its largest examples"
+    remedies = {
+        "data": "load less at once, by mapping it from a file",
+        "weights": f"lower {model}",
+        "optimizer": f"lower {model}, or choose another optimizer",
+        "batch": f"lower batch_size{allow}",
+    }
+    remedy = remedies.get(
+        subject or "", f"lower {model}" + (f" or {length}" if description.has_model else "")
+    )
+    return (
+        f"nothing fits in {format_size(least['memory_limit_mb'] * MB)}; the smallest trial "
+        f"{least['reason'].removeprefix('it ')}. Give it more memory (hpsearch retry with a larger "
+        f"--memory-limit or other --devices), or {remedy}"
+    )
 
 
 def _workers(stored: Stored) -> Iterator[str]:

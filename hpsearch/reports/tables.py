@@ -133,7 +133,10 @@ def csv_text(lines: Iterable[Sequence[Any]], raw: bool) -> str:
 
 
 def as_table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> str:
-    return aligned(table(stored, trials, with_params))
+    marks = [
+        f"Trial {trial.number} is marked: {wording.mark(trial)}." for trial in trials if wording.mark(trial)
+    ]
+    return "\n".join([aligned(table(stored, trials, with_params)), *marks])
 
 
 def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
@@ -144,7 +147,9 @@ def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -
     }
     lines = [["trial", "outcome", stored.definition.description.metric, "time", *memory, *names]]
     for trial in trials:
-        value = "" if trial.value is None else f"{trial.value:.4g}"
+        value = (
+            "" if trial.value is None else f"{trial.value:.4g}" + (" [marked]" if wording.mark(trial) else "")
+        )
         time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
         amounts = [wording.amount(trial, key) for key in memory.values()]
         used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]

@@ -48,7 +48,19 @@ def metric_name(definition: Definition) -> str:
 
 
 def score(definition: Definition, trial: FrozenTrial) -> str:
-    return f"{definition.description.metric} {trial.value:.4g}" if trial.value is not None else ""
+    if trial.value is None:
+        return ""
+    return f"{definition.description.metric} {trial.value:.4g}" + (" [marked]" if mark(trial) else "")
+
+
+def mark(trial: FrozenTrial) -> str:
+    """What to know before comparing the trial's value with others; usually nothing."""
+    cause = trial.user_attrs.get("answer_may_differ")
+    return (
+        f"its batches were split in spite of {cause}, so its value may differ with more memory"
+        if cause
+        else ""
+    )
 
 
 def trial_line(definition: Definition, trial: FrozenTrial) -> str:
@@ -86,8 +98,10 @@ def memory_summary(trial: FrozenTrial) -> str:
         sentences.append(f"It went through {' and '.join(events)}.")
     elif known("optimizer_steps"):
         sentences.append("Training met no out-of-memory error and needed no restart.")
-    if known("answer_may_differ"):
-        sentences.append("Its steps had to be split, so its result may differ on a device with more memory.")
+    if mark(trial):
+        sentences.append(f"It is marked: {mark(trial)}.")
+    elif draws := known("random_draws_differ"):
+        sentences.append(f"Its steps were split, so {draws} differ as with another seed.")
     if (original := known(RETRY_OF)) is not None:
         sentences.append(f"It is a retry of trial {original}.")
     return " ".join(sentences)

@@ -1,6 +1,7 @@
 """What other trials have shown about the memory that a trial needs."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 
 from optuna.trial import FrozenTrial
 
@@ -26,14 +27,22 @@ def at_least_as_large(one: Params, other: Params, definition: Definition) -> boo
     return True
 
 
-def unfit(trials: Iterable[FrozenTrial], definition: Definition, capacity: int) -> list[Params]:
-    """The parameters of trials that did not fit in this much memory, or more."""
-    return [
-        fixed(definition.space) | trial.params
+def unfit(trials: Iterable[FrozenTrial], definition: Definition, capacity: int) -> Callable[[Params], bool]:
+    """A test for parameters that need at least what a trial did that did not fit in this much memory."""
+    failures = [
+        (fixed(definition.space) | trial.params, trial.user_attrs.get("too_large") == "batch")
         for trial in trials
         if trial.user_attrs.get("outcome") == "does_not_fit"
         and trial.user_attrs.get("memory_limit_mb", 0) >= round(capacity / MB, 1)
     ]
+    return lambda params: any(
+        at_least_as_large(params, other, definition) and not (by_batch and _batch(params) < _batch(other))
+        for other, by_batch in failures
+    )
+
+
+def _batch(params: Params) -> float:
+    return size if isinstance(size := params.get("batch_size"), int) else math.inf
 
 
 def lesson(knowledge: Knowledge, device: Device, precision: str) -> dict[str, object]:

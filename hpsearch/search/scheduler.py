@@ -161,9 +161,7 @@ class Chooser:
         }
 
         def flaws(params: Params) -> int:
-            if any(
-                memory_bounds.at_least_as_large(constants | params, other, definition) for other in too_large
-            ):
+            if too_large(constants | params):
                 return 2
             return int(tuple(params[name] for name in names) in taken)
 

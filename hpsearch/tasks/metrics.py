@@ -9,6 +9,8 @@ from hpsearch.config.study import Direction
 
 Array = NDArray[Any]
 
+BLOCK = 2**18  # numbers that are worked on at once, where there is one for each example and class
+
 DIRECTIONS: dict[str, Direction] = {
     "loss": "minimize",
     "accuracy": "maximize",
@@ -44,13 +46,18 @@ def class_counts(predictions: Array, targets: Array, classes: int) -> tuple[Arra
     return right, predicted, true
 
 
-def auroc(probabilities: Array, targets: Array) -> float:
-    """One class against the rest, averaged over the classes present; 0.5 if there is only one."""
+def auroc(probabilities: Array, targets: Array, rows: Array | slice = slice(None)) -> float:
+    """Of these rows: one class against the rest, averaged over the classes present; 0.5 if there is one."""
+    targets = targets[rows]
     present = np.unique(targets)
     if len(present) < 2:
         return 0.5
-    scored = [1] if probabilities.shape[1] == 2 else present
-    return float(np.mean([_area(probabilities[:, label], targets == label) for label in scored]))
+    scored = np.array([1]) if probabilities.shape[1] == 2 else present
+    areas = []
+    for labels in np.array_split(scored, min(len(scored) * len(targets) // BLOCK + 1, len(scored))):
+        columns = probabilities[:, labels][rows].T
+        areas += [_area(scores, targets == label) for scores, label in zip(columns, labels, strict=True)]
+    return float(np.mean(areas))
 
 
 def _area(scores: Array, positive: Array) -> float:

@@ -98,7 +98,7 @@ class Task:
         raise NotImplementedError(f"{type(self).__name__} needs a model(self, params) method")
 
     def sizes(self, dataset: Any, params: Mapping[str, Any]) -> ArrayLike | None:
-        """Each example's size, such as its length; None if all are alike."""
+        """Each example's size, such as its length. None has them found from the examples' tensors."""
         return None
 
     def batch(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
@@ -119,13 +119,13 @@ class Task:
         """The summed loss and its weight, for training and for validation."""
         inputs, targets = batch
         logits = model(inputs)
-        return Loss(
-            nn.functional.cross_entropy(logits, targets, reduction="sum"), len(targets), logits, targets
-        )
+        return Loss(_classifier_loss(logits, targets, type(self).__name__), len(targets), logits, targets)
 
     def metrics(self, dataset: Any, outputs: Tensor, targets: Tensor) -> Mapping[str, float]:
         """Metrics by name, from the `outputs` and `targets` of every example, in the dataset's order."""
-        return classification_metrics(outputs.float().softmax(1).numpy(), targets.numpy())
+        return classification_metrics(
+            as_logits(outputs).float().softmax(1).numpy(), targets.flatten().long().numpy()
+        )
 
     def records(self, dataset: Any) -> ArrayLike | None:
         """If examples are windows of longer records, each one's record: ascending, from 0.
@@ -139,7 +139,7 @@ class Task:
         return None
 
     def recomputable(self, model: nn.Module) -> Iterable[nn.Module]:
-        """Blocks whose activations may be recomputed when a single example does not fit."""
+        """Blocks whose activations are better recomputed than spilled, when they do not fit."""
         return ()
 
     def describe_example(self, dataset: Any, index: int, size: int) -> str:
@@ -166,7 +166,7 @@ class Task:
 
     def columns(self, outputs: Tensor, probabilities: bool) -> Mapping[str, Sequence[Any]]:
         """The columns that `predict` writes for these rows of outputs."""
-        scores = outputs.double().softmax(1)
+        scores = as_logits(outputs).double().softmax(1)
         labels = self.stored.labels if self.stored and self.stored.labels else range(scores.shape[1])
         confidence, best = scores.max(1)
         columns: dict[str, Sequence[Any]] = {
@@ -181,3 +181,26 @@ class Task:
 
     def export(self, model: nn.Module, folder: Path) -> None:
         """Add files, such as a tokeniser, to an exported model. There, this folder is the `cache`."""
+
+
+def as_logits(outputs: Tensor) -> Tensor:
+    """With a column for each class. One logit an example is that of the second class of two."""
+    has_one = outputs.shape[1:] in ((), (1,))
+    return nn.functional.pad(outputs.reshape(-1, 1), (1, 0)) if has_one else outputs
+
+
+def _classifier_loss(outputs: Tensor, targets: Tensor, task: str) -> Tensor:
+    logits, are_classes = as_logits(outputs), True
+    if logits is not outputs:
+        are_classes = targets.numel() == len(logits) and bool(((targets == 0) | (targets == 1)).all())
+        targets = targets.flatten().long()
+    elif targets.is_floating_point():  # cross-entropy takes any numbers for probabilities
+        shaped = targets.shape == logits.shape
+        are_classes = shaped and bool(((targets.sum(1) - 1).abs() < 0.02).all() & (targets >= 0).all())
+    if not are_classes:
+        raise InputError(
+            f"the default loss is a classifier's, but the targets are not classes of outputs shaped "
+            f"{tuple(outputs.shape)}. For numbers or several labels, write {task}.loss, with mse_loss or "
+            'binary_cross_entropy_with_logits and reduction="sum", and set metric = "loss"'
+        )
+    return nn.functional.cross_entropy(logits, targets, reduction="sum")

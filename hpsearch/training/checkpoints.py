@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.paths import TrialFolder
-from hpsearch.training import tensors
+from hpsearch.training import frozen, tensors
 from hpsearch.util.files import duplicate
 
 _KEPT = 2  # the latest, and one to fall back on
@@ -41,16 +41,16 @@ class Checkpoints:
         for path in sorted(self._all.glob("lease-*/step-*"), reverse=True):
             try:
                 state: dict[str, Any] = tensors.load(path)
+                state["model"] = frozen.completed(state.get("model", {}), path)
                 if best := state["record"]["best"]:
                     self._adopt(path.with_name(self.best(best["validation"]).name))
                 return state
             except tensors.Damaged as error:
                 complain(f"Passing over a damaged checkpoint ({error}).")
-                state = {}
                 path.unlink(missing_ok=True)
         return None
 
     def _adopt(self, weights: Path) -> None:
-        tensors.verify(weights)
+        tensors.load(weights)
         if weights.parent != self._own:
             duplicate(weights, self._own / weights.name)

@@ -2,7 +2,8 @@
 
 import weakref
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hpsearch.memory import host, process
-from hpsearch.protocol.events import Footprint
+from hpsearch.protocol.events import Footprint, Subject
 from hpsearch.protocol.jobs import Estimate
+from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices
-from hpsearch.training import modules
-from hpsearch.training.learner import autocast, task_loss
+from hpsearch.training import modules, spill
+from hpsearch.training.learner import Saving
+from hpsearch.training.network import autocast, fast_path_allowance, task_loss
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
@@ -60,6 +63,19 @@ def footprint(job: Estimate, reporter: Reporter, runtime: Runtime) -> Footprint:
     return _Estimate(setup, fake=False).result()
 
 
+def _forgetting(resident: list[Tensor]) -> AbstractContextManager[None]:
+    """Takes the memory that spilling would, without keeping the values."""
+    stays = {id(tensor.untyped_storage()) for tensor in resident}
+
+    def pack(tensor: Tensor) -> Callable[[], Tensor]:
+        dense = tensor.layout == torch.strided and tensor.is_floating_point()
+        if not dense or tensor.nbytes < spill.SMALLEST or id(tensor.untyped_storage()) in stays:
+            return tensor.detach().detach
+        return partial(torch.zeros, tensor.shape, dtype=tensor.dtype)
+
+    return torch.autograd.graph.saved_tensors_hooks(pack, lambda fetch: fetch())
+
+
 class _Estimate:
     def __init__(self, setup: Setup, fake: bool) -> None:
         self.setup, self.fake = setup, fake
@@ -73,7 +89,8 @@ class _Estimate:
 
     def result(self) -> Footprint:
         setup, sizes = self.setup, self.setup.train.sizes
-        weights = sum(tensor.nbytes for tensor in [*self.model.parameters(), *self.model.buffers()])
+        held = [*self.model.parameters(), *self.model.buffers()]
+        weights = sum(tensor.nbytes for tensor in held if tensor.layout == torch.strided)
         gradients = sum(parameter.nbytes for parameter in self.trainable)
         optimizer = gradients * (1 if setup.params["optimizer"] == "sgd" else 2)
         worst = np.argsort(sizes, kind="stable")[::-1][: setup.schedule.batch_size]
@@ -83,26 +100,32 @@ class _Estimate:
             "longest example": self._peak(worst[:1]),
         }
         if list(setup.task.recomputable(self.model)):
-            activations["longest, recomputed"] = self._peak(worst[:1], recompute=True)
+            activations["longest, recomputed"] = self._peak(worst[:1], Saving.RECOMPUTE)
+        activations["longest, spilled"] = self._peak(worst[:1], Saving.SPILL)
+        least: dict[Subject, int] = {"example": weights + gradients + activations["longest, spilled"]}
+        if (coupling := setup.job.knowledge.coupling) and coupling.cause:
+            activations["worst batch, spilled"] = self._batch(worst, Saving.SPILL)
+            least["batch"] = weights + gradients + activations["worst batch, spilled"]
+        longest = setup.task.describe_example(setup.train.dataset, int(worst[0]), int(sizes[worst[0]]))
         return Footprint(
             weights=weights,
             gradients=gradients,
             optimizer=optimizer,
             activations=activations,
-            needed=weights + gradients + optimizer + min(list(activations.values())[2:]),
-            longest=setup.task.describe_example(setup.train.dataset, int(worst[0]), int(sizes[worst[0]])),
+            least=least,
+            longest=longest if sizes.max() > 1 else "any one example",
         )
 
-    def _batch(self, indices: Indices) -> int:
+    def _batch(self, indices: Indices, saving: Saving = Saving.NOTHING) -> int:
         sizes = self.setup.train.sizes[indices]
         if self.fake and sizes.sum(dtype=np.int64) < 2**24:  # the inputs themselves are real
-            return self._peak(indices)
+            return self._peak(indices, saving)
         longest = indices[sizes.argmax(0, keepdims=True)]
-        one, two = self._peak(longest), self._peak(longest.repeat(2))
+        one, two = self._peak(longest, saving), self._peak(longest.repeat(2), saving)
         examples = sizes.sum(dtype=np.int64) / sizes.max() if self.setup.task.packed else len(indices)
         return int(one + (examples - 1) * (two - one))
 
-    def _peak(self, indices: Indices, recompute: bool = False) -> int:
+    def _peak(self, indices: Indices, saving: Saving = Saving.NOTHING) -> int:
         task, model = self.setup.task, self.model
         batch = task.batch(self.setup.train.dataset, np.ascontiguousarray(indices), np.arange(len(indices)))
         existing = [
@@ -113,7 +136,9 @@ class _Estimate:
         with (
             self.mode,
             LiveBytes(existing) as live,
-            modules.recomputing(task.recomputable(model) if recompute else ()),
+            modules.recomputing(task.recomputable(model) if saving is Saving.RECOMPUTE else ()),
+            _forgetting(existing) if saving is Saving.SPILL else nullcontext(),
+            fast_paths.allowing(fast_path_allowance(self.setup.runtime, lean=bool(saving))),
         ):
             with autocast(torch.device("cpu"), self.setup.precision):
                 loss = task_loss(task, model, batch)

@@ -1,7 +1,9 @@
-"""A task's model on a device; with its optimizer, gradients from micro-batches and then one update."""
+"""A model with its optimizer: gradients from micro-batches, then one update."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
@@ -9,69 +11,27 @@ import torch
 from torch import Tensor, nn
 
 from hpsearch.config.study import Precision
-from hpsearch.errors import InputError
+from hpsearch.protocol.jobs import Coupling
+from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices, Loss, Task
-from hpsearch.training import modules
+from hpsearch.training import modules, spill
+from hpsearch.training.network import Network, fast_path_allowance
 from hpsearch.training.optimizers import make_optimizer
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.tensors import to_device
-from hpsearch.util.seeds import derive
 
 _SMALLEST_LOSS_SCALE = 2.0**-14
 
 
-def autocast(device: torch.device, precision: Precision) -> torch.autocast:
-    dtype = torch.float16 if precision == "fp16" else torch.bfloat16
-    return torch.autocast(device.type, dtype, enabled=precision != "fp32")
-
-
-def forbid_tf32() -> None:
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-
-
-def task_loss(task: Task, model: nn.Module, batch: Any) -> Loss:
-    result = task.loss(model, batch)
-    if not isinstance(result, tuple) or not isinstance(result[0], Tensor) or result[0].ndim:
-        raise InputError(f"{type(task).__name__}.loss must return (the summed loss, how many were summed)")
-    return Loss(*result)
-
-
-class Network:
-    def __init__(self, task: Task, model: nn.Module, runtime: Runtime, precision: Precision) -> None:
-        self.task, self.runtime, self.precision = task, runtime, precision
-        self.device = runtime.torch_device
-        self.model = model.to(self.device)
-
-    def forward(self, dataset: Any, indices: Indices, seeds: Indices) -> Loss:
-        batch = self._batch(dataset, indices, seeds)
-        self.runtime.seed(derive(int(seeds[0]), "forward"))
-        with autocast(self.device, self.precision):
-            return task_loss(self.task, self.model, batch)
-
-    @torch.no_grad()
-    def evaluate(self, dataset: Any, indices: Indices) -> Loss:
-        self.model.eval()
-        loss = self.forward(dataset, indices, seeds=indices)
-        return Loss(*(part.cpu() if isinstance(part, Tensor) else part for part in loss))  # type: ignore[arg-type]
-
-    @torch.no_grad()
-    def predict(self, dataset: Any, indices: Indices) -> Loss:
-        """Outputs alone, in the form of `evaluate`."""
-        self.model.eval()
-        with autocast(self.device, self.precision):
-            outputs = self.task.predict(self.model, self._batch(dataset, indices, seeds=indices))
-        return Loss(torch.zeros(()), len(indices), outputs.cpu())
-
-    def abandon_step(self) -> None:
-        """Undo what a failed micro-batch left behind."""
-
-    def _batch(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
-        self.runtime.refresh()
-        return to_device(self.task.batch(dataset, indices, seeds), self.device)
-
-
 class Diverged(Exception):
     pass
+
+
+class Saving(Flag):
+    """What a lean micro-batch does with its activations, instead of keeping them."""
+
+    NOTHING = 0
+    RECOMPUTE = auto()
+    SPILL = auto()
 
 
 class Learner(Network):
@@ -83,77 +43,148 @@ class Learner(Network):
         precision: Precision,
         seed: int,
         dataset: Any,
+        coupling: Coupling | None = None,
     ) -> None:
-        runtime.seed(seed)
-        super().__init__(task, task.model(params), runtime, precision)
+        def build() -> nn.Module:
+            runtime.seed(seed)
+            return task.model(params)
+
+        super().__init__(task, runtime.mapping(build), runtime, precision)
+        self._frozen_parts = modules.frozen_parts(self.model)
         if any(map(nn.parameter.is_lazy, self.model.parameters())):  # a first call gives them their shapes
             self.model.eval()
             with torch.no_grad():
                 self.forward(dataset, np.array([0]), np.array([seed]))
-        self.optimizer = task.optimizer(self.model, params) or make_optimizer(self.model, params)
+        trainable = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        runtime.own(trainable)
+        runtime.spare_disk = spill.spare_disk(sum(p.numel() * p.itemsize for p in trainable))
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
-        self.recomputable = list(task.recomputable(self.model))
-        self.buffers = modules.copy_buffers(self.model)  # as they were when the step began
-        self._peak_rates = [float(group["lr"]) for group in self.optimizer.param_groups]
+        self.declared_blocks = list(task.recomputable(self.model))
+        self.expect(coupling or Coupling())
+        modules.allow_lone_examples(self.model)
+
+        # The probe decides these.
+        self.saving = Saving.SPILL
+        self.spills_optimizer = False
+
         self._max_norm = params["max_grad_norm"] or math.inf
         self._loss: Tensor | float = 0.0
         self._weight: Tensor | float = 0.0
-        modules.allow_lone_examples(self.model)
+        # For the redoing of a step whose gradient was not finite: checks that have to wait for the device.
+        self._careful = False
+        self.renew_optimizer(params)
 
-    def accumulate(self, dataset: Any, indices: Indices, seeds: Indices, of: int, recompute: bool) -> Loss:
-        """Add the gradient of a micro-batch, from a step of `of` examples."""
+    def expect(self, coupling: Coupling) -> None:
+        self.coupling = coupling
+        self._begin_step()
+
+    def spill_optimizer(self) -> None:
+        """From now on, beginning with any state that it was built with."""
+        self.spills_optimizer = True
+        with self._optimizer_in_use():
+            pass
+
+    def take_snapshot(self) -> modules.Snapshot:
+        return modules.Snapshot(self.model, self.coupling.moving)
+
+    def training(self, lean: bool) -> AbstractContextManager[None]:
+        """Around a micro-batch of training."""
         self.model.train()
-        with modules.recomputing(self.recomputable if recompute else ()):
-            loss = self.forward(dataset, indices, seeds)
-            after_forward = modules.copy_buffers(self.model) if recompute else None
-            self.scaler.scale(loss.sum.float() / of).backward()  # type: ignore[no-untyped-call]
+        for part in self._frozen_parts:
+            part.eval()
+        # A whole step takes the same kernels in any memory, and so gives the same bits.
+        return fast_paths.allowing(fast_path_allowance(self.runtime, lean or self.coupling.in_training))
+
+    def renew_optimizer(self, params: Mapping[str, Any]) -> None:
+        vars(self).pop("optimizer", None)  # there may be no room for two
+        own = self.task.optimizer(self.model, params)
+        self.optimizer, self._takes_sparse = own or make_optimizer(self.model, params), own is not None
+        self._peak_rates = [float(group["lr"]) for group in self.optimizer.param_groups]
+        self.has_modes = all(callable(getattr(self.optimizer, mode, None)) for mode in ("train", "eval"))
+        self._set_optimizer_mode("train")
+
+    def accumulate(self, dataset: Any, indices: Indices, seeds: Indices, of: int, lean: bool) -> Loss:
+        """Add the gradient of a micro-batch, from a step of `of` examples. One of no weight adds nothing."""
+        saving = self.saving if lean else Saving.NOTHING
+        with self.training(lean), self._saving(saving):
+            total, weight = self.forward(dataset, indices, seeds)[:2]
+            after_forward = self.take_snapshot() if Saving.RECOMPUTE in saving else None
+            if isinstance(weight, Tensor) and not weight.is_cpu and total.requires_grad and not self._careful:
+                total = torch.where(weight.to(total.device) == 0, 0.0, total)
+            elif weight == 0:  # its mean, and so its gradient, may be 0 / 0
+                total = torch.zeros((), device=self.device, requires_grad=True)
+            self.scaler.scale(total.float() / of).backward()  # type: ignore[no-untyped-call]
         if after_forward:  # recomputation has updated running statistics a second time
-            modules.restore_buffers(self.model, after_forward)
-        self._loss = self._loss + loss.sum.detach().float()
-        self._weight = self._weight + loss.weight
-        return Loss(loss.sum.detach(), loss.weight)
+            after_forward.restore(shapes=True)
+        self._loss = self._loss + total.detach().float()
+        self._weight = self._weight + (weight.detach() if isinstance(weight, Tensor) else weight)
+        return Loss(total.detach(), weight)
 
     def finish_gradient(self, examples: int) -> bool:
         """Make it the gradient of the step's mean loss, and clip it. False asks for the step again."""
         self.scaler.unscale_(self.optimizer)
-        parameters = [
-            p for group in self.optimizer.param_groups for p in group["params"] if p.grad is not None
-        ]
-        if isinstance(self._weight, Tensor):
-            correction: Any = torch.where(self._weight > 0, examples / self._weight, 0.0).to(self.device)
-        else:
-            correction = examples / self._weight if self._weight else 0.0
-        if isinstance(correction, Tensor) or correction != 1:
-            for parameter in parameters:
-                parameter.grad *= correction
-        norm = nn.utils.clip_grad_norm_(parameters, self._max_norm)
+        weight = torch.as_tensor(self._weight).to(self.device, torch.float32)
+        if isinstance(self._weight, Tensor) or self._weight != examples:
+            for gradient in self._gradients():
+                gradient.mul_(torch.where(weight > 0, examples / weight, 0.0))
+        norm = self.clip()
         # The step's one wait for the device.
-        loss, length = torch.stack([torch.as_tensor(self._loss), norm.float().to(self.device)]).tolist()
+        loss, length, weighs = torch.stack([torch.as_tensor(self._loss), norm, weight]).tolist()
         if not math.isfinite(loss):
             raise Diverged(f"the training loss became {loss}")
-        if math.isfinite(length):
+        if not weighs:
+            self.model.zero_grad()
+        if math.isfinite(length) or not weighs:
             return True
-        if not self.scaler.is_enabled() or self.scaler.get_scale() <= _SMALLEST_LOSS_SCALE:
-            raise Diverged(f"the gradient's norm became {length}")
         # Skipping the step, as is usual, would let the split decide which examples are learnt from.
-        self.scaler.update(self.scaler.get_scale() / 2)
+        if self._careful and (
+            not self.scaler.is_enabled() or self.scaler.get_scale() <= _SMALLEST_LOSS_SCALE
+        ):
+            raise Diverged(f"the gradient's norm became {length}")
+        self.scaler.update(self.scaler.get_scale() / (2 if self._careful else 1))
+        self._careful = True
         return False
+
+    def clip(self) -> Tensor:
+        """Returns the norm that the gradient had."""
+        gradients = self._gradients()
+        norm = nn.utils.get_total_norm(gradients)
+        if self._careful and norm.isinf():  # its square may be all that overflowed
+            norm = torch.stack([gradient.norm(dtype=torch.float64) for gradient in gradients]).norm()
+        if gradients and self._max_norm < math.inf:
+            torch._foreach_mul_(gradients, (self._max_norm / (norm + 1e-6)).clamp(max=1).float())
+        return norm.to(self.device, torch.float32)
 
     def update(self, rate: float) -> None:
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * rate
-        self.optimizer.step()
-        self.scaler.update()
-        self.buffers = modules.copy_buffers(self.model)
+        if learns := any(parameter.grad is not None for parameter in self.model.parameters()):
+            self.step_optimizer()
+        self.scaler.update(None if learns else self.scaler.get_scale())
+        self._begin_step()
+        self._careful = False
         self._clear()
+
+    def step_optimizer(self) -> None:
+        with self._optimizer_in_use():
+            self.optimizer.step()
 
     def abandon_step(self) -> None:
         self._clear()
-        modules.restore_buffers(self.model, self.buffers)
+        self.snapshot.restore(shapes=self.coupling.in_buffers)
+
+    @contextmanager
+    def for_use(self) -> Iterator[None]:
+        """An optimizer with modes, such as a schedule-free one, trains other weights than are to be used."""
+        self._set_optimizer_mode("eval")
+        yield
+        self._set_optimizer_mode("train")
 
     def weights(self) -> dict[str, Any]:
         """As they were when the step began, even while another thread is in the middle of it."""
-        return {name: self.buffers.get(name, value) for name, value in self.model.state_dict().items()}
+        weights, before = self.model.state_dict(), self.snapshot.values
+        weights.update({name: before[name] for name in weights if before.get(name) is not None})
+        return weights
 
     def state(self) -> dict[str, Any]:
         return {
@@ -163,10 +194,48 @@ class Learner(Network):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.model.load_state_dict(state.pop("model"))
-        self.optimizer.load_state_dict(state.pop("optimizer"))
+        modules.load_weights(self.model, state.pop("model"), self.device)
+        with self._optimizer_in_use():
+            self.optimizer.load_state_dict(state.pop("optimizer"))
+            for own in self.optimizer.state.values():  # or it would stay in the checkpoint's mapped file
+                for key, value in own.items() if isinstance(own, dict) else ():
+                    own[key] = value.clone() if isinstance(value, Tensor) and value.is_cpu else value
         self.scaler.load_state_dict(state.pop("scaler"))
-        self.buffers = modules.copy_buffers(self.model)
+        self._begin_step()
+
+    @contextmanager
+    def _saving(self, saving: Saving) -> Iterator[None]:
+        with ExitStack() as stack:
+            if Saving.RECOMPUTE in saving:
+                stack.enter_context(modules.recomputing(self.declared_blocks or modules.blocks(self.model)))
+            if Saving.SPILL in saving:
+                put = stack.enter_context(self.runtime.spilling())
+                stack.enter_context(spill.activations(put, [*self.model.parameters(), *self.model.buffers()]))
+            yield
+
+    def _gradients(self) -> list[Tensor]:
+        """The optimised parameters', as dense tensors to be scaled in place."""
+        found = []
+        for parameter in (p for group in self.optimizer.param_groups for p in group["params"]):
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                parameter.grad = (
+                    parameter.grad.coalesce() if self._takes_sparse else parameter.grad.to_dense()
+                )
+            if parameter.grad is not None:
+                found.append(parameter.grad._values() if parameter.grad.is_sparse else parameter.grad)
+        return found
+
+    def _optimizer_in_use(self) -> AbstractContextManager[None]:
+        return self.runtime.optimizer_spilled(self.optimizer) if self.spills_optimizer else nullcontext()
+
+    def _set_optimizer_mode(self, mode: str) -> None:
+        if self.has_modes:
+            with self._optimizer_in_use():
+                getattr(self.optimizer, mode)()
+
+    def _begin_step(self) -> None:
+        vars(self).pop("snapshot", None)  # there may be no room for two
+        self.snapshot = self.take_snapshot()
 
     def _clear(self) -> None:
         self.model.zero_grad()

@@ -3,14 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from pydantic import BaseModel
 
 from hpsearch.memory.oom import Sign, classify
-from hpsearch.paths import TrialFolder
+from hpsearch.paths import StudyFolder, TrialFolder
 from hpsearch.protocol.events import (
     CONFUSION,
     Attributes,
@@ -22,11 +22,11 @@ from hpsearch.protocol.events import (
     Resumed,
 )
 from hpsearch.protocol.jobs import Refit, Train
+from hpsearch.training import mistakes
 from hpsearch.training.checkpoints import Checkpoints
+from hpsearch.training.frozen import Frozen
 from hpsearch.training.learner import Diverged
-from hpsearch.training.microbatch import Piece
-from hpsearch.training.modules import unused_parameters
-from hpsearch.training.probe import Plan, probe
+from hpsearch.training.probe import MustStayWhole, Plan, probe
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
@@ -57,14 +57,19 @@ class Record(BaseModel):
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
     """A trial's life in one process. A later process finds the checkpoint, and goes on from there."""
     setup = Setup(job, reporter, runtime)  # the task and its data, with the memory limit in force
-    plan = probe(setup)  # how much a micro-batch may hold
+    try:
+        plan = probe(setup)  # whether steps may be split, and how much a micro-batch may hold
+    except MustStayWhole as refusal:
+        reporter.send(Attributes(values={"too_large": "batch"}))
+        return Finished(outcome="does_not_fit", reason=str(refusal))
     training = Training(job, setup, plan)
     record, schedule = training.resume(), setup.schedule
     reporter.before_pausing = training.checkpoint
     try:
         while True:
             if record.validations < schedule.validations_by(record.step):
-                if not isinstance(job, Refit) and reporter.ask(training.validate()):
+                report = None if isinstance(job, Refit) else training.validate()
+                if report and reporter.ask(report):
                     return training.finished("pruned")
                 record.validations += 1
                 training.checkpoint()
@@ -92,15 +97,18 @@ class Training:
     def __init__(self, job: Train, setup: Setup, plan: Plan) -> None:
         self.job, self.setup, self.plan = job, setup, plan
         self.reporter, self.schedule, self.study = setup.reporter, setup.schedule, job.config
-        self.learner = setup.learner()
+        self.learner = plan.learner(setup)
         self.training, self.validation = plan.passes(setup, self.learner)
         self.checkpoints = Checkpoints(TrialFolder(job.folder), job.lease_generation)
+        self.frozen = Frozen(
+            self.learner.model, StudyFolder(job.study_folder or job.folder), TrialFolder(job.folder)
+        )
         self.record = Record()
         self._changing = threading.RLock()  # held while the state is not fit to save
         self._torn = False
         self._saved = (0, 0)
         self._saved_at = time.monotonic()
-        self._has_stepped = self._warned_of_split = False
+        self._has_stepped = self._has_split = self._is_marked = False
 
     def step(self) -> None:
         record, began = self.record, time.monotonic()
@@ -112,8 +120,10 @@ class Training:
         pieces = self.training.gradient(self.setup.train, indices, seeds)
         if not self._has_stepped:
             self._has_stepped = True
-            self._warn_of_unused_parameters()
-        self._warn_of_split(pieces)
+            for warning in mistakes.of_first_step(self.setup, self.learner.model, self.plan.coupling):
+                self.reporter.note(warning, warning=True)
+        if len(pieces) > 1:
+            self._tell_of_split()
         with self._changing:
             self._torn = True
             self.learner.update(self.schedule.rate(record.step))
@@ -125,28 +135,48 @@ class Training:
             self._torn = False
         record.peak = max(record.peak, self.setup.runtime.take_peak())
 
-    def validate(self) -> Report:
-        """Score the model, and keep its weights if they are the best so far."""
+    def validate(self) -> Report | None:
+        """Score the model, and keep its weights if they are the best so far. None if it has no value yet."""
         metric, direction = self.job.description.metric, self.job.description.direction
-        metrics, result = score(self.validation, self.setup.validation, metric)
+        if self.plan.coupling.in_validation and not self.validation.cutter.whole:
+            self._mark()
+        with self._in_use():
+            metrics, scored = score(self.validation, self.setup.validation, metric)
+            if not math.isfinite(metrics["loss"]):
+                raise Diverged(f"the validation loss became {metrics['loss']}")
+            new = Best(value=metrics[metric], loss=metrics["loss"], validation=self.record.validations + 1)
+            best, sign = self.record.best, 1 if direction == "maximize" else -1
+            has_value = math.isfinite(new.value)  # a precision has none until something is called positive
+            if has_value and (
+                best is None or (sign * new.value, -new.loss) > (sign * best.value, -best.loss)
+            ):
+                with self._changing:
+                    self._save_best(new.validation)
+                    self.record.best = new
+                if scored.classified and (cells := confusion_cells(scored.classified)):
+                    self.reporter.send(Attributes(values={CONFUSION: cells}))
         self.training.begin()
         self.setup.runtime.take_peak()
-        for name in ("loss", metric):
-            if not math.isfinite(metrics[name]):
-                raise Diverged(f"the validation {name} became {metrics[name]}")
-        new = Best(value=metrics[metric], loss=metrics["loss"], validation=self.record.validations + 1)
-        best, sign = self.record.best, 1 if direction == "maximize" else -1
         if self.record.lowest is None or new.loss < self.record.lowest.loss:
             self.record.lowest = new
-        if best is None or (sign * new.value, -new.loss) > (sign * best.value, -best.loss):
-            with self._changing:
-                self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), new.validation))
-                self.record.best = new
-            if cells := confusion_cells(result):
-                self.reporter.send(Attributes(values={CONFUSION: cells}))
         self.send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
-        return Report(step=new.validation, value=new.value, last_step=last)
+        return Report(step=new.validation, value=new.value, last_step=last) if has_value else None
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        if self.learner.has_modes:  # the weights will not be training's, so no checkpoint can be taken
+            self.checkpoint()
+        with self._changing:
+            self._torn = self.learner.has_modes
+        with self.learner.for_use():
+            yield
+        self._torn = False
+
+    def _save_best(self, validation: int) -> None:
+        self._persistently(
+            lambda: self.checkpoints.save_best(self.frozen.set_aside(self.learner.weights()), validation)
+        )
 
     def has_stalled(self) -> bool:
         """Early stopping, unless the study fixes the number of epochs."""
@@ -165,8 +195,13 @@ class Training:
             record = self.record.model_copy()
             if self._torn or (record.step, record.validations) == self._saved:
                 return
-            state = self.learner.state() | {"record": record.model_dump()}
-            self._persistently(lambda: self.checkpoints.save(state, record.step, record.validations))
+
+            def save() -> None:
+                state = self.learner.state() | {"record": record.model_dump()}
+                state["model"] = self.frozen.set_aside(state["model"])
+                self.checkpoints.save(state, record.step, record.validations)
+
+            self._persistently(save)
             self._saved, self._saved_at = (record.step, record.validations), time.monotonic()
             self.send_attributes()
             self.reporter.send(Checkpointed(step=record.step))
@@ -184,22 +219,29 @@ class Training:
         )
 
     def resume(self) -> Record:
-        if state := self.checkpoints.latest(lambda text: self.reporter.note(text, warning=True)):
+        with self.setup.runtime.unlimited():  # its files are mapped
+            state = self.checkpoints.latest(lambda text: self.reporter.note(text, warning=True))
+        if state:
             self.learner.restore(state)
             self.record = Record(**state["record"])
             self._saved = (self.record.step, self.record.validations)
+        del state
         self.setup.runtime.take_peak()
         self.reporter.send(Resumed(step=self.record.step, precision=self.setup.precision))
         return self.record
 
     def finished(self, outcome: Literal["complete", "pruned"]) -> Finished:
-        if self.record.best is None:  # a refit has nothing to validate on
+        if isinstance(self.job, Refit):  # it has nothing to validate on
             self.reporter.note(
                 f"Trained on {len(self.setup.train.sizes):,} examples, in {self.record.step:,} steps."
             )
-            self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), 0))
+            with self._in_use():
+                self._save_best(0)
             return Finished(outcome=outcome, model=self.checkpoints.best(0))
-        best = self.record.best
+        if (best := self.record.best) is None:
+            return Finished(
+                outcome="diverged", reason=f"{self.job.description.metric} had no value in any epoch"
+            )
         return Finished(outcome=outcome, value=best.value, model=self.checkpoints.best(best.validation))
 
     def send_attributes(self) -> None:
@@ -220,14 +262,20 @@ class Training:
             }
         self.reporter.send(Attributes(values=values))
 
-    def _warn_of_unused_parameters(self) -> None:
-        if warning := unused_parameters(self.learner.model):
-            self.reporter.note(warning, warning=True)
+    def _tell_of_split(self) -> None:
+        coupling = self.plan.coupling
+        if coupling.in_training:
+            self._mark()
+        elif coupling.draws and not self._has_split:
+            self._has_split = True
+            self.reporter.send(Attributes(values={"random_draws_differ": coupling.draws}))
+            self.reporter.note(
+                f"Steps are split, so {coupling.draws} differ, as they would with another seed."
+            )
 
-    def _warn_of_split(self, pieces: list[Piece]) -> None:
-        if len(pieces) > 1 and self.plan.differences and not self._warned_of_split:
-            self._warned_of_split = True
-            what = " and ".join(self.plan.differences)
-            self.reporter.send(Attributes(values={"answer_may_differ": what}))
-            text = f"Steps are split, which changes {what}: the answer may differ from an unsplit run's."
+    def _mark(self) -> None:
+        if not self._is_marked:
+            self._is_marked, cause = True, self.plan.coupling.cause
+            self.reporter.send(Attributes(values={"answer_may_differ": cause}))
+            text = f"Batches are split in spite of {cause}. Such trials are marked: their answer may differ."
             self.reporter.note(text, warning=True)

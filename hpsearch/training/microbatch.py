@@ -1,6 +1,7 @@
 """Cutting examples into micro-batches that stay within a budget of positions."""
 
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ class Piece(NamedTuple):
     examples: int
     positions: int
     longest: int
-    recompute: bool = False
+    lean: bool = False  # above the budget, yet not to be cut
 
     def __str__(self) -> str:
         examples = "1 example" if self.examples == 1 else f"{self.examples:,} examples"
@@ -29,19 +30,22 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Cutter:
-    """A micro-batch stays within the budget. An example above it goes alone, recomputed if possible."""
+    """A micro-batch stays within the budget. What is above it and cannot be cut runs lean."""
 
     packed: bool
     most_examples: int
     padding_slack: float
-    can_recompute: bool
+    whole: bool = False  # examples affect one another, so each micro-batch has the most
     fastest: int = sys.maxsize  # positions; a larger micro-batch may fit, but is slower
 
     def first(self, sizes: NDArray[Any], budget: int) -> Piece:
         """The micro-batch to take from the front of these descending sizes."""
         longest = int(sizes[0])
+        if self.whole:
+            positions = self.positions(sizes[: self.most_examples])
+            return Piece(min(len(sizes), self.most_examples), positions, longest, positions > budget)
         if longest > budget:
-            return Piece(1, longest, longest, self.can_recompute)
+            return Piece(1, longest, longest, lean=True)
         budget = min(budget, max(self.fastest, longest))
         real = sizes[: min(self.most_examples, budget // int(sizes[-1]))].cumsum(dtype=np.int64)
         cost = real if self.packed else longest * np.arange(1, len(real) + 1)
@@ -51,11 +55,14 @@ class Cutter:
             examples = min(examples, int(np.searchsorted(real, total / 2)) + 1)
         return Piece(examples, int(cost[examples - 1]), longest)
 
+    def positions(self, sizes: NDArray[Any]) -> int:
+        return int(sizes.sum(dtype=np.int64)) if self.packed else int(sizes.max()) * len(sizes)
+
     def below(self, piece: Piece) -> int | None:
         """The budget to try after `piece` did not fit; None if nothing takes less memory."""
-        if piece.examples > 1:
+        if piece.examples > 1 and not self.whole:
             return max(piece.positions // 2, piece.longest)
-        return piece.positions - 1 if self.can_recompute and not piece.recompute else None
+        return None if piece.lean else piece.positions - 1
 
 
 @dataclass
@@ -85,6 +92,8 @@ def longest_first(sizes: NDArray[Any]) -> NDArray[np.int64]:
 
 
 class WorstCases:
+    """The most demanding micro-batches that the data can produce."""
+
     def __init__(self, sizes: NDArray[Any], batch_size: int, cutter: Cutter) -> None:
         self._sizes, self._cutter = sizes, cutter
         self._most = min(batch_size, cutter.most_examples)
@@ -94,22 +103,30 @@ class WorstCases:
         self._examples = sample[first]
         self.top = self._top()
         self.ceiling = self.positions(self.top)
+        self.uncuttable = self.top if cutter.whole else np.array([self.longest])  # the worst that is so
 
     def positions(self, indices: Indices) -> int:
-        sizes = self._sizes[indices]
-        return int(sizes.sum(dtype=np.int64)) if self._cutter.packed else int(sizes.max()) * len(sizes)
+        return self._cutter.positions(self._sizes[indices])
 
     def budgets(self) -> list[int]:
         """Ascending budgets, each exactly filled by its worst case, up to one that no step exceeds."""
-        smallest = int(self._distinct[0])
+        smallest = int(self._distinct[0]) * (self._most if self._cutter.whole else 1)
         steps = int(np.log(self.ceiling / smallest) / np.log(_RATIO)) + 2
         limits = np.geomspace(smallest, self.ceiling, steps).round().astype(np.int64)
-        return sorted({self.positions(self.within(int(limit))) for limit in [*limits, self._distinct[-1]]})
+        return sorted(
+            {
+                self.positions(self.within(int(limit)))
+                for limit in [*limits, max(self._distinct[-1], smallest)]
+            }
+        )
 
     def within(self, budget: int) -> Indices:
         """As many copies as the budget takes of the longest example that it takes."""
         if budget >= self.ceiling:
             return self.top
+        if self._cutter.whole:
+            fitting = np.count_nonzero(self._distinct <= budget // self._most)
+            return np.full(self._most, self._examples[max(int(fitting) - 1, 0)])
         chosen: list[int] = []
         while budget >= self._distinct[0] and len(chosen) < self._most:
             rank = np.searchsorted(self._distinct, budget, side="right") - 1
@@ -131,3 +148,26 @@ class WorstCases:
             return longest.astype(np.int64)
         most_positions = self._sizes[longest].sum(dtype=np.int64) + self._cutter.padding_slack
         return np.full(int(min(np.ceil(most_positions / self._distinct[-1]), self._most)), self.longest)
+
+
+def largest_fitting(
+    sizes: Sequence[int], fits: Callable[[int], bool], known_fit: int = 0, known_fail: int | None = None
+) -> int:
+    """The largest of the ascending `sizes` that fits, or 0 if none does.
+
+    The largest is tried first, so it takes one attempt when everything fits. Bounds known from
+    elsewhere narrow the search, but the answer has always been tried here.
+    """
+    failed = sum(known_fail is None or size < known_fail for size in sizes)
+    believed = sum(size <= known_fit for size in sizes[:failed]) - 1
+    proven, retreat = -1, 1
+    while failed - proven > 1:
+        if believed >= failed:  # a size at the very edge fits one time and not the next: look just below
+            believed, retreat = failed - retreat, 2 * retreat
+        low = max(proven, believed)
+        index = failed - 1 if failed in (len(sizes), low + 1) else (low + failed) // 2
+        if fits(sizes[index]):
+            proven = index
+        else:
+            failed = index
+    return sizes[proven] if proven >= 0 else 0

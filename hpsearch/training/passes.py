@@ -1,25 +1,56 @@
 """Passes over examples in micro-batches, redone in smaller ones after an OOM."""
 
+import math
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from hpsearch.errors import InputError
+from hpsearch.config.study import StudyConfig
 from hpsearch.memory.oom import classify
-from hpsearch.protocol.events import Recovered, Risk
-from hpsearch.protocol.jobs import Knowledge
+from hpsearch.protocol.events import Recovered, Risk, Stage, Subject
+from hpsearch.protocol.jobs import Coupling, Knowledge
 from hpsearch.tasks.task import Indices, Loss
-from hpsearch.training.learner import Learner, Network
+from hpsearch.training.examples import Examples
+from hpsearch.training.learner import Learner
 from hpsearch.training.microbatch import MOST_EXAMPLES, Budget, Cutter, Piece, longest_first
+from hpsearch.training.network import Network
 from hpsearch.training.reporter import Reporter
-from hpsearch.training.setup import Examples
 
 Model = TypeVar("Model", bound=Network)
 _THRASHING_STEPS = 3  # steps in a row in which CUDA's allocator had to flush its cache
+
+
+def may_split(coupling: Coupling, study: StudyConfig) -> bool:
+    """As a last resort."""
+    return study.split_steps == "always" or (study.split_steps == "auto" and not coupling.changes_meaning)
+
+
+def why_whole(coupling: Coupling, study: StudyConfig) -> str:
+    reason = (
+        'split_steps is "never"' if study.split_steps == "never" else "its value would mean something else"
+    )
+    return f"it has {coupling.cause}, and is not split since {reason}"
+
+
+def at_its_leanest(stage: Stage, subject: Subject, known: Knowledge, network: Network) -> Risk:
+    """The risk of what cannot be cut any smaller, with the rungs that are left."""
+    study, coupling = network.task.study, known.coupling or Coupling()
+    fresh = Knowledge(coupling=coupling, attempts=known.attempts, splits_coupled=known.splits_coupled)
+    if isinstance(network, Learner) and not (known.spills_activations and known.spills_optimizer):
+        # Spilling the optimizer's state changes what fits, so the budget is found anew.
+        leaner = fresh.model_copy(update={"spills_optimizer": True}) if known.spills_activations else known
+        return Risk(stage=stage, fallback=leaner.model_copy(update={"spills_activations": True}))
+    if subject != "batch":
+        return Risk(stage=stage, subject=subject)
+    if may_split(coupling, study):
+        return Risk(
+            stage=stage, subject=subject, last_resort=fresh.model_copy(update={"splits_coupled": True})
+        )
+    return Risk(stage=stage, subject=subject, detail=why_whole(coupling, study))
 
 
 class Pass(Generic[Model]):
@@ -46,7 +77,7 @@ class Pass(Generic[Model]):
         smaller = self.cutter.below(piece)
         try:
             self.reporter.tick()
-            self.runtime.expect(large=piece.positions > self.cutter.fastest)
+            self.runtime.expect(large=piece.lean or piece.positions > self.cutter.fastest)
             return compute()
         except Exception as error:
             if smaller is None or classify(error) not in self.runtime.ooms:
@@ -57,20 +88,24 @@ class Pass(Generic[Model]):
         self.runtime.release()
         self.budget.shrink(smaller)
         self.begin()
-        answer = "recomputing its activations" if piece.examples == 1 else "redone in smaller pieces"
+        answer = (
+            "redone in smaller pieces"
+            if piece.examples > 1 and not self.cutter.whole
+            else "redone in a leaner way"
+        )
         story = f"Out of memory {self.stage} on {piece}; {answer}."
         self.reporter.send(Recovered(story=story, seconds=time.monotonic() - began))
         return None
 
     def _announce(self, piece: Piece) -> None:
-        smaller = self.cutter.below(piece)
+        if (smaller := self.cutter.below(piece)) is None:
+            subject: Subject = (
+                "batch" if self.cutter.whole else "example" if self.stage == "training" else "validation"
+            )
+            return self.reporter.send(at_its_leanest(self.stage, subject, self._known, self.network))
         key = "train" if self.stage == "training" else "validation"
         changes = {key: smaller, "regrow_after": 4 * self.budget.regrow_after}
-        self.reporter.send(
-            Risk(
-                stage=self.stage, fallback=None if smaller is None else self._known.model_copy(update=changes)
-            )
-        )
+        self.reporter.send(Risk(stage=self.stage, fallback=self._known.model_copy(update=changes)))
 
 
 class TrainingPass(Pass[Learner]):
@@ -101,7 +136,7 @@ class TrainingPass(Pass[Learner]):
                 indices[part],
                 seeds[part],
                 len(indices),
-                piece.recompute,
+                piece.lean,
             )
             if not self.attempt(piece, compute, began):
                 return None
@@ -113,7 +148,7 @@ class TrainingPass(Pass[Learner]):
         retries = self.runtime.allocation_retries()
         self._strained_steps = self._strained_steps + 1 if retries > self._retries else 0
         self._retries = retries
-        if self._strained_steps >= _THRASHING_STEPS and largest.examples > 1:
+        if self._strained_steps >= _THRASHING_STEPS and largest.examples > 1 and not self.cutter.whole:
             self._strained_steps = 0
             self.budget.shrink(max(largest.positions * 3 // 4, largest.longest))
 
@@ -121,43 +156,42 @@ class TrainingPass(Pass[Learner]):
 class EvaluationPass(Pass[Network]):
     stage = "validating"
 
-    @staticmethod
-    def cutter_for(network: Network, max_micro_batch: int | None) -> Cutter:
-        most = min(max_micro_batch or MOST_EXAMPLES, MOST_EXAMPLES)
-        return Cutter(network.task.packed, most, network.runtime.padding_slack, can_recompute=False)
-
-    def run(self, examples: Examples, span: slice = slice(None), *, labelled: bool = True) -> Loss:
-        """The total loss and weight of these examples, with any outputs and targets in their order."""
+    def run(
+        self, examples: Examples, span: slice = slice(None), *, labelled: bool = True
+    ) -> Iterator[tuple[Indices, Loss]]:
+        """Each micro-batch's rows within the span, with its result."""
         self.begin()
         order, first = longest_first(examples.sizes[span]), span.start or 0
         sizes, start = examples.sizes[span][order], 0
-        total = weight = 0.0
-        outputs, targets = _Rows("outputs", len(order)), _Rows("targets", len(order))
         forward = self.network.evaluate if labelled else self.network.predict
         while start < len(order):
             piece = self.cutter.first(sizes[start:], self.budget.positions)
             rows = order[start : start + piece.examples]
             if loss := self.attempt(
-                piece, partial(forward, examples.dataset, first + rows), time.monotonic()
+                piece, partial(forward, examples.dataset, first + rows, piece.lean), time.monotonic()
             ):
                 self.budget.succeed()
-                total, weight, start = total + float(loss.sum), weight + float(loss.weight), start + len(rows)
-                outputs.put(rows, loss.outputs)
-                targets.put(rows, loss.targets)
-        return Loss(torch.tensor(total, dtype=torch.float64), weight, outputs.values, targets.values)
+                start += len(rows)
+                yield rows, loss
+            del loss  # or its outputs would stay through the next
 
 
-class _Rows:
-    def __init__(self, name: str, count: int) -> None:
-        self._name, self._count = name, count
-        self.values: Tensor | None = None
-
-    def put(self, rows: Indices, part: Tensor | None) -> None:
-        if part is None:
-            return
-        if self.values is None:
-            dtype = torch.float32 if part.dtype in (torch.bfloat16, torch.float16) else part.dtype
-            self.values = torch.empty(self._count, *part.shape[1:], dtype=dtype)
-        if part.shape != (len(rows), *self.values.shape[1:]):
-            raise InputError(f"a Loss's {self._name} must have one row for each example, all of one shape")
-        self.values[torch.from_numpy(rows)] = part.to(self.values.dtype)
+def cutter_for(
+    network: Network, examples: Examples, params: Mapping[str, Any], coupled: bool, known: Knowledge
+) -> Cutter:
+    """Coupled examples go in batches of `batch_size`, which are cut only as the last resort."""
+    task = network.task
+    most = min(task.study.max_micro_batch or MOST_EXAMPLES, MOST_EXAMPLES)
+    batch = sys.maxsize if params["batch_size"] == "full" else params["batch_size"]
+    if coupled:
+        return Cutter(
+            task.packed,
+            min(batch, most) if known.splits_coupled else batch,
+            math.inf,
+            not known.splits_coupled,
+        )
+    if not examples.guessed:
+        return Cutter(task.packed, most, network.runtime.padding_slack)
+    # Not knowing what a position costs, we part with padding only once it doubles a typical step.
+    typical = min(batch, len(examples.sizes)) * float(np.median(examples.sizes))
+    return Cutter(task.packed, min(batch, most), max(network.runtime.padding_slack, typical))

@@ -1,24 +1,43 @@
-"""Finding the micro-batch budget before training, on a model that is then thrown away."""
+"""Finding how a trial fits, before training, on a model that is then thrown away."""
 
-import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 from hpsearch.memory.oom import classify
-from hpsearch.protocol.events import Probed, Risk
-from hpsearch.protocol.jobs import Knowledge
-from hpsearch.tasks.task import Indices, Task
-from hpsearch.training import modules
-from hpsearch.training.learner import Learner
-from hpsearch.training.microbatch import Budget, Cutter, Piece, WorstCases
-from hpsearch.training.passes import EvaluationPass, TrainingPass
+from hpsearch.protocol.events import Measured, Probed, Risk, Subject
+from hpsearch.protocol.jobs import Coupling, Knowledge
+from hpsearch.tasks.task import Indices
+from hpsearch.training import coupling, modules, tensors
+from hpsearch.training.learner import Learner, Saving
+from hpsearch.training.microbatch import Budget, Cutter, Piece, WorstCases, largest_fitting, longest_first
+from hpsearch.training.passes import (
+    EvaluationPass,
+    TrainingPass,
+    at_its_leanest,
+    cutter_for,
+    may_split,
+    why_whole,
+)
+from hpsearch.training.runtime import attempt
 from hpsearch.training.setup import Setup
+from hpsearch.training.spill import NoRoomToSpill
 from hpsearch.util.units import count, format_size
 
 HEADROOM = 0.15  # of the limit, kept for fragmentation and for caches that grow
+_SAVINGS = {
+    Saving.NOTHING: "no headroom",
+    Saving.RECOMPUTE: "recomputation",
+    Saving.SPILL: "its activations spilled",
+    Saving.RECOMPUTE | Saving.SPILL: "recomputation and its activations spilled",
+}
+
+
+class MustStayWhole(Exception):
+    """The study's own bound on a micro-batch would split steps that may not be split."""
 
 
 @dataclass(frozen=True)
@@ -27,20 +46,31 @@ class Plan:
 
     cutter: Cutter
     known: Knowledge
+    coupling: Coupling
+    saving: Saving
     top: int  # the budget may grow to this
     largest: Piece  # the worst micro-batch within the budget
-    differences: list[str]  # what would change if a step were split
+
+    def learner(self, setup: Setup) -> Learner:
+        learner = setup.learner(self.coupling)
+        learner.saving = self.saving
+        if self.known.spills_optimizer:
+            learner.spill_optimizer()
+        return learner
 
     def passes(self, setup: Setup, learner: Learner) -> tuple[TrainingPass, EvaluationPass]:
         def budget(start: int | None) -> Budget:
             fits = self.known.fits
             return Budget(fits if start is None else min(start, fits), self.top, self.known.regrow_after)
 
-        evaluation = EvaluationPass.cutter_for(learner, setup.job.config.max_micro_batch)
-        evaluation = replace(evaluation, fastest=self.cutter.fastest)
+        cutter = cutter_for(learner, setup.validation, setup.params, self.coupling.in_validation, self.known)
+        cutter = replace(cutter, fastest=self.cutter.fastest)
+        validation = budget(self.known.validation)
+        if self.cutter.whole and self.known.validation is None:  # training's budget says little of it
+            validation.positions = validation.top = max(self.top, self.largest.positions)
         return (
             TrainingPass(learner, setup.reporter, self.cutter, budget(self.known.train), self.known),
-            EvaluationPass(learner, setup.reporter, evaluation, budget(self.known.validation), self.known),
+            EvaluationPass(learner, setup.reporter, cutter, validation, self.known),
         )
 
 
@@ -49,7 +79,8 @@ def probe(setup: Setup) -> Plan:
     setup.runtime.release()
     # Speed is sought only where a rung is left, and where memory is known to follow the positions.
     roomy = plan.known.train is None and plan.known.fits >= setup.train.sizes.max()
-    part = setup.runtime.settle(peak, least, may_split=roomy and plan.cutter.packed and not plan.differences)
+    same_anyhow = not (plan.coupling.in_training or plan.coupling.draws)
+    part = setup.runtime.settle(peak, least, may_split=roomy and plan.cutter.packed and same_anyhow)
     setup.runtime.take_peak()
     if part == 1:
         return plan
@@ -60,125 +91,191 @@ class _Probe:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.runtime, self.reporter = setup, setup.runtime, setup.reporter
         self.known = setup.job.knowledge
-        self.learner = setup.learner()
+        self.learner = setup.learner(self.known.coupling or Coupling(moving=[]))
         self.least = self.peak = 0  # bytes, for a step on the shortest example and on the worst that fits
-        self.differences = ["batch norm's statistics"] if modules.batch_norms(self.learner.model) else []
-        cutter = EvaluationPass.cutter_for(self.learner, setup.job.config.max_micro_batch)
-        self.cutter = replace(cutter, can_recompute=bool(self.learner.recomputable))
-        if self.differences:  # such steps run whole when they fit, whatever the padding
-            self.cutter = replace(self.cutter, padding_slack=math.inf)
-        self.cases = WorstCases(setup.train.sizes, setup.schedule.batch_size, self.cutter)
+        self.peaks: list[tuple[int, int]] = []  # by budget, ascending
         self.has_state = False
+        self.shortest_failures = 0  # after two, no budget is worth an attempt
+        self.coupling = self.known.coupling or coupling.measure(setup, self.learner)
+        self.learner.expect(self.coupling)
+        self.reporter.send(Measured(coupling=self.coupling))
+        self._learn(coupling=self.coupling, splits_coupled=self.known.splits_coupled or self._is_bounded())
+        self.cutter = cutter_for(
+            self.learner, setup.train, setup.params, self.coupling.in_training, self.known
+        )
+        self.cases = WorstCases(setup.train.sizes, setup.schedule.batch_size, self.cutter)
 
     def run(self) -> tuple[Plan, int, int]:
-        budget = largest_fitting(self.cases.budgets(), self._fits, self.known.fits, self.known.fails)
+        while True:
+            budget = largest_fitting(self.cases.budgets(), self._fits, self.known.fits, self.known.fails)
+            self._learn(fits=budget)
+            is_enough = budget >= self.cases.positions(self.cases.uncuttable)
+            if is_enough or self._fits_lean():
+                break
         self.runtime.enforce()
-        self._learn(fits=budget)
-        self.reporter.send(Risk(stage="probing"))
-        if budget < self.setup.train.sizes[self.cases.longest]:
-            self._learn(attempts=self.known.attempts + 1)
-            self._step(np.array([self.cases.longest]), 1, recompute=True)
+        if is_enough:
+            self._learn(spills_activations=True)  # what a later OOM will do
         self.learner.abandon_step()
-        self.learner.evaluate(
-            self.setup.validation.dataset, self.setup.validation.sizes.argmax(0, keepdims=True)
-        )
+        tensors.require_storable(self.learner.state())
+        self._validate_the_longest()
 
-        squeezed = self.runtime.squeezed()
-        story = self._story()
+        squeezed, largest = self.runtime.squeezed(), self._largest()
+        story = self._story(is_enough)
         self._learn(attempts=0)
         self.reporter.send(Probed(knowledge=self.known, squeezed=squeezed, story=story))
         top = self.cases.ceiling if squeezed else budget
-        return Plan(self.cutter, self.known, top, self._largest(), self.differences), self.least, self.peak
+        return (
+            Plan(self.cutter, self.known, self.coupling, self.learner.saving, top, largest),
+            self.least,
+            self.peak,
+        )
+
+    def _is_bounded(self) -> bool:
+        """Whether `max_micro_batch` splits coupled steps."""
+        study = self.setup.job.config
+        if not self.coupling.cause or (study.max_micro_batch or np.inf) >= self.setup.schedule.batch_size:
+            return False
+        if not may_split(self.coupling, study):
+            bound = f"max_micro_batch ({study.max_micro_batch}) is below its batch size"
+            raise MustStayWhole(f"{bound}; {why_whole(self.coupling, study)}")
+        return True
 
     def _fits(self, budget: int) -> bool:
-        self._learn(attempts=self.known.attempts + 1)
         failed = {"fails": budget, "fits": self.known.fits if self.known.fits < budget else 0}
-        self.reporter.send(Risk(stage="probing", fallback=self.known.model_copy(update=failed)))
-        try:
-            self._step(self.cases.within(budget), 1 - HEADROOM, recompute=False)
-            fits = True
-        except Exception as error:
-            if classify(error) not in self.runtime.ooms:
-                raise
-            fits = False
-        self.runtime.release()
+        fits = False
+        if self.shortest_failures < 2 and not self._is_foreseen_to_fail(budget):
+            self._learn(attempts=self.known.attempts + 1)
+            self.reporter.send(Risk(stage="probing", fallback=self.known.model_copy(update=failed)))
+            result = attempt(
+                self.runtime, partial(self._step, self.cases.within(budget), 1 - HEADROOM, lean=False)
+            )
+            if isinstance(result, Exception):
+                raise result
+            fits = result is not None
+            self.shortest_failures += not self.has_state
+            self.peaks += [(budget, self.peak)] if fits else []
         self._learn(**{"fits": max(budget, self.known.fits)} if fits else failed)
         return fits
 
-    def _learn(self, **news: int) -> None:
+    def _is_foreseen_to_fail(self, budget: int) -> bool:
+        """Memory grows at least in line with the positions. What decides on going lean is always tried."""
+        if len(self.peaks) < 2 or self.peaks[-1][0] < self.cases.positions(self.cases.uncuttable):
+            return False
+        (smaller, less), (larger, more) = self.peaks[-2:]
+        foreseen = more + (more - less) * (budget - larger) / (larger - smaller)
+        return foreseen > (1 - HEADROOM) * self.runtime.limit
+
+    def _fits_lean(self) -> bool:
+        """Find how the worst that cannot be cut fits. False: start again, spilling the optimizer too."""
+        subject: Subject = "batch" if self.cutter.whole else "example"
+        if self.learner.declared_blocks and not self.known.spills_activations:
+            self.reporter.send(at_its_leanest("probing", subject, self.known, self.learner))
+            if self._fits_with(Saving.RECOMPUTE):
+                return True
+        self._learn(spills_activations=True, attempts=self.known.attempts + 1)
+        self.reporter.send(risk := at_its_leanest("probing", subject, self.known, self.learner))
+        self.learner.saving = Saving.SPILL
+        try:
+            self._step(self.cases.uncuttable, 1, lean=True, risk=risk)
+            return True
+        except Exception as error:
+            cannot_spill = isinstance(error, NoRoomToSpill) or "saved tensor hooks" in str(error)
+            if not cannot_spill and (risk.fallback is None or classify(error) not in self.runtime.ooms):
+                raise
+            self.runtime.lift()
+            refusal = str(error)
+        self._recover()
+        self.reporter.send(risk)
+        if cannot_spill and any(map(self._fits_with, (~Saving.NOTHING, Saving.RECOMPUTE, Saving.NOTHING))):
+            return True
+        if risk.fallback is None:
+            raise torch.OutOfMemoryError(refusal)
+        self.known, self.has_state = risk.fallback, False
+        self.shortest_failures, self.peaks, self.peak = 0, [], 0
+        return False
+
+    def _fits_with(self, saving: Saving) -> bool:
+        learner, self.learner.saving = self.learner, saving
+        if Saving.RECOMPUTE in saving and not (learner.declared_blocks or modules.blocks(learner.model)):
+            return False
+        self._learn(attempts=self.known.attempts + 1)
+        fits = isinstance(
+            attempt(self.runtime, partial(self._step, self.cases.uncuttable, 1, lean=True)), int
+        )
+        self._recover()
+        if not fits or Saving.RECOMPUTE not in saving:
+            return fits
+        examples = max(self.coupling.fewest, 2 if self.cutter.whole else 1)
+        return (
+            attempt(self.runtime, partial(coupling.recomputing_is_exact, learner, self.setup.train, examples))
+            is True
+        )
+
+    def _recover(self) -> None:
+        self.learner.abandon_step()
+        self.runtime.release()
+
+    def _learn(self, **news: Any) -> None:
         self.known = self.known.model_copy(update=news)
 
-    def _step(self, indices: Indices, part: float, recompute: bool) -> None:
-        """A whole step in this part of the limit, with gradients and optimizer state already in place."""
+    def _step(self, indices: Indices, part: float, lean: bool, risk: Risk | None = None) -> int:
+        """The peak of a step in this part of the limit, with gradients and optimizer state in place."""
+        if not self.has_state:
+            self.learner.abandon_step()
+            self.learner.renew_optimizer(self.setup.params)  # an OOM may have left half of its state
+            if self.known.spills_optimizer:
+                self.learner.spill_optimizer()
         self.runtime.enforce(part)
         if not self.has_state:
-            self.learner.optimizer.state.clear()  # an OOM may have left half of it
             with self.runtime.first_use():
-                self._backward_and_update(np.array([self.cases.shortest]), recompute)
-            self._look_for_randomness()
+                self._backward_and_update(np.full(self.coupling.fewest, self.cases.shortest), lean, risk)
             self.has_state, self.least = True, self.runtime.take_peak()
+        if self.cutter.whole:  # no earlier micro-batch leaves a gradient
+            self.learner.abandon_step()
         self.runtime.take_peak()
-        self._backward_and_update(indices, recompute)
+        self._backward_and_update(indices, lean, risk)
         self.peak = max(self.peak, self.runtime.checked_peak())
+        return self.peak
 
-    def _backward_and_update(self, indices: Indices, recompute: bool) -> None:
+    def _backward_and_update(self, indices: Indices, lean: bool, risk: Risk | None) -> None:
         learner = self.learner
-        learner.accumulate(
-            self.setup.train.dataset, indices, np.arange(len(indices)), len(indices), recompute
-        )
-        torch.nn.utils.clip_grad_norm_(learner.model.parameters(), 1.0)
+        learner.accumulate(self.setup.train.dataset, indices, np.arange(len(indices)), len(indices), lean)
+        learner.clip()
         learner.model.zero_grad(set_to_none=False)  # the same allocations, and no harm from a wild gradient
-        learner.optimizer.step()
+        if risk:
+            self.reporter.send(Risk(stage="probing", subject="optimizer", fallback=risk.fallback))
+        learner.step_optimizer()
+        if risk:
+            self.reporter.send(risk)
 
-    def _look_for_randomness(self) -> None:
-        """Draws made for a whole micro-batch, in the step just taken or in collating one."""
-        task = self.setup.task
-        if self.runtime.drew_randomness():
-            self.differences.append("random draws such as dropout masks")
-        if type(task).batch is Task.batch:
-            example = self.setup.train.dataset[self.cases.shortest]
-            self.runtime.seed(0)
-            task.collate([example])
-            if self.runtime.drew_randomness():
-                self.differences.append("the random draws in collate")
+    def _validate_the_longest(self) -> None:
+        validation = self.setup.validation
+        cutter = cutter_for(
+            self.learner, validation, self.setup.params, self.coupling.in_validation, self.known
+        )
+        indices = longest_first(validation.sizes)[: cutter.most_examples if cutter.whole else 1]
+        self.reporter.send(
+            at_its_leanest("probing", "batch" if cutter.whole else "validation", self.known, self.learner)
+        )
+        self.learner.evaluate(validation.dataset, indices, lean=True)
 
     def _largest(self) -> Piece:
-        worst = self.cases.within(self.known.fits)
-        return Piece(len(worst), self.known.fits, int(self.setup.train.sizes[worst].max(initial=0)))
+        worst = self.cases.top if self.cutter.whole else self.cases.within(self.known.fits)
+        positions = self.cases.ceiling if self.cutter.whole else self.known.fits
+        return Piece(len(worst), positions, int(self.setup.train.sizes[worst].max(initial=0)))
 
-    def _story(self) -> str:
-        sizes, budget = self.setup.train.sizes, self.known.fits
-        longest = int(sizes[self.cases.longest])
+    def _story(self, is_enough: bool) -> str:
+        budget, longest = self.known.fits, int(self.setup.train.sizes[self.cases.longest])
         limit = f"{format_size(self.runtime.limit)} ({count(self.known.attempts, 'attempt')})"
-        if budget < longest:
-            how = "alone, with recomputation" if self.cutter.can_recompute else "alone, with no headroom"
-            return f"Probe: the longest example fits in {limit} only {how}."
+        state = " The optimizer's state is spilled." if self.known.spills_optimizer else ""
+        if not is_enough:
+            what = (
+                "the worst batch fits whole" if self.cutter.whole else "the longest example fits only alone"
+            )
+            return f"Probe: {what} in {limit}, with {_SAVINGS[self.learner.saving]}.{state}"
         if budget == self.cases.ceiling:
-            return f"Probe: the worst micro-batch, {self._largest()}, fits in {limit}."
+            return f"Probe: the worst micro-batch, {self._largest()}, fits in {limit}.{state}"
         held = count(budget // longest, "example")
         if longest > 1:
             held = f"{budget:,} positions, or {held} of the longest"
-        return f"Probe: the worst batch does not fit in {limit}; a micro-batch can hold {held}."
-
-
-def largest_fitting(
-    sizes: Sequence[int], fits: Callable[[int], bool], known_fit: int = 0, known_fail: int | None = None
-) -> int:
-    """The largest of the ascending `sizes` that fits, or 0 if none does.
-
-    The largest is tried first, so it takes one attempt when everything fits. Bounds known from
-    elsewhere narrow the search, but the answer has always been tried here.
-    """
-    failed = sum(known_fail is None or size < known_fail for size in sizes)
-    believed = sum(size <= known_fit for size in sizes[:failed]) - 1
-    proven, retreat = -1, 1
-    while failed - proven > 1:
-        if believed >= failed:  # a size at the very edge fits one time and not the next: look just below
-            believed, retreat = failed - retreat, 2 * retreat
-        low = max(proven, believed)
-        index = failed - 1 if failed in (len(sizes), low + 1) else (low + failed) // 2
-        if fits(sizes[index]):
-            proven = index
-        else:
-            failed = index
-    return sizes[proven] if proven >= 0 else 0
+        return f"Probe: the worst batch does not fit in {limit}; a micro-batch can hold {held}.{state}"

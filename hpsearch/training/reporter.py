@@ -1,7 +1,7 @@
 """How running code tells of itself, and asks for what only a worker can decide."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,25 @@ class TrialParams(dict[str, Any]):
     def __init__(self, params: Params, reporter: Reporter) -> None:
         super().__init__(params)
         self._reporter = reporter
-        self.asked: set[str] = set()
+        self.asked: set[str] = set()  # through `suggest_*`
+        self.read: set[str] = set()  # in any way
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        self.read.add(name)
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __iter__(self) -> Iterator[str]:
+        return super().__iter__()  # its being here makes `**params` and `dict(params)` use __getitem__
+
+    def items(self) -> Any:
+        return dict(self).items()
+
+    def values(self) -> Any:
+        return dict(self).values()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)  # a model that keeps its parameters can still be copied

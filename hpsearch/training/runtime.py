@@ -2,15 +2,24 @@
 
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.optim import Optimizer
 
 from hpsearch.config.study import Precision
-from hpsearch.memory.oom import Sign
+from hpsearch.errors import HpsearchError
+from hpsearch.memory.oom import Sign, classify
 from hpsearch.protocol.jobs import Device
 from hpsearch.tasks.randomness import seed_generators
+from hpsearch.training.spill import NoRoomToSpill, Put
+
+Result = TypeVar("Result")
 
 
 class Runtime(ABC):
@@ -20,8 +29,10 @@ class Runtime(ABC):
     padding_slack: int  # padded positions that cost about as much as one more micro-batch
     limit: int
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, folder: Path) -> None:
         self.device = device
+        self.folder = folder  # for spilling
+        self.spare_disk = 0  # what spilling must leave there
         self.torch_device = torch.device(device.kind)
         self.generator = torch.default_generator
         self._seed = 0
@@ -35,7 +46,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def enforce(self, fraction: float = 1.0) -> None:
-        """Make allocations fail beyond this part of the limit."""
+        """Make allocations fail beyond this part, or multiple, of the limit."""
 
     @abstractmethod
     def release(self) -> None:
@@ -48,6 +59,25 @@ class Runtime(ABC):
     @abstractmethod
     def room(self) -> int:
         """What this process could have in all, given what its neighbours hold."""
+
+    @abstractmethod
+    def spilling(self) -> AbstractContextManager[Put]:
+        """A place one level down, for the tensors of one micro-batch."""
+
+    @abstractmethod
+    def optimizer_spilled(self, optimizer: Optimizer) -> AbstractContextManager[None]:
+        """Around all use of an optimizer whose state is kept one level down."""
+
+    def unlimited(self) -> AbstractContextManager[None]:
+        """For work on the host that is no part of training."""
+        return nullcontext()
+
+    def mapping(self, action: Callable[[], Result]) -> Result:
+        """Call what may map a file into memory, which does not count against the limit."""
+        return action()
+
+    def own(self, parameters: Iterable[Tensor]) -> None:  # noqa: B027
+        """These will be written to, so they count even if they came from a mapped file."""
 
     def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
         """Tune the allocator for steps of `least` to `peak` bytes.
@@ -101,3 +131,19 @@ class Runtime(ABC):
         features = layer(torch.ones(16, 16, 256, device=self.torch_device))
         (features @ features.mT).square().mean().backward()
         torch.optim.AdamW(layer.parameters()).step()
+
+
+def attempt(runtime: Runtime, action: Callable[[], Result]) -> Result | Exception | None:
+    """None if it ran out of memory, which lifts the limit. An error in the task's own code is returned."""
+    result: Result | Exception | None = None
+    try:
+        result = action()
+    except Exception as error:
+        if isinstance(error, NoRoomToSpill) or classify(error) in runtime.ooms:
+            runtime.lift()  # to clear up
+        elif classify(error) or isinstance(error, HpsearchError):
+            raise
+        else:
+            result = error
+    runtime.release()
+    return result

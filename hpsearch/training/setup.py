@@ -1,44 +1,24 @@
 """From a job to a task with its data, on a device whose limit is in force."""
 
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hpsearch.config.study import Precision
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Risk
-from hpsearch.protocol.jobs import Refit, SupervisedJob
+from hpsearch.protocol.jobs import Coupling, Refit, SupervisedJob
 from hpsearch.tasks.loading import as_in_a_trial, data_fingerprint, make_task, prepare_cache
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task
 from hpsearch.tasks.user_code import changed_files
-from hpsearch.training.learner import Learner, forbid_tf32
+from hpsearch.training.examples import Examples
+from hpsearch.training.learner import Learner
+from hpsearch.training.network import forbid_tf32
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.schedule import Schedule
 from hpsearch.util.seeds import derive
-
-
-@dataclass(frozen=True)
-class Examples:
-    dataset: Any
-    sizes: NDArray[Any]
-
-    @classmethod
-    def of(cls, task: Task, dataset: Any, params: Mapping[str, Any], role: str) -> "Examples":
-        if not len(dataset):
-            raise InputError(f"the {role} set is empty")
-        given = task.sizes(dataset, params)
-        if given is None:
-            return cls(dataset, np.broadcast_to(np.int32(1), len(dataset)))
-        sizes = np.asarray(given)
-        if sizes.shape != (len(dataset),) or sizes.dtype.kind not in "iu":
-            raise InputError(f"{type(task).__name__}.sizes must give one whole number for each example")
-        return cls(dataset, np.maximum(sizes, 1, dtype=np.int32, casting="unsafe"))
 
 
 class Setup:
@@ -58,26 +38,29 @@ class Setup:
         check_data(job, task)
         runtime.mark_idle()
         runtime.enforce()
-        train, validation = as_in_a_trial(task, job.description.sources, self.params)
-        self.train = Examples.of(task, train, self.params, "training")
-        self.validation = Examples.of(task, validation, self.params, "validation")
+        train, validation = runtime.mapping(lambda: as_in_a_trial(task, job.description.sources, self.params))
+        self.train = runtime.mapping(lambda: Examples.of(task, train, self.params, "training", cached=True))
+        self.validation = runtime.mapping(
+            lambda: Examples.of(task, validation, self.params, "validation", cached=True)
+        )
         if isinstance(job, Refit):
-            self.train = Examples(
-                task.join(train, validation), np.append(self.train.sizes, self.validation.sizes)
-            )
+            sizes = np.append(self.train.sizes, self.validation.sizes)
+            self.train = Examples(task.join(train, validation), sizes, self.train.guessed)
         epoch = {"examples_per_epoch": study.examples_per_epoch or job.description.examples_per_epoch}
         self.schedule = Schedule(
             len(self.train.sizes), self.params, study.model_copy(update=epoch), self.seed
         )
 
-    def learner(self) -> Learner:
+    def learner(self, coupling: Coupling) -> Learner:
         """Always the same new model."""
-        self.reporter.send(Risk(stage="building"))
-        return Learner(self.task, self.params, self.runtime, self.precision, self.seed, self.train.dataset)
+        self.reporter.send(Risk(stage="building", subject="weights"))
+        return Learner(
+            self.task, self.params, self.runtime, self.precision, self.seed, self.train.dataset, coupling
+        )
 
 
 def load_task(job: SupervisedJob, reporter: Reporter) -> Task:
-    reporter.send(Risk(stage="loading"))
+    reporter.send(Risk(stage="loading", subject="data"))
     check_code(job)
     seed_generators(job.config.seed)
     return make_task(job.config, job.cache, reporter.reading, job.description)

@@ -4,18 +4,25 @@ import copy
 import dataclasses
 import json
 import zlib
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save as serialize
 from safetensors.torch import save_file
 from torch import Tensor
 
+from hpsearch.errors import InputError
+from hpsearch.training import spill
 from hpsearch.util.files import replacing
 
 FORMAT = "1"
+_SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "bytes": bytes}
 
 
 class Damaged(Exception):
@@ -44,71 +51,104 @@ def to_device(nest: Any, device: torch.device) -> Any:
 
 def save(nest: Any, path: Path) -> None:
     """Atomically, as safetensors; the nest's shape and a checksum go in its metadata."""
-    tensors: dict[str, Tensor] = {}
-    shape = json.dumps(_flatten(nest, "", tensors, {}))
-    total = zlib.crc32(shape.encode())
-    for name in sorted(tensors):
-        total = _add_checksum(total, name, tensors[name])
+    found: dict[str, Tensor] = {}
+    shape = json.dumps(_flatten(nest, "", found, {}))
     with replacing(path) as scratch:
-        save_file(tensors, scratch, {"hpsearch": FORMAT, "shape": shape, "crc32": str(total)})
+        tensors = {name: _on_its_own(tensor, path.parent) for name, tensor in found.items()}
+        save_file(tensors, scratch, {"hpsearch": FORMAT, "shape": shape, "crc32": _checksum(shape, tensors)})
         scratch.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
 
 
 def load(path: Path) -> Any:
-    tensors: dict[str, Tensor] = {}
-    return _unflatten(json.loads(verify(path, tensors.__setitem__)), tensors)
-
-
-def verify(path: Path, keep: Callable[[str, Tensor], None] = lambda *_: None) -> str:
-    """Read one tensor at a time and return the nest's shape. Raises Damaged."""
+    """Its tensors are mapped from the file, so a copy is made of those that will change. Raises Damaged."""
     try:
-        # Not mapped: the whole file would count against the limit for as long as one tensor lives.
-        with safe_open(path, framework="pt", backend="pread") as file:
+        with safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
-            shape: str = metadata.get("shape", "")
-            total = zlib.crc32(shape.encode())
-            for name in sorted(file.keys()):
-                tensor = file.get_tensor(name)
-                total = _add_checksum(total, name, tensor)
-                keep(name, tensor)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, FileNotFoundError) as error:
         raise Damaged(f"{path.name}: {error}") from None
-    if metadata.get("crc32") != str(total):
+    if metadata.get("crc32") != _checksum(metadata.get("shape", ""), tensors):
         raise Damaged(f"{path.name}: its checksum is wrong")
-    return shape
+    return _unflatten(json.loads(metadata["shape"]), tensors)
+
+
+def require_storable(nest: Any) -> None:
+    _flatten(nest, "", {}, {})
+
+
+def content(tensor: Tensor) -> NDArray[np.uint8]:
+    """Its bytes, without a copy if it is a contiguous CPU tensor."""
+    dense = tensor.detach().cpu().contiguous()
+    return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
 
 
 def _flatten(nest: Any, name: str, tensors: dict[str, Tensor], seen: dict[Any, Any]) -> Any:
     def child(key: Any, value: Any) -> Any:
         return _flatten(value, f"{name}/{key}" if name else str(key), tensors, seen)
 
-    if isinstance(nest, Tensor):
+    if isinstance(nest, Tensor) and nest.layout != torch.strided:
+        sparse = nest.detach().to_sparse(layout=torch.sparse_coo).coalesce()
+        parts = child("sparse", [sparse.indices(), sparse.values(), list(nest.shape)])
+        return {"sparse": parts, "layout": str(nest.layout).removeprefix("torch.")}
+    if isinstance(nest, Tensor) and _is_storable(nest.dtype) and not nest.is_quantized:
         identity = (nest.device, nest.data_ptr(), nest.shape, nest.stride(), nest.dtype)
         if identity not in seen:  # tied weights are stored once
-            partial = nest.is_cpu and nest.nbytes < nest.untyped_storage().nbytes()
-            tensors[name] = nest.detach().to("cpu", copy=partial).contiguous()
-            seen[identity] = name
+            tensors[name], seen[identity] = nest.detach(), name
         return {"tensor": seen[identity]}
+    if isinstance(nest, np.ndarray) and nest.dtype.kind in "biuf":
+        return {"array": child("array", torch.tensor(np.ascontiguousarray(nest)).view(nest.shape))}
     if isinstance(nest, Mapping):
-        return {"dict": [[key, child(key, value)] for key, value in nest.items()]}
-    if isinstance(nest, list | tuple):
-        return {"tuple" if isinstance(nest, tuple) else "list": [child(*item) for item in enumerate(nest)]}
-    return nest.item() if hasattr(nest, "item") else nest
+        return {"dict": [[child("key", key), child(key, value)] for key, value in nest.items()]}
+    if kind := next((kind for kind, types in _SEQUENCES.items() if isinstance(nest, types)), None):
+        return {kind: [child(*item) for item in enumerate(nest)]}
+    if isinstance(
+        nest := nest.item() if isinstance(nest, np.generic) else nest, bool | int | float | str | None
+    ):
+        return nest
+    what = f"a tensor of {nest.dtype}" if isinstance(nest, Tensor) else f"a {type(nest).__name__}"
+    raise InputError(
+        f"{name} is {what}, which a checkpoint cannot hold, since it is never pickled; "
+        "keep it as tensors, arrays, numbers and text, in lists and dicts"
+    )
 
 
 def _unflatten(shape: Any, tensors: dict[str, Tensor]) -> Any:
     match shape:
         case {"tensor": name}:
             return tensors[name]
+        case {"sparse": parts, "layout": layout}:
+            sparse = torch.sparse_coo_tensor(*_unflatten(parts, tensors), check_invariants=True).coalesce()
+            return sparse.to_sparse(layout=getattr(torch, layout))
+        case {"array": tensor}:
+            return _unflatten(tensor, tensors).numpy().copy()
         case {"dict": items}:
-            return {key: _unflatten(value, tensors) for key, value in items}
-        case {"list": items}:
-            return [_unflatten(item, tensors) for item in items]
-        case {"tuple": items}:
-            return tuple(_unflatten(item, tensors) for item in items)
+            return {_unflatten(key, tensors): _unflatten(value, tensors) for key, value in items}
+        case dict():
+            ((kind, items),) = shape.items()
+            return _SEQUENCES[kind](_unflatten(item, tensors) for item in items)
     return shape
 
 
-def _add_checksum(total: int, name: str, tensor: Tensor) -> int:
-    total = zlib.crc32(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode(), total)
-    return zlib.crc32(tensor.reshape(-1).view(torch.uint8).numpy().data, total) if tensor.numel() else total
+@cache
+def _is_storable(dtype: torch.dtype) -> bool:
+    try:
+        return bool(serialize({"": torch.empty(1, dtype=dtype)}))
+    except Exception:  # which one depends on the version
+        return False
+
+
+def _on_its_own(tensor: Tensor, folder: Path) -> Tensor:
+    """As safetensors wants it: contiguous, and in a storage that it shares with no other."""
+    if tensor.is_cpu and not tensor.is_contiguous():
+        return spill.zeros(tensor.shape, tensor.dtype, folder).copy_(tensor)
+    if not tensor.numel():
+        return torch.empty(tensor.shape, dtype=tensor.dtype)
+    return torch.from_numpy(content(tensor)).view(tensor.dtype).view(tensor.shape)
+
+
+def _checksum(shape: str, tensors: dict[str, Tensor]) -> str:
+    total = zlib.crc32(shape.encode())
+    for name, tensor in sorted(tensors.items()):
+        total = zlib.crc32(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode(), total)
+        total = zlib.crc32(content(tensor).data, total) if tensor.numel() else total
+    return str(total)

@@ -60,7 +60,7 @@ def main(connection: socket.socket) -> None:
     link.listen()
     try:
         if isinstance(job, SupervisedJob):
-            runtime = start_runtime(job.device)
+            runtime = start_runtime(job)
             link.send(JOBS[type(job)](job, link, runtime))
         else:
             link.send(JOBS[type(job)](job, link))
@@ -119,8 +119,8 @@ def _traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))
 
 
-def start_runtime(device: Device) -> Runtime:
-    torch.set_num_threads(device.threads)
-    runtime = CudaRuntime(device) if device.kind == "cuda" else CpuRuntime(device)
+def start_runtime(job: SupervisedJob) -> Runtime:
+    torch.set_num_threads(job.device.threads)
+    runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
     runtime.warm_up()
     return runtime

@@ -99,7 +99,7 @@ class Trial:
 
 def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished:
     assert job.config.objective
-    reporter.send(Risk(stage="loading"))
+    reporter.send(Risk(stage="loading", subject="data"))
     check_code(job)
     objective, trial = import_object(job.config.objective), Trial(job, reporter)
     trial.folder.mkdir(parents=True, exist_ok=True)
@@ -110,7 +110,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     runtime.take_peak()
     runtime.seed(derive(job.config.seed, job.number))
     reporter.send(Resumed(step=0))
-    reporter.send(Risk(stage="training"))
+    reporter.send(Risk(stage="training", detail="with trial.split_batch, it could try a smaller micro-batch"))
     try:
         result = objective(trial)
     except Exception as error:

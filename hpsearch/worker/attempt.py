@@ -9,6 +9,7 @@ from hpsearch.protocol.events import (
     Attributes,
     Checkpointed,
     Failed,
+    Measured,
     Note,
     Probed,
     Progress,
@@ -68,6 +69,8 @@ class Attempt:
                 self._assignment.doing(f"epoch {epoch}/{epochs}", done)
             case Reading():
                 self._assignment.listener.reading(message.what, message.done, message.total)
+            case Measured():
+                history.knowledge = history.knowledge.model_copy(update={"coupling": message.coupling})
             case Probed():
                 self._probed(message)
             case Resumed():
@@ -97,7 +100,9 @@ class Attempt:
         history = self._history
         # Bounds that a neighbour caused are no bounds for the next process.
         history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})
-        if history.lesson is None:
+        if history.lesson is None and not (
+            probed.knowledge.spills_optimizer or probed.knowledge.splits_coupled
+        ):
             sure = history.knowledge.model_copy(update={"fails": None} if self._disturbed else {})
             history.lesson = memory_bounds.lesson(sure, self._job.device, self._job.config.precision)
         self.probed = True

@@ -1,6 +1,6 @@
 """The recovery ladder: from what happened to a trial's process, and what was tried, to what comes next.
 
-The rungs that need no new process (split, recompute) are climbed inside it, in training/passes.py.
+The rungs that need no new process (split, recompute, spill) are climbed inside it, in training/passes.py.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ class Rung(Enum):
     RESTART = auto()  # a fresh process, as before
     WAIT = auto()
     HAND_OVER = auto()
+    SPLIT = auto()  # steps that should stay whole, and mark the trial
     GIVE_UP = auto()
     FAIL = auto()
     STOP = auto()  # not the trial's fault: keep it, and end the run
@@ -31,11 +32,12 @@ class Situation:
     stalls: int
     capacity: int  # the explicit limit, or the worker's share of the device
     room: int  # what neighbours left
-    needed: int = 0  # by one example, as estimated; 0 if unknown
+    needed: int = 0  # by the least that cannot be cut, as estimated; 0 if unknown
     requested: int = 0  # the allocation that was refused
     waits: int = 0
     has_fitted: bool = False  # the probe has passed on this device
     largest_peer: int = 0
+    can_split: bool = False
 
 
 def next_rung(now: Situation) -> Rung:
@@ -61,9 +63,11 @@ def next_rung(now: Situation) -> Rung:
     if now.stalls < restarts:
         return Rung.RESTART
     if not (refused or is_tight):
-        return Rung.FAIL
+        return Rung.SPLIT if now.can_split and now.fault is Fault.AMBIGUOUS else Rung.FAIL
     larger_would_do = now.largest_peer > now.capacity and now.largest_peer >= max(now.needed, now.requested)
-    return Rung.HAND_OVER if larger_would_do else Rung.GIVE_UP
+    if larger_would_do:
+        return Rung.HAND_OVER
+    return Rung.SPLIT if now.can_split else Rung.GIVE_UP
 
 
 def _neighbours_to_blame(now: Situation, refused: bool, is_tight: bool) -> bool:

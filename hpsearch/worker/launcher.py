@@ -142,6 +142,8 @@ def environment(device: Device) -> dict[str, str]:
         # A cached oneDNN kernel holds about an eighth of a MB: keep them to a tenth of the limit.
         kernels = str(min(max(device.capacity * 8 // 10 // MB, 16), 1024))
         defaults |= {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": kernels, "LRU_CACHE_CAPACITY": "1"}
+        # Huge pages, where the system has them, halve the time of a step that must map its tensors anew.
+        defaults["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     ours = {
         "CUDA_VISIBLE_DEVICES": device.selector,
         "OMP_NUM_THREADS": str(device.threads),

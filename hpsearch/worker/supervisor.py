@@ -52,7 +52,10 @@ def supervise(assignment: Assignment) -> Ending:
         match rung := next_rung(situation):
             case Rung.SHRINK if risk.fallback:
                 history.knowledge = risk.fallback
-                assignment.tell(f"The process {what}; going on in a fresh one, with smaller micro-batches.")
+                assignment.tell(f"The process {what}; going on in a fresh one, with less in memory at once.")
+            case Rung.SPLIT if risk.last_resort:
+                history.knowledge, history.stalls = risk.last_resort, 0
+                assignment.tell(f"The process {what}; a whole batch does not fit, so batches will be split.")
             case Rung.RESTART:
                 history.stalls += 1
                 hangs += situation.fault is Fault.HUNG
@@ -62,7 +65,7 @@ def supervise(assignment: Assignment) -> Ending:
                 _wait(assignment, situation)
                 waits += 1
             case Rung.HAND_OVER | Rung.GIVE_UP:
-                return _does_not_fit(assignment, situation, rung, what)
+                return _does_not_fit(assignment, situation, rung, what, risk, footprint)
             case Rung.FAIL:
                 return _failed(assignment, last, what)
             case Rung.STOP:
@@ -81,7 +84,8 @@ def estimate(assignment: Assignment) -> Footprint | None:
     def answer(message: Message) -> Any:
         return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None
 
-    job = Estimate(**{key: getattr(assignment.job, key) for key in Estimate.model_fields})
+    fields = {key: getattr(assignment.job, key) for key in Estimate.model_fields}
+    job = Estimate.model_validate(fields | {"knowledge": assignment.tracker.history.knowledge})
     last = run_process(assignment.launcher, job, assignment.log, assignment.stop, answer, lambda: 600)
     return last if isinstance(last, Footprint) else None
 
@@ -101,21 +105,25 @@ def _situation(
     # Once the probe has passed, or on a GPU, a death says nothing of whether the trial fits the device.
     unclear = [Fault.AMBIGUOUS, *([Fault.KILLED, Fault.CRASHED] if on_cpu else [])]
     may_not_fit = fault is Fault.OUT_OF_MEMORY or (fault in unclear and not has_fitted)
-    last_resort = may_not_fit and risk.fallback is None
-    builds_a_model = isinstance(assignment.job, Train) and risk.stage not in ("starting", "loading")
-    found = footprint() if last_resort and builds_a_model else None
+    nothing_smaller = may_not_fit and risk.fallback is None
+    found = footprint() if nothing_smaller and _can_estimate(assignment, risk) else None
     return Situation(
         fault,
         can_shrink=risk.fallback is not None,
         stalls=assignment.tracker.history.stalls,
         capacity=device.capacity,
         room=_usual_room(device) if failure.room is None else failure.room,
-        needed=found.needed if found else 0,
+        needed=found.least.get(risk.subject or "example", found.least["example"]) if found else 0,
         requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
         waits=waits,
         has_fitted=has_fitted,
-        largest_peer=assignment.tracker.largest_peer() if last_resort else 0,
+        largest_peer=assignment.tracker.largest_peer() if nothing_smaller else 0,
+        can_split=risk.last_resort is not None,
     )
+
+
+def _can_estimate(assignment: Assignment, risk: Risk) -> bool:
+    return isinstance(assignment.job, Train) and risk.stage not in ("starting", "loading")
 
 
 def _usual_room(device: Device) -> int:
@@ -146,20 +154,40 @@ def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
     return Ending("error", reason=f"the process {history.first_error}, and restarts did not help")
 
 
-def _does_not_fit(assignment: Assignment, situation: Situation, rung: Rung, what: str) -> Ending:
+def _does_not_fit(
+    assignment: Assignment,
+    situation: Situation,
+    rung: Rung,
+    what: str,
+    risk: Risk,
+    footprint: Callable[[], Footprint | None],
+) -> Ending:
     history, limit = assignment.tracker.history, format_size(situation.capacity)
+    found = footprint() if situation.needed else None
     known = max(situation.needed, situation.requested)
-    needed = max(known, situation.capacity + 1)
-    if situation.fault is Fault.OUT_OF_HOST_MEMORY:
+    needed, subject = max(known, situation.capacity + 1), risk.subject
+    if found and subject != "data" and found.weights + found.gradients > situation.capacity:
+        subject = "weights"
+    purposes = {
+        "data": "the data that it loads",
+        "weights": "the weights and their gradients" if found else "the weights",
+        "optimizer": "the optimizer's step, even with its state spilled",
+        "example": f"{found.longest if found else 'one example'} alone, even with its activations spilled",
+        "batch": "a whole batch",
+        "validation": "validating or evaluating one example",
+    }
+    purpose = f" for {purposes[subject]}" if subject else ""
+    if situation.fault is Fault.OUT_OF_HOST_MEMORY or "no room to spill" in what:
         reason = f"it {what}"
     elif known > situation.capacity:
-        reason = f"needs about {format_size(needed)} for one example, and the limit is {limit}"
+        reason = f"needs about {format_size(needed)}{purpose}, and the limit is {limit}"
     else:
-        reason = f"needs more than the limit of {limit} for one example: it {what}"
+        reason = f"needs more than the limit of {limit}{purpose}: it {what}"
+    reason += f"; {risk.detail}" if risk.detail and subject == risk.subject else ""
     if rung is Rung.HAND_OVER:
         assignment.tell(f"It {reason.removeprefix('it ')}; left to a worker with more memory.")
         history.stalls = 0
         return Ending("paused", needs=needed)
-    history.attributes["needed_memory_mb"] = -(-needed // MB)
+    history.attributes |= {"needed_memory_mb": -(-needed // MB)} | ({"too_large": subject} if subject else {})
     assignment.tell(f"Does not fit: {reason}.")
     return Ending("does_not_fit", reason=reason)

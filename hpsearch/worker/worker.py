@@ -96,6 +96,7 @@ class Worker:
             number=lease.number,
             params=lease.params,
             folder=folder.root,
+            study_folder=self._folder.root,
             lease_generation=lease.generation,
         )
         self._lease = lease
@@ -137,7 +138,10 @@ class Worker:
                 shutil.rmtree(folder.checkpoints, ignore_errors=True)
                 if trial.number not in best:
                     folder.model.unlink(missing_ok=True)
+                    folder.frozen_list.unlink(missing_ok=True)
                     self._tidied.add(trial.number)
+        for path in self._folder.unused_frozen():
+            path.unlink(missing_ok=True)
 
     def _show(self, activity: Activity) -> None:
         self._activity = activity

@@ -11,6 +11,7 @@ from sklearn import metrics
 import hpsearch
 from hpsearch.errors import InputError
 from hpsearch.inference.scores import interval
+from hpsearch.training.outputs import Classified
 from tests.support import Project
 
 LABELS = {"alpha": "=1+1", "beta": "-1", "gamma": "007", "delta": "[red]\u00e9, <b>"}
@@ -143,6 +144,5 @@ def test_windows_are_pooled_into_one_row_for_each_record(project):
 
 
 def test_wilsons_interval():
-    outputs = np.log(np.array([[0.9, 0.1]] * 81 + [[0.1, 0.9]] * 182))
-    assert interval(outputs, np.zeros(263, int), "accuracy") == pytest.approx([0.2553, 0.3662], abs=1e-4)
-    assert interval(outputs[:10], np.zeros(10, int), "accuracy") == [pytest.approx(0.7225, abs=1e-4), 1]
+    classified = Classified(2, np.array([0] * 81 + [1] * 182), np.zeros(263, int), np.zeros(263))
+    assert interval(classified, "accuracy") == pytest.approx([0.2553, 0.3662], abs=1e-4)

@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -75,3 +76,16 @@ def test_a_batch_of_any_shape_is_moved():
         0,
     ]
     assert (moved[0].n, moved[3]) == (3, "text")
+
+
+def test_unusual_state_comes_back(tmp_path):
+    dense = torch.eye(3).roll(1, 0)
+    nest = {
+        "coo": dense.to_sparse(),
+        "array": np.arange(6).reshape(2, 3).T,
+        (1, 2): [{3}, b"\xff", np.float32(0.5)],
+    }
+    tensors.save(nest, tmp_path / "file")
+    loaded = tensors.load(tmp_path / "file")
+    assert loaded["coo"].is_sparse and torch.equal(loaded["coo"].to_dense(), dense)
+    assert loaded["array"].tolist() == nest["array"].tolist() and loaded[1, 2] == nest[1, 2]

@@ -1,5 +1,8 @@
 """The gradient of a step, in this process."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -9,11 +12,11 @@ import hpsearch
 from hpsearch.config.load import read_study
 from hpsearch.protocol.jobs import Knowledge
 from hpsearch.tasks.loading import make_task
-from hpsearch.training.learner import Diverged, Learner
+from hpsearch.training.examples import Examples
+from hpsearch.training.learner import Diverged, Learner, Saving
 from hpsearch.training.microbatch import Budget, Cutter
 from hpsearch.training.passes import TrainingPass
 from hpsearch.training.reporter import Reporter
-from hpsearch.training.setup import Examples
 from hpsearch.trial.runtime.cpu import CpuRuntime
 from tests.rig import CPU, distance
 from tests.tasks.test_cnn import PARAMS
@@ -23,9 +26,11 @@ TRAINING = {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0, "max_gr
 
 def step(task, params, dataset, budget, precision="fp32", prepare=lambda learner: None):
     """The learner after the gradient of 24 examples, and the micro-batches that it took."""
-    learner = Learner(task, TRAINING | params, CpuRuntime(CPU), precision, 0, dataset)
+    learner = Learner(
+        task, TRAINING | params, CpuRuntime(CPU, Path(tempfile.gettempdir())), precision, 0, dataset
+    )
     prepare(learner)
-    cutter = Cutter(task.packed, 1000, np.inf, bool(learner.recomputable))
+    cutter = Cutter(task.packed, 1000, np.inf)
     training = TrainingPass(learner, Reporter(), cutter, Budget(budget, budget, 10), Knowledge())
     return learner, training.gradient(
         Examples.of(task, dataset, params, ""), np.arange(24), np.arange(24) + 99
@@ -50,14 +55,17 @@ def test_the_cnns_gradient_is_the_same_for_any_split_with_dropout_on(reads, budg
     whole, one_piece = step(reads, params, reads.data.train, 10**6)
     split, pieces = step(reads, params, reads.data.train, budget)
     assert len(one_piece) == 1 < len(pieces)
-    assert all(piece.recompute == (budget == 1) for piece in pieces)
+    assert all(piece.lean == (budget == 1) for piece in pieces)
     assert distance(gradient(split), gradient(whole)) < 1e-5
     without, _ = step(reads, params | {"dropout": 0}, reads.data.train, budget)
     assert distance(gradient(without), gradient(whole)) > 0.05
 
 
 def test_recomputing_updates_running_statistics_once(reads):
-    learner, _ = step(reads, PARAMS | {"norm": "batch"}, reads.data.train, budget=1)
+    def recompute(learner):
+        learner.saving = Saving.RECOMPUTE
+
+    learner, _ = step(reads, PARAMS | {"norm": "batch"}, reads.data.train, budget=1, prepare=recompute)
     assert learner.model.blocks[0].norm.num_batches_tracked == 24
     learner.abandon_step()
     assert learner.model.blocks[0].norm.num_batches_tracked == 0

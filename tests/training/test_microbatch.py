@@ -15,12 +15,12 @@ def cut(cutter, sizes, budget):
 
 
 def test_one_long_read_costs_one_micro_batch():
-    pieces = cut(Cutter(False, 1000, 1024, True), [5000] + [100] * 30, budget=3000)
-    assert pieces == [Piece(1, 5000, 5000, recompute=True), Piece(30, 3000, 100)]
+    pieces = cut(Cutter(False, 1000, 1024), [5000] + [100] * 30, budget=3000)
+    assert pieces == [Piece(1, 5000, 5000, lean=True), Piece(30, 3000, 100)]
 
 
 def test_padding_is_avoided_even_when_it_fits():
-    assert [piece.examples for piece in cut(Cutter(False, 1000, 1024, True), [5000] + [100] * 30, 10**9)] == [
+    assert [piece.examples for piece in cut(Cutter(False, 1000, 1024), [5000] + [100] * 30, 10**9)] == [
         1,
         30,
     ]
@@ -31,7 +31,7 @@ def test_no_step_is_worse_than_the_probes_worst_case(seed):
     rng = np.random.default_rng(seed)
     sizes = np.ceil(rng.lognormal(4, seed % 3, rng.integers(1, 300))).astype(np.int32)
     batch_size = int(rng.integers(1, min(len(sizes), 64) + 1))
-    cutter = Cutter(seed % 2 == 0, int(rng.choice([5, 1000])), rng.choice([100, math.inf]), True)
+    cutter = Cutter(seed % 2 == 0, int(rng.choice([5, 1000])), rng.choice([100, math.inf]))
     cases = WorstCases(sizes, batch_size, cutter)
     budgets = cases.budgets()
     assert budgets[-1] == cases.ceiling
@@ -44,14 +44,21 @@ def test_no_step_is_worse_than_the_probes_worst_case(seed):
         budget = rng.choice(budgets)
         pieces = cut(cutter, step, budget)
         assert sum(piece.examples for piece in pieces) == batch_size
-        assert all(p.positions <= budget or (p.examples == 1 and p.recompute) for p in pieces)
+        assert all(p.positions <= budget or (p.examples == 1 and p.lean) for p in pieces)
 
 
-def test_below_goes_from_halving_to_recomputing_to_nothing():
-    cutter = Cutter(True, 1000, 0, can_recompute=True)
+def test_below_goes_from_halving_to_running_lean_to_nothing():
+    cutter = Cutter(True, 1000, 0)
     pieces = [Piece(8, 800, 100), Piece(2, 150, 100), Piece(1, 100, 100), Piece(1, 100, 100, True)]
     assert [cutter.below(piece) for piece in pieces] == [400, 100, 99, None]
-    assert Cutter(True, 1000, 0, can_recompute=False).below(pieces[2]) is None
+
+
+def test_a_whole_step_is_never_cut_and_runs_lean_above_the_budget():
+    cutter, sizes = Cutter(False, 4, math.inf, whole=True), [500, 100, 100, 100]
+    (plain,), (lean,) = cut(cutter, sizes, 2000), cut(cutter, sizes, 1999)
+    assert (plain, lean) == (Piece(4, 2000, 500), Piece(4, 2000, 500, lean=True))
+    assert (cutter.below(plain), cutter.below(lean)) == (1999, None)
+    assert WorstCases(np.array(sizes), 4, cutter).budgets() == [400, 2000]
 
 
 def test_a_budget_grows_back_and_learns_patience():

@@ -31,8 +31,11 @@ def test_one_attempt_when_everything_fits_and_never_above_the_batch(rig):
 
 
 def test_max_micro_batch_bounds_training_and_validation(rig):
+    """Once whole batches have been compared with split ones."""
     trial = rig.train(task=rig.task(HEAVY), max_micro_batch=5)
-    assert trial["micro_batch"] == max(map(int, (rig.project.folder / "sizes").read_text().split())) == 5
+    assert (
+        trial["micro_batch"] == max(map(int, (rig.project.folder / "sizes").read_text().split()[-40:])) == 5
+    )
 
 
 def test_it_leaves_no_trace(rig):
@@ -87,13 +90,13 @@ def test_a_killed_or_poisoned_probe_goes_on_from_its_bounds(rig, end):
     task = rig.task(f"""
     def loss(self, model, batch):
         if len(batch[1]) > 5:
-            assert times_here(f"tried {{len(batch[1])}}") == 1
+            assert times_here(f"tried {{len(batch[1])}} {{torch.is_grad_enabled()}}") == 1
             {end}
         return super().loss(model, batch)
     """)
     trial = rig.train(task=task)
     assert (trial.ending.outcome, trial["micro_batch"]) == ("complete", 5)
-    assert 1 < trial["restarts"] <= 4
+    assert 1 < trial["restarts"] <= 6
 
 
 def test_under_a_tight_limit_the_cnn_leaves_its_heap_room_and_a_long_read_still_fits(rig):

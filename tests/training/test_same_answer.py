@@ -115,7 +115,7 @@ def test_randomness_in_collate_is_noticed(rig):
         points, labels = super().collate(examples)
         return points * random.random(), labels
     """)
-    assert rig.train(task=task, max_micro_batch=5)["answer_may_differ"] == "the random draws in collate"
+    assert rig.train(task=task, max_micro_batch=5)["random_draws_differ"] == "the draws in collate"
 
 
 def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
@@ -137,15 +137,12 @@ def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
     assert "answer_may_differ" not in split.history.attributes
 
 
-@pytest.mark.parametrize(
-    ("layer", "cause"), [("nn.BatchNorm1d(8)", "batch norm"), ("nn.Dropout()", "dropout")]
-)
-def test_a_model_that_cannot_keep_the_promise_says_so_only_when_split(rig, layer, cause):
-    task = rig.task(f"""
+def test_dropout_alone_is_a_note_on_a_split_trial(rig):
+    task = rig.task("""
     def model(self, params):
-        return nn.Sequential(nn.Linear(4, 8), {layer}, nn.Linear(8, 2))
+        return nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 2))
     """)
-    assert rig.train(task=task).said == []
-    split = rig.train(task=task, max_micro_batch=5)
-    assert cause in split["answer_may_differ"]
-    assert len(split.said) == 1 and cause in split.said[0]
+    whole, split = rig.train(task=task), rig.train(task=task, max_micro_batch=5)
+    assert "random_draws_differ" not in whole.history.attributes
+    assert "dropout" in split["random_draws_differ"] and "as they would with another seed" in split.story
+    assert split.said == [] and "answer_may_differ" not in split.history.attributes

@@ -75,6 +75,32 @@ def test_an_oom_in_a_step_is_survived_in_the_same_process(gpu):
     assert trial["oom_recoveries"] >= 1
 
 
+def test_batch_norm_stays_whole_by_spilling_to_the_host(gpu):
+    task = gpu.task("""
+    def model(self, params):
+        blocks = [nn.Sequential(nn.Conv1d(64, 64, 1), nn.BatchNorm1d(64), nn.Tanh()) for _ in range(20)]
+        stem = nn.Linear(4, 64), nn.Unflatten(1, (64, 1)), nn.Upsample(8000)
+        return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 2))
+    """)
+    keys = {"task": task, "precision": "fp32", "params": {"epochs": 1, "learning_rate": 1e-4}}
+    free = gpu.train(**keys)
+    tight = gpu.train(**keys, limit_mb=int(free["peak_memory_mb"] / 3))
+    assert "activations spilled" in tight.story and tight["micro_batch"] == 16 and tight.said == []
+    assert distance(tight.weights(), free.weights()) < 5e-3
+
+
+def test_the_optimizer_steps_on_the_host_when_its_state_does_not_fit(gpu):
+    task = gpu.task("""
+    def model(self, params):  # 240 MB of weights, and twice that of AdamW's state
+        layers = [nn.Linear(1024, 1024) for _ in range(60)]
+        return nn.Sequential(nn.Linear(4, 1024), *layers, nn.Linear(1024, 2))
+    """)
+    keys = {"task": task, "precision": "fp32", "params": {"epochs": 1, "learning_rate": 1e-4}}
+    free, tight = gpu.train(**keys), gpu.train(**keys, limit_mb=850)
+    assert "optimizer's state is spilled" in tight.story
+    assert distance(tight.weights(), free.weights()) < 5e-3
+
+
 def test_device_memory_returns_to_idle_after_each_trial(gpu):
     idle = used(gpu)
     for filters, outcome in [(256, "complete"), (8192, "does_not_fit"), (256, "complete")]:

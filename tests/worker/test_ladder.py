@@ -37,6 +37,13 @@ OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
         (OOM, {"needed": 20 * GB, "largest_peer": 40 * GB}, Rung.HAND_OVER),
         (OOM, {"needed": 20 * GB, "largest_peer": 16 * GB}, Rung.GIVE_UP),
         (OOM, {"largest_peer": 8 * GB} | SPENT, Rung.GIVE_UP),
+        # A step that should stay whole is split only when nothing else is left.
+        (OOM, {"needed": 20 * GB, "can_split": True}, Rung.SPLIT),
+        (OOM, {"needed": 20 * GB, "can_split": True, "largest_peer": 40 * GB}, Rung.HAND_OVER),
+        (OOM, {"needed": 7 * GB, "can_split": True, "room": GB} | SPENT, Rung.WAIT),
+        (Fault.AMBIGUOUS, {"needed": GB, "can_split": True} | SPENT, Rung.SPLIT),
+        (Fault.KILLED, {"can_split": True}, Rung.RESTART),
+        (Fault.KILLED, {"can_split": True} | SPENT, Rung.FAIL),
         # Whether an unclear end was about memory depends on what the trial needs.
         (Fault.AMBIGUOUS, {"needed": GB}, Rung.RESTART),
         (Fault.AMBIGUOUS, {"needed": GB} | SPENT, Rung.FAIL),

@@ -15,13 +15,13 @@ def test_a_passing_squeeze_redoes_the_step_and_the_micro_batch_grows_back(rig):
     calls = 0
 
     def loss(self, model, batch):
-        self.calls += model.training
-        if self.calls == 5 and self.study.options:
+        self.calls += torch.is_grad_enabled() and (self.calls > 0 or len(batch[1]) == 16)
+        if self.calls == 4 and self.study.options:
             self.intruder = torch.ones(70, 2**18)
-        if self.calls == 12:
+        if self.calls == 11:
             self.intruder = None
         ballast = torch.ones(len(batch[1]), 2**20)
-        if model.training:
+        if torch.is_grad_enabled():
             print("micro-batch of", len(batch[1]))
         return super().loss(model, batch)
     """)
@@ -33,14 +33,14 @@ def test_a_passing_squeeze_redoes_the_step_and_the_micro_batch_grows_back(rig):
         if line.startswith("micro")
     ]
     assert (squeezed["oom_recoveries"], squeezed["restarts"]) == (2, 0)
-    assert sizes[2] == sizes[-1] == 16 and 4 in sizes
+    assert sizes[-1] == 16 and 4 in sizes[sizes.index(16) :]
     assert distance(squeezed.weights(), calm.weights()) < 1e-5
 
 
 def test_validation_has_its_own_budget(rig):
     task = rig.task("""
     def loss(self, model, batch):
-        if model.training:
+        if torch.is_grad_enabled():
             print("micro-batch of", len(batch[1]))
         else:
             ballast = torch.ones(len(batch[1]), 2**22)
@@ -54,8 +54,8 @@ def test_validation_has_its_own_budget(rig):
 def test_a_model_that_cannot_fit_says_what_it_needs(rig):
     trial = rig.train(task=rig.task("pass"), params={"width": 50_000_000}, limit_mb=100)
     assert (trial.ending.outcome, trial["restarts"]) == ("does_not_fit", 0)
-    assert 5340 < trial["needed_memory_mb"] < 7000  # 7 floats a unit, four times over, and activations
-    assert "the limit is 100 MB" in trial.ending.reason
+    assert 2670 < trial["needed_memory_mb"] < 4000  # 7 floats a unit, twice over, and a layer's work
+    assert "for the weights and their gradients, and the limit is 100 MB" in trial.ending.reason
 
 
 def test_the_need_of_a_model_that_looks_at_its_values_is_measured(rig):
@@ -65,7 +65,7 @@ def test_the_need_of_a_model_that_looks_at_its_values_is_measured(rig):
         return super().loss(model, batch)
     """)
     trial = rig.train(task=task, params={"width": 1_000_000}, limit_mb=60)
-    assert trial.ending.outcome == "does_not_fit" and 106 < trial["needed_memory_mb"] < 150
+    assert trial.ending.outcome == "does_not_fit" and 60 < trial["needed_memory_mb"] < 100
 
 
 def test_host_memory_while_loading_data_is_not_answered_with_smaller_batches(rig):

@@ -18,7 +18,7 @@ SLOW = """
         return nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.Linear(16, 2))
 
     def loss(self, model, batch):
-        self.calls += model.training
+        self.calls += torch.is_grad_enabled() and len(batch[1]) == 16
         loss = super().loss(model, batch)
         if self.calls == 7 and (HERE / "slow").exists():
             import subprocess

@@ -90,7 +90,9 @@ def _tiles(stored: Stored) -> dict[str, str]:
     def total(key: str) -> str:
         return f"{sum(trial.user_attrs.get(key, 0) for trial in stored.trials):,}"
 
-    best = "".join(f"{trial.value:.4g}" for trial in stored.ranking()[:1])
+    best = "".join(
+        f"{trial.value:.4g}" + (" [marked]" if wording.mark(trial) else "") for trial in stored.ranking()[:1]
+    )
     seconds = sum(trial.duration.total_seconds() for trial in stored.trials if trial.duration)
     return {
         f"Best {wording.metric_name(stored.definition)}": best or "none",

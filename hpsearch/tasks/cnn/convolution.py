@@ -32,7 +32,7 @@ class ReadConv(nn.Conv1d):
         left, right = min(centre, reach), min(size // 2, reach)
         weight = self.weight[..., centre - left : centre + right + 1]
         slots, width = reads.in_one_row(dilation if right else 1, gap=right)
-        if features.is_cpu and not torch.is_autocast_enabled("cpu") and left + 1 + right in fourier.TAPS:
+        if features.is_cpu and not torch.is_autocast_enabled("cpu") and fourier.suits(weight):
             tiles = width // fourier.TILE + 1
             row = _spread(features, fourier.tiled(slots + left, tiles + 1), fourier.TILE * (tiles + 1))
             row = fourier.FourierConv.apply(row, weight)  # type: ignore[no-untyped-call]

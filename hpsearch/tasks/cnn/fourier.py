@@ -12,8 +12,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hpsearch.tasks import fast_paths
+
 TILE = 24  # outputs
 TAPS = range(3, TILE + 2)  # a tile then needs inputs from only the next one
+
+
+def suits(weight: Tensor) -> bool:
+    """The filters' transforms are several times the weights' size, and are kept for the backward pass."""
+    outputs, inputs, taps = weight.shape
+    return taps in TAPS and fast_paths.affordable(
+        len(_transforms(taps)[0]) * outputs * inputs * weight.itemsize
+    )
 
 
 def tiled(slots: Tensor, tiles: int) -> Tensor:

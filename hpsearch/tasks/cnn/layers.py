@@ -6,6 +6,8 @@ from torch.nn import functional
 
 from hpsearch.tasks.cnn.reads import Reads
 
+_MAX = 2  # embedding_bag's number for that mode
+
 
 class PositionNorm(nn.LayerNorm):
     def forward(self, features: Tensor, reads: Reads) -> Tensor:  # type: ignore[override]
@@ -18,10 +20,11 @@ class MaskedBatchNorm(nn.BatchNorm1d):
 
 
 def max_pool(features: Tensor, reads: Reads) -> Tensor:
-    # In fp32, since CUDA has no bf16 kernel for this backward pass.
-    return functional.embedding_bag(
-        reads.positions()[: reads.used], features.float(), reads.bounds[:-2], mode="max"
+    # Only to find each maximum: its own backward pass takes several operations for every channel.
+    *_, places = torch.embedding_bag(
+        features.detach().float(), reads.positions()[: reads.used], reads.bounds[:-2], mode=_MAX
     )
+    return features.gather(0, places).float()
 
 
 def mean_pool(features: Tensor, reads: Reads) -> Tensor:

@@ -1,0 +1,122 @@
+"""A task whose examples affect one another gives the same answer in less memory, or says that it may not."""
+
+import json
+
+import pytest
+
+import hpsearch
+from tests.rig import distance
+
+MARK = "answer_may_differ"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "is_split"),
+    [
+        ("Contrastive", "contrastive or ranking", False),
+        ("Ranking", "contrastive or ranking", False),
+        ("Triplet", "contrastive or ranking", False),
+        ("HardestHalf", "contrastive or ranking", False),
+        ("Teacher", "other state in teacher", True),
+        ("MeanLoss", "a loss that is a mean", False),
+        ("MovingAverage", "a moving average or other state in centre", True),
+        ("WideBatchNorm", "batch norm", True),
+        ("UnmaskedPadding", "padding that is not masked", True),
+    ],
+)
+def test_it_is_named_and_a_forced_split_is_marked_or_refused(train, name, cause, is_split):
+    trial = train(name, max_micro_batch=3, params={"epochs": 1})
+    if is_split:
+        assert cause in trial[MARK] and cause in trial.said[0] and trial["micro_batch"] == 3
+    else:
+        assert trial.ending.outcome == "does_not_fit"
+        assert cause in trial.ending.reason and "max_micro_batch (3)" in trial.ending.reason
+
+
+@pytest.mark.parametrize("name", ["Mixup", "MixupAtTimes"])
+def test_mixup_is_coupled(train, name):
+    assert "mixup" in train(name, max_micro_batch=3)[MARK]
+
+
+@pytest.mark.parametrize("name", ["ManyDraws", "NumpyNoise", "MaskedInCollate"])
+def test_random_draws_of_any_kind_are_no_coupling(train, name):
+    trial = train(name, max_micro_batch=3)
+    assert trial.said == [] and trial["random_draws_differ"] and trial["micro_batch"] == 3
+
+
+def test_split_steps_overrides_both_ways(train):
+    assert "contrastive" in train("Contrastive", max_micro_batch=4, split_steps="always")[MARK]
+    never = train("MovingAverage", max_micro_batch=4, split_steps="never").ending
+    assert never.outcome == "does_not_fit" and 'split_steps is "never"' in never.reason
+    assert train("Base", max_micro_batch=4, split_steps="never")["micro_batch"] == 4
+
+
+@pytest.mark.parametrize("name", ["BatchNormNet", "CannotBeRecomputed"])
+def test_a_step_stays_whole_in_a_third_of_the_memory(train, name):
+    free = train(name)
+    tight = train(name, limit_mb=int(free["peak_memory_mb"] / 3))
+    assert "fits whole" in tight.story and "activations spilled" in tight.story
+    assert tight.said == [] and tight["micro_batch"] == 16
+    assert distance(tight.weights(), free.weights()) < 1e-5
+    assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)
+    assert [path.name for path in tight.folder.root.iterdir() if path.is_file()] == ["trial.log"]
+
+
+def test_our_cnn_with_batch_norm_stays_whole(rig):
+    rig.project.reads(100, (600, 1000))
+    keys = {"params": {"norm": "batch", "filters": 48, "num_layers": 6, "batch_size": 32}, "metric": "loss"}
+    free = rig.train(**keys)
+    tight = rig.train(**keys, limit_mb=int(free["peak_memory_mb"] / 2.5))
+    assert "fits whole" in tight.story and tight.said == [] and tight["micro_batch"] == 32
+    assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)
+
+
+def test_a_step_is_not_split_for_padding_and_validation_has_fixed_batches(train):
+    trial = train("UnmaskedPadding", params={"batch_size": 32, "learning_rate": 0})
+    halves = train("UnmaskedPadding", params={"batch_size": 16, "learning_rate": 0})
+    assert (trial["micro_batch"], trial["micro_batch_positions"]) == (32, 32 * 36)
+    assert trial.ending.value != pytest.approx(halves.ending.value, rel=1e-3)
+
+
+def test_a_contrastive_batch_that_cannot_fit_whole_does_not_fit(project, study):
+    error = project.run(
+        "run", study("WideContrastive"), "--memory-limit", "40MB", code=1
+    ).stderr.splitlines()[-1]
+    assert "for a whole batch" in error and "contrastive" in error and "lower batch_size" in error
+    assert "max_length" not in error and project.trials()[0].user_attrs["too_large"] == "batch"
+
+
+def test_a_coupling_through_rare_examples_is_found_where_no_batch_fits(train):
+    assert "for a whole batch" in train("WideSurvival", limit_mb=40).ending.reason
+
+
+def test_the_search_goes_on_with_smaller_batches(project, study):
+    start = [{"batch_size": 32}, {"batch_size": 2}]
+    path = study("WideContrastive", {"batch_size": [2, 3, 32, 64], "epochs": 1}, trials=3, start=start)
+    project.run("run", path, "--memory-limit", "60MB")
+    found = [(trial.params["batch_size"], trial.user_attrs["outcome"]) for trial in project.trials()]
+    assert found == [(32, "does_not_fit"), (2, "complete"), (3, "complete")]
+
+
+def test_a_trial_that_had_to_be_split_is_marked_wherever_it_is_ranked(project, study):
+    run = project.run("run", study("WideBatchNorm", {"epochs": 1}), "--memory-limit", "40MB")
+    assert "warning: Batches are split in spite of batch norm" in run.stderr and "[marked]" in run.stderr
+    assert "This trial is marked: its batches were split in spite of batch norm" in run.stdout
+    assert "[marked]" in project.run("list").stdout
+    assert "[marked]" in (table := project.run("trials").stdout) and "Trial 0 is marked" in table
+    assert json.loads(project.run("status", "--json").stdout)["best"][MARK] == "batch norm"
+    project.run("report", "--output", "report.html")
+    assert (project.folder / "report.html").read_text().count("[marked]") >= 3
+    assert hpsearch.load(workdir=project.work).table()[MARK][0] == "batch norm"
+
+
+def test_evaluate_gives_a_coupled_trials_own_value(project, study):
+    result = hpsearch.run(study("Contrastive"), workdir=project.work, devices="cpu", quiet=True)
+    assert result.evaluate(devices="cpu")["loss"] == pytest.approx(result.best_trial.value, rel=1e-6)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_a_piece_with_no_supervised_token_adds_nothing(train, most):
+    whole, split = train("MaskedTokens"), train("MaskedTokens", max_micro_batch=most)
+    assert split.said == [] and distance(split.weights(), whole.weights()) < 1e-5
+    assert split.ending.value == pytest.approx(whole.ending.value, rel=1e-5)

@@ -1,0 +1,134 @@
+"""If the weights, their gradients and one layer's work on one example fit, the trial finishes."""
+
+import json
+import resource
+
+import pytest
+
+from hpsearch.errors import InputError
+from tests.rig import distance
+
+
+@pytest.mark.parametrize("name", ["LongText", "UnknownSizes"])
+def test_attentions_fast_path_costs_no_trial(train, name):
+    trial = train(name, limit_mb=100, params={"epochs": 1})
+    assert (trial.ending.outcome, trial["oom_recoveries"], trial.said) == ("complete", 0, [])
+
+
+def test_the_fourier_convolution_costs_no_trial(rig):
+    rig.project.reads(40, (100, 140), long=[1200] * 4)
+    trial = rig.train(params={"filters": 512, "num_layers": 2, "kernel_size": 9, "epochs": 1}, limit_mb=120)
+    assert trial.ending.outcome == "complete" and trial.history.knowledge.fits >= 1200
+
+
+def test_probe_names_the_long_example_without_sizes(project, study):
+    (found,) = json.loads(project.run("probe", study("UnknownSizes"), "--json").stdout)
+    assert found["longest"] == "example 15 (size 2,000)"
+
+
+@pytest.mark.parametrize("name", ["Tagger", "PaddedWithZeros", "PaddedOnTheLeft"])
+def test_ragged_outputs_give_the_same_metric_in_any_memory(train, name):
+    keys = {"params": {"batch_size": 32, "learning_rate": 1e-5, "epochs": 1}}
+    free, tight = train(name, **keys), train(name, **keys, limit_mb=40)
+    assert free["micro_batch"] == 32 > tight["micro_batch"] and 0.1 < free.ending.value < 0.9
+    assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-3)
+
+
+def test_a_metric_that_counts_padding_is_refused(train):
+    with pytest.raises(InputError, match="counts padded positions"):
+        train("CountsPadding", max_micro_batch=4)
+
+
+def test_an_optimizers_state_is_spilled_with_the_same_updates(train):
+    free, tight = (
+        train("HeavyWeights", limit_mb=limit, params={"learning_rate": 1e-4}) for limit in (4000, 140)
+    )
+    assert "optimizer's state is spilled" in tight.story and tight["micro_batch"] == 16
+    assert distance(tight.weights(), free.weights()) == 0
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_so_is_that_of_one_huge_table_through_a_kill(train, optimizer):
+    params = {"optimizer": optimizer}
+    tight = train("OneHugeTable", limit_mb=85, params=params, options={"kill": True})
+    assert "optimizer's state is spilled" in tight.story and tight["resumed_from_step"] > 0
+    assert distance(tight.weights(), train("OneHugeTable", params=params).weights()) < 1e-6
+
+
+def test_a_gradient_whose_norm_overflows_is_clipped(train):
+    assert train("HeavyWeights", params={"epochs": 2})["optimizer_steps"] == 8
+
+
+def test_with_little_disk_blocks_are_found_and_recomputed(project, study):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8 * 2**20,) * 2)
+
+    project.run("run", study("BatchNormNet"), "--name", "free")
+    project.run("run", "study.toml", "--memory-limit", "60MB", preexec_fn=limit_files)
+    assert "fits whole" in project.log() and "with recomputation." in project.log()
+    assert project.trials()[0].value == pytest.approx(project.trials("free")[0].value, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "metric"),
+    [("ManyClasses", "accuracy"), ("ManyClasses", "auroc"), ("OwnMetricOfManyClasses", None)],
+)
+def test_validation_takes_no_memory_for_examples_times_classes(train, name, metric):
+    keys = {"options": {"classes": 18_000}, "metric": metric, "params": {"learning_rate": 0.3}}
+    trial = train(name, limit_mb=40, **keys)  # the outputs are 206 MB
+    assert trial.ending.value > 0.6 and trial["oom_recoveries"] == 0
+
+
+def test_nor_do_evaluate_and_predict(project, study):
+    limit = ["--memory-limit", "40MB"]
+    project.run("run", study("ManyClasses", {"learning_rate": 0.3}, options={"classes": 18_000}), *limit)
+    found = json.loads(project.run("evaluate", "--json", *limit).stdout)
+    assert found["accuracy"] == project.trials()[0].value and found["auroc"] > 0.6
+    rows = project.run("predict", "cases.py", *limit).stdout.splitlines()[1:]
+    assert len(rows) == 3000 and {row.split(",")[1] for row in rows} >= {"0", "17999"}
+
+
+@pytest.mark.parametrize("kind", ["Adagrad", "Rprop"])
+def test_so_is_that_of_a_tasks_own_optimizer(train, kind):
+    keys = {"options": {"optimizer": kind}, "params": {"epochs": 1}}
+    tight = train("HeavyWithOwnOptimizer", limit_mb=115, **keys)
+    assert "optimizer's state is spilled" in tight.story
+    assert distance(tight.weights(), train("HeavyWithOwnOptimizer", **keys).weights()) == 0
+
+
+def test_a_large_constant_buffer_is_not_copied(train):
+    assert train("LargeBuffer", limit_mb=40)["restarts"] == 0
+
+
+def test_mapped_weights_do_not_count_in_training_or_in_use(train):
+    trial = train("MappedWeights", limit_mb=30)
+    assert trial.evaluate()["loss"] == pytest.approx(trial.ending.value, rel=1e-5)
+
+
+def test_mapped_tensors_do_not_count(train):
+    assert train("MappedData", limit_mb=30).ending.outcome == "complete"
+
+
+def test_nor_does_a_compiler(project, study):
+    caches = {
+        "TORCHINDUCTOR_CACHE_DIR": str(project.folder / "compiled"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+    project.run(
+        "run", study("Compiled", {"epochs": 1}), "--memory-limit", "30MB", env=project.environment | caches
+    )
+    assert (
+        any((project.folder / "compiled").rglob("*.so")) and project.trials()[0].user_attrs["restarts"] == 0
+    )
+
+
+def test_what_did_not_fit_is_named(rig, train):
+    assert "for the weights and their gradients" in train("HeavyWeights", limit_mb=60).ending.reason
+    task = rig.task("""
+    def loss(self, model, batch):
+        ballast = torch.ones(len(batch[1]), 2**25 if model.training == self.study.options["training"] else 1)
+        return super().loss(model, batch)
+    """)
+    for training, subject in [(True, "example"), (False, "validation")]:
+        trial = rig.train(task=task, limit_mb=30, options={"training": training})
+        assert (trial.ending.outcome, trial["too_large"]) == ("does_not_fit", subject)
