@@ -50,10 +50,11 @@ class Bench:
     device: str
     rounds: int
     ncrna: Path | None
-    patience: float
+    search_ratio: float
+    peer_seconds: int
 
     def throughput(self) -> Rows:
-        precisions = ["fp32", "bf16"] if self.peer("training:has_bf16") else ["fp32"]
+        precisions = self.precisions()
         count = 384 if self.device == "cpu" else 64_000
         long_tailed = np.random.default_rng(0).lognormal(np.log(250), 0.8, count).clip(20, 4000).astype(int)
         for name, lengths in {"reads of 250": [250] * count, "long-tailed": long_tailed.tolist()}.items():
@@ -107,26 +108,31 @@ class Bench:
     def memory(self) -> Rows:
         data = self.reads([*np.random.default_rng(0).integers(120, 180, 2000).tolist(), 2500, 2500, 2500])
 
-        def epoch(limit: str | None) -> float:
-            (trial,) = self.trials(data, MODEL, memory_limit=limit)
+        def epoch(limit: str | None, precision: str) -> float:
+            (trial,) = self.trials(data, MODEL, memory_limit=limit, overrides={"precision": precision})
             assert trial.user_attrs["optimizer_steps"] == 32  # at the requested batch
             return trial.duration.total_seconds()
 
         limits = ("300MB", "100MB")
-        seconds = self.medians(**{str(limit): partial(epoch, limit) for limit in (None, *limits)})
-        for limit in limits:
-            ours, free = seconds[limit], seconds["None"]
-            yield [
-                f"seconds an epoch in {limit}",
-                f"{ours:.1f}",
-                "ours, no limit",
-                f"{free:.1f}",
-                f"{ours / free - 1:+.0%}",
-            ]
+        for precision in reversed(self.precisions()):
+            seconds = self.medians(
+                **{str(limit): partial(epoch, limit, precision) for limit in (None, *limits)}
+            )
+            for limit in limits:
+                ours, free = seconds[limit], seconds["None"]
+                beside = ["ours, no limit", f"{free:.1f}", f"{ours / free - 1:+.0%}"]
+                yield [f"seconds an epoch in {limit}, {precision}", f"{ours:.1f}", *beside]
         for name in ("accelerate", "lightning"):
-            run = self.peer(f"tight_limit:{name}", data=data, params=MODEL, limit=300 * MB)
-            end = f"{'finished' if run['finished'] else 'died'} at batch {run['batch_size']}"
-            yield ["seconds an epoch in 300MB", f"{seconds['300MB']:.1f}", name, f"{run['seconds']:.1f}", end]
+            settings = {"data": data, "params": MODEL, "limit": 300 * MB, "allowed": self.peer_seconds}
+            run = self.peer(f"tight_limit:{name}", **settings)
+            end = f"{run['end']} at batch {run['batch_size']}"
+            yield [
+                "seconds an epoch in 300MB, fp32",
+                f"{seconds['300MB']:.1f}",
+                name,
+                f"{run['seconds']:.1f}",
+                end,
+            ]
 
     def search(self) -> Rows:
         if self.ncrna is None:
@@ -134,7 +140,7 @@ class Bench:
             return
         for seed in range(self.rounds):
             ours, result = self.our_search(self.ncrna, seed)
-            theirs, best = self.plain_search(result, self.patience * ours)
+            theirs, best = self.plain_search(result, self.search_ratio * ours)
             more, end = ("", "") if best >= GOAL else ("> ", f" (stopped at {best:.1%})")
             peer = ["plain Optuna", f"{more}{theirs:.0f}", f"{more}{theirs / ours:.1f}x{end}"]
             yield [f"seconds to {GOAL:.0%}, seed {seed}", f"{ours:.0f}", *peer]
@@ -167,7 +173,7 @@ class Bench:
             lines = (f"{data.alphabet.decode(codes)},{label}\n" for codes, label in split)
             files[name] = self.write("sequence,label\n" + "".join(lines))
         space = definition.model_dump()["space"]
-        precision = "bf16" if self.peer("training:has_bf16") else "fp32"
+        precision = self.precisions()[-1]
         began = time.time()
         settings = {"space": space, "precision": precision, "seed": definition.config.seed, "goal": GOAL}
         best = self.peer("search:search", **files, **settings, deadline=began + allowed)
@@ -176,6 +182,9 @@ class Bench:
     @property
     def devices(self) -> str:
         return "0" if self.device == "cuda" else "cpu"
+
+    def precisions(self) -> list[str]:
+        return ["fp32", "bf16"] if self.peer("training:has_bf16") else ["fp32"]
 
     def medians(self, **contenders: Callable[[], float]) -> dict[str, float]:
         rounds = [[measure() for measure in contenders.values()] for _ in range(self.rounds)]
@@ -223,8 +232,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ncrna", type=Path, help="its train.csv.gz, with test.csv.gz beside it")
     parser.add_argument(
-        "--patience", type=float, default=5.5, help="plain Optuna gets this many times our time"
+        "--search-ratio", type=float, default=5.5, help="plain Optuna gets this many times our time"
     )
+    parser.add_argument("--peer-seconds", type=int, default=120, help="for each peer's epoch under the limit")
     options = vars(parser.parse_args())
     if unknown := set(chosen := options.pop("parts") or parts) - set(parts):
         parser.error(f"unknown part {min(unknown)}; choose from {', '.join(parts)}")

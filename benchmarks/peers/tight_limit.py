@@ -1,6 +1,7 @@
 """One epoch of the plain loop under a memory limit, with each peer's remedy."""
 
 import re
+import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,7 +13,15 @@ from hpsearch.memory import process
 from hpsearch.training.optimizers import make_optimizer
 
 
-def accelerate(data: str, params: dict, device: str, limit: int) -> dict:
+class _TimeIsUp(BaseException):
+    """Not an Exception, which a peer would take for a failed attempt."""
+
+
+def _time_is_up(*_: object) -> None:
+    raise _TimeIsUp
+
+
+def accelerate(data: str, params: dict, device: str, limit: int, allowed: int) -> dict:
     from accelerate.utils import find_executable_batch_size
 
     examples, tried = plain.read_csv(data), []
@@ -22,13 +31,13 @@ def accelerate(data: str, params: dict, device: str, limit: int) -> dict:
         tried.append(batch_size)
         list(plain.Trainer(examples, params | {"batch_size": batch_size}, device, "fp32").epoch())
 
-    return _under(limit, train, examples, params, device) | {
+    return _under(limit, allowed, train, examples, params, device) | {
         "batch_size": tried[-1],
         "restarts": len(tried) - 1,
     }
 
 
-def lightning(data: str, params: dict, device: str, limit: int) -> dict:
+def lightning(data: str, params: dict, device: str, limit: int, allowed: int) -> dict:
     import lightning as pl
     from lightning.pytorch.tuner import Tuner
 
@@ -56,11 +65,13 @@ def lightning(data: str, params: dict, device: str, limit: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
         trainer = pl.Trainer(accelerator=device, devices=1, max_epochs=1, default_root_dir=folder, **quiet)
-        return _under(limit, train, examples, params, device) | {"batch_size": module.batch_size}
+        return _under(limit, allowed, train, examples, params, device) | {"batch_size": module.batch_size}
 
 
-def _under(limit: int, train: Callable[[], None], examples: list, params: dict, device: str) -> dict:
-    """The limit is counted as ours is: beyond a runtime that has taken a step."""
+def _under(
+    limit: int, allowed: int, train: Callable[[], None], examples: list, params: dict, device: str
+) -> dict:
+    """The limit is counted as ours is: beyond a runtime that has taken a step. `allowed` is in seconds."""
     torch.manual_seed(0)
     torch.backends.mkldnn.enabled = False  # neither peer knows oneDNN's errors for OOMs
     list(plain.Trainer(examples[:4], params, device, "fp32").epoch())
@@ -71,15 +82,20 @@ def _under(limit: int, train: Callable[[], None], examples: list, params: dict, 
     else:
         process.trim()
         process.limit_data(process.data_size() + limit)
-    began, finished = time.perf_counter(), True
+    began, end = time.perf_counter(), "finished"
+    signal.signal(signal.SIGALRM, _time_is_up)
+    signal.alarm(allowed)
     try:
         train()
+    except _TimeIsUp:
+        end = "was stopped"
     except (RuntimeError, MemoryError) as error:
         process.limit_data(None)
         if not isinstance(error, MemoryError) and not re.search(
             "memory|bad_alloc|No executable batch", str(error)
         ):
             raise
-        finished = False
+        end = "died"
+    signal.alarm(0)
     process.limit_data(None)
-    return {"finished": finished, "seconds": time.perf_counter() - began}
+    return {"end": end, "seconds": time.perf_counter() - began}
