@@ -82,8 +82,8 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
     def attempt() -> RDBStorage:
         try:
             return open_storage(url, create, options)
-        except DBAPIError as error:
-            cause = reason(error)
+        except Exception as error:
+            cause = reason(_from_database(error))
             message = f"cannot open {urls.public(url)}: {cause}"
             if any(refusal in cause for refusal in _REFUSALS):
                 raise InputError(message) from None
@@ -100,7 +100,19 @@ def require_driver() -> None:
         raise InputError("PostgreSQL needs the extra 'postgres': pip install 'psycopg[binary]'")
 
 
-def reason(error: DBAPIError) -> str:
+def _from_database(error: Exception) -> DBAPIError | PendingRollbackError:
+    """The database's own error, which Optuna may have wrapped in another. Raises any other error."""
+    link: BaseException | None = error
+    while link:
+        if isinstance(link, DBAPIError | PendingRollbackError):
+            return link
+        link = link.__cause__ or link.__context__
+    raise error
+
+
+def reason(error: DBAPIError | PendingRollbackError) -> str:
+    if isinstance(error, PendingRollbackError):  # Optuna swallowed the first error, and went on
+        return "the connection was lost"
     return next(iter(str(error.orig).splitlines()), type(error.orig).__name__)
 
 
@@ -175,14 +187,10 @@ class Database:
 
     def _outage(self, error: Exception) -> str:
         """Why the database is away. Raises any error that waiting would not cure."""
-        link: BaseException | None = error
-        while link and not isinstance(link, DBAPIError | PendingRollbackError):
-            link = link.__cause__ or link.__context__
-        if isinstance(link, PendingRollbackError):  # Optuna swallowed the first error, and went on
-            return "the connection was lost"
-        if not isinstance(link, DBAPIError):
-            raise error
+        link = _from_database(error)
         cause = reason(link)
+        if isinstance(link, PendingRollbackError):
+            return cause
         if is_disk_full(link):
             raise HpsearchError(
                 f"the database's disk is full ({cause}); free some space and run again"

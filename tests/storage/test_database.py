@@ -168,6 +168,27 @@ def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, pos
     assert found == [(value, {1: value}, 2) for value in range(number + 1)]
 
 
+def test_a_connection_cut_at_any_statement_of_opening_is_made_again(server, postgresql):
+    countdown = [-1]
+
+    def cut(_, cursor, *__):
+        countdown[0] -= 1
+        if countdown[0] == 0:
+            end = sql.func.pg_terminate_backend(cursor.connection.info.backend_pid, 60_000)
+            postgresql.read(lambda connection: connection.scalar(sql.select(end)))
+
+    sql.event.listen(sql.Engine, "before_cursor_execute", cut)
+    try:
+        for statement in itertools.count(1):
+            countdown[0] = statement
+            Database(server.url(), create=True).close()
+            if countdown[0] > 0:
+                break
+    finally:
+        sql.event.remove(sql.Engine, "before_cursor_execute", cut)
+    assert statement > 10
+
+
 def test_a_worker_frozen_with_the_lock_loses_it_and_writes_nothing(server, postgresql, tmp_path):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create(trials=1)
     frozen, thawed = threading.Event(), threading.Event()
