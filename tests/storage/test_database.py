@@ -144,18 +144,23 @@ def test_a_worker_waits_out_an_outage_and_adopts_nothing_just_after_it(server, p
     assert said[1:] == ["The database is back."]
 
 
+def cutter(postgresql, countdown):
+    """A listener that cuts the connection of the statement at which `countdown[0]` reaches zero."""
+
+    def cut(_, cursor, *__):
+        countdown[0] -= 1
+        if countdown[0] == 0:
+            end = sql.func.pg_terminate_backend(cursor.connection.info.backend_pid, 60_000)
+            postgresql.read(lambda connection: connection.scalar(sql.select(end)))
+
+    return cut
+
+
 def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, postgresql, tmp_path):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create(trials=1000, sampler="tpe")
     with closing(Database(server.url())) as database:
         member, countdown = bench.worker(database=database), [-1]
-
-        @sql.event.listens_for(database.optuna.engine, "before_cursor_execute")
-        def cut(_, cursor, *__):
-            countdown[0] -= 1
-            if countdown[0] == 0:
-                end = sql.func.pg_terminate_backend(cursor.connection.info.backend_pid, 60_000)
-                postgresql.read(lambda connection: connection.scalar(sql.select(end)))
-
+        sql.event.listen(database.optuna.engine, "before_cursor_execute", cutter(postgresql, countdown))
         for number in itertools.count():
             countdown[0] = 1 + 11 * number
             lease = claim(member)
@@ -170,13 +175,7 @@ def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, pos
 
 def test_a_connection_cut_at_any_statement_of_opening_is_made_again(server, postgresql):
     countdown = [-1]
-
-    def cut(_, cursor, *__):
-        countdown[0] -= 1
-        if countdown[0] == 0:
-            end = sql.func.pg_terminate_backend(cursor.connection.info.backend_pid, 60_000)
-            postgresql.read(lambda connection: connection.scalar(sql.select(end)))
-
+    cut = cutter(postgresql, countdown)
     sql.event.listen(sql.Engine, "before_cursor_execute", cut)
     try:
         for statement in itertools.count(1):
