@@ -22,8 +22,6 @@ from hpsearch.worker.launcher import INSIDE_TRIAL, Interrupted, Launcher, run_er
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.supervisor import supervise
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 class Stopping:
     """While entered, the first signal sets `requested`; a second Ctrl-C leaves at once."""
@@ -35,7 +33,7 @@ class Stopping:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                     self._previous[number] = signal.signal(number, self._on_signal)
         return self
