@@ -22,8 +22,8 @@ from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
 from hpsearch.storage.urls import storage_url
 from hpsearch.worker.listener import Listener
+from hpsearch.worker.pool import run_workers
 from hpsearch.worker.session import Hardware, Session, open_session
-from hpsearch.worker.worker import run_workers
 
 if TYPE_CHECKING:
     import pandas
@@ -136,12 +136,14 @@ def work(
     workdir: str | Path | None = None,
     storage: str | None = None,
     quiet: bool = False,
+    share: bool = False,
 ) -> Result:
     """Join a study as it is defined in the database; with `retry`, first queue its lost trials again.
 
     `overrides` may say where this host has the data and the task, like {"data.train": "/scratch/reads.csv"}.
+    With `share`, the named `devices` may get more workers, as those of "auto" do.
     """
-    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:
+    with working(workdir, Hardware(devices, memory_limit, start_method, share), quiet) as session:
         database = open_database(session.work, storage, create=False, connections=len(session.launchers))
         stored = studies.find(database, name)
         definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})

@@ -65,6 +65,10 @@ def worker(
     requeue: Annotated[
         bool, typer.Option("--requeue", help="In a Slurm job: requeue it after a signal.")
     ] = False,
+    share: Annotated[
+        bool,
+        typer.Option("--share", help="Add workers to the named devices while that is faster, as auto does."),
+    ] = False,
     limits: Limits = NO_LIMITS,
     start_method: StartMethod = "fork",
     place: Place = HERE,
@@ -79,6 +83,7 @@ def worker(
             timeout=timeout,
             overrides=parse_settings(settings or []),
             retry=context.info_name == "retry",
+            share=share,
             **vars(limits),
             start_method=start_method,
             **vars(place),

@@ -1,5 +1,6 @@
 """One or more trained models whose outputs are averaged."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,16 +14,17 @@ from hpsearch.protocol.jobs import Coupling, Infer, Knowledge, Member
 from hpsearch.tasks.loading import as_in_a_trial
 from hpsearch.tasks.task import Task
 from hpsearch.training import coupling, frozen, modules, tensors
+from hpsearch.training.batches import Batches
 from hpsearch.training.examples import Examples
 from hpsearch.training.microbatch import Budget
-from hpsearch.training.network import Network, forbid_tf32
-from hpsearch.training.passes import EvaluationPass, cutter_for
+from hpsearch.training.network import Network, expect_varied_shapes, forbid_tf32
+from hpsearch.training.passes import EvaluationPass, cutter_for, enlarged
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import load_task
 from hpsearch.util.units import MB
 
-_FIRST_MICRO_BATCH = 64  # typical examples; an OOM makes it smaller
+_FIRST_MICRO_BATCH = 64  # typical examples, or a multiple if they are small; an OOM makes it smaller
 _COUPLED = Coupling(
     cause="outputs or a loss that depend on the other examples in a batch", in_validation=True
 )
@@ -35,6 +37,7 @@ class Ensemble:
     ) -> None:
         self.task, self._reporter, self._known = task, reporter, known
         self._members = members
+        self.batches_of: Callable[[Any], Batches] = lambda dataset: Batches(task, runtime)
         # Unless the study insists, in fp32: a prediction should not depend on the processor.
         precision = "fp32" if task.study.precision == "auto" else task.study.precision
         reporter.send(Risk(stage="building", subject="weights"))
@@ -48,14 +51,18 @@ class Ensemble:
     def passes(self, examples: Examples, *, labelled: bool) -> list[EvaluationPass]:
         """One for each member."""
         top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
-        budget = Budget(self._known.validation or top, top, self._known.regrow_after)
-        passes = []
+        if np.ptp(examples.sizes):
+            expect_varied_shapes()
+        passes, batches = [], self.batches_of(examples.dataset)
         for network, member in zip(self.networks, self._members, strict=True):
             coupled = self._is_coupled(network, examples, member, labelled)
             known = self._known.model_copy(update={"coupling": _COUPLED if coupled else None})
             cutter = cutter_for(network, examples, member.params, coupled, known)
             if coupled and not cutter.whole:
                 self._reporter.note(_SPLIT, warning=True)
+            cutter, larger = enlarged(network, examples, cutter, top)
+            budget = Budget(self._known.validation or larger, larger, self._known.regrow_after)
+            network.batches = batches
             passes.append(EvaluationPass(network, self._reporter, cutter, budget, known))
         return passes
 
@@ -102,7 +109,13 @@ def open_task(job: Infer, reporter: Reporter) -> Task:
 
 
 def start_ensemble(job: Infer, task: Task, reporter: Reporter, runtime: Runtime) -> Ensemble:
+    from hpsearch.training.prefetch import Prefetcher  # which needs Linux, as `load_model` must not
+
     runtime.mark_idle()
     runtime.enforce()
     runtime.settle(peak=runtime.limit if job.knowledge.validation else 512 * MB)  # a guess: there is no probe
-    return Ensemble(task, job.members, reporter, runtime, job.knowledge)
+    ensemble = Ensemble(task, job.members, reporter, runtime, job.knowledge)
+    ensemble.batches_of = lambda dataset: Prefetcher(
+        task, runtime, reporter, [dataset], job.knowledge.most_loaders
+    )
+    return ensemble

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -13,12 +14,15 @@ from hpsearch.memory import gpus, host
 from hpsearch.protocol.jobs import Device
 from hpsearch.util.units import MB, count, format_size, parse_size
 
-_CUDA_CONTEXT = 800 * MB  # per process, outside the allocator
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_RESIDENT_STEP = 256 * MB  # so that a limit is the same from run to run, while a desktop's memory varies
 MOST_WORKERS = 64
 
 
-def choose_devices(choice: str, memory_limit: str | None, say: Callable[[str], None]) -> list[Device]:
+def choose_devices(
+    choice: str, memory_limit: str | None, say: Callable[[str], None], *, share: bool = False
+) -> list[Device]:
+    """With `share`, workers may be added to named devices, as they are to those of `auto`."""
     if sys.platform != "linux":
         raise HpsearchError("trials run only on Linux; on Windows use WSL, on macOS a container")
     try:
@@ -29,11 +33,12 @@ def choose_devices(choice: str, memory_limit: str | None, say: Callable[[str], N
     names = [str(int(name)) if name.isdecimal() else name for name in names]
     if len(names) > MOST_WORKERS:
         raise InputError(f"--devices: one command runs at most {MOST_WORKERS} workers")
-    cards = [] if set(names) == {"cpu"} else gpus.visible()
+    found = [] if set(names) == {"cpu"} else gpus.visible()
+    cards = [(card, gpus.usage(card, index)) for index, card in enumerate(found)]
     if names == ["auto"]:
-        names = _free(cards, say)
-    threads = max(_cores() // len(names), 1)
-    devices = [_device(name, cards, names.count(name), threads) for name in names]
+        names, share = _free([usage for _, usage in cards], say), True
+    threads = max(cores() // len(names), 1)
+    devices = [_device(name, cards, names.count(name), threads, share) for name in names]
     if limit is None:
         return devices
     for device in {device.label: device for device in devices if device.capacity < limit}.values():
@@ -41,43 +46,14 @@ def choose_devices(choice: str, memory_limit: str | None, say: Callable[[str], N
     return [device.model_copy(update={"capacity": min(limit, device.capacity)}) for device in devices]
 
 
-def _free(cards: list[gpus.Gpu], say: Callable[[str], None]) -> list[str]:
-    if not cards:
-        if gpus.has_driver():
-            say("There is a GPU driver, but PyTorch sees no GPU: using the CPU.")
-        return ["cpu"]
-    busy = [str(index) for index, card in enumerate(cards) if gpus.in_use(card)]
-    if len(busy) == len(cards):
-        raise HpsearchError("every visible GPU is in use; name one to share it, like --devices 0")
-    if busy:
-        say(f"Leaving GPU {', '.join(busy)} alone: in use by another process.")
-    return [str(index) for index in range(len(cards)) if str(index) not in busy]
+def part_of(device: Device, workers: int) -> Device:
+    """What each has when this many workers take the place of one. Its capacity may be 0 or less."""
+    capacity = min(_capacity(device.kind, device.memory, workers), device.capacity)
+    threads = max(device.threads // workers, 1)
+    return device.model_copy(update={"capacity": capacity, "share": workers, "threads": threads})
 
 
-def _device(name: str, cards: list[gpus.Gpu], share: int, threads: int) -> Device:
-    if name == "cpu":
-        capacity = host.capacity(share)
-        return Device(kind="cpu", label="cpu", name="cpu", capacity=capacity, share=share, threads=threads)
-    if not name.isdecimal():
-        raise InputError(f"--devices: {name!r} is not a device; write auto, 0,2 or cpu,cpu")
-    if int(name) >= len(cards):
-        raise InputError(f"--devices: there is no GPU {name}; PyTorch sees {count(len(cards), 'GPU')}")
-    card = cards[int(name)]
-    capacity = card.total // share - _CUDA_CONTEXT
-    if capacity <= 0:
-        raise InputError(f"--devices: GPU {name} has too little memory for {share} workers")
-    return Device(
-        kind="cuda",
-        label=f"cuda:{name}",
-        name=card.name,
-        selector=card.selector,
-        capacity=capacity,
-        share=share,
-        threads=threads,
-    )
-
-
-def _cores() -> int:
+def cores() -> int:
     """Physical cores that we may use, or fewer if the user, Slurm or a container says so."""
     allowed = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or sys.maxsize)
     stated = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
@@ -85,3 +61,48 @@ def _cores() -> int:
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         allowed = min(allowed, -(-quota // period))
     return min([allowed, *(int(value) for value in stated if value.isdecimal())])
+
+
+def _free(usages: list[gpus.Usage], say: Callable[[str], None]) -> list[str]:
+    if not usages:
+        if gpus.has_driver():
+            say("There is a GPU driver, but PyTorch sees no GPU: using the CPU.")
+        return ["cpu"]
+    busy = [str(index) for index, usage in enumerate(usages) if usage.busy]
+    if len(busy) == len(usages):
+        raise HpsearchError("every visible GPU is in use; name one to share it, like --devices 0")
+    if busy:
+        say(f"Leaving GPU {', '.join(busy)} alone: in use by another process.")
+    return [str(index) for index in range(len(usages)) if str(index) not in busy]
+
+
+def _device(
+    name: str, cards: list[tuple[gpus.Gpu, gpus.Usage]], workers: int, threads: int, share: bool
+) -> Device:
+    fields: dict[str, Any] = {"share": workers, "threads": threads, "takes_more": share and workers == 1}
+    if name == "cpu":
+        return Device(kind="cpu", label="cpu", name="cpu", capacity=host.capacity(workers), **fields)
+    if not name.isdecimal():
+        raise InputError(f"--devices: {name!r} is not a device; write auto, 0,2 or cpu,cpu")
+    if int(name) >= len(cards):
+        raise InputError(f"--devices: there is no GPU {name}; PyTorch sees {count(len(cards), 'GPU')}")
+    card, usage = cards[int(name)]
+    fields["takes_more"] &= not usage.exclusive
+    memory = card.total - round(usage.resident / _RESIDENT_STEP) * _RESIDENT_STEP
+    if _capacity("cuda", memory, workers) <= 0:  # they will have to be waited for
+        memory = card.total
+    if (capacity := _capacity("cuda", memory, workers)) <= 0:
+        raise InputError(f"--devices: GPU {name} has too little memory for {workers} workers")
+    return Device(
+        kind="cuda",
+        label=f"cuda:{name}",
+        name=card.name,
+        selector=card.selector,
+        memory=memory,
+        capacity=capacity,
+        **fields,
+    )
+
+
+def _capacity(kind: str, memory: int, workers: int) -> int:
+    return host.capacity(workers) if kind == "cpu" else memory // workers - gpus.CONTEXT

@@ -12,23 +12,39 @@ class Sign(Enum):
     HOST = auto()
     AMBIGUOUS = auto()  # often memory, sometimes a bug: try smaller in a fresh process
     CONTEXT_LOST = auto()  # not memory, and the device is unusable in this process
+    BROKEN = auto()  # not memory, and the device is no use to any process
 
 
 # The first row that matches decides.
 MESSAGES = {
+    "no kernel image is available": Sign.BROKEN,
+    "invalid device function": Sign.BROKEN,
+    "uncorrectable ECC error": Sign.BROKEN,
+    "uncorrectable NVLink error": Sign.BROKEN,
+    "launch timed out": Sign.BROKEN,
     "device-side assert": Sign.CONTEXT_LOST,
     "illegal memory access": Sign.CONTEXT_LOST,
     "misaligned address": Sign.CONTEXT_LOST,
     "launch failure": Sign.CONTEXT_LOST,
     "CUDA driver error: out of memory": Sign.DEVICE_FATAL,
     "CUDA error: out of memory": Sign.DEVICE_FATAL,
+    "HIP error: out of memory": Sign.DEVICE_FATAL,
+    "hipErrorOutOfMemory": Sign.DEVICE_FATAL,
+    "Triton Error [CUDA]: out of memory": Sign.DEVICE_FATAL,
+    "Triton Error [HIP]:  Code: 2,": Sign.DEVICE_FATAL,
     "CUDA out of memory": Sign.DEVICE,
+    # On a MIG slice, the allocator fails in asking NVML for the figures of its own message.
+    "NVML_SUCCESS == r INTERNAL ASSERT FAILED": Sign.DEVICE,
+    "nvmlInit_v2_() INTERNAL ASSERT FAILED": Sign.DEVICE,
     "HIP out of memory": Sign.DEVICE,
     "MPS backend out of memory": Sign.DEVICE,
     "Invalid buffer size": Sign.DEVICE,
     "XPU out of memory": Sign.DEVICE,
     "CUBLAS_STATUS_ALLOC_FAILED": Sign.DEVICE,
     "CUDNN_STATUS_ALLOC_FAILED": Sign.DEVICE,
+    "HIPBLAS_STATUS_ALLOC_FAILED": Sign.DEVICE,
+    "rocblas_status_memory_error": Sign.DEVICE,
+    "miopenStatusAllocFailed": Sign.DEVICE,
     "_DEVICE_ALLOCATION_FAILED": Sign.DEVICE,
     "_HOST_ALLOCATION_FAILED": Sign.HOST,
     "DefaultCPUAllocator: can't allocate memory": Sign.HOST,
@@ -43,7 +59,8 @@ MESSAGES = {
     "CUDNN_STATUS_NOT_INITIALIZED": Sign.AMBIGUOUS,
     "CUDNN_STATUS_EXECUTION_FAILED": Sign.AMBIGUOUS,
     "CUBLAS_STATUS_NOT_INITIALIZED": Sign.AMBIGUOUS,
-    "NVML_SUCCESS == r INTERNAL ASSERT FAILED": Sign.AMBIGUOUS,
+    "miopenStatusUnknownError": Sign.AMBIGUOUS,
+    "miopenStatusInternalError": Sign.AMBIGUOUS,
     "canUse32BitIndexMath": Sign.AMBIGUOUS,
     "could not create a primitive": Sign.AMBIGUOUS,
     "could not execute a primitive": Sign.AMBIGUOUS,

@@ -52,6 +52,7 @@ class Measured(Message):
 class Probed(Message):
     knowledge: Knowledge
     squeezed: bool
+    roomy: bool  # more memory would change nothing
     story: str
 
 
@@ -79,6 +80,9 @@ class Progress(Message):
     epoch: int = 0
     epochs: int = 0
     done: float = 0  # of the whole trial, from 0 to 1
+    seconds: float = 0  # that those steps took
+    peak: int = 0
+    loaders: int = 0
 
 
 class Resumed(Message):
@@ -138,6 +142,7 @@ class Fault(StrEnum):
     HUNG = "stopped responding"
     DEVICE_LOST = "lost its device"
     NO_DEVICE = "could not start its device"
+    BROKEN_DEVICE = "met a fault of its device"
     DISK_FULL = "found the disk full"
     BAD_INPUT = "was given bad input"
     BUG = "raised an error"

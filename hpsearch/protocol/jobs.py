@@ -1,4 +1,4 @@
-"""What a worker sends to a trial process: a job, then replies and perhaps a Stop."""
+"""What a worker sends to a trial process: a job, then replies and commands."""
 
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -23,6 +23,8 @@ class Device(Message):
     capacity: int  # bytes that a trial may allocate when nobody else is there
     share: int = 1  # workers on this device
     threads: int = 1
+    memory: int = 0  # of a GPU: all that its workers have between them
+    takes_more: bool = False  # workers, for as long as that makes the search faster
 
 
 class Coupling(Message):
@@ -51,6 +53,7 @@ class Knowledge(Message):
     train: int | None = None  # smaller budgets to start from, after a process was lost
     validation: int | None = None
     regrow_after: int = 10  # steps without an OOM before a budget grows
+    most_loaders: int | None = None
 
     # The rungs that have been climbed.
     spills_activations: bool = False  # since recomputing them was not enough
@@ -164,6 +167,12 @@ class ExportFiles(Infer):
 
 class Reply(Message):
     value: Any = None
+
+
+class Cores(Message):
+    """The trial's number of threads from now on, as workers come to its device or leave."""
+
+    count: int
 
 
 class Stop(Message):

@@ -44,6 +44,7 @@ class History(BaseModel):
     precision: Precision | None = None
     processes: int = 0
     checkpoint_step: int = 0
+    waits: int = 0  # for neighbours' memory, since the last checkpoint
 
     # Since the last checkpoint.
     stalls: int = 0  # failures that left nothing smaller to try
@@ -69,6 +70,7 @@ class Ending(NamedTuple):
     reason: str = ""
     result: dict[str, Any] | None = None
     needs: int = 0  # the memory of a worker to which a paused trial is handed over
+    crowded_out: bool = False  # paused, since neighbours leave it too little of this device
 
 
 class Lost(Exception):

@@ -65,7 +65,7 @@ def _found_sizes(task: Task, dataset: Any, role: str, params: Mapping[str, Any] 
         return alike  # or the default could not stack them
 
     def shape(index: int) -> tuple[int, ...]:
-        return _largest_shape(task.batch(dataset, np.array([index]), np.array([index])))
+        return largest_shape(task.batch(dataset, np.array([index]), np.array([index])))
 
     def read_all() -> NDArray[np.int32]:
         if len(dataset) > _ALWAYS_READ and len(set(map(shape, _spread(len(dataset), _SAMPLE)))) == 1:
@@ -98,10 +98,10 @@ def _spread(count: int, most: int) -> range:
     return range(0, count, -(-count // most))
 
 
-def _largest_shape(nest: Any) -> tuple[int, ...]:
+def largest_shape(nest: Any) -> tuple[int, ...]:
     if isinstance(nest, Tensor | np.ndarray):
         return tuple(nest.shape)
     if is_dataclass(nest):
         nest = [getattr(nest, field.name) for field in fields(nest)]
     parts = nest.values() if isinstance(nest, Mapping) else nest if isinstance(nest, list | tuple) else ()
-    return max(map(_largest_shape, parts), key=math.prod, default=())
+    return max(map(largest_shape, parts), key=math.prod, default=())

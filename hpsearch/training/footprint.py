@@ -24,6 +24,7 @@ from hpsearch.training.network import autocast, fast_path_allowance, task_loss
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
+from hpsearch.training.transfer import to_device
 
 
 class LiveBytes(TorchDispatchMode):
@@ -55,7 +56,8 @@ def footprint(job: Estimate, reporter: Reporter, runtime: Runtime) -> Footprint:
     """With tensors that have shapes but no data; or, if the model looks at values, with single examples."""
     setup = Setup(job, reporter, runtime)
     runtime.lift()
-    process.limit_data(process.data_size() + host.room())
+    if job.device.kind == "cpu":
+        process.limit_data(process.data_size() + host.room())
     try:
         return _Estimate(setup, fake=True).result()
     except Exception as error:
@@ -71,7 +73,7 @@ def _forgetting(resident: list[Tensor]) -> AbstractContextManager[None]:
         dense = tensor.layout == torch.strided and tensor.is_floating_point()
         if not dense or tensor.nbytes < spill.SMALLEST or id(tensor.untyped_storage()) in stays:
             return tensor.detach().detach
-        return partial(torch.zeros, tensor.shape, dtype=tensor.dtype)
+        return partial(torch.zeros, tensor.shape, dtype=tensor.dtype, device=tensor.device)
 
     return torch.autograd.graph.saved_tensors_hooks(pack, lambda fetch: fetch())
 
@@ -80,8 +82,11 @@ class _Estimate:
     def __init__(self, setup: Setup, fake: bool) -> None:
         self.setup, self.fake = setup, fake
         self.mode = FakeTensorMode(allow_non_fake_inputs=True) if fake else nullcontext()
+        self.device = setup.runtime.torch_device
         with self.mode:
-            self.model = setup.task.model(setup.params).train()
+            with self.device if fake else nullcontext():  # fake parameters cannot be moved
+                self.model = setup.task.model(setup.params).train()
+            self.model = self.model if fake else self.model.to(self.device)
             modules.allow_lone_examples(self.model)
             self.trainable = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
             for parameter in self.trainable:
@@ -128,6 +133,7 @@ class _Estimate:
     def _peak(self, indices: Indices, saving: Saving = Saving.NOTHING) -> int:
         task, model = self.setup.task, self.model
         batch = task.batch(self.setup.train.dataset, np.ascontiguousarray(indices), np.arange(len(indices)))
+        batch = to_device(batch, self.device)
         existing = [
             *model.parameters(),
             *model.buffers(),
@@ -140,7 +146,7 @@ class _Estimate:
             _forgetting(existing) if saving is Saving.SPILL else nullcontext(),
             fast_paths.allowing(fast_path_allowance(self.setup.runtime, lean=bool(saving))),
         ):
-            with autocast(torch.device("cpu"), self.setup.precision):
+            with autocast(self.device, self.setup.precision):
                 loss = task_loss(task, model, batch)
             loss.sum.backward()  # type: ignore[no-untyped-call]
         return int(live.peak) + sum(leaf.nbytes for leaf in tree_leaves(batch) if isinstance(leaf, Tensor))

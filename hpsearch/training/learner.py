@@ -18,6 +18,7 @@ from hpsearch.training import modules, spill
 from hpsearch.training.network import Network, fast_path_allowance
 from hpsearch.training.optimizers import make_optimizer
 from hpsearch.training.runtime import Runtime
+from hpsearch.training.transfer import to_device
 
 _SMALLEST_LOSS_SCALE = 2.0**-14
 
@@ -123,11 +124,13 @@ class Learner(Network):
     def finish_gradient(self, examples: int) -> bool:
         """Make it the gradient of the step's mean loss, and clip it. False asks for the step again."""
         self.scaler.unscale_(self.optimizer)
-        weight = torch.as_tensor(self._weight).to(self.device, torch.float32)
-        if isinstance(self._weight, Tensor) or self._weight != examples:
-            for gradient in self._gradients():
-                gradient.mul_(torch.where(weight > 0, examples / weight, 0.0))
+        weight = to_device(torch.as_tensor(self._weight, dtype=torch.float32), self.device)
+        if (isinstance(self._weight, Tensor) or self._weight != examples) and (
+            gradients := self._gradients()
+        ):
+            torch._foreach_mul_(gradients, torch.where(weight > 0, examples / weight, 0.0))
         norm = self.clip()
+        self.batches.ready_the_next()
         # The step's one wait for the device.
         loss, length, weighs = torch.stack([torch.as_tensor(self._loss), norm, weight]).tolist()
         if not math.isfinite(loss):

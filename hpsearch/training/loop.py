@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel
@@ -26,12 +27,18 @@ from hpsearch.training import mistakes
 from hpsearch.training.checkpoints import Checkpoints
 from hpsearch.training.frozen import Frozen
 from hpsearch.training.learner import Diverged
+from hpsearch.training.prefetch import Prefetcher
 from hpsearch.training.probe import MustStayWhole, Plan, probe
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
 from hpsearch.training.validation import confusion_cells, score
 from hpsearch.util.units import MB
+
+_STARVED, _NOTABLE_WAIT = (
+    0.3,
+    3,
+)  # the share of its time, and the seconds, from which waiting for data is told
 
 
 class Best(BaseModel):
@@ -52,6 +59,8 @@ class Record(BaseModel):
     micro_batch: int = 0
     positions: int = 0
     peak: int = 0
+    timed: float = 0  # seconds of steps and validations
+    waited: float = 0  # of those, for data
 
 
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
@@ -99,6 +108,10 @@ class Training:
         self.reporter, self.schedule, self.study = setup.reporter, setup.schedule, job.config
         self.learner = plan.learner(setup)
         self.training, self.validation = plan.passes(setup, self.learner)
+        datasets = [setup.train.dataset, setup.validation.dataset]
+        self.batches = self.learner.batches = Prefetcher(
+            setup.task, setup.runtime, self.reporter, datasets, job.knowledge.most_loaders
+        )
         self.checkpoints = Checkpoints(TrialFolder(job.folder), job.lease_generation)
         self.frozen = Frozen(
             self.learner.model, StudyFolder(job.study_folder or job.folder), TrialFolder(job.folder)
@@ -108,16 +121,24 @@ class Training:
         self._torn = False
         self._saved = (0, 0)
         self._saved_at = time.monotonic()
-        self._has_stepped = self._has_split = self._is_marked = False
+        self._has_stepped = self._has_split = self._is_marked = self._is_starved = False
 
     def step(self) -> None:
         record, began = self.record, time.monotonic()
         epoch = record.step // self.schedule.steps_per_epoch + 1
         self.reporter.progress = Progress(
-            epoch=epoch, epochs=self.schedule.epochs, done=record.step / self.schedule.steps
+            epoch=epoch,
+            epochs=self.schedule.epochs,
+            done=record.step / self.schedule.steps,
+            seconds=record.seconds,
+            peak=record.peak,
+            loaders=self.batches.loaders,
         )
+        if (cores := self.reporter.cores) and cores != self.setup.runtime.threads:
+            self.setup.runtime.use_threads(cores)
         indices, seeds = self.schedule.examples(record.step)
-        pieces = self.training.gradient(self.setup.train, indices, seeds)
+        later_steps = partial(map, self.schedule.examples, range(record.step + 1, self.schedule.steps))
+        pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
         if not self._has_stepped:
             self._has_stepped = True
             for warning in mistakes.of_first_step(self.setup, self.learner.model, self.plan.coupling):
@@ -129,7 +150,7 @@ class Training:
             self.learner.update(self.schedule.rate(record.step))
             record.step += 1
             record.examples += len(indices)
-            record.seconds += time.monotonic() - began
+            record.seconds += self._count_time(began)
             record.micro_batch = max(record.micro_batch, *(piece.examples for piece in pieces))
             record.positions = max(record.positions, *(piece.positions for piece in pieces))
             self._torn = False
@@ -141,7 +162,9 @@ class Training:
         if self.plan.coupling.in_validation and not self.validation.cutter.whole:
             self._mark()
         with self._in_use():
+            began = time.monotonic()
             metrics, scored = score(self.validation, self.setup.validation, metric)
+            self._count_time(began)
             if not math.isfinite(metrics["loss"]):
                 raise Diverged(f"the validation loss became {metrics['loss']}")
             new = Best(value=metrics[metric], loss=metrics["loss"], validation=self.record.validations + 1)
@@ -162,6 +185,14 @@ class Training:
         self.send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
         return Report(step=new.validation, value=new.value, last_step=last) if has_value else None
+
+    def _count_time(self, began: float) -> float:
+        record, seconds = self.record, time.monotonic() - began
+        record.timed, record.waited = record.timed + seconds, record.waited + self.batches.newly_waited()
+        if not self._is_starved and record.waited > max(_STARVED * record.timed, _NOTABLE_WAIT):
+            self._is_starved = True
+            self.reporter.note(mistakes.of_slow_data(self.study, self.batches.loaders), warning=True)
+        return seconds
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -253,6 +284,7 @@ class Training:
             "peak_memory_mb": round(record.peak / MB, 1),
             "train_seconds": round(record.seconds, 4),
             "examples_per_second": round(record.examples / record.seconds, 1) if record.seconds else 0.0,
+            "data_wait_fraction": round(record.waited / record.timed, 3) if record.timed else 0.0,
         }
         if record.best:
             epoch = record.best.validation / self.schedule.validations_per_epoch

@@ -1,7 +1,7 @@
 """Cutting examples into micro-batches that stay within a budget of positions."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -54,6 +54,11 @@ class Cutter:
             # Two halves rather than a small remainder: fewer distinct shapes.
             examples = min(examples, int(np.searchsorted(real, total / 2)) + 1)
         return Piece(examples, int(cost[examples - 1]), longest)
+
+    def parts(self, sizes: NDArray[Any], budget: int, start: int = 0) -> Iterator[slice]:
+        """All the micro-batches from `start` on."""
+        while start < len(sizes):
+            yield slice(start, start := start + self.first(sizes[start:], budget).examples)
 
     def positions(self, sizes: NDArray[Any]) -> int:
         return int(sizes.sum(dtype=np.int64)) if self.packed else int(sizes.max()) * len(sizes)

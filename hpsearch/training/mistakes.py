@@ -1,4 +1,4 @@
-"""What a first step shows of mistakes that would waste a search."""
+"""What a trial shows of mistakes that would waste a search."""
 
 import difflib
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torch import nn
 
 from hpsearch.config.space import TRAINING, resolve, searched
+from hpsearch.config.study import StudyConfig
 from hpsearch.protocol.jobs import Coupling
 from hpsearch.training.setup import Setup
 
@@ -46,3 +47,14 @@ def _meant(name: str) -> str | None:
         return None
     by_initials = {"".join(word[0] for word in known.split("_")): known for known in TRAINING}
     return by_initials.get(name.lower()) or next(iter(difflib.get_close_matches(name, TRAINING, n=1)), None)
+
+
+def of_slow_data(study: StudyConfig, loaders: int) -> str:
+    if study.loader_workers is not None:
+        remedy = f"Raise loader_workers from {study.loader_workers}, or leave it out"
+    else:
+        remedy = "Give each worker more cores" + ("" if loaders else ", for loaders")
+    return (
+        "Trials spend much of their time waiting for data (see data_wait_fraction). "
+        f"{remedy}; or move work from the dataset's __getitem__ to the task's prepare."
+    )

@@ -12,8 +12,9 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory.oom import classify
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices, Loss, Task
+from hpsearch.training.batches import Batches
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.tensors import to_device
+from hpsearch.training.transfer import to_device, to_host
 from hpsearch.util.seeds import derive
 
 _FAST_PATH_SHARE = 32  # one layer's fast path may take this part of the limit
@@ -26,6 +27,35 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 
 def forbid_tf32() -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def expect_varied_shapes() -> None:
+    """cuDNN's attention makes a plan for each new shape, which takes far longer than the other kernels do."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+@contextmanager
+def exact_for_now(device: torch.device) -> Iterator[None]:
+    """Without TF32. Afterwards all of CUDA's settings that we change are as they were."""
+    if device.type != "cuda":
+        yield
+        return
+    libraries = [torch.backends.cudnn, torch.backends.cuda.matmul]
+    before = list(map(_allows_tf32, libraries))
+    attention = torch.backends.cuda.cudnn_sdp_enabled()  # type: ignore[no-untyped-call]
+    forbid_tf32()
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = before
+        torch.backends.cuda.enable_cudnn_sdp(attention)
+
+
+def _allows_tf32(library: Any) -> bool:
+    try:
+        return bool(library.allow_tf32)
+    except RuntimeError:  # it was set through `fp32_precision`, which not every version of torch has
+        return True
 
 
 def fast_path_allowance(runtime: Runtime, lean: bool) -> int:
@@ -46,6 +76,7 @@ class Network:
         self.task, self.runtime, self.precision = task, runtime, precision
         self.device = runtime.torch_device
         self.model = model.to(self.device)
+        self.batches = Batches(task, runtime)
         self._needs_pairs = False
 
     @torch.no_grad()
@@ -53,7 +84,8 @@ class Network:
         self.model.eval()
         with fast_paths.allowing(fast_path_allowance(self.runtime, lean)):
             loss = self.forward(dataset, indices, seeds=indices)
-        return Loss(*(part.cpu() if isinstance(part, Tensor) else part for part in loss))  # type: ignore[arg-type]
+        self.batches.ready_the_next()
+        return Loss(*to_host(loss))
 
     @torch.no_grad()
     def predict(self, dataset: Any, indices: Indices, lean: bool = False) -> Loss:
@@ -74,23 +106,19 @@ class Network:
 
     @contextmanager
     def in_fp32(self) -> Iterator[None]:
-        backends = torch.backends
-        before = self.precision, backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32
-        self.precision = "fp32"
-        forbid_tf32()
+        before, self.precision = self.precision, "fp32"
         try:
-            yield
+            with exact_for_now(self.device):
+                yield
         finally:
-            self.precision, backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32 = before
+            self.precision = before
 
     def _call(self, compute: Callable[[Any], Loss], dataset: Any, indices: Indices, seeds: Indices) -> Loss:
         """Some models cannot take one example, say for a `squeeze()`. They get it twice, at half weight."""
 
         def run(copies: int) -> Loss:
             self.runtime.refresh()
-            batch = self.runtime.mapping(
-                lambda: self.task.batch(dataset, indices.repeat(copies), seeds.repeat(copies))
-            )
+            batch = self.batches.take(dataset, indices.repeat(copies), seeds.repeat(copies))
             self.runtime.seed(derive(int(seeds[0]), "forward"))
             with autocast(self.device, self.precision):
                 return compute(to_device(batch, self.device))

@@ -1,9 +1,11 @@
 """Passes over examples in micro-batches, redone in smaller ones after an OOM."""
 
+import itertools
 import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
@@ -13,8 +15,9 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.memory.oom import classify
 from hpsearch.protocol.events import Recovered, Risk, Stage, Subject
 from hpsearch.protocol.jobs import Coupling, Knowledge
-from hpsearch.tasks.task import Indices, Loss
-from hpsearch.training.examples import Examples
+from hpsearch.tasks.task import Indices, Loss, Task
+from hpsearch.training.batches import Forecast, Rows
+from hpsearch.training.examples import Examples, largest_shape
 from hpsearch.training.learner import Learner
 from hpsearch.training.microbatch import MOST_EXAMPLES, Budget, Cutter, Piece, longest_first
 from hpsearch.training.network import Network
@@ -22,6 +25,8 @@ from hpsearch.training.reporter import Reporter
 
 Model = TypeVar("Model", bound=Network)
 _THRASHING_STEPS = 3  # steps in a row in which CUDA's allocator had to flush its cache
+_MOST_ENLARGED = 16
+_FEWEST_PIECES = 4  # of a set that is fetched example by example, for loaders to share
 
 
 def may_split(coupling: Coupling, study: StudyConfig) -> bool:
@@ -39,7 +44,8 @@ def why_whole(coupling: Coupling, study: StudyConfig) -> str:
 def at_its_leanest(stage: Stage, subject: Subject, known: Knowledge, network: Network) -> Risk:
     """The risk of what cannot be cut any smaller, with the rungs that are left."""
     study, coupling = network.task.study, known.coupling or Coupling()
-    fresh = Knowledge(coupling=coupling, attempts=known.attempts, splits_coupled=known.splits_coupled)
+    lasting = known.model_dump(include={"attempts", "splits_coupled", "most_loaders"})
+    fresh = Knowledge(coupling=coupling, **lasting)
     if isinstance(network, Learner) and not (known.spills_activations and known.spills_optimizer):
         # Spilling the optimizer's state changes what fits, so the budget is found anew.
         leaner = fresh.model_copy(update={"spills_optimizer": True}) if known.spills_activations else known
@@ -64,16 +70,19 @@ class Pass(Generic[Model]):
         self.network, self.reporter, self.cutter, self.budget = network, reporter, cutter, budget
         self.runtime = network.runtime
         self._known = known
-        self._largest = 0
+        self._largest = self._loaders = 0  # as last announced
 
     def begin(self) -> None:
         self._largest = 0
 
-    def attempt(self, piece: Piece, compute: Callable[[], Loss], began: float) -> Loss | None:
+    def attempt(
+        self, piece: Piece, compute: Callable[[], Loss], following: Forecast, began: float
+    ) -> Loss | None:
         """None if `compute` ran out of memory, and the budget is now smaller."""
-        if piece.positions > self._largest:
-            self._largest = piece.positions
+        if piece.positions > self._largest or self.network.batches.loaders != self._loaders:
+            self._largest, self._loaders = piece.positions, self.network.batches.loaders
             self._announce(piece)
+        self.network.batches.expect(self.stage, following)
         smaller = self.cutter.below(piece)
         try:
             self.reporter.tick()
@@ -98,25 +107,34 @@ class Pass(Generic[Model]):
         return None
 
     def _announce(self, piece: Piece) -> None:
+        risk = self._risk(piece)
+        if loaders := self.network.batches.loaders:  # they take memory too
+            fewer = (risk.fallback or self._known).model_copy(update={"most_loaders": loaders // 2})
+            risk = Risk(stage=self.stage, fallback=fewer)
+        self.reporter.send(risk)
+
+    def _risk(self, piece: Piece) -> Risk:
         if (smaller := self.cutter.below(piece)) is None:
             subject: Subject = (
                 "batch" if self.cutter.whole else "example" if self.stage == "training" else "validation"
             )
-            return self.reporter.send(at_its_leanest(self.stage, subject, self._known, self.network))
+            return at_its_leanest(self.stage, subject, self._known, self.network)
         key = "train" if self.stage == "training" else "validation"
         changes = {key: smaller, "regrow_after": 4 * self.budget.regrow_after}
-        self.reporter.send(Risk(stage=self.stage, fallback=self._known.model_copy(update=changes)))
+        return Risk(stage=self.stage, fallback=self._known.model_copy(update=changes))
 
 
 class TrainingPass(Pass[Learner]):
     stage = "training"
     _retries = _strained_steps = 0
 
-    def gradient(self, examples: Examples, indices: Indices, seeds: Indices) -> list[Piece]:
+    def gradient(
+        self, examples: Examples, indices: Indices, seeds: Indices, later_steps: Forecast = lambda: iter(())
+    ) -> list[Piece]:
         """Leave the whole step's clipped gradient in the model. Returns the micro-batches that it took."""
         order = longest_first(examples.sizes[indices])
         while True:
-            pieces = self._accumulate(examples, indices[order], seeds[order])
+            pieces = self._accumulate(examples, indices[order], seeds[order], later_steps)
             if pieces and self.network.finish_gradient(len(indices)):
                 break
             self.network.abandon_step()
@@ -124,7 +142,15 @@ class TrainingPass(Pass[Learner]):
         self._ease_thrashing(max(pieces, key=lambda piece: piece.positions))
         return pieces
 
-    def _accumulate(self, examples: Examples, indices: Indices, seeds: Indices) -> list[Piece] | None:
+    def _accumulate(
+        self, examples: Examples, indices: Indices, seeds: Indices, later_steps: Forecast
+    ) -> list[Piece] | None:
+        def following(start: int) -> Iterator[Rows]:
+            for step, step_seeds in itertools.chain([(indices[start:], seeds[start:])], later_steps()):
+                order = longest_first(examples.sizes[step])
+                for part in self.cutter.parts(examples.sizes[step[order]], self.budget.positions):
+                    yield step[order[part]], step_seeds[order[part]]
+
         sizes, began = examples.sizes[indices], time.monotonic()
         pieces, start = [], 0
         while start < len(indices):
@@ -138,7 +164,7 @@ class TrainingPass(Pass[Learner]):
                 len(indices),
                 piece.lean,
             )
-            if not self.attempt(piece, compute, began):
+            if not self.attempt(piece, compute, partial(following, part.stop), began):
                 return None
             pieces.append(piece)
             start = part.stop
@@ -164,12 +190,16 @@ class EvaluationPass(Pass[Network]):
         order, first = longest_first(examples.sizes[span]), span.start or 0
         sizes, start = examples.sizes[span][order], 0
         forward = self.network.evaluate if labelled else self.network.predict
+
+        def following(start: int) -> Iterator[Rows]:
+            for part in self.cutter.parts(sizes, self.budget.positions, start):
+                yield first + order[part], first + order[part]
+
         while start < len(order):
             piece = self.cutter.first(sizes[start:], self.budget.positions)
             rows = order[start : start + piece.examples]
-            if loss := self.attempt(
-                piece, partial(forward, examples.dataset, first + rows, piece.lean), time.monotonic()
-            ):
+            compute = partial(forward, examples.dataset, first + rows, piece.lean)
+            if loss := self.attempt(piece, compute, partial(following, start + len(rows)), time.monotonic()):
                 self.budget.succeed()
                 start += len(rows)
                 yield rows, loss
@@ -195,3 +225,25 @@ def cutter_for(
     # Not knowing what a position costs, we part with padding only once it doubles a typical step.
     typical = min(batch, len(examples.sizes)) * float(np.median(examples.sizes))
     return Cutter(task.packed, min(batch, most), max(network.runtime.padding_slack, typical))
+
+
+def enlarged(
+    network: Network, examples: Examples, cutter: Cutter, positions: int, affordable: float = math.inf
+) -> tuple[Cutter, int]:
+    """For a pass without gradients: `positions` times up to `affordable`, while that is faster.
+
+    It depends on no timing, so the micro-batches are the same with any number of loaders.
+    """
+    task, sizes = network.task, examples.sizes
+    times = min(affordable, _MOST_ENLARGED)
+    if type(task).batch is Task.batch:
+        times = min(times, sizes.sum(dtype=np.int64) / _FEWEST_PIECES / max(positions, 1))
+    if times < 2 or cutter.whole or task.study.max_micro_batch or not positions:
+        return cutter, positions
+    sample = np.arange(len(sizes))[:: -(-len(sizes) // 8)]
+    sample = sample[sizes[sample] <= np.median(sizes[sample])]
+    with network.runtime.unlimited():
+        numbers = math.prod(largest_shape(network.batches.make(examples.dataset, sample, sample)))
+    times = min(times, network.runtime.large_input * sizes[sample].sum() / max(numbers * positions, 1))
+    times = 2 ** int(math.log2(max(times, 1)))
+    return replace(cutter, most_examples=min(cutter.most_examples * times, MOST_EXAMPLES)), positions * times

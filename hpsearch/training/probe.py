@@ -1,5 +1,6 @@
 """Finding how a trial fits, before training, on a model that is then thrown away."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from hpsearch.training.passes import (
     TrainingPass,
     at_its_leanest,
     cutter_for,
+    enlarged,
     may_split,
     why_whole,
 )
@@ -28,6 +30,7 @@ from hpsearch.training.spill import NoRoomToSpill
 from hpsearch.util.units import count, format_size
 
 HEADROOM = 0.15  # of the limit, kept for fragmentation and for caches that grow
+_OF_16_BITS = re.compile(r".*(autocast|Half|[Ff]loat16).*")  # the line of an error that says so
 _SAVINGS = {
     Saving.NOTHING: "no headroom",
     Saving.RECOMPUTE: "recomputation",
@@ -50,6 +53,7 @@ class Plan:
     saving: Saving
     top: int  # the budget may grow to this
     largest: Piece  # the worst micro-batch within the budget
+    spare: float  # how many times its step would fit in half of the memory
 
     def learner(self, setup: Setup) -> Learner:
         learner = setup.learner(self.coupling)
@@ -68,6 +72,9 @@ class Plan:
         validation = budget(self.known.validation)
         if self.cutter.whole and self.known.validation is None:  # training's budget says little of it
             validation.positions = validation.top = max(self.top, self.largest.positions)
+        elif self.known.validation is None and self.spare >= 2:
+            cutter, larger = enlarged(learner, setup.validation, cutter, validation.positions, self.spare)
+            validation.positions, validation.top = larger, max(larger, self.top)
         return (
             TrainingPass(learner, setup.reporter, self.cutter, budget(self.known.train), self.known),
             EvaluationPass(learner, setup.reporter, cutter, validation, self.known),
@@ -75,7 +82,7 @@ class Plan:
 
 
 def probe(setup: Setup) -> Plan:
-    plan, least, peak = _Probe(setup).run()
+    plan, least, peak = _in_a_precision_that_works(setup)
     setup.runtime.release()
     # Speed is sought only where a rung is left, and where memory is known to follow the positions.
     roomy = plan.known.train is None and plan.known.fits >= setup.train.sizes.max()
@@ -85,6 +92,21 @@ def probe(setup: Setup) -> Plan:
     if part == 1:
         return plan
     return replace(plan, cutter=replace(plan.cutter, fastest=int(part * plan.known.fits)))
+
+
+def _in_a_precision_that_works(setup: Setup) -> tuple[Plan, int, int]:
+    try:
+        return _Probe(setup).run()
+    except Exception as error:
+        chosen = setup.job.config.precision == "auto" and setup.precision != "fp32"
+        if not chosen or classify(error) or not (complaint := _OF_16_BITS.search(str(error))):
+            raise
+        text = f"Training in fp32, since the task fails in {setup.precision}: {complaint[0].rstrip('.')}."
+    setup.runtime.release()
+    setup.use_precision("fp32")
+    found = _Probe(setup).run()
+    setup.reporter.note(text, warning=True)
+    return found
 
 
 class _Probe:
@@ -120,12 +142,16 @@ class _Probe:
         self._validate_the_longest()
 
         squeezed, largest = self.runtime.squeezed(), self._largest()
-        story = self._story(is_enough)
+        story, roomy = (
+            self._story(is_enough),
+            budget == self.cases.ceiling and not self.known.spills_optimizer,
+        )
         self._learn(attempts=0)
-        self.reporter.send(Probed(knowledge=self.known, squeezed=squeezed, story=story))
+        self.reporter.send(Probed(knowledge=self.known, squeezed=squeezed, roomy=roomy, story=story))
+        spare = min(self.runtime.limit, self.runtime.room()) / 2 / max(self.peak, 1) if roomy else 0
         top = self.cases.ceiling if squeezed else budget
         return (
-            Plan(self.cutter, self.known, self.coupling, self.learner.saving, top, largest),
+            Plan(self.cutter, self.known, self.coupling, self.learner.saving, top, largest, spare),
             self.least,
             self.peak,
         )

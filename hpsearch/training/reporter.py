@@ -20,6 +20,7 @@ class Reporter:
     def __init__(self) -> None:
         self.progress = Progress()
         self.before_pausing: Callable[[], None] = lambda: None
+        self.cores: int | None = None  # once the worker has changed them
         self._last_tick = 0.0
 
     def send(self, message: Message) -> None:

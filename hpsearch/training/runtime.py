@@ -27,6 +27,7 @@ class Runtime(ABC):
 
     ooms: tuple[Sign, ...]  # the kinds that smaller micro-batches answer without a restart
     padding_slack: int  # padded positions that cost about as much as one more micro-batch
+    large_input = 2**14  # numbers in a micro-batch's largest tensor, beyond which a larger is no faster
     limit: int
 
     def __init__(self, device: Device, folder: Path) -> None:
@@ -35,6 +36,7 @@ class Runtime(ABC):
         self.spare_disk = 0  # what spilling must leave there
         self.torch_device = torch.device(device.kind)
         self.generator = torch.default_generator
+        self.threads = device.threads
         self._seed = 0
 
     @abstractmethod
@@ -101,7 +103,11 @@ class Runtime(ABC):
         """Keep the limit up to date."""
 
     def lift(self) -> None:  # noqa: B027
-        """Leave the host memory that reporting a failure takes."""
+        """End the limit, to clear up after a failure or to estimate what would be needed."""
+
+    def use_threads(self, count: int) -> None:
+        self.threads = count
+        torch.set_num_threads(count)
 
     def allocation_retries(self) -> int:
         return 0

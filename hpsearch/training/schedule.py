@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ class Schedule:
 
     def __init__(self, examples: int, params: Mapping[str, Any], study: StudyConfig, seed: int) -> None:
         self._examples, self._params, self._seed = examples, params, seed
-        self._shuffle = (-1, np.empty(0, np.int32))
+        self._order = lru_cache(2)(self._shuffled)  # loaders may be a shuffle ahead
         self.epoch_size = study.examples_per_epoch or examples
         wanted = params["batch_size"]
         self.batch_size: int = self.epoch_size if wanted == "full" else min(wanted, self.epoch_size)
@@ -52,9 +53,7 @@ class Schedule:
     def validations_by(self, step: int) -> int:
         return step * self.validations_per_epoch // self.steps_per_epoch
 
-    def _order(self, number: int) -> NDArray[np.int32]:
-        if self._shuffle[0] != number:
-            order = np.arange(self._examples, dtype=np.int32)
-            np.random.default_rng([self._seed, number]).shuffle(order)
-            self._shuffle = (number, order)
-        return self._shuffle[1]
+    def _shuffled(self, number: int) -> NDArray[np.int32]:
+        order = np.arange(self._examples, dtype=np.int32)
+        np.random.default_rng([self._seed, number]).shuffle(order)
+        return order

@@ -14,7 +14,7 @@ from hpsearch.tasks.task import Task
 from hpsearch.tasks.user_code import changed_files
 from hpsearch.training.examples import Examples
 from hpsearch.training.learner import Learner
-from hpsearch.training.network import forbid_tf32
+from hpsearch.training.network import expect_varied_shapes, forbid_tf32
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.schedule import Schedule
@@ -27,11 +27,9 @@ class Setup:
         study = job.config
         self.seed = derive(study.seed, job.number, *([job.seed_index] if isinstance(job, Refit) else []))
         self.params = TrialParams(job.params, reporter)
-        self.precision: Precision = job.precision or (
-            runtime.fastest_precision() if study.precision == "auto" else study.precision
+        self.use_precision(
+            job.precision or (runtime.fastest_precision() if study.precision == "auto" else study.precision)
         )
-        if self.precision == "fp32":
-            forbid_tf32()
 
         self.task = task = load_task(job, reporter)
         prepare_cache(task, job.description.sources)  # outside the limit
@@ -46,10 +44,17 @@ class Setup:
         if isinstance(job, Refit):
             sizes = np.append(self.train.sizes, self.validation.sizes)
             self.train = Examples(task.join(train, validation), sizes, self.train.guessed)
+        if np.ptp(self.train.sizes) or np.ptp(self.validation.sizes):
+            expect_varied_shapes()
         epoch = {"examples_per_epoch": study.examples_per_epoch or job.description.examples_per_epoch}
         self.schedule = Schedule(
             len(self.train.sizes), self.params, study.model_copy(update=epoch), self.seed
         )
+
+    def use_precision(self, precision: Precision) -> None:
+        self.precision: Precision = precision
+        if precision == "fp32":
+            forbid_tf32()
 
     def learner(self, coupling: Coupling) -> Learner:
         """Always the same new model."""

@@ -1,10 +1,8 @@
-"""Nests of tensors: moving them to a device, and storing them without pickle."""
+"""Storing nests of tensors without pickle."""
 
-import copy
-import dataclasses
 import json
 import zlib
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +17,7 @@ from torch import Tensor
 
 from hpsearch.errors import InputError
 from hpsearch.training import spill
+from hpsearch.training.transfer import bytes_of
 from hpsearch.util.files import replacing
 
 FORMAT = "1"
@@ -27,26 +26,6 @@ _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "bytes"
 
 class Damaged(Exception):
     """A file is missing, cut short or altered."""
-
-
-def to_device(nest: Any, device: torch.device) -> Any:
-    if device.type == "cpu":
-        return nest
-    if isinstance(nest, Tensor):
-        if device.type == "cuda" and nest.is_cpu and not nest.is_sparse:
-            # Not pin_memory(), which keeps the strides of an expanded or sliced tensor.
-            nest = torch.empty_like(nest, pin_memory=True).copy_(nest)
-        return nest.to(device, non_blocking=True)
-    if isinstance(nest, MutableMapping):
-        moved = copy.copy(nest)
-        moved.update({key: to_device(value, device) for key, value in nest.items()})
-        return moved
-    if isinstance(nest, list | tuple):
-        items = [to_device(item, device) for item in nest]
-        return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
-    if dataclasses.is_dataclass(nest) and not isinstance(nest, type):
-        return dataclasses.replace(nest, **to_device(vars(nest), device))
-    return nest.to(device) if hasattr(nest, "to") else nest
 
 
 def save(nest: Any, path: Path) -> None:
@@ -78,8 +57,7 @@ def require_storable(nest: Any) -> None:
 
 def content(tensor: Tensor) -> NDArray[np.uint8]:
     """Its bytes, without a copy if it is a contiguous CPU tensor."""
-    dense = tensor.detach().cpu().contiguous()
-    return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
+    return bytes_of(tensor.detach().cpu()).numpy()
 
 
 def _flatten(nest: Any, name: str, tensors: dict[str, Tensor], seen: dict[Any, Any]) -> Any:

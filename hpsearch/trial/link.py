@@ -10,7 +10,7 @@ from typing import Any
 
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Paused
-from hpsearch.protocol.jobs import Message, Reply, Stop
+from hpsearch.protocol.jobs import Cores, Message, Reply, Stop
 from hpsearch.training.reporter import Reporter
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -45,8 +45,10 @@ class Link(Reporter):
     def _read_commands(self) -> None:
         with suppress(EOFError):
             while not isinstance(message := self._channel.receive(), Stop):
-                assert isinstance(message, Reply)
-                self._replies.put(message.value)
+                if isinstance(message, Cores):
+                    self.cores = message.count
+                elif isinstance(message, Reply):
+                    self._replies.put(message.value)
             self._pause()
         os.killpg(0, signal.SIGKILL)  # the worker is gone
 

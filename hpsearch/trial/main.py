@@ -60,7 +60,9 @@ def main(connection: socket.socket) -> None:
     link.listen()
     try:
         if isinstance(job, SupervisedJob):
-            runtime = start_runtime(job)
+            torch.set_num_threads(job.device.threads)
+            runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
+            runtime.warm_up()
             link.send(JOBS[type(job)](job, link, runtime))
         else:
             link.send(JOBS[type(job)](job, link))
@@ -102,6 +104,8 @@ def _fault(error: BaseException, device: Device) -> Fault:
             return Fault.AMBIGUOUS
         case Sign.CONTEXT_LOST:
             return Fault.DEVICE_LOST
+        case Sign.BROKEN:
+            return Fault.BROKEN_DEVICE
     if is_disk_full(error):
         return Fault.DISK_FULL
     if "busy or unavailable" in str(error):  # a GPU in exclusive mode, held by another process
@@ -117,10 +121,3 @@ def _traceback(error: BaseException) -> str:
     while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))
-
-
-def start_runtime(job: SupervisedJob) -> Runtime:
-    torch.set_num_threads(job.device.threads)
-    runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
-    runtime.warm_up()
-    return runtime

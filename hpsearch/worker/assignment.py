@@ -1,5 +1,6 @@
 """A job, with all that is needed to run it and to keep its record."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from hpsearch.storage import workers
 from hpsearch.storage.leases import History, Lease
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
+from hpsearch.worker.seats import Seat
 
 
 class Tracker:
@@ -37,8 +39,9 @@ class Tracker:
         offered = request.distribution
         return offered["choices"][0] if request.kind == "categorical" else offered["low"]
 
-    def largest_peer(self) -> int:
-        return 0
+    def peers(self) -> list[workers.Member]:
+        """The study's workers on other devices, or with more of this one."""
+        return []
 
 
 class StudyTracker(Tracker):
@@ -56,10 +59,16 @@ class StudyTracker(Tracker):
     def suggest(self, request: Suggest) -> Any:
         return sampling.suggest(self._lease, request)
 
-    def largest_peer(self) -> int:
-        database, definition = self._lease.member.database, self._lease.member.definition
-        peers = self._lease.write(lambda connection, _: workers.dependable(database, connection, definition))
-        return max((peer.capacity for peer in peers), default=0)
+    def peers(self) -> list[workers.Member]:
+        member, here = self._lease.member, (socket.gethostname(), self._lease.member.device.label)
+        found = self._lease.write(
+            lambda connection, _: workers.dependable(member.database, connection, member.definition)
+        )
+        return [
+            peer
+            for peer in found
+            if (peer.host, peer.device) != here or peer.capacity > member.device.capacity
+        ]
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class Assignment:
     listener: Listener
     stop: threading.Event
     show: Callable[[Activity], None]
+    seat: Seat | None = None  # on a device that may be shared
 
     @property
     def log(self) -> Path:

@@ -9,6 +9,7 @@ from hpsearch.protocol.events import (
     Attributes,
     Checkpointed,
     Failed,
+    Fault,
     Measured,
     Note,
     Probed,
@@ -20,11 +21,15 @@ from hpsearch.protocol.events import (
     Risk,
     Suggest,
 )
-from hpsearch.protocol.jobs import Message
+from hpsearch.protocol.jobs import Cores, Message
 from hpsearch.search import memory_bounds
 from hpsearch.storage.leases import Lost
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.launcher import run_process
+
+
+class _Outgrown(Exception):
+    """The probe found that the trial would be better off with all of the device that it shares."""
 
 
 class Attempt:
@@ -33,6 +38,7 @@ class Attempt:
         self.risk = Risk(stage="starting")  # the latest that the process announced
         self.probed = False
         self.progressed = False  # as far as a new checkpoint
+        self.is_cramped = False  # it has only a part of the device's memory
         self._assignment, self._job, self._history = assignment, assignment.job, assignment.tracker.history
         self._hangs, self._disturbed = hangs, disturbed
         self._since = self._saved_at = time.monotonic()
@@ -40,12 +46,23 @@ class Attempt:
     def run(self) -> Message:
         """Returns the process's last message, or one that stands for its death."""
         assignment, history = self._assignment, self._history
+        device = assignment.seat.device() if assignment.seat else self._job.device
+        self.is_cramped, self._cores = device.capacity < self._job.device.capacity, device.threads
         history.attributes["restarts"] = history.processes
         history.processes += 1
-        job = self._job.model_copy(update={"knowledge": history.knowledge, "precision": history.precision})
-        last = run_process(
-            assignment.launcher, job, assignment.log, assignment.stop, self._handle, self._silence_limit
-        )
+        known = {"knowledge": history.knowledge, "precision": history.precision, "device": device}
+        try:
+            last = run_process(
+                assignment.launcher,
+                self._job.model_copy(update=known),
+                assignment.log,
+                assignment.stop,
+                self._handle,
+                self._silence_limit,
+            )
+        except _Outgrown:
+            history.processes -= 1  # nothing went wrong, so the next is no restart
+            last = Failed(fault=Fault.OUT_OF_MEMORY, error="the worst batch does not fit")
         if isinstance(last, Failed) and not self.risk.after_probe:
             history.add("probe_seconds", time.monotonic() - self._since)
         return last
@@ -67,6 +84,9 @@ class Attempt:
                 self.risk = message
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
                 self._assignment.doing(f"epoch {epoch}/{epochs}", done)
+                if seat := self._assignment.seat:
+                    seat.progress, before, self._cores = message, self._cores, seat.cores()
+                    return Cores(count=self._cores) if self._cores != before else None
             case Reading():
                 self._assignment.listener.reading(message.what, message.done, message.total)
             case Measured():
@@ -97,6 +117,8 @@ class Attempt:
                 return self._assignment.tracker.suggest(message)
 
     def _probed(self, probed: Probed) -> None:
+        if self.is_cramped and not probed.roomy:
+            raise _Outgrown
         history = self._history
         # Bounds that a neighbour caused are no bounds for the next process.
         history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})

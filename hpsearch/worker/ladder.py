@@ -12,6 +12,9 @@ from hpsearch.util.units import MB
 MOST_STALLS = 4  # restarts in a row with no new checkpoint and nothing smaller to try
 MOST_WAITS = 36  # about an hour
 _WORKSPACE = 16 * MB  # what libraries may need beside the tensors that we count
+_FOR_LIBRARIES = (
+    1024 * MB
+)  # a GPU can have room for a context and none for cuDNN, whose error does not say so
 
 
 class Rung(Enum):
@@ -22,6 +25,7 @@ class Rung(Enum):
     SPLIT = auto()  # steps that should stay whole, and mark the trial
     GIVE_UP = auto()
     FAIL = auto()
+    RETIRE = auto()  # the device's fault: keep the trial, and go on without the device
     STOP = auto()  # not the trial's fault: keep it, and end the run
 
 
@@ -38,11 +42,18 @@ class Situation:
     has_fitted: bool = False  # the probe has passed on this device
     largest_peer: int = 0
     can_split: bool = False
+    starting_gpu: bool = False  # so none of the trial's own code has run
 
 
 def next_rung(now: Situation) -> Rung:
-    if now.fault in (Fault.DISK_FULL, Fault.BAD_INPUT, Fault.NO_DEVICE):
+    if now.fault in (Fault.DISK_FULL, Fault.BAD_INPUT):
         return Rung.STOP
+    if now.fault in (Fault.NO_DEVICE, Fault.BROKEN_DEVICE):
+        return Rung.RETIRE
+    if now.starting_gpu:
+        if now.fault is Fault.OUT_OF_MEMORY or (now.fault is Fault.AMBIGUOUS and now.room < _FOR_LIBRARIES):
+            return Rung.WAIT
+        return Rung.RESTART if now.stalls < MOST_STALLS else Rung.RETIRE
     if now.fault is Fault.BUG:
         return Rung.FAIL
     if now.fault in (Fault.HUNG, Fault.DEVICE_LOST):

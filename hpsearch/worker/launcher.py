@@ -14,10 +14,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+import psutil
+
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.channel import Channel, readable
 from hpsearch.protocol.events import Described, Failed, Fault, Finished, Footprint, Paused, Report, Suggest
-from hpsearch.protocol.jobs import Device, Job, Message, Reply, Stop
+from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, Stop
 from hpsearch.util.units import MB
 
 SECRET_VARIABLES = ("HPSEARCH_STORAGE", "HPSEARCH_DASHBOARD_PASSWORD", "PGPASSWORD", "PGPASSFILE")
@@ -85,6 +87,10 @@ class Launcher:
         self._restart_server()
         return True
 
+    def processes(self) -> list[psutil.Process]:
+        """The trial's, if one is running, and those that it started."""
+        return psutil.Process(self._server.pid).children(recursive=True)
+
     def close(self) -> None:
         """May be called while another thread is using the launcher."""
         self._closed = True
@@ -149,6 +155,8 @@ def environment(device: Device) -> dict[str, str]:
         "OMP_NUM_THREADS": str(device.threads),
         INSIDE_TRIAL: "1",
     }
+    if "HIP_VISIBLE_DEVICES" in inherited:  # which AMD's cards would go by
+        ours["HIP_VISIBLE_DEVICES"] = device.selector
     return defaults | inherited | ours
 
 
@@ -164,7 +172,7 @@ def run_process(
     handle: Callable[[Message], Any],
     silence_limit: Callable[[], float] = lambda: float("inf"),
 ) -> Message:
-    """Pass each message to `handle`, whose result answers a question.
+    """Pass each message to `handle`, whose result answers a question, or is a command.
 
     `silence_limit` gives the seconds of silence that mean a hang; it may raise to end the process.
     """
@@ -232,6 +240,8 @@ def _converse(
             answer = handle(message)
             if isinstance(message, Report | Suggest):
                 channel.send(Reply(value=answer))
+            elif isinstance(answer, Cores):
+                channel.send(answer)
     return message
 
 

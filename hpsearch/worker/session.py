@@ -55,6 +55,7 @@ class Hardware:
     devices: str = "auto"
     memory_limit: str | None = None
     start_method: str = "fork"
+    share: bool = False  # named devices too may get more workers
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def open_session(
     if INSIDE_TRIAL in os.environ:
         raise SearchInsideTrial
     began = time.monotonic()
-    devices = choose_devices(hardware.devices, hardware.memory_limit, listener.say)
+    devices = choose_devices(hardware.devices, hardware.memory_limit, listener.say, share=hardware.share)
     with ExitStack() as stack:
         stopping = stack.enter_context(Stopping())
         launchers = [

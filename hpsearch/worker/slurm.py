@@ -24,6 +24,7 @@ from hpsearch.util.files import replacing, write_secret
 from hpsearch.util.units import MB, parse_size
 
 _WARNING_SECONDS = 90  # before the time limit, to checkpoint and requeue
+_CORES_PER_GPU = 6  # for loaders and for sharing; Slurm would give a job one
 MOST_IDLE_RUNS = 3
 
 
@@ -79,7 +80,8 @@ class Submission:
             "nodes": 1,
             "ntasks": 1,
             "gres": slurm.gpu_count and f"gpu:{slurm.gpus}",
-            "cpus-per-task": slurm.cpus,
+            "cpus-per-task": slurm.cpus
+            or (not self._has_option("-c", "--cpus-per-") and _CORES_PER_GPU * slurm.gpu_count),
             "mem": slurm.memory and f"{-(-parse_size(slurm.memory) // MB)}M",
             "time": slurm.time and f"{slurm.time // 60}:{slurm.time % 60:02}:00",
             "output": str(self.folder).replace("%", "%%") + "/%A_%a.log",
@@ -94,12 +96,15 @@ class Submission:
         if slurm.gpu_count:
             devices = ",".join(map(str, range(slurm.gpu_count)))
         else:  # never a GPU that the job did not ask for
-            asks = any(option.startswith(("--gres", "--gpus", "-G")) for option in slurm.options)
-            devices = "auto" if asks else "cpu"
-        options = ["--requeue", "--workdir", str(self.work.root), "--devices", devices, *self.worker_options]
+            devices = "auto" if self._has_option("--gres", "--gpus", "-G") else "cpu"
+        options = ["--requeue", "--share", "--workdir", str(self.work.root), "--devices", devices]
+        options += self.worker_options
         if self.config.timeout:
             options += ["--timeout", f"{math.ceil(self.config.timeout)}s"]
         return [sys.executable, "-P", "-m", "hpsearch", "worker", *options, "--", self.config.name]
+
+    def _has_option(self, *starts: str) -> bool:
+        return any(option.startswith(starts) for option in self.config.slurm.options)
 
     @property
     def _warning(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
 from hpsearch.protocol.events import Failed, Fault, Finished, Footprint, Risk, Suggest
 from hpsearch.protocol.jobs import Device, Estimate, Knowledge, Message, Train
@@ -14,9 +15,14 @@ from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.attempt import Attempt
 from hpsearch.worker.ladder import Rung, Situation, next_rung
 from hpsearch.worker.launcher import failure_error, run_process
+from hpsearch.worker.seats import Seat
 
 _LONGEST_WAIT = 120
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
+
+
+class BrokenDevice(HpsearchError):
+    pass
 
 
 def supervise(assignment: Assignment) -> Ending:
@@ -25,25 +31,31 @@ def supervise(assignment: Assignment) -> Ending:
     where = {"device": device.label, "host": socket.gethostname()}
     history.attributes |= where | {"memory_limit_mb": round(device.capacity / MB, 1)}
     footprint = cache(lambda: estimate(assignment))
-    waits = hangs = 0
+    hangs = 0
     has_fitted = False  # the probe has passed on this device
     disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
 
-    while not assignment.stop.is_set():
+    while _may_start(assignment):
         attempt = Attempt(assignment, hangs, disturbed)
         last, risk = attempt.run(), attempt.risk
         if isinstance(last, Finished):
             if last.reason:
                 assignment.tell(f"Ended as {last.outcome}: {last.reason}.")
             return Ending(last.outcome, last.value, last.model, last.reason, last.result)
-        has_fitted, waits = has_fitted or attempt.probed, 0 if attempt.progressed else waits
+        has_fitted |= attempt.probed
+        history.waits *= not attempt.progressed
         if not isinstance(last, Failed):  # it has checkpointed and left
             continue
         if last.fault is Fault.NO_DEVICE and assignment.launcher.fall_back_to_spawn():
             assignment.listener.warn("CUDA refused to start in a forked process; using --start-method spawn.")
             continue
+        if assignment.seat and _wants_the_device(assignment.seat, attempt, last):
+            assignment.seat.ask_for_all()
+            assignment.tell(f"It needs more of {device.label} than a share, and will have it alone.")
+            history.knowledge = Knowledge() if attempt.is_cramped else history.knowledge
+            continue
 
-        situation = _situation(assignment, last, risk, footprint, waits, has_fitted)
+        situation = _situation(assignment, last, risk, footprint, has_fitted)
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
         doing = "loading data" if risk.stage == "loading" else risk.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
@@ -62,12 +74,16 @@ def supervise(assignment: Assignment) -> Ending:
                 assignment.tell(f"The process {what}; going on in a fresh one.")
             case Rung.WAIT:
                 history.knowledge = Knowledge()
-                _wait(assignment, situation)
-                waits += 1
+                if not _wait(assignment, situation):
+                    return Ending("paused", crowded_out=True)
             case Rung.HAND_OVER | Rung.GIVE_UP:
                 return _does_not_fit(assignment, situation, rung, what, risk, footprint)
             case Rung.FAIL:
                 return _failed(assignment, last, what)
+            case Rung.RETIRE:
+                history.stalls = 0
+                assignment.tell(f"The process {what}; the fault is {device.label}'s, not the trial's.")
+                raise BrokenDevice(f"{device.label} cannot be used ({last.error[:300]}); try hpsearch doctor")
             case Rung.STOP:
                 raise failure_error(last)
         if risk.after_probe and rung is not Rung.RESTART and situation.fault in _MEMORY_FAULTS:
@@ -78,6 +94,10 @@ def supervise(assignment: Assignment) -> Ending:
     return Ending("paused")
 
 
+def seconds_to_wait(waits: int) -> int:
+    return int(min(2**waits, _LONGEST_WAIT))
+
+
 def estimate(assignment: Assignment) -> Footprint | None:
     """Where a trial's memory goes, from a process of its own; None if that cannot be worked out."""
 
@@ -85,9 +105,25 @@ def estimate(assignment: Assignment) -> Footprint | None:
         return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None
 
     fields = {key: getattr(assignment.job, key) for key in Estimate.model_fields}
-    job = Estimate.model_validate(fields | {"knowledge": assignment.tracker.history.knowledge})
+    history = assignment.tracker.history
+    job = Estimate.model_validate(fields | {"knowledge": history.knowledge, "precision": history.precision})
     last = run_process(assignment.launcher, job, assignment.log, assignment.stop, answer, lambda: 600)
     return last if isinstance(last, Footprint) else None
+
+
+def _may_start(assignment: Assignment) -> bool:
+    """Waits while another trial has a shared device alone, or for the others to end if this one is to."""
+    while assignment.seat and not assignment.stop.is_set() and not assignment.seat.take():
+        assignment.doing("waiting for the device")
+        assignment.stop.wait(0.1)
+    return not assignment.stop.is_set()
+
+
+def _wants_the_device(seat: Seat, attempt: Attempt, failure: Failed) -> bool:
+    """Only a trial that is alone can show what does not fit."""
+    if failure.fault in (Fault.KILLED, Fault.CRASHED):  # which may be for memory, but is usually chance
+        return attempt.is_cramped and attempt.risk.fallback is None
+    return failure.fault in _MEMORY_FAULTS and (attempt.is_cramped or seat.has_company())
 
 
 def _situation(
@@ -95,7 +131,6 @@ def _situation(
     failure: Failed,
     risk: Risk,
     footprint: Callable[[], Footprint | None],
-    waits: int,
     has_fitted: bool,
 ) -> Situation:
     device, fault = assignment.job.device, failure.fault
@@ -107,6 +142,7 @@ def _situation(
     may_not_fit = fault is Fault.OUT_OF_MEMORY or (fault in unclear and not has_fitted)
     nothing_smaller = may_not_fit and risk.fallback is None
     found = footprint() if nothing_smaller and _can_estimate(assignment, risk) else None
+    peers = assignment.tracker.peers() if nothing_smaller else []
     return Situation(
         fault,
         can_shrink=risk.fallback is not None,
@@ -115,10 +151,11 @@ def _situation(
         room=_usual_room(device) if failure.room is None else failure.room,
         needed=found.least.get(risk.subject or "example", found.least["example"]) if found else 0,
         requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
-        waits=waits,
+        waits=assignment.tracker.history.waits,
         has_fitted=has_fitted,
-        largest_peer=assignment.tracker.largest_peer() if nothing_smaller else 0,
+        largest_peer=max((peer.capacity for peer in peers), default=0),
         can_split=risk.last_resort is not None,
+        starting_gpu=risk.stage == "starting" and not on_cpu,
     )
 
 
@@ -131,15 +168,22 @@ def _usual_room(device: Device) -> int:
     return host.room(device.share) if device.kind == "cpu" else device.capacity
 
 
-def _wait(assignment: Assignment, situation: Situation) -> None:
-    job, seconds = assignment.job, min(2**situation.waits, _LONGEST_WAIT)
+def _wait(assignment: Assignment, situation: Situation) -> bool:
+    """False if the trial had better be left to a worker on another device, which may be free."""
+    job, history, seconds = assignment.job, assignment.tracker.history, seconds_to_wait(situation.waits)
+    elsewhere = any(peer.capacity > situation.room for peer in assignment.tracker.peers())
     left = f"{format_size(situation.room)} of {job.device.label}"
     text = f"Other processes leave {left}, too little for trial {job.number}"
-    if not situation.waits:
-        assignment.listener.say(f"{text}; waiting for them.")
-    assignment.tell(f"{text}; waiting {format_duration(seconds)}.")
+    if not history.waits:
+        assignment.listener.say(f"{text}; waiting for them{', or for another device' * elsewhere}.")
+    history.waits += 1
+    assignment.tell(
+        f"{text}; " + ("any worker may take it." if elsewhere else f"waiting {format_duration(seconds)}.")
+    )
     assignment.doing("waiting for memory")
-    assignment.stop.wait(seconds)
+    if not elsewhere:
+        assignment.stop.wait(seconds)
+    return not elsewhere
 
 
 def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:

@@ -1,14 +1,13 @@
-"""A worker for each device: claim a trial, see it to its end, record it, until the study is finished."""
+"""A worker: claim a trial, see it to its end, record it, until the study is finished."""
 
-import importlib
 import shutil
-import signal
+import sys
 import threading
-import time
 import uuid
 from contextlib import suppress
 
 import sqlalchemy as sql
+from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError
 from hpsearch.paths import TrialFolder, WorkFolder
@@ -25,8 +24,8 @@ from hpsearch.util.files import duplicate
 from hpsearch.worker.assignment import Assignment, StudyTracker
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
-from hpsearch.worker.session import Session
-from hpsearch.worker.supervisor import supervise
+from hpsearch.worker.seats import Seat
+from hpsearch.worker.supervisor import seconds_to_wait, supervise
 
 MOST_ERRORS_IN_A_ROW = 5
 
@@ -43,16 +42,30 @@ class Worker:
         definition: Definition,
         launcher: Launcher,
         listener: Listener,
+        seat: Seat | None = None,
     ) -> None:
         self.id = uuid.uuid4().hex[:8]
         self.stop = threading.Event()
-        self._database, self._work, self._launcher, self._listener = database, work, launcher, listener
+        self._database, self._work, self.launcher, self._listener = database, work, launcher, listener
+        self.seat, self.has_left = seat, threading.Event()
+        self.dismissed = False  # stopped for being one too many on its device
         self._folder = work.study(definition.folder)
         self._member = Membership(database, definition, self.id, launcher.device, self.stop)
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
         self._tidied: set[int] = set()
+        self._left: int | None = None  # the trial that it last left unfinished
+
+    @property
+    def trials_to_begin(self) -> int:
+        """As it saw them when it took its own."""
+        total, trials = self._member.definition.total_trials, self._member.trials
+        return (
+            sys.maxsize
+            if total is None
+            else total - sum(trial.state != TrialState.WAITING for trial in trials) - 1
+        )
 
     def run(self) -> None:
         heartbeat = threading.Thread(target=self._beat, daemon=True)
@@ -64,20 +77,26 @@ class Worker:
             pass  # asked to stop during an outage: the lease will run out
         finally:
             self._leaving.set()
+            if self.seat:
+                self.seat.is_active = False
             self._listener.working(self._label, None)
             self._member.leave()
+            self.has_left.set()
 
     def _search(self) -> None:
         errors = 0
         while not self.stop.is_set():
+            if self.seat and self.seat.is_spoken_for():
+                self._idle("waiting for the device", 0.1)
+                continue
             lease = scheduler.claim(self._member)
             self._listener.standing(self._member.definition, self._member.trials)
             if lease is Idle.FINISHED:
                 self._tidy()
                 return
             if lease is Idle.WAITING:
-                self._show(Activity(None, "waiting for the other workers' trials"))
-                self.stop.wait(0.2 + 0.05 * len(self._member.peers))  # a crowd must not hog the lock
+                pause = 0.2 + 0.05 * len(self._member.peers)  # a crowd must not hog the lock
+                self._idle("waiting for the other workers' trials", pause)
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
                 if errors >= MOST_ERRORS_IN_A_ROW:
@@ -85,13 +104,27 @@ class Worker:
                         f"{errors} trials in a row ended with an error; see hpsearch logs {lease.number}"
                     )
 
+    def _idle(self, why: str, seconds: float) -> None:
+        if self.seat:
+            self.seat.is_active = False
+        self._show(Activity(None, why))
+        self.stop.wait(seconds)
+
+    def _wait_for_memory(self, seconds: int) -> None:
+        """Without a trial, and no longer than the others work."""
+        for _ in range(seconds):
+            self._idle("waiting for memory", 1)
+            self._member.refresh()
+            if self.stop.is_set() or not any(one.state == TrialState.RUNNING for one in self._member.trials):
+                return
+
     def _run_trial(self, lease: Lease) -> Ending | None:
         """None if the trial goes on later, or elsewhere."""
         definition, folder = self._member.definition, self._folder.trial(lease.number)
         job = (Train if definition.description.has_model else RunObjective)(
             config=definition.config,
             cache=self._work.cache,
-            device=self._launcher.device,
+            device=self.launcher.device,
             description=definition.description,
             number=lease.number,
             params=lease.params,
@@ -101,18 +134,18 @@ class Worker:
         )
         self._lease = lease
         self._show(Activity(lease.number, "starting"))
-        if lease.generation > 1:
+        if lease.generation > 1 and lease.number != self._left:
             self._listener.say(f"Taking up trial {lease.number} where it was left.")
         try:
+            tracker = StudyTracker(lease)
             ending = supervise(
-                Assignment(job, self._launcher, StudyTracker(lease), self._listener, self.stop, self._show)
+                Assignment(job, self.launcher, tracker, self._listener, self.stop, self._show, self.seat)
             )
             if ending.outcome == "paused":
+                lease.history.processes -= self.dismissed and lease.history.processes > 0  # no restart
                 lease.release(ending.needs)
-                if ending.needs:
-                    self._listener.say(f"Trial {lease.number} is left to a worker with more memory.")
-                return None
-            lease.finish(ending, lambda: _keep_model(ending, folder))
+            else:
+                lease.finish(ending, lambda: _keep_model(ending, folder))
         except Lost:
             self._listener.say(f"Trial {lease.number} was cancelled, or taken over by another worker.")
             return None
@@ -122,6 +155,15 @@ class Worker:
             raise
         finally:
             self._lease = None
+            if self.seat:
+                self.seat.leave()
+        if ending.outcome == "paused":
+            if ending.needs:
+                self._listener.say(f"Trial {lease.number} is left to a worker with more memory.")
+            if ending.crowded_out:
+                self._left = lease.number
+                self._wait_for_memory(seconds_to_wait(lease.history.waits))
+            return None
         self._show(Activity(None, "between trials"))
         self._listener.standing(definition, self._member.trials)
         self._listener.finished(definition, self._member.trials[lease.number])
@@ -149,7 +191,7 @@ class Worker:
 
     @property
     def _label(self) -> str:
-        return f"{self._launcher.device.label} {self.id}"
+        return f"{self.launcher.device.label} {self.id}"
 
     def _beat(self) -> None:
         def beat(connection: sql.Connection) -> bool:
@@ -169,43 +211,3 @@ class Worker:
 def _keep_model(ending: Ending, folder: TrialFolder) -> None:
     if ending.outcome == "complete" and ending.model:
         duplicate(ending.model, folder.model)
-
-
-def run_workers(session: Session, database: Database, definition: Definition) -> None:
-    """Raises the first error of any worker."""
-    config, listener, stop = definition.config, session.listener, session.stopping.requested
-    deadline = session.began + config.timeout if config.timeout else None
-    database.say = listener.say
-    database.frozen_seconds = max(config.lease / 2, 10) * (20 if config.sampler == "gp" else 1)
-    if config.sampler == "gp":
-        importlib.import_module("torch")  # now, and not while holding the study's lock
-    crew = [Worker(database, session.work, definition, launcher, listener) for launcher in session.launchers]
-    errors: list[Exception] = []
-
-    def run(worker: Worker) -> None:
-        try:
-            worker.run()
-        except Exception as error:
-            errors.append(error)
-            if not isinstance(error, TooManyErrors):  # which may be one device's fault
-                stop.set()
-
-    listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
-    threads = [threading.Thread(target=run, args=(worker,), daemon=True) for worker in crew]
-    for thread in threads:
-        thread.start()
-    told = False
-    while alive := [thread for thread in threads if thread.is_alive()]:
-        alive[0].join(0.05)
-        timed_out = deadline is not None and time.monotonic() >= deadline
-        if (stop.is_set() or timed_out) and not told:
-            told = True
-            if timed_out:
-                listener.say("Time is up: checkpointing.")
-            elif not errors:
-                hurry = "; Ctrl-C again leaves at once" if session.stopping.signal == signal.SIGINT else ""
-                listener.say(f"Checkpointing{hurry}.")
-            for worker in crew:
-                worker.stop.set()
-    if errors:
-        raise errors[0]

@@ -10,7 +10,7 @@ from hpsearch.data import Alphabet
 from hpsearch.tasks.cnn.convolution import ReadConv, Stem
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads, bucket
-from hpsearch.training.tensors import to_device
+from hpsearch.training.transfer import to_device
 
 DNA = Alphabet.named("dna")
 PARAMS = {

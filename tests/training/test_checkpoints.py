@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from hpsearch.paths import TrialFolder
 from hpsearch.training import tensors
 from hpsearch.training.checkpoints import Checkpoints
+from hpsearch.training.transfer import to_device
 
 
 def test_a_nest_comes_back_as_it_was(tmp_path):
@@ -68,7 +69,7 @@ def test_a_batch_of_any_shape_is_moved():
     pair, box = collections.namedtuple("Pair", "x n"), dataclasses.make_dataclass("Box", ["x"], frozen=True)
     one = torch.ones(1)
     batch = [pair(one, 3), collections.UserDict(x=one), box(one), "text"]
-    moved = tensors.to_device(batch, torch.device("meta"))
+    moved = to_device(batch, torch.device("meta"))
     assert [moved[0].x.is_meta, moved[1]["x"].is_meta, moved[2].x.is_meta, batch[1]["x"].is_meta] == [
         1,
         1,

@@ -59,7 +59,14 @@ OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
         (Fault.BUG, {"can_shrink": True}, Rung.FAIL),
         (Fault.DISK_FULL, {"can_shrink": True}, Rung.STOP),
         (Fault.BAD_INPUT, {}, Rung.STOP),
-        (Fault.NO_DEVICE, {}, Rung.STOP),
+        # The device's fault, or its neighbours'.
+        (Fault.NO_DEVICE, {}, Rung.RETIRE),
+        (Fault.BROKEN_DEVICE, {"can_shrink": True}, Rung.RETIRE),
+        (OOM, {"starting_gpu": True, "capacity": GB // 10, "room": GB // 4} | SPENT, Rung.WAIT),
+        (Fault.AMBIGUOUS, {"starting_gpu": True, "room": GB // 4} | SPENT, Rung.WAIT),
+        (Fault.AMBIGUOUS, {"starting_gpu": True}, Rung.RESTART),
+        (Fault.AMBIGUOUS, {"starting_gpu": True} | SPENT, Rung.RETIRE),
+        (Fault.BUG, {"starting_gpu": True} | SPENT, Rung.RETIRE),
     ],
 )
 def test_next_rung(fault, facts, rung):

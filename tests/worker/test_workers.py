@@ -15,8 +15,8 @@ from hpsearch.paths import WorkFolder
 from hpsearch.storage import postgres
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Listener
+from hpsearch.worker.pool import run_workers
 from hpsearch.worker.session import Session, Stopping
-from hpsearch.worker.worker import run_workers
 from tests.harness import STEPS, empty_database, invoke, line_study
 from tests.support import wait_for
 

@@ -174,6 +174,11 @@ class CpuRuntime(Runtime):
             if frugal:
                 process.trim()
 
+    def use_threads(self, count: int) -> None:
+        with self._as_runtime():
+            super().use_threads(count)
+            torch.ones(count, 2**16).exp_()  # they start now, since the limit might refuse their stacks
+
     def lift(self) -> None:
         self._allowed = 0
         process.limit_data(None)

@@ -25,6 +25,7 @@ class DeviceUnavailable(Exception):
 class CudaRuntime(Runtime):
     ooms = (Sign.DEVICE,)
     padding_slack = 32768
+    large_input = 2**22
 
     def __init__(self, device: Device, folder: Path) -> None:
         super().__init__(device, folder)
@@ -48,7 +49,12 @@ class CudaRuntime(Runtime):
 
     def enforce(self, fraction: float = 1.0) -> None:
         total = torch.cuda.get_device_properties(0).total_memory
-        torch.cuda.set_per_process_memory_fraction(min((self._idle + fraction * self.limit) / total, 1.0))
+        # Headroom is a part of what there really is, beside the neighbours.
+        allowed = fraction * (min(self.limit, self.room()) if fraction < 1 else self.limit)
+        torch.cuda.set_per_process_memory_fraction(min((self._idle + allowed) / total, 1.0))
+
+    def lift(self) -> None:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
     def release(self) -> None:
         gc.collect()

@@ -1,0 +1,110 @@
+"""One command's workers, each in a thread, until the study is finished or they are told to stop."""
+
+import importlib
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from hpsearch.memory.devices import MOST_WORKERS
+from hpsearch.storage.database import Database
+from hpsearch.storage.definition import Definition
+from hpsearch.worker.launcher import Launcher
+from hpsearch.worker.seats import Seat, SharedDevice
+from hpsearch.worker.session import Session
+from hpsearch.worker.sharing import Sharing
+from hpsearch.worker.supervisor import BrokenDevice
+from hpsearch.worker.worker import TooManyErrors, Worker
+
+
+def run_workers(session: Session, database: Database, definition: Definition) -> None:
+    """Raises the first error of any worker; a broken device's, only if no other device is left."""
+    config, listener, stop = definition.config, session.listener, session.stopping.requested
+    deadline = session.began + config.timeout if config.timeout else None
+    database.say = listener.say
+    database.frozen_seconds = max(config.lease / 2, 10) * (20 if config.sampler == "gp" else 1)
+    if config.sampler == "gp":
+        importlib.import_module("torch")  # now, and not while holding the study's lock
+    listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
+    pool, told = _Pool(session, database, definition), False
+    try:
+        while alive := [thread for thread in pool.threads if thread.is_alive()]:
+            alive[0].join(0.05)
+            timed_out = deadline is not None and time.monotonic() >= deadline
+            if (stop.is_set() or timed_out) and not told:
+                told = True
+                if timed_out:
+                    listener.say("Time is up: checkpointing.")
+                elif not pool.errors:
+                    hurry = "; Ctrl-C again leaves at once" * (session.stopping.signal == signal.SIGINT)
+                    listener.say(f"Checkpointing{hurry}.")
+            for worker in pool.workers:
+                if told or worker.launcher.device.label in pool.broken:
+                    worker.stop.set()
+    finally:
+        for worker in pool.workers:
+            if worker.launcher not in session.launchers:
+                worker.launcher.close()
+    if pool.errors:
+        raise pool.errors[0]
+    if pool.is_all_broken():
+        raise next(iter(pool.broken.values()))
+
+
+class _Pool:
+    def __init__(self, session: Session, database: Database, definition: Definition) -> None:
+        self.session, self.database, self.definition = session, database, definition
+        self.workers: list[Worker] = []
+        self.threads: list[threading.Thread] = []
+        self.errors: list[Exception] = []
+        self.broken: dict[str, BrokenDevice] = {}
+        for launcher in session.launchers:
+            # An objective can neither be timed nor be given fewer threads as it runs.
+            if not (launcher.device.takes_more and definition.description.has_model):
+                self._start(launcher, None)
+                continue
+            shared = SharedDevice(launcher.device)
+            shared.seats.append(Seat(shared))
+            most = min(launcher.device.threads, MOST_WORKERS // len(session.launchers))
+            first = self._start(launcher, shared.seats[0])
+            self._in_a_thread(
+                Sharing(shared, first, most, partial(self._hire, launcher), session.listener.say).run
+            )
+
+    def is_all_broken(self) -> bool:
+        return all(launcher.device.label in self.broken for launcher in self.session.launchers)
+
+    def _hire(self, like: Launcher, seat: Seat) -> Worker:
+        return self._start(Launcher(like.device, like.start_method), seat)
+
+    def _start(self, launcher: Launcher, seat: Seat | None) -> Worker:
+        worker = Worker(
+            self.database, self.session.work, self.definition, launcher, self.session.listener, seat
+        )
+        self.workers.append(worker)
+        self._in_a_thread(partial(self._work, worker))
+        return worker
+
+    def _work(self, worker: Worker) -> None:
+        try:
+            worker.run()
+        except BrokenDevice as error:
+            self.broken.setdefault(worker.launcher.device.label, error)
+            if not self.is_all_broken():
+                self.session.listener.warn(f"{error}. Going on with the other devices.")
+        if worker.dismissed:
+            worker.launcher.close()
+
+    def _in_a_thread(self, action: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                action()
+            except Exception as error:
+                self.errors.append(error)
+                if not isinstance(error, TooManyErrors):  # which may be one device's fault
+                    self.session.stopping.requested.set()
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        self.threads.append(thread)

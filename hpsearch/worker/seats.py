@@ -1,0 +1,63 @@
+"""How the workers on one device divide it: in equal parts, but for a trial that needs it all."""
+
+import threading
+from dataclasses import dataclass, field
+
+from hpsearch.memory.devices import part_of
+from hpsearch.protocol.events import Progress
+from hpsearch.protocol.jobs import Device
+
+
+@dataclass
+class SharedDevice:
+    whole: Device
+    seats: list["Seat"] = field(default_factory=list)
+    wanting_all: list["Seat"] = field(default_factory=list)  # in the order of their turns
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(eq=False)
+class Seat:
+    """One worker's place."""
+
+    shared: SharedDevice
+    is_active: bool = True  # it has a trial that may run, or is about to take one
+    is_taken: bool = False  # by a trial, which holds memory
+    progress: Progress | None = None  # of that trial, once it trains
+    trials: int = 0  # that have left it
+
+    def is_spoken_for(self) -> bool:
+        return bool(self.shared.wanting_all)
+
+    def has_company(self) -> bool:
+        return any(seat.is_taken for seat in self.shared.seats if seat is not self)
+
+    def take(self) -> bool:
+        """Whether the trial may start a process now."""
+        with self.shared.lock:
+            if self in (turns := self.shared.wanting_all):
+                self.is_taken = turns[0] is self and not self.has_company()
+            else:  # one that has begun goes on, and frees its memory the sooner
+                self.is_taken |= not turns
+            self.is_active = self.is_taken
+            return self.is_taken
+
+    def ask_for_all(self) -> None:
+        with self.shared.lock:
+            self.shared.wanting_all.append(self)
+            self.is_taken, self.progress = False, None
+
+    def leave(self) -> None:
+        with self.shared.lock:
+            self.shared.wanting_all = [seat for seat in self.shared.wanting_all if seat is not self]
+            self.is_taken, self.progress, self.trials = False, None, self.trials + 1
+
+    def device(self) -> Device:
+        """For the next process. One that is running keeps the memory limit that it began with."""
+        whole, workers = self.shared.whole, len(self.shared.seats)
+        if self in self.shared.wanting_all or workers == 1:
+            return whole
+        return part_of(whole, workers).model_copy(update={"threads": self.cores()})
+
+    def cores(self) -> int:
+        return max(self.shared.whole.threads // max(sum(seat.is_active for seat in self.shared.seats), 1), 1)
