@@ -1,7 +1,7 @@
 """Randomness that does not depend on how examples are grouped into micro-batches."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -30,24 +30,53 @@ def generators_kept() -> Iterator[None]:
 
 def uniform(seeds: Tensor, count: int, stream: int = 0) -> Tensor:
     """`count` numbers in [0, 1) for each seed, the same on any device. Streams are independent."""
-    return uniform_at(seeds[:, None], torch.arange(count, device=seeds.device), stream)
-
-
-def uniform_at(seeds: Tensor, places: Tensor, stream: int = 0) -> Tensor:
-    """Of each seed's numbers, the one at its place."""
-    return (_mix(_mix(seeds) + places + (stream << 32)) & 0xFFFFFF) / 0x1000000
+    return uniform_at(first_places(origins(seeds), count, stream))
 
 
 def example_dropout(values: Tensor, rate: float, seeds: Tensor, stream: int = 0) -> Tensor:
     """Dropout on a row per example, each row's mask drawn from its own seed."""
-    if rate == 0:
-        return values
-    keep = uniform(seeds, values[0].numel(), stream).view(values.shape) >= rate
-    return values * keep / (1 - rate)
+    return dropout(values, rate, uniform(seeds, values[0].numel(), stream)) if rate else values
 
 
-def _mix(state: Tensor) -> Tensor:
-    """SplitMix64's output function. Products wrap around, and the masks make the shifts logical."""
+def dropout(values: Tensor, rate: float, draws: Tensor) -> Tensor:
+    return values * (draws.view(values.shape) >= rate) / (1 - rate)
+
+
+def origins(seeds: Tensor) -> Tensor:
+    """All numbers come from one long sequence. These are the places where each seed's own begin."""
+    state = _scrambled(seeds)
+    return state ^ _shifted(state, 31)
+
+
+def first_places(origins: Tensor, count: int, stream: int = 0) -> Tensor:
+    return origins[:, None] + stream_offsets(count, stream, origins.device)
+
+
+def stream_offsets(count: int, stream: int, device: torch.device) -> Tensor:
+    """How far a stream's first numbers lie from a seed's origin."""
+    return torch.arange(stream << 32, (stream << 32) + count, device=device)
+
+
+def uniform_at(places: Tensor) -> Tensor:
+    state = _scrambled(places)
+    return ((state ^ (state >> 31)) & 0xFFFFFF) / 0x1000000  # the sign does not reach these bits
+
+
+def uniform_at_each(places: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Flattened, and in one pass, since the hash takes a dozen operations however few the places."""
+    if not places:
+        return {}
+    draws = uniform_at(torch.cat([part.flatten() for part in places.values()]))
+    return dict(zip(places, draws.split_with_sizes([part.numel() for part in places.values()]), strict=True))
+
+
+def _scrambled(state: Tensor) -> Tensor:
+    """SplitMix64's output function, but for its last shift. Products wrap around."""
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state = (state ^ ((state >> shift) & ((1 << 64 - shift) - 1))) * (multiplier - 2**64)
-    return state ^ ((state >> 31) & ((1 << 33) - 1))
+        state = (state ^ _shifted(state, shift)) * (multiplier - 2**64)
+    return state
+
+
+def _shifted(state: Tensor, shift: int) -> Tensor:
+    """To the right, as if it had no sign."""
+    return (state >> shift) & ((1 << 64 - shift) - 1)

@@ -53,25 +53,26 @@ class Muon(torch.optim.Optimizer):
     def _update(self) -> None:
         for group in self.param_groups:
             parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
-            if not group["hidden"]:
-                self._adamw(parameters, group)
-                continue
-            alike = defaultdict(list)
-            for parameter in parameters:
-                alike[parameter.shape].append(parameter)
-            for same in alike.values():
-                at_once = max(2**20 // same[0].numel(), 1)  # fewer calls, within a few MB
-                for start in range(0, len(same), at_once):
-                    self._orthogonal(same[start : start + at_once], group)
+            if parameters:
+                (self._muon if group["hidden"] else self._adamw)(parameters, group)
+
+    def _muon(self, parameters: list[Any], group: Mapping[str, Any]) -> None:
+        gradients = [parameter.grad for parameter in parameters]
+        torch._foreach_lerp_(self._states(parameters, "momentum"), gradients, 1 - _MOMENTUM)
+        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+        alike = defaultdict(list)
+        for parameter in parameters:
+            alike[parameter.shape].append(parameter)
+        for same in alike.values():
+            at_once = max(2**20 // same[0].numel(), 1)  # fewer calls, within a few MB
+            for start in range(0, len(same), at_once):
+                self._orthogonal(same[start : start + at_once], group)
 
     def _orthogonal(self, parameters: list[Any], group: Mapping[str, Any]) -> None:
-        gradients = [parameter.grad for parameter in parameters]
-        momenta = self._states(parameters, "momentum")
-        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        gradients, momenta = [p.grad for p in parameters], self._states(parameters, "momentum")
         ahead = torch.stack(gradients).lerp_(torch.stack(momenta), _MOMENTUM)  # Nesterov's
         updates = _orthogonalised(ahead.flatten(2))
         size = group["lr"] * _ADAMW_RMS * max(updates.shape[1:]) ** 0.5
-        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_add_(parameters, updates.reshape(ahead.shape).unbind(), alpha=-size)
 
     def _adamw(self, parameters: list[Any], group: Mapping[str, Any]) -> None:

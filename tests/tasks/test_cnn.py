@@ -5,11 +5,16 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.profiler import profile
 
+from hpsearch import example_dropout, uniform
 from hpsearch.data import Alphabet
+from hpsearch.tasks import fast_paths
 from hpsearch.tasks.cnn.convolution import ReadConv, Stem
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
+from hpsearch.tasks.cnn.plan import Plan
 from hpsearch.tasks.cnn.reads import Reads, bucket
+from hpsearch.tasks.randomness import uniform_at
 from hpsearch.training.tensors import to_device
 
 DNA = Alphabet.named("dna")
@@ -35,9 +40,10 @@ SEQUENCES = ["".join(_rng.choice(list("ACGTN"), length)) for length in (1, 7, 30
 SHAPES = [(1, 1), (2, 1), (2, 5), (9, 1), (9, 16), (4, 7), (25, 2), (26, 3), (31, 1), (5, 200), (3, 1000)]
 
 
-def pack(sequences):
+def pack(sequences, first_seed=0):
     codes = [DNA.encode(sequence) for sequence in sequences]
-    return Reads.pack(np.concatenate(codes), np.array([len(c) for c in codes]), np.arange(len(codes)))
+    seeds = first_seed + np.arange(len(codes))
+    return Reads.pack(np.concatenate(codes), np.array([len(c) for c in codes]), seeds)
 
 
 def cnn(**changes):
@@ -73,7 +79,7 @@ def test_the_packed_convolution_is_pytorchs_on_each_read(size, dilation):
             for p in parts
         ]
     )
-    actual, pull = conv(features, reads)[: reads.used], torch.randn(reads.used, 2, dtype=torch.float64)
+    actual, pull = conv(features, Plan(reads))[: reads.used], torch.randn(reads.used, 2).double()
     torch.testing.assert_close(actual, expected)
     inputs = [features, conv.weight, conv.bias]
     torch.testing.assert_close(
@@ -87,7 +93,7 @@ def test_the_stem_is_pytorchs_convolution_of_each_read(size):
     one_hot = [encoding[DNA.encode(sequence).astype(int)].T for sequence in SEQUENCES]
     padded = [functional.pad(read, ((size - 1) // 2, size // 2)) for read in one_hot]
     expected = torch.cat([functional.conv1d(read, stem.weight, stem.bias).T for read in padded])
-    torch.testing.assert_close(stem(encoding, reads)[: reads.used], expected)
+    torch.testing.assert_close(stem(encoding, reads.codes, Plan(reads))[: reads.used], expected)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -101,7 +107,7 @@ def test_reads_that_fill_a_tile_or_a_bucket_exactly_are_convolved_alike_on_both_
     features = torch.randn(len(reads.codes), 3, requires_grad=True)
 
     def results():
-        output = conv(features, reads)[: reads.used]
+        output = conv(features, Plan(reads))[: reads.used]
         return output, torch.autograd.grad(output.square().mean(), [features, conv.weight])
 
     by_fourier = results()
@@ -113,7 +119,7 @@ def test_batch_norm_leaves_padding_out_of_its_statistics():
     model, reads = cnn(norm="batch", mutation_rate=0), pack(SEQUENCES)
     assert len(reads.codes) > reads.used
     model(reads)
-    real = model.stem(model.encoding, reads)[: reads.used]
+    real = model.stem(model.encoding, reads.codes, Plan(reads))[: reads.used]
     torch.testing.assert_close(model.blocks[0].norm.running_mean, 0.1 * real.mean(0))
 
 
@@ -134,12 +140,63 @@ def test_both_strands_get_the_same_prediction():
 
 def test_mutation_redraws_its_share_of_letters_evenly_whatever_the_batch():
     letters = torch.tensor(DNA.encode("ACGT")).long()
-    both = pack(["N" * 20_000, "N" * 300]).mutated(0.2, letters)
+
+    def mutated(reads):
+        return reads.mutated(0.2, letters, uniform_at(reads.letter_places(stream=2)))
+
+    both = mutated(pack(["N" * 20_000, "N" * 300]))
     shares = [(both.codes[:20_000] == letter).float().mean().item() for letter in letters]
     assert shares == pytest.approx([0.05] * 4, abs=0.005)
-    alone = pack(["N" * 300])._replace(seeds=torch.tensor([1])).mutated(0.2, letters)
+    alone = mutated(pack(["N" * 300], first_seed=1))
     assert alone.codes[:300].equal(both.codes[20_000:20_300])
     assert not alone.codes[:300].equal(both.codes[:300])
+
+
+def test_training_takes_each_kind_of_draw_from_its_own_stream_of_a_reads_seed():
+    model, reads = cnn(reverse_complement=True), pack(SEQUENCES, first_seed=2**62)
+    flipped = (uniform(reads.seeds, 1, stream=1) < 0.5).flatten().tolist()
+    assert set(flipped) == {False, True}
+    perturbed = []
+    for read, draws, flip in zip(SEQUENCES, uniform(reads.seeds, 300, stream=2) / 0.1, flipped, strict=True):
+        read = "".join("ACGT"[int(4 * d)] if d < 1 else old for old, d in zip(read, draws, strict=False))
+        perturbed.append(read[::-1].translate(str.maketrans("ACGT", "TGCA")) if flip else read)
+    plain = cnn().eval()
+    plain.head = torch.nn.Identity()
+    assert model(reads).equal(model.head(example_dropout(plain(pack(perturbed)), 0.3, reads.seeds)))
+
+
+def planned(model, reads):
+    """As off the CPU, but for the norms, whose weights a CPU keeps in fp32."""
+    plan, convolutions = Plan(reads), [model.stem, *(block.conv for block in model.blocks)]
+    layers = [*convolutions, *(block.widen for block in model.blocks)]
+    plan.prepare([c.window(reads) for c in convolutions], [p for m in layers for p in m.parameters()])
+    return plan
+
+
+@pytest.mark.parametrize("changes", [*VARIANTS, {"dilation_rate": 50}, {"kernel_size": 1}, {"num_layers": 0}])
+def test_preparing_all_layers_at_once_changes_no_bit(changes, monkeypatch):
+    def results():
+        model = cnn(**changes)
+        model.stem.bias.requires_grad_(False)
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = model(pack(SEQUENCES))
+        logits.square().sum().backward()
+        return [logits, *(parameter.grad for parameter in model.parameters())]
+
+    layer_by_layer = results()
+    monkeypatch.setattr(MaskedCNN, "plan", planned)
+    torch.testing.assert_close(results(), layer_by_layer, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("allowance", "layouts", "casts"), [(2**30, 1, 2), (0, 4, 0)])
+def test_rows_and_casts_are_made_once_if_there_is_room(allowance, layouts, casts, monkeypatch):
+    monkeypatch.setattr(MaskedCNN, "plan", planned)
+    with fast_paths.allowing(allowance), profile(acc_events=True) as run:
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = cnn()(pack(SEQUENCES))
+        logits.sum().backward()
+    names = [event.name for event in run.events() if event.cpu_parent is None or "foreach" in event.name]
+    assert (names.count("aten::scatter_"), names.count("aten::_foreach_copy_")) == (layouts, casts)
 
 
 @pytest.mark.parametrize("changes", VARIANTS)

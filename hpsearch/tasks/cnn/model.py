@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from hpsearch.data import Alphabet
-from hpsearch.tasks.cnn.convolution import ReadConv, Stem
+from hpsearch.tasks.cnn.convolution import Pointwise, ReadConv, Stem
 from hpsearch.tasks.cnn.layers import MaskedBatchNorm, PositionNorm, max_pool, mean_pool
+from hpsearch.tasks.cnn.plan import Plan
 from hpsearch.tasks.cnn.reads import Reads
-from hpsearch.tasks.randomness import example_dropout, uniform
+from hpsearch.tasks.randomness import dropout, first_places, uniform_at_each
 
 _NORMS = {"layer": PositionNorm, "batch": MaskedBatchNorm}
 _POOLS = {"max": [max_pool], "mean": [mean_pool], "both": [max_pool, mean_pool]}
@@ -30,11 +31,11 @@ class ResidualBlock(nn.Module):
         self.norm = norm(filters)
         self.conv = ReadConv(filters, narrow, params["kernel_size"], dilation=dilation)
         self.narrow_norm = norm(narrow)
-        self.widen = nn.Linear(narrow, filters)  # a 1x1 convolution
+        self.widen = Pointwise(narrow, filters)
 
-    def forward(self, features: Tensor, reads: Reads) -> Tensor:
-        narrow = self.conv(self.norm(features, reads).relu_(), reads)
-        result: Tensor = features + self.widen(self.narrow_norm(narrow, reads).relu_())
+    def forward(self, features: Tensor, plan: Plan) -> Tensor:
+        narrow = self.conv(self.norm(features, plan).relu_(), plan)
+        result: Tensor = features + self.widen(self.narrow_norm(narrow, plan).relu_(), plan)
         return result
 
 
@@ -61,23 +62,50 @@ class MaskedCNN(nn.Module):
         self.head = nn.Linear(params["filters"] * len(self.pools), classes)
 
     def forward(self, reads: Reads) -> Tensor:
-        if self.training and self.mutation_rate:
-            reads = reads.mutated(self.mutation_rate, self.letters)
+        plan = self.plan(reads)
+        if self.training:
+            return self._perturbed_logits(reads, plan)
+        logits = self._logits(self._pooled(reads.codes, plan))
         if not self.both_strands:
-            return self.logits(reads)
-        if self.training:
-            return self.logits(
-                reads.other_strand(self.complement, uniform(reads.seeds, 1, stream=1)[:, 0] < 0.5)
-            )
-        return (self.logits(reads) + self.logits(reads.other_strand(self.complement))) / 2
+            return logits
+        return (logits + self._logits(self._pooled(reads.other_strand(self.complement).codes, plan))) / 2
 
-    def logits(self, reads: Reads) -> Tensor:
-        features = self.stem(self.encoding, reads)
+    def plan(self, reads: Reads) -> Plan:
+        plan = Plan(reads)
+        if not reads.codes.is_cpu:  # there it would take memory and save no time
+            layers = [m for m in self.modules() if isinstance(m, Stem | ReadConv | Pointwise | PositionNorm)]
+            plan.prepare(
+                windows=[layer.window(reads) for layer in layers if isinstance(layer, Stem | ReadConv)],
+                weights=[weight for layer in layers for weight in layer.parameters()],
+            )
+        return plan
+
+    def _perturbed_logits(self, reads: Reads, plan: Plan) -> Tensor:
+        draws = self._draws(reads)
+        if self.mutation_rate:
+            reads = reads.mutated(self.mutation_rate, self.letters, draws["letters"])
+        if self.both_strands:
+            reads = reads.other_strand(self.complement, draws["strands"] < 0.5)
+        pooled = self._pooled(reads.codes, plan)
+        return self._logits(dropout(pooled, self.dropout, draws["features"]) if self.dropout else pooled)
+
+    def _draws(self, reads: Reads) -> dict[str, Tensor]:
+        places = {}
+        if self.mutation_rate:
+            places["letters"] = reads.letter_places(stream=2)
+        if self.both_strands:
+            places["strands"] = first_places(reads.origins, 1, stream=1)
+        if self.dropout:
+            places["features"] = first_places(reads.origins[:-1], self.stem.out_channels * len(self.pools))
+        return uniform_at_each(places)
+
+    def _pooled(self, codes: Tensor, plan: Plan) -> Tensor:
+        features = self.stem(self.encoding, codes, plan)
         for block in self.blocks:
-            features = block(features, reads)
-        pooled = torch.cat([pool(features, reads) for pool in self.pools], dim=1)
-        if self.training:
-            pooled = example_dropout(pooled, self.dropout, reads.seeds)
+            features = block(features, plan)
+        return torch.cat([pool(features, plan.reads) for pool in self.pools], dim=1)
+
+    def _logits(self, pooled: Tensor) -> Tensor:
         with torch.autocast(pooled.device.type, enabled=False):
             logits: Tensor = self.head(pooled)
         return logits

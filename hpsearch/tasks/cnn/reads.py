@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hpsearch.tasks.randomness import uniform_at
+from hpsearch.tasks.randomness import origins, stream_offsets
 
 
 def bucket(size: int) -> int:
@@ -21,6 +21,7 @@ class Reads(NamedTuple):
     owner: Tensor  # the read at each position; the padding counts as one more
     bounds: Tensor  # where each read and the padding start, and where the padding ends
     seeds: Tensor
+    origins: Tensor  # of each read's random numbers, and the padding's
     used: int  # positions that are not padding
     longest: int
 
@@ -34,6 +35,7 @@ class Reads(NamedTuple):
             owner=torch.from_numpy(np.repeat(np.arange(len(spans)), spans)),
             bounds=torch.from_numpy(np.append(0, spans.cumsum())),
             seeds=torch.tensor(seeds),
+            origins=origins(torch.from_numpy(np.append(seeds, 0))),
             used=len(codes),
             longest=int(lengths.max()),
         )
@@ -41,27 +43,21 @@ class Reads(NamedTuple):
     def positions(self) -> Tensor:
         return torch.arange(len(self.codes), device=self.codes.device)
 
-    def in_one_row(self, dilation: int, gap: int) -> tuple[Tensor, int]:
-        """Each letter's slot in a row, and the row's width.
+    def letter_places(self, stream: int) -> Tensor:
+        """For a random number at each position: a read's nth letter takes the nth of its seed."""
+        offsets = stream_offsets(len(self.codes), stream, self.codes.device)
+        return (self.origins - self.bounds[:-1]).index_select(0, self.owner) + offsets
 
-        Letters `dilation` apart become neighbours, so that no convolution need be dilated. Between
-        reads, and at the row's end, at least `gap` slots are free.
-        """
-        slots = torch.add(self.positions()[: self.used], self.owner[: self.used], alpha=gap * dilation)
-        phase = -(-self.used // dilation) + len(self.seeds) * gap
-        return slots if dilation == 1 else slots % dilation * phase + slots // dilation, phase * dilation
-
-    def mutated(self, rate: float, letters: Tensor) -> Self:
-        """With this share of the letters drawn anew from `letters`, by each read's own seed."""
-        seeds = torch.nn.functional.pad(self.seeds, (0, 1))[self.owner]
-        draws = uniform_at(seeds, self.positions() - self.bounds[self.owner], stream=2) / rate
+    def mutated(self, rate: float, letters: Tensor, draws: Tensor) -> Self:
+        """With this share of the letters drawn anew from `letters`, given a number for each position."""
+        draws = draws / rate
         others = letters[(draws * len(letters)).clamp(max=len(letters) - 1).long()]
         return self._replace(codes=torch.where(draws < 1, others, self.codes))
 
     def other_strand(self, complement: Tensor, which: Tensor | None = None) -> Self:
-        """With all reads, or those marked in `which`, reverse-complemented."""
+        """With all reads, or those marked in `which`, reverse-complemented. The padding counts as one."""
         mirror = (self.bounds[:-1] + self.bounds[1:] - 1)[self.owner] - self.positions()
         codes = complement[self.codes[mirror]]
         if which is not None:
-            codes = torch.where(torch.nn.functional.pad(which, (0, 1))[self.owner], codes, self.codes)
+            codes = torch.where(which[self.owner], codes, self.codes)
         return self._replace(codes=codes)

@@ -22,6 +22,7 @@ from hpsearch.tasks.task import Facts, Indices, Inputs, Loss, Task
 class SequenceClassifier(Task):
     packed = True
     size_parameters = ("filters", "kernel_size", "num_layers", "bottleneck_factor", "norm")
+    _weights: Tensor | None = None
 
     @cached_property
     def data(self) -> SequenceData:
@@ -82,8 +83,14 @@ class SequenceClassifier(Task):
         losses = nn.functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
         if not model.training or self.data.class_weights is None:
             return Loss(losses.sum(), len(targets), logits, targets)
-        weights = torch.tensor(self.data.class_weights).to(logits.device, non_blocking=True)[targets]
+        weights = self._class_weights(logits.device)[targets]
         return Loss((losses * weights).sum(), weights.sum())
+
+    def _class_weights(self, device: torch.device) -> Tensor:
+        """Copied to a GPU once. A CPU's are not kept, since an estimate of memory makes them without data."""
+        if self._weights is None or self._weights.is_cpu or self._weights.device != device:
+            self._weights = torch.tensor(self.data.class_weights).to(device, non_blocking=True)
+        return self._weights
 
     def describe_example(self, dataset: Split, index: int, size: int) -> str:
         record = np.searchsorted(dataset.sequences.offsets, dataset.starts[index], side="right")
