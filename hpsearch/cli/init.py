@@ -1,5 +1,6 @@
 """`init`: a commented study file, fitted to a data file."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -85,7 +86,8 @@ def init(
     if found.data is None:
         raise InputError(found.warnings[0])
     data = options.with_paths(lambda path: _seen_from(output.parent, path))
-    keys = data.model_dump(mode="json", exclude_defaults=True)
+    # With forward slashes, since the study runs on Linux wherever its file is written.
+    keys = json.loads(json.dumps(data.model_dump(exclude_defaults=True), default=Path.as_posix))
     with replacing(output) as scratch:
         scratch.write_text(starter_text(study.name, keys, found.sources["train"]), encoding="utf-8")
     if pattern:
@@ -95,7 +97,10 @@ def init(
 
 def _seen_from(folder: Path, path: Path) -> Path:
     """A relative path, unless the two are far enough apart to be moved separately."""
-    relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
+    try:
+        relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
+    except ValueError:  # on two of Windows's drives
+        return path
     return path if relative.parts.count("..") > 1 or relative.parts[0].startswith("~") else relative
 
 

@@ -94,7 +94,8 @@ def trials(
         tell("No trial matches." if stored.trials else "The study has no trial yet.")
     if output_format is Format.csv:
         text = report.as_csv(stored, chosen, raw)
-        print(for_terminal(text) if sys.stdout.isatty() else text)  # a file gets every character as it is
+        # A file gets every character as it is, in UTF-8 whatever the locale or code page.
+        typer.echo(for_terminal(text) if sys.stdout.isatty() else text.encode())
     else:
         show((report.as_json if output_format is Format.json else report.as_table)(stored, chosen))
 

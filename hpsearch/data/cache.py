@@ -1,7 +1,6 @@
 """Folders that are built once, and the content hashes that name them."""
 
 import json
-import os
 import shutil
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from stat import S_ISDIR, S_ISREG
 import xxhash
 
 from hpsearch.errors import InputError
-from hpsearch.util.files import replacing
+from hpsearch.util.files import replacing, sync
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much is done, and how much there is."""
@@ -47,7 +46,8 @@ def content_hash(path: Path, cache: Path) -> str:
     if memo.exists() and (remembered := memo.read_text()):
         return remembered
     # A file written within the last tick could be written again and keep its stamp.
-    settled = abs(time.time_ns() - current[-1]) > _CLOCK_TICK_NS
+    # Both times count, since on Windows the second is that of the file's creation.
+    settled = all(abs(time.time_ns() - moment) > _CLOCK_TICK_NS for moment in current[-2:])
     digest = xxhash.xxh3_128()
     try:
         with path.open("rb") as file:
@@ -92,8 +92,7 @@ def built_once(folder: Path, build: Callable[[Path], object], *, sealed: bool = 
 def _synced_sizes(folder: Path) -> dict[str, int]:
     files = [path for path in folder.rglob("*") if path.is_file()]
     for path in files:
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+        sync(path)
     return {str(path.relative_to(folder)): path.stat().st_size for path in files}
 
 

@@ -19,7 +19,7 @@ _NETWORK_FILE_SYSTEMS = re.compile(
 def storage_url(storage: str | None, work: WorkFolder) -> URL:
     """The URL given; else that of `hpsearch db start`, if it was run; else the work folder's SQLite file."""
     if not storage and work.postgres_url.exists():
-        storage = work.postgres_url.read_text().strip()
+        storage = work.postgres_url.read_text(encoding="utf-8").strip()
     if not storage:
         return URL.create("sqlite", database=str(work.sqlite))
     try:

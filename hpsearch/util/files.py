@@ -16,18 +16,22 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield scratch
-        with scratch.open("rb") as file:
-            os.fsync(file.fileno())
+        sync(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    with path.open("r+b") as file:  # Windows flushes only what is open for writing
+        os.fsync(file.fileno())
 
 
 def write_secret(path: Path, text: str) -> None:
     """Readable by its owner alone, from the first byte."""
     with replacing(path) as scratch:
         scratch.touch(0o600)
-        scratch.write_text(text)
+        scratch.write_text(text, encoding="utf-8")
 
 
 def duplicate(source: Path, target: Path) -> None:
