@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from torch import nn
 
 from hpsearch.config.study import StudyConfig
+from hpsearch.errors import InputError
 from hpsearch.inference.card import FILES, Card
 from hpsearch.inference.ensemble import Ensemble
 from hpsearch.inference.predict import rows
@@ -17,8 +18,8 @@ from hpsearch.protocol.jobs import Description, Device, Knowledge, Member
 from hpsearch.tasks.loading import as_in_a_trial, make_task
 from hpsearch.tasks.randomness import generators_kept
 from hpsearch.training.reporter import Reporter, TrialParams
-from hpsearch.trial.runtime.cpu import CpuRuntime
 from hpsearch.trial.runtime.cuda import CudaRuntime
+from hpsearch.trial.runtime.plain import PlainRuntime
 
 if TYPE_CHECKING:
     import pandas
@@ -37,6 +38,11 @@ class Model:
         device: DeviceKind,
         exported: bool,
     ) -> None:
+        if not exported and config.code_file and not config.code_file.exists():
+            raise InputError(
+                f"the study's task, {config.task}, is not on this machine; "
+                "run hpsearch export where it is, and open that folder with hpsearch.load_model"
+            )
         self.labels, self.params = description.labels, members[0].params
         reporter = Reporter()
         self.task = make_task(config, cache, reporter.reading, description)
@@ -45,7 +51,7 @@ class Model:
         elif config.task:
             as_in_a_trial(self.task, description.sources, TrialParams(self.params, reporter))
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
-        runtime = (CudaRuntime if device == "cuda" else CpuRuntime)(unlimited, Path(tempfile.gettempdir()))
+        runtime = (CudaRuntime if device == "cuda" else PlainRuntime)(unlimited, Path(tempfile.gettempdir()))
         self._ensemble = Ensemble(self.task, members, reporter, runtime, Knowledge())
 
     @property
@@ -64,7 +70,8 @@ class Model:
         """A row for each record of a file, or each of a list of sequences: id, prediction, confidence."""
         import pandas
 
-        with tempfile.TemporaryDirectory() as scratch:
+        # Windows deletes no file that is still mapped, as the inputs are while a traceback holds them.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             if isinstance(source, str | Path):
                 path = Path(source).expanduser()
             else:
@@ -75,6 +82,7 @@ class Model:
             for warning in inputs.warnings:
                 warnings.warn(warning, stacklevel=2)
             header, *records = rows(self._ensemble, inputs, self.params, probabilities)
+            del inputs
         return pandas.DataFrame(records, columns=header)
 
 

@@ -6,6 +6,7 @@ Every file here has no name, so it is gone with its process however that ends.
 import math
 import os
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -46,7 +47,7 @@ def reserve(descriptor: int, size: int, folder: Path, spare: int) -> None:
 def zeros(shape: Sequence[int], dtype: torch.dtype, folder: Path, spare: int = 0) -> Tensor:
     """A CPU tensor that lies in a file unless it is small. The system pages it in and out."""
     count = math.prod(shape)
-    if count * dtype.itemsize < SMALLEST:
+    if count * dtype.itemsize < SMALLEST or sys.platform != "linux":  # no other system has our limit
         return torch.zeros(tuple(shape), dtype=dtype)
     with tempfile.TemporaryFile(dir=folder) as file:
         reserve(file.fileno(), count * dtype.itemsize, folder, spare)
