@@ -20,6 +20,7 @@ from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Me
 from hpsearch.reports import status, wording
 from hpsearch.storage.studies import Stored
 from hpsearch.util.files import duplicate, replacing
+from hpsearch.util.system import require_linux
 from hpsearch.util.units import count
 from hpsearch.worker.session import Session, assign, complete
 
@@ -137,6 +138,8 @@ def predict(session: Session, model: Chosen, data: Path, output: Path, probabili
 
 def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
     """Write a model's folder, whole or not at all. `start` is called if the task's code must run."""
+    if model.config.task:
+        require_linux("exporting a task of your own")
     folder = folder.expanduser().absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists; name a new or empty folder")

@@ -3,13 +3,17 @@
 import os
 import socket
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hpsearch.cli.options import DEFAULT_WORKDIR, Place, Workdir
 from hpsearch.cli.output import show, tell
 from hpsearch.paths import WorkFolder
+from hpsearch.util.system import require_linux
+
+if TYPE_CHECKING:
+    from hpsearch.storage.postgres import Server
 
 db = typer.Typer(no_args_is_help=True, help="Run a PostgreSQL server in the work folder, for several hosts.")
 
@@ -27,12 +31,11 @@ def start(
     """Start the server. Every command with this work folder then uses it."""
     from hpsearch.storage import studies, urls
     from hpsearch.storage.database import Database, require_driver
-    from hpsearch.storage.postgres import Server
     from hpsearch.util.files import write_secret
 
-    require_driver()
     work = WorkFolder(workdir)
-    server, sqlite = Server(work), None
+    server, sqlite = _server(work), None
+    require_driver()
     if work.sqlite.exists() and not work.postgres_url.exists():
         sqlite = Database(urls.storage_url(None, work), create=True)
         studies.require_idle(sqlite)
@@ -56,20 +59,24 @@ def start(
 @db.command()
 def stop(workdir: Workdir = DEFAULT_WORKDIR) -> None:
     """Stop the server. Running workers wait for it to come back."""
-    from hpsearch.storage.postgres import Server
-
-    show("PostgreSQL has stopped." if Server(WorkFolder(workdir)).stop() else "PostgreSQL is not running.")
+    show("PostgreSQL has stopped." if _server(WorkFolder(workdir)).stop() else "PostgreSQL is not running.")
 
 
 @db.command()
 def status(workdir: Workdir = DEFAULT_WORKDIR) -> None:
     """Say whether the server is running; exit with 1 if it is not."""
     from hpsearch.storage import urls
-    from hpsearch.storage.postgres import Server
 
-    server = Server(WorkFolder(workdir))
+    server = _server(WorkFolder(workdir))
     if not (host := server.running_on()):
         show(f"PostgreSQL is not running; start it with {Place(workdir).command('db', 'start')}")
         raise typer.Exit(1)
     state = "is running" if host == socket.gethostname() else f"was started on {host}"
     show(f"PostgreSQL {state} at {urls.public(server.url())}")
+
+
+def _server(work: WorkFolder) -> "Server":
+    require_linux("hpsearch db")
+    from hpsearch.storage.postgres import Server
+
+    return Server(work)

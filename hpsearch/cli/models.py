@@ -24,6 +24,7 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.util.system import require_linux
 from hpsearch.util.units import count
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def probe(
     from hpsearch.config.load import parse_settings, read_study
     from hpsearch.reports.findings import probe_text
 
+    require_linux("hpsearch probe")
     config = read_study(study, parse_settings(settings or []))
     with exit_on_signal(""), _device(place, limits) as session:
         findings = probe(session, config)
@@ -80,6 +82,7 @@ def refit(
     from hpsearch.api import models
     from hpsearch.reports.findings import spread_text
 
+    require_linux("hpsearch refit")
     stored = place.load(name).stored
     with exit_on_signal("The same command goes on."), _device(place, limits) as session:
         model = models.refit(session, stored, top, seeds, trial)
@@ -112,6 +115,7 @@ def evaluate(
     from hpsearch.api import models
     from hpsearch.reports.findings import evaluation_text
 
+    require_linux("hpsearch evaluate")
     chosen = _choose(name, trial, model, trust_code, place)
     if split is SplitName.validation and data is None and "refit" in chosen.origin:
         tell("warning: a refit has trained on the validation split, so these figures flatter it")
@@ -138,6 +142,7 @@ def predict(
     """Write a CSV row for each record of a file: id, prediction, confidence."""
     from hpsearch.api import models
 
+    require_linux("hpsearch predict", ", or in Python hpsearch.load_model(DIR).predict(FILE)")
     name, data = name_and(arguments, "FILE")
     chosen = _choose(name, trial, model, trust_code, place)
     with exit_on_signal("Nothing was written."), tempfile.TemporaryDirectory() as scratch:

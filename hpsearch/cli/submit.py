@@ -16,6 +16,7 @@ from hpsearch.cli.options import (
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
+from hpsearch.util.system import require_linux
 from hpsearch.util.units import count, parse_size
 
 
@@ -47,6 +48,7 @@ def submit(
     from hpsearch.worker import slurm
     from hpsearch.worker.session import Hardware
 
+    require_linux("hpsearch submit")
     resources = api.given(
         workers=workers, partition=partition, gpus=gpus, cpus=cpus, memory=memory, time=time
     )

@@ -1,0 +1,11 @@
+"""What only Linux can do."""
+
+import sys
+
+from hpsearch.errors import HpsearchError
+
+
+def require_linux(what: str, otherwise: str = "") -> None:
+    """Called before anything is changed, and before a module that only Linux has is imported."""
+    if sys.platform != "linux":
+        raise HpsearchError(f"{what} needs Linux; on Windows use WSL, on macOS a container{otherwise}")
