@@ -1,4 +1,4 @@
-"""The name of every file in the work folder."""
+"""The name of every file in the work folder, and where a command's results go."""
 
 import os
 import re
@@ -13,6 +13,11 @@ DEFAULT_WORKDIR = Path("hpsearch-work")
 def slug(name: str) -> str:
     """A study's name as a harmless piece of a file name."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] or "study"
+
+
+def destination(path: Path | str) -> Path:
+    """Where a command writes `path`. The current folder may be read-only, as in a container."""
+    return Path(os.environ.get("HPSEARCH_OUTDIR", ""), os.path.expanduser(path))  # noqa: PTH111
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
-from hpsearch.paths import slug
+from hpsearch.paths import destination, slug
 from hpsearch.util.files import is_disk_full, replacing
 
 _PASSWORD = "HPSEARCH_DASHBOARD_PASSWORD"
@@ -85,8 +85,8 @@ def report(
     from hpsearch.reports.html.page import render
 
     stored = place.load(name).stored
-    path = output or Path()
-    if path.is_dir():
+    path = destination(output or "")
+    if output is None or path.is_dir():
         path /= f"{slug(stored.name)}-report.html"
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {path}: this exists and is not named .html; choose another file")

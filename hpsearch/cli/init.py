@@ -15,7 +15,7 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
-from hpsearch.paths import slug
+from hpsearch.paths import destination, slug
 from hpsearch.util.files import replacing
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def init(
         raise InputError(
             f"init takes a data file, and only name and data keys: write {min(others)} in its result"
         )
-    output = (output or Path(f"{slug(study.name)}.toml")).expanduser()
+    output = destination(output or f"{slug(study.name)}.toml")
     if output.suffix.lower() != ".toml":
         raise InputError(f"{output}: a study file's name must end in .toml")
     if output.exists():

@@ -16,7 +16,7 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
-from hpsearch.paths import WorkFolder
+from hpsearch.paths import WorkFolder, destination
 from hpsearch.util.text import for_terminal
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def inspect(
     if write_splits is not None:
         if found.data is None:
             raise InputError(found.warnings[0])
-        for path in write_split_files(found.data, write_splits.expanduser()):
+        for path in write_split_files(found.data, destination(write_splits)):
             tell(f"Wrote {path}")
     show(json.dumps(_as_json(found), indent=2) if as_json else profile_text(found))
     for warning in found.warnings:

@@ -24,6 +24,7 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.paths import destination
 from hpsearch.util.system import require_linux
 from hpsearch.util.units import count
 
@@ -144,6 +145,7 @@ def predict(
 
     require_linux("hpsearch predict", ", or in Python hpsearch.load_model(DIR).predict(FILE)")
     name, data = name_and(arguments, "FILE")
+    output = output and destination(output)
     chosen = _choose(name, trial, model, trust_code, place)
     with exit_on_signal("Nothing was written."), tempfile.TemporaryDirectory() as scratch:
         # A pipe or a device such as /dev/stdout cannot be replaced by a finished file.
@@ -168,11 +170,12 @@ def export(
     """Write the model to a folder that opens anywhere, with no database and no pickle."""
     from hpsearch.api import models
 
-    name, folder = name_and(arguments, "DIR")
+    name, given = name_and(arguments, "DIR")
+    folder = destination(given)
     chosen = _choose(name, trial, None, False, place)
     with exit_on_signal("Nothing was written."):
-        models.export(chosen, Path(folder), lambda: _device(place, Limits("cpu")))
-    words = ["predict", "--model", folder, *(["--trust-code"] if chosen.config.task else []), "FILE"]
+        models.export(chosen, folder, lambda: _device(place, Limits("cpu")))
+    words = ["predict", "--model", str(folder), *(["--trust-code"] if chosen.config.task else []), "FILE"]
     show(f"Wrote {folder}\nNext: hpsearch {shlex.join(words)}")
 
 
