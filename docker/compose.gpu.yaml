@@ -5,6 +5,7 @@ services:
     build:
       args:
         VARIANT: cuda
+        CUDA_BUILD: ${CUDA_BUILD:-cu130}
     deploy:
       resources:
         reservations:

@@ -5,6 +5,7 @@ x-hpsearch: &hpsearch
     context: ..
     dockerfile: docker/Dockerfile
   init: true
+  user: ${RUN_AS:-1000:1000}
   depends_on:
     postgres:
       condition: service_healthy
@@ -33,10 +34,14 @@ services:
   workers:
     <<: *hpsearch
     command: [run, "${STUDY_FILE:-study.toml}", --devices, "${DEVICES:-auto}"]
-    environment: *storage
+    environment:
+      <<: *storage
+      HPSEARCH_OUTDIR: /output
     volumes:
       - ${STUDY_FOLDER:?name the folder that holds the study file and its data}:/study:ro
+      - ${OUTPUT_FOLDER:-./output}:/output
       - work:/work
+    shm_size: ${SHM_SIZE:-8gb}  # a DataLoader's workers pass batches through it, and Docker gives 64 MB
     stop_grace_period: 40s  # to checkpoint
     restart: on-failure:3
 
