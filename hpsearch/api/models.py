@@ -15,12 +15,12 @@ from optuna.trial import FrozenTrial
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card, weights_name
+from hpsearch.memory.system import require_linux
 from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
 from hpsearch.reports import status, wording
 from hpsearch.storage.studies import Stored
 from hpsearch.util.files import duplicate, replacing
-from hpsearch.util.system import require_linux
 from hpsearch.util.units import count
 from hpsearch.worker.session import Session, assign, complete
 

@@ -9,8 +9,8 @@ import typer
 
 from hpsearch.cli.options import DEFAULT_WORKDIR, Place, Workdir
 from hpsearch.cli.output import show, tell
+from hpsearch.memory.system import require_linux
 from hpsearch.paths import WorkFolder
-from hpsearch.util.system import require_linux
 
 if TYPE_CHECKING:
     from hpsearch.storage.postgres import Server

@@ -24,8 +24,8 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.memory.system import require_linux
 from hpsearch.paths import destination
-from hpsearch.util.system import require_linux
 from hpsearch.util.units import count
 
 if TYPE_CHECKING:

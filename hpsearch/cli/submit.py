@@ -15,8 +15,8 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import InputError
+from hpsearch.memory.system import require_linux
 from hpsearch.paths import WorkFolder
-from hpsearch.util.system import require_linux
 from hpsearch.util.units import count, parse_size
 
 

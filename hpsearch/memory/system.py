@@ -1,4 +1,4 @@
-"""What only Linux can do."""
+"""Trials need Linux, whose limits on memory and ways with processes they rely on."""
 
 import sys
 
