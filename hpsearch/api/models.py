@@ -15,6 +15,7 @@ from optuna.trial import FrozenTrial
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card, weights_name
+from hpsearch.memory.system import require_linux
 from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
 from hpsearch.reports import status, wording
@@ -137,6 +138,8 @@ def predict(session: Session, model: Chosen, data: Path, output: Path, probabili
 
 def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
     """Write a model's folder, whole or not at all. `start` is called if the task's code must run."""
+    if model.config.task:
+        require_linux("exporting a task of your own")
     folder = folder.expanduser().absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists; name a new or empty folder")
