@@ -33,12 +33,15 @@ def real_data():
     return Path(folder).absolute()
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
+@pytest.fixture
+def machine(project):
+    """Pretend GPUs for the project's commands: one, until the test says otherwise."""
+    from tests.pretend_cuda import Machine
 
-        if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA device")
+    machine = Machine(project.folder / "machine")
+    del project.environment["CUDA_VISIBLE_DEVICES"]
+    project.environment |= machine.environment
+    return machine
 
 
 @pytest.fixture(scope="session")

@@ -103,6 +103,14 @@ class Project:
     def run(self, *arguments, code=0, **options):
         return self.finish(self.start(*arguments, **options), code)
 
+    def python(self, code):
+        """The output of a script that is run as the commands are."""
+        script = self.write("script.py", code)
+        options = {"cwd": self.folder, "env": self.environment, "capture_output": True, "text": True}
+        result = subprocess.run([sys.executable, script], **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
     def optuna_study(self, name="test"):
         """Through stock Optuna."""
         return optuna.load_study(study_name=name, storage=self.storage)

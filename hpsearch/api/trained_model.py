@@ -17,6 +17,7 @@ from hpsearch.inference.predict import rows
 from hpsearch.protocol.jobs import Description, Device, Knowledge, Member
 from hpsearch.tasks.loading import as_in_a_trial, make_task
 from hpsearch.tasks.randomness import generators_kept
+from hpsearch.training.network import exact_for_now
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.trial.runtime.cuda import CudaRuntime
 from hpsearch.trial.runtime.plain import PlainRuntime
@@ -81,7 +82,8 @@ class Model:
             inputs = self.task.read(path, self.params, labelled=False)
             for warning in inputs.warnings:
                 warnings.warn(warning, stacklevel=2)
-            header, *records = rows(self._ensemble, inputs, self.params, probabilities)
+            with exact_for_now(self._ensemble.networks[0].device):
+                header, *records = rows(self._ensemble, inputs, self.params, probabilities)
             del inputs
         return pandas.DataFrame(records, columns=header)
 

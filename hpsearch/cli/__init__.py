@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli import dashboard, db, demo, init, inspect, models, run, status, studies, submit
+from hpsearch.cli import dashboard, db, demo, doctor, init, inspect, models, run, status, studies, submit
 from hpsearch.cli.options import with_groups
 from hpsearch.errors import HpsearchError
 from hpsearch.util.files import is_disk_full
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 
 for command in (
-    *(run.run, demo.demo, run.worker),
+    *(run.run, demo.demo, doctor.doctor, run.worker),
     *(status.status, status.trials, status.logs),
     *(dashboard.dashboard, dashboard.report),
     *(models.refit, models.evaluate, models.predict, models.export),

@@ -11,6 +11,7 @@ import psutil
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory import gpus, host
+from hpsearch.memory.system import require_linux
 from hpsearch.protocol.jobs import Device
 from hpsearch.util.units import MB, count, format_size, parse_size
 
@@ -23,8 +24,7 @@ def choose_devices(
     choice: str, memory_limit: str | None, say: Callable[[str], None], *, share: bool = False
 ) -> list[Device]:
     """With `share`, workers may be added to named devices, as they are to those of `auto`."""
-    if sys.platform != "linux":
-        raise HpsearchError("trials run only on Linux; on Windows use WSL, on macOS a container")
+    require_linux("running trials")
     try:
         limit = parse_size(memory_limit) if memory_limit else None
     except ValueError as error:

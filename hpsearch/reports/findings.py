@@ -1,4 +1,4 @@
-"""What `probe` and `evaluate` found, for a terminal."""
+"""What `probe`, `evaluate` and `doctor` found, for a terminal."""
 
 import statistics
 from typing import Any
@@ -65,3 +65,14 @@ def spread_text(found: dict[str, Any]) -> str:
     values = found["members"]
     spread = f"mean {statistics.mean(values):.4f}, standard deviation {statistics.stdev(values):.4f}"
     return f"Each model's own {found['metric']}: {', '.join(f'{value:.4f}' for value in values)} ({spread})"
+
+
+def diagnosis_text(found: dict[str, list[dict[str, str]]]) -> str:
+    lines = []
+    for part, findings in found.items():
+        lines += ["This machine:"] if part == "machine" else ["", f"On {part}:"]
+        for finding in findings:
+            mark = "FAIL" if finding["advice"] else "" if part == "machine" else "ok"
+            first, *rest = [*finding["text"].splitlines(), *filter(None, [finding["advice"]])]
+            lines += [f"  {mark:4}  {finding['subject']:15}  {first}", *(f"{'':25}{line}" for line in rest)]
+    return "\n".join(lines)

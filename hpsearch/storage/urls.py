@@ -47,9 +47,13 @@ def public(url: URL) -> str:
     return bare.difference_update_query(_SECRET_KEYS).render_as_string()
 
 
-def on_network_file_system(path: Path) -> bool:
+def file_system(path: Path) -> str:
     mounts = [
         mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)
     ]
     innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    return bool(innermost and _NETWORK_FILE_SYSTEMS.match(innermost.fstype.removeprefix("fuse.")))
+    return innermost.fstype if innermost else ""
+
+
+def on_network_file_system(path: Path) -> bool:
+    return bool(_NETWORK_FILE_SYSTEMS.match(file_system(path).removeprefix("fuse.")))

@@ -1,6 +1,7 @@
-"""Choosing devices. The GPUs are stand-ins, except in the last test."""
+"""Choosing devices, with stand-ins for the list of GPUs and for NVML."""
 
 import os
+import sys
 from types import SimpleNamespace
 
 import psutil
@@ -14,18 +15,19 @@ from hpsearch.util.units import MB
 from hpsearch.worker.launcher import environment
 
 GB = 1024 * MB
-# CUDA as the listing process sees it: three GPUs, narrowed and ordered by CUDA_VISIBLE_DEVICES.
+# CUDA as the listing process sees it: three GPUs, narrowed and ordered by a variable; of slices, the first.
 TORCH = """
 import os, sys, types
-chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1,2").split(",")
+hip = "HIP_VISIBLE_DEVICES" in os.environ
+chosen = os.environ.get("HIP_VISIBLE_DEVICES" if hip else "CUDA_VISIBLE_DEVICES", "0,1,2").split(",")
 cards = [
     types.SimpleNamespace(
         name="Card MIG 1g" if entry.startswith("MIG") else "Card", uuid=f"u{entry[-1]}", total_memory=2**34
     )
-    for entry in chosen
+    for entry in (chosen[:1] if chosen[0].startswith("MIG") else chosen)
 ]
 cuda = types.SimpleNamespace(device_count=cards.__len__, get_device_properties=cards.__getitem__)
-sys.modules["torch"] = types.SimpleNamespace(cuda=cuda, version=types.SimpleNamespace(hip=None))
+sys.modules["torch"] = types.SimpleNamespace(cuda=cuda, version=types.SimpleNamespace(hip=hip))
 """
 
 
@@ -40,20 +42,33 @@ def eight_cores(monkeypatch, tmp_path):
 
 @pytest.fixture
 def usage(monkeypatch, eight_cores):
-    """What NVML says of each GPU, by UUID: bytes in use, and processes."""
-    usage = {f"GPU-u{index}": (0, []) for index in range(3)}
+    """What NVML says of each GPU, by UUID."""
+    usage = {f"GPU-u{index}": card() for index in range(3)}
     monkeypatch.setattr(gpus, "has_driver", lambda: True)
     monkeypatch.setattr(gpus, "_LIST", TORCH + gpus._LIST)
     nvml = {
         "nvmlInit": lambda: None,
         "nvmlShutdown": lambda: None,
-        "nvmlDeviceGetHandleByUUID": usage.get,
-        "nvmlDeviceGetMemoryInfo": lambda handle: SimpleNamespace(used=handle[0], total=16 * GB),
-        "nvmlDeviceGetComputeRunningProcesses": lambda handle: handle[1],
+        "nvmlDeviceGetCount": lambda: 0,
+        "nvmlDeviceGetHandleByUUID": lambda uuid: usage.get(uuid, card()),
+        "nvmlDeviceGetMemoryInfo": lambda one: SimpleNamespace(used=one.used + GB // 2, total=16.5 * GB),
+        "nvmlDeviceGetComputeRunningProcesses": lambda one: one.computing,
+        "nvmlDeviceGetGraphicsRunningProcesses": lambda one: one.drawing,
+        "nvmlDeviceGetUtilizationRates": lambda one: SimpleNamespace(gpu=one.percent),
+        "nvmlDeviceGetComputeMode": lambda one: one.mode,
     }
     for name, function in nvml.items():
         monkeypatch.setattr(pynvml, name, function)
     return usage
+
+
+def card(used=0, computing=None, drawing=None, percent=0, mode=pynvml.NVML_COMPUTEMODE_DEFAULT):
+    """Processes are given as bytes by their ids."""
+    computing, drawing = (
+        [SimpleNamespace(pid=pid, usedGpuMemory=size) for pid, size in (listed or {}).items()]
+        for listed in (computing, drawing)
+    )
+    return SimpleNamespace(used=used, computing=computing, drawing=drawing, percent=percent, mode=mode)
 
 
 def seen(choice, say=print):
@@ -62,16 +77,58 @@ def seen(choice, say=print):
 
 def test_auto_takes_the_free_gpus_and_names_the_others(usage):
     assert seen("auto") == ["GPU-u0", "GPU-u1", "GPU-u2"]
-    usage |= {"GPU-u0": (MB, [SimpleNamespace(pid=1)]), "GPU-u1": (GB, []), "GPU-u2": (9 * GB, [])}
+    usage |= {"GPU-u0": card(9 * GB), "GPU-u2": card(9 * GB)}
     said = []
     assert seen("auto", said.append) == ["GPU-u1"]
     assert said == ["Leaving GPU 0, 2 alone: in use by another process."]
-    usage["GPU-u1"] = (9 * GB, [])
+    usage["GPU-u1"] = card(9 * GB)
     with pytest.raises(HpsearchError, match="every visible GPU is in use"):
         seen("auto")
     assert seen("1") == ["GPU-u1"]
-    usage["GPU-u2"] = (9 * GB, [SimpleNamespace(pid=os.getpid())])
-    assert seen("auto") == ["GPU-u2"]
+
+
+@pytest.mark.parametrize(
+    ("state", "own", "busy", "resident"),
+    [
+        (card(2 * GB, {1: 2 * GB}), 0, True, 0),
+        (card(500 * MB, {1: 500 * MB}, percent=90), 0, True, 0),
+        (card(500 * MB, {1: 500 * MB}, mode=pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS), 0, True, 0),
+        (card(6 * GB, {1: 2 * GB}, {2: 4 * GB}), 0, True, 4 * GB),
+        (card(9 * GB, {1: None}), 0, True, 0),  # as under WSL
+        # A desktop.
+        (card(GB), 0, False, GB),
+        (card(5 * GB, drawing={2: 5 * GB}), 0, False, 5 * GB),
+        (card(2 * GB, {2: 2 * GB}, {2: 2 * GB}, percent=90), 0, False, 2 * GB),
+        (card(GB, {1: 300 * MB}, {2: 700 * MB}), 0, False, GB),
+        # The notebook that starts the search: by its own id, by the host's, and not listed.
+        (card(9 * GB, {os.getpid(): 9 * GB}), 8 * GB, False, 9 * GB),
+        (card(9 * GB, {1: 9 * GB}), 8 * GB, False, 9 * GB),
+        (card(9 * GB), 8 * GB, False, 9 * GB),
+        (card(12 * GB, {1: 9 * GB, 3: 3 * GB}), 8 * GB, True, 0),
+    ],
+)
+def test_who_makes_a_gpu_busy_and_who_only_takes_memory(usage, monkeypatch, state, own, busy, resident):
+    cuda = SimpleNamespace(is_initialized=lambda: True, memory_reserved=lambda index: own)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    usage["GPU-u0"] = state
+    assert ("GPU-u0" not in seen("auto")) == busy
+    assert choose_devices("0", None, print)[0].capacity == 16 * GB - resident - gpus.CONTEXT
+
+
+def test_only_auto_adds_workers_and_never_to_an_exclusive_gpu(usage):
+    def grows(choice, **keys):
+        return [device.takes_more for device in choose_devices(choice, None, print, **keys)]
+
+    usage["GPU-u1"] = card(mode=pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
+    assert grows("auto") == [True, False, True]
+    assert grows("0,cpu") == [False, False]
+    assert grows("0,1,2,2,cpu", share=True) == [True, False, False, False, True]
+
+
+def test_each_of_amds_cards_gets_its_own_worker(usage, monkeypatch):
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,1")
+    given = [environment(device)["HIP_VISIBLE_DEVICES"] for device in choose_devices("0,1,cpu", None, print)]
+    assert given == ["2", "1", ""]
 
 
 def test_gpus_count_as_free_when_nvml_refuses(usage, monkeypatch):
@@ -136,10 +193,3 @@ def test_a_memory_limit_cannot_exceed_a_slurm_jobs(monkeypatch):
 def test_bad_choices_are_refused(usage, choice, limit, message):
     with pytest.raises(InputError, match=message):
         choose_devices(choice, limit, print)
-
-
-@pytest.mark.gpu
-def test_a_real_gpu_is_named_so_that_nvml_knows_it():
-    card = gpus.visible()[0]
-    pynvml.nvmlInit()
-    assert pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByUUID(card.selector)).total >= card.total

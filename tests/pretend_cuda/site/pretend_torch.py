@@ -36,8 +36,13 @@ def start():
     state.own, state.count = ctypes.pointer(own), 32
     state.total, state.allowed = card.total - card.desktop, card.total
     if card.failing:
-        state.failing, state.failure = (text.encode() for text in card.failing)
+        fail(*card.failing)
     _started_in.append(os.getpid())
+
+
+def fail(operations, message):
+    """From now on, in this process."""
+    state.failing, state.failure = operations.encode(), message.encode()
 
 
 @contextmanager
