@@ -17,7 +17,7 @@ from tests.support import ROOT
 NEED_LINUX = [
     *("run cnn.toml", "worker task", "retry task", "probe cnn.toml", "refit cnn", "evaluate cnn"),
     *("predict --model exported-cnn new.fasta", "export task model", "submit cnn.toml"),
-    *("db start", "db status", "db stop"),
+    *("db start", "db status", "db stop", "demo"),
 ]
 # Each with something that it must print.
 WORK_ANYWHERE = {

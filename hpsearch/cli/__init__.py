@@ -79,5 +79,6 @@ def _hide_password() -> None:
         url = argument.removeprefix("--storage=")
         start = index if url != argument else index - 1
         if arguments[start].startswith("--storage") and re.search(r"://[^/]*:.*@|[?&](ssl)?password=", url):
-            del arguments[start : index + 1]
-            os.execve(sys.executable, arguments, os.environ | {"HPSEARCH_STORAGE": url})
+            os.environ["HPSEARCH_STORAGE"] = url
+            if os.name == "posix":  # Windows cannot replace a process
+                os.execv(sys.executable, arguments[:start] + arguments[index + 1 :])

@@ -11,6 +11,7 @@ from hpsearch.cli.options import (
 )
 from hpsearch.cli.output import tell
 from hpsearch.cli.run import run
+from hpsearch.memory.system import require_linux
 from hpsearch.paths import WorkFolder
 from hpsearch.util.files import replacing
 
@@ -67,6 +68,7 @@ def demo(
     place: Place = HERE,
 ) -> None:
     """Search on simulated reads, a few of them very long, under a memory limit."""
+    require_linux("hpsearch demo")
     tell(INTRODUCTION)
     study = write_demo(WorkFolder(place.workdir).root / "demo")
     run(study, limits=limits, place=place)

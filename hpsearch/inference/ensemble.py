@@ -52,7 +52,7 @@ class Ensemble:
         """One for each member."""
         top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
         if np.ptp(examples.sizes):
-            expect_varied_shapes()
+            expect_varied_shapes(self.networks[0].device)
         passes, batches = [], self.batches_of(examples.dataset)
         for network, member in zip(self.networks, self._members, strict=True):
             coupled = self._is_coupled(network, examples, member, labelled)

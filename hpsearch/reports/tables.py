@@ -166,7 +166,7 @@ def log(stored: Stored, work: WorkFolder, number: int) -> str:
         )
     path, trial = stored.folder(work).trial(number).log, stored.trials[number]
     if path.exists():
-        return path.read_text(errors="replace").rstrip()  # a progress bar's carriage returns end lines
+        return path.read_text("utf-8", "replace").rstrip()  # a progress bar's carriage returns end lines
     if "host" not in trial.user_attrs:
         return f"Trial {number} has not started."
     place = f"(The whole log is in the work folder on {trial.user_attrs['host']}.)"

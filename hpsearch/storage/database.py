@@ -206,7 +206,8 @@ class Database:
     def _lock_holder(self) -> str:
         files = [Path(f"{self.url.database}{suffix}") for suffix in ("", "-shm")]
         inodes = tuple(f":{path.stat().st_ino}" for path in files if path.exists())
-        locks = (line.split() for line in Path("/proc/locks").read_text().splitlines())
+        listing = Path("/proc/locks")  # only Linux has it
+        locks = (line.split() for line in listing.read_text().splitlines()) if listing.exists() else ()
         holders = [lock[4] for lock in locks if lock[3] == "WRITE" and lock[5].endswith(inodes)]
         return f" by process {holders[0]}" if holders else ""
 

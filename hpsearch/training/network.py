@@ -29,9 +29,10 @@ def forbid_tf32() -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def expect_varied_shapes() -> None:
+def expect_varied_shapes(device: torch.device) -> None:
     """cuDNN's attention makes a plan for each new shape, which takes far longer than the other kernels do."""
-    torch.backends.cuda.enable_cudnn_sdp(False)
+    if device.type == "cuda":
+        torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 @contextmanager

@@ -45,7 +45,7 @@ class Setup:
             sizes = np.append(self.train.sizes, self.validation.sizes)
             self.train = Examples(task.join(train, validation), sizes, self.train.guessed)
         if np.ptp(self.train.sizes) or np.ptp(self.validation.sizes):
-            expect_varied_shapes()
+            expect_varied_shapes(runtime.torch_device)
         epoch = {"examples_per_epoch": study.examples_per_epoch or job.description.examples_per_epoch}
         self.schedule = Schedule(
             len(self.train.sizes), self.params, study.model_copy(update=epoch), self.seed

@@ -10,7 +10,7 @@ from tests.support import TINY_CNN
 
 NO_KERNEL = ("", "CUDA error: no kernel image is available for execution on the device")
 COUNTED = """
-import atexit, collections, json, pathlib
+import collections, json, pathlib
 import pretend_torch
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.training import learner, network, passes
@@ -18,9 +18,9 @@ from hpsearch.training import learner, network, passes
 def counted(owner, name):
     '''Write down what each call makes the device do.'''
     method = getattr(owner, name)
-    def call(self, *arguments):
+    def call(self, *arguments, **keys):
         with pretend_torch.logged() as entries:
-            result = method(self, *arguments)
+            result = method(self, *arguments, **keys)
         counts = collections.Counter(effect for effect, _ in entries)
         counts["examples"] = len(arguments[1]) if len(arguments) > 1 else 0
         with pathlib.Path(__file__).with_name(f"{name}.jsonl").open("a") as file:
@@ -28,7 +28,9 @@ def counted(owner, name):
         return result
     setattr(owner, name, call)
 
-counted(passes.TrainingPass, "gradient"), counted(learner.Learner, "update"), counted(network.Network, "evaluate")
+counted(passes.TrainingPass, "gradient")
+counted(learner.Learner, "update")
+counted(network.Network, "evaluate")
 
 class Counted(SequenceClassifier):
     pass
