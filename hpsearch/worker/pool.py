@@ -1,6 +1,7 @@
 """One command's workers, each in a thread, until the study is finished or they are told to stop."""
 
 import importlib
+import math
 import signal
 import threading
 import time
@@ -17,6 +18,8 @@ from hpsearch.worker.sharing import Sharing
 from hpsearch.worker.supervisor import BrokenDevice
 from hpsearch.worker.worker import TooManyErrors, Worker
 
+_ROUNDS = 4
+
 
 def run_workers(session: Session, database: Database, definition: Definition) -> None:
     """Raises the first error of any worker; a broken device's, only if no other device is left."""
@@ -27,7 +30,7 @@ def run_workers(session: Session, database: Database, definition: Definition) ->
     if config.sampler == "gp":
         importlib.import_module("torch")  # now, and not while holding the study's lock
     listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
-    pool, told = _Pool(session, database, definition), False
+    pool, told = _Pool(session, database, definition, deadline or math.inf), False
     try:
         while alive := [thread for thread in pool.threads if thread.is_alive()]:
             alive[0].join(0.05)
@@ -52,8 +55,19 @@ def run_workers(session: Session, database: Database, definition: Definition) ->
         raise next(iter(pool.broken.values()))
 
 
+def _most_at_once(definition: Definition) -> int:
+    """A sampler and a pruner learn only from trials that have ended, so leave them several rounds."""
+    config = definition.config
+    learns = config.sampler in ("tpe", "gp") or config.pruner != "none"
+    return (
+        min(definition.total_trials // _ROUNDS, MOST_WORKERS)
+        if learns and definition.total_trials
+        else MOST_WORKERS
+    )
+
+
 class _Pool:
-    def __init__(self, session: Session, database: Database, definition: Definition) -> None:
+    def __init__(self, session: Session, database: Database, definition: Definition, deadline: float) -> None:
         self.session, self.database, self.definition = session, database, definition
         self.workers: list[Worker] = []
         self.threads: list[threading.Thread] = []
@@ -66,10 +80,12 @@ class _Pool:
                 continue
             shared = SharedDevice(launcher.device)
             shared.seats.append(Seat(shared))
-            most = min(launcher.device.threads, MOST_WORKERS // len(session.launchers))
+            most = min(launcher.device.threads, max(_most_at_once(definition) // len(session.launchers), 2))
             first = self._start(launcher, shared.seats[0])
             self._in_a_thread(
-                Sharing(shared, first, most, partial(self._hire, launcher), session.listener.say).run
+                Sharing(
+                    shared, first, most, deadline, partial(self._hire, launcher), session.listener.say
+                ).run
             )
 
     def is_all_broken(self) -> bool:

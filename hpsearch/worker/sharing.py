@@ -57,10 +57,12 @@ class Sharing:
         shared: SharedDevice,
         first: Worker,
         most: int,
+        deadline: float,
         hire: Callable[[Seat], Worker],
         say: Callable[[str], None],
     ) -> None:
         self._shared, self._workers, self._most, self._hire, self._say = shared, [first], most, hire, say
+        self._deadline = deadline
 
     def run(self) -> None:
         patience = _PATIENCE
@@ -86,12 +88,14 @@ class Sharing:
         if not is_short and not (before and _seconds_left(progress) > _SHORT_SECONDS / 2):
             return None
         peak, loaders = (max(getattr(one, key) for one in training.values()) for key in ("peak", "loaders"))
-        wanted = min(
+        bounds = (
             room_for(self._shared.whole, workers, Needs(peak, host_memory, 1 + loaders), host.room()),
             workers + min(worker.trials_to_begin for worker in self._workers),
             self._most,
+            # Each trial may take longer in proportion, and must still end in half of the time that is left.
+            workers * (self._deadline - time.monotonic()) / 2 / (progress.seconds / progress.done),
         )
-        if wanted <= workers:
+        if (wanted := int(min(bounds))) <= workers:
             return None
 
         self._add(wanted - workers)

@@ -106,7 +106,7 @@ def test_a_trial_too_big_for_one_device_is_kept_for_a_bigger_one_while_that_live
     bench.create(trials=1)
     small, large = bench.worker(100), bench.worker(400)
     lease = take(small)
-    assert StudyTracker(lease).largest_peer() == 400 * MB
+    assert [peer.capacity for peer in StudyTracker(lease).peers()] == [400 * MB]
     lease.release(needs=300 * MB)
     assert claim(small) is Idle.WAITING
     take(large).release(needs=300 * MB)

@@ -45,6 +45,19 @@ def test_cpu_workers_are_added_if_that_is_faster_and_each_gets_its_cores(project
     wait_for(lambda: not project.processes())
 
 
+def test_none_is_added_if_trials_could_then_not_end_in_time(project):
+    body = """
+    def loss(self, model, batch):
+        time.sleep(0.1)
+        return super().loss(model, batch)
+    """
+    run = start(project, body, timeout="1h")  # a trial takes longer
+    wait_for(lambda: "Report 25" in project.log())
+    run.terminate()
+    project.finish(run, 128 + signal.SIGTERM)
+    assert len(project.trials()) == 1
+
+
 def test_a_worker_that_slows_the_search_leaves_and_its_trial_is_kept(project, machine):
     body = """
     def loss(self, model, batch):
@@ -69,11 +82,11 @@ def test_a_trial_that_needs_the_whole_gpu_gets_it(project, machine):
 
     def loss(self, model, batch):
         ballast = torch.empty(len(batch[1]), 32 * self.is_large, 2**20, device="cuda")  # 2 GB for a batch
-        time.sleep(0 if (HERE / "width-32").exists() else 0.3)
+        time.sleep(0 if (HERE / "width-32").exists() else 0.5)
         return super().loss(model, batch)
     """
     starts = [{"width": 16}, {"width": 32}]
-    project.finish(start(project, body, trials=2, params={"epochs": 100, "width": [16, 32]}, start=starts))
+    project.finish(start(project, body, trials=2, params={"epochs": 25, "width": [16, 32]}, start=starts))
     large = project.trials()[1].user_attrs
     assert "will have it alone" in project.log(1)
     assert (large["outcome"], large["micro_batch"], large["restarts"], large["oom_recoveries"]) == (

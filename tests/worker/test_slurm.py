@@ -149,6 +149,14 @@ def test_a_dry_run_prints_the_script_and_changes_nothing(project):
     subprocess.run(["bash", "-n"], input=script, text=True, check=True)
 
 
+def test_a_gpu_job_asks_for_cores_and_shares_its_gpus(project):
+    script = dry_run(project, "--gpus=2")
+    assert "--cpus-per-task=12\n" in script and " --share " in script
+    assert "--cpus-per-task" not in dry_run(project, "--gpus=2", "--sbatch=--cpus-per-gpu=3") + dry_run(
+        project
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "minutes"),
     [("90", 90), ("4h", 240), ("10:30", 11), ("4:00:00", 240), ("2-12", 3600), ("1-0:30:00", 1470)],

@@ -32,7 +32,9 @@ def start():
     if not visible():
         raise RuntimeError("No CUDA GPUs are available")
     card = visible()[0]
-    state.accounts, own = card.open_account()
+    accounts, own = card.open_account()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(accounts))  # tensors are freed until the very end
+    state.accounts = accounts
     state.own, state.count = ctypes.pointer(own), 32
     state.total, state.allowed = card.total - card.desktop, card.total
     if card.failing:
