@@ -38,25 +38,31 @@ class Parcel(NamedTuple):
 
     @classmethod
     def of(cls, content: Any) -> Self:
-        found: dict[int, tuple[int, Tensor]] = {}
-
-        class Packer(pickle.Pickler):
-            def persistent_id(self, value: Any) -> int | None:
-                if not spill.is_plain(value) or not value.is_cpu or value.requires_grad or not value.numel():
-                    return None
-                return found.setdefault(id(value), (len(found), value))[0]
-
-        Packer(outline := io.BytesIO()).dump(content)
-        return cls(outline.getvalue(), [tensor for _, tensor in found.values()])
+        packer = _Packer(outline := io.BytesIO())
+        packer.found = {}
+        packer.dump(content)
+        return cls(outline.getvalue(), [tensor for _, tensor in packer.found.values()])
 
     def open(self) -> Any:
-        tensors = self.tensors
+        unpacker = _Unpacker(io.BytesIO(self.outline))
+        unpacker.tensors = self.tensors
+        return unpacker.load()
 
-        class Unpacker(pickle.Unpickler):
-            def persistent_load(self, index: int) -> Tensor:
-                return tensors[index]
 
-        return Unpacker(io.BytesIO(self.outline)).load()
+class _Packer(pickle.Pickler):
+    found: dict[int, tuple[int, Tensor]]  # each one's place, by its identity
+
+    def persistent_id(self, value: Any) -> int | None:
+        if not spill.is_plain(value) or not value.is_cpu or value.requires_grad or not value.numel():
+            return None
+        return self.found.setdefault(id(value), (len(self.found), value))[0]
+
+
+class _Unpacker(pickle.Unpickler):
+    tensors: list[Tensor]
+
+    def persistent_load(self, place: int) -> Tensor:
+        return self.tensors[place]
 
 
 class Refusal(NamedTuple):

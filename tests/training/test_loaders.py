@@ -2,6 +2,7 @@
 
 import os
 import signal
+import weakref
 from collections import namedtuple
 
 import numpy as np
@@ -219,6 +220,9 @@ def test_a_batch_arrives_as_it_was_made():
     torch.testing.assert_close(batch, expected)
     batch["odd"][0].zero_()
     assert batch["pair"].left._version == 1  # or autograd would refuse what it had saved
+    remains = weakref.ref(batch["pair"].left)
+    del batch
+    assert remains() is None  # at once, since a batch may be large
     os.kill(loader.pid, signal.SIGKILL)
     with pytest.raises(EOFError):
         loader.receive()
