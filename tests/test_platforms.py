@@ -110,6 +110,11 @@ def test_the_other_commands_say_what_they_need_and_change_nothing(released, plat
     assert contents(released.folder) == before
 
 
+def test_the_doctor_lists_what_it_can_and_says_what_is_needed(released):
+    ((code, out, _),) = commands(released, "win32", ["doctor"]).values()
+    assert code == 1 and "SQLite, with 3 studies" in out and "on Windows use WSL" in out
+
+
 # Windows lacks all that macOS lacks.
 def test_commands_that_run_no_trial_work(released):
     released.optuna_study("task").ask().set_user_attr("note", "\u03b2-lactamase")

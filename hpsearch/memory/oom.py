@@ -13,15 +13,16 @@ class Sign(Enum):
     AMBIGUOUS = auto()  # often memory, sometimes a bug: try smaller in a fresh process
     CONTEXT_LOST = auto()  # not memory, and the device is unusable in this process
     BROKEN = auto()  # not memory, and the device is no use to any process
+    UNSUITED = auto()  # the device cannot run this code, and perhaps no other
 
 
 # The first row that matches decides.
 MESSAGES = {
-    "no kernel image is available": Sign.BROKEN,
-    "invalid device function": Sign.BROKEN,
+    "no kernel image is available": Sign.UNSUITED,
+    "invalid device function": Sign.UNSUITED,
     "uncorrectable ECC error": Sign.BROKEN,
     "uncorrectable NVLink error": Sign.BROKEN,
-    "launch timed out": Sign.BROKEN,
+    "launch timed out": Sign.UNSUITED,
     "device-side assert": Sign.CONTEXT_LOST,
     "illegal memory access": Sign.CONTEXT_LOST,
     "misaligned address": Sign.CONTEXT_LOST,

@@ -15,6 +15,7 @@ from hpsearch.protocol.jobs import (
 )
 
 CONFUSION = "hpsearch:confusion"  # a trial's system attribute
+STALE_BATCHES = "loaders that made other batches than the trial would"  # a value of `answer_may_differ`
 
 
 class Reading(Message):
@@ -143,6 +144,7 @@ class Fault(StrEnum):
     DEVICE_LOST = "lost its device"
     NO_DEVICE = "could not start its device"
     BROKEN_DEVICE = "met a fault of its device"
+    UNSUITED_DEVICE = "asked what its device cannot do"
     DISK_FULL = "found the disk full"
     BAD_INPUT = "was given bad input"
     BUG = "raised an error"

@@ -39,6 +39,7 @@ class Coupling(Message):
     fewest: int = 1  # examples that the task can take at once
     advice: str = ""  # if it looks like a mistake
     draws: str = ""  # random numbers that depend on the split, which is no coupling
+    validation_draws: bool = False  # so its micro-batches keep their size
 
 
 class Knowledge(Message):

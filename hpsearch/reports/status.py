@@ -46,7 +46,7 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
         lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]
         lines += [f"This trial is marked: {wording.mark(best)}."] if wording.mark(best) else []
     if others := sum(bool(wording.mark(trial)) for trial in stored.ranking()[1:]):
-        lines.append(f"Marked, as the value may differ with more memory: {count(others, 'other trial')}.")
+        lines.append(f"Marked, as the value may not be comparable: {count(others, 'other trial')}.")
     if events := wording.survived(*stored.trials):
         lines.append(f"The trials went through {' and '.join(events)}.")
     if with_workers:

@@ -7,6 +7,7 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import fixed, searched, show, show_params
+from hpsearch.protocol.events import STALE_BATCHES
 from hpsearch.protocol.jobs import Device
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.studies import RETRY_OF, Stored
@@ -55,7 +56,8 @@ def score(definition: Definition, trial: FrozenTrial) -> str:
 
 def mark(trial: FrozenTrial) -> str:
     """What to know before comparing the trial's value with others; usually nothing."""
-    cause = trial.user_attrs.get("answer_may_differ")
+    if (cause := trial.user_attrs.get("answer_may_differ")) == STALE_BATCHES:
+        return f"it had {cause}, so its value may differ with loader_workers = 0"
     return (
         f"its batches were split in spite of {cause}, so its value may differ with more memory"
         if cause

@@ -44,6 +44,7 @@ class History(BaseModel):
     precision: Precision | None = None
     processes: int = 0
     checkpoint_step: int = 0
+    retirements: int = 0  # devices that were taken out while they had it
     waits: int = 0  # for neighbours' memory, since the last checkpoint
 
     # Since the last checkpoint.

@@ -221,6 +221,7 @@ def _named(steps: Steps, indices: Indices, whole: Outcome, split: Outcome, state
 
 def _with_validation(found: Coupling, learner: Learner, validation: Examples, indices: Indices) -> Coupling:
     differs, draws = evaluation_differs(learner, validation, indices, labelled=True)
+    found = found.model_copy(update={"validation_draws": found.validation_draws or draws})
     if not differs:  # a whole step promises the same draws too
         return found.model_copy(
             update={"in_validation": found.in_validation or (draws and found.in_training)}

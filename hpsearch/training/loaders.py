@@ -12,13 +12,13 @@ import signal
 import socket
 import stat
 import struct
-import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -66,9 +66,9 @@ class _Unpacker(pickle.Unpickler):
 
 
 class Refusal(NamedTuple):
-    """In place of an answer that raised an error."""
+    """In place of an answer."""
 
-    error: str
+    why: str
 
 
 class Loader:
@@ -93,6 +93,12 @@ class Loader:
         parcel = _receive(self._connection)
         return Refusal(parcel.outline[1:].decode()) if parcel.outline.startswith(b"!") else parcel
 
+    def memory(self) -> int:
+        """What it shares with no other process."""
+        with suppress(psutil.Error):
+            return int(psutil.Process(self.pid).memory_full_info().uss)
+        return 0
+
     def end(self) -> None:
         self._connection.close()
         with suppress(ProcessLookupError, ChildProcessError):  # the task's own code may reap children
@@ -109,13 +115,18 @@ def _serve(connection: socket.socket, answer: Callable[..., Any]) -> NoReturn:
         os.nice(_NICENESS)
         _stop_sharing_files(but=connection.fileno())
         while True:
-            question = _receive(connection).open()
-            try:
-                _send(connection, Parcel.of(answer(*question)))
-            except Exception as error:
-                _send(connection, Parcel(b"!" + traceback.format_exception_only(error)[-1].encode(), []))
+            _send(connection, _reply(answer, _receive(connection).open()))
     finally:
         os._exit(0)
+
+
+def _reply(answer: Callable[..., Any], question: tuple[Any, ...]) -> Parcel:
+    try:
+        if not isinstance(result := answer(*question), Refusal):
+            return Parcel.of(result)
+    except Exception as error:
+        result = Refusal(f"one met {type(error).__name__}: {error}")
+    return Parcel(b"!" + result.why.encode(), [])  # no pickle begins so
 
 
 def _stop_sharing_files(but: int) -> None:

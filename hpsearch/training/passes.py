@@ -242,6 +242,7 @@ def enlarged(
         return cutter, positions
     sample = np.arange(len(sizes))[:: -(-len(sizes) // 8)]
     sample = sample[sizes[sample] <= np.median(sizes[sample])]
+    sample = sample[longest_first(sizes[sample])]  # as a task always gets them
     with network.runtime.unlimited():
         numbers = math.prod(largest_shape(network.batches.make(examples.dataset, sample, sample)))
     times = min(times, network.runtime.large_input * sizes[sample].sum() / max(numbers * positions, 1))

@@ -6,7 +6,7 @@ have not got, for whatever reason, is fetched in the trial's own process.
 
 import itertools
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,8 +17,9 @@ import psutil
 import torch
 
 from hpsearch.memory import host
-from hpsearch.protocol.events import Attributes
+from hpsearch.protocol.events import STALE_BATCHES, Attributes
 from hpsearch.tasks.task import Indices, Task
+from hpsearch.training import purity
 from hpsearch.training.batches import Batches, Forecast, Rows
 from hpsearch.training.loader_count import MOST_CHOSEN, Moment, Spent, loaders_worth_having
 from hpsearch.training.loaders import Loader, Parcel, Refusal
@@ -30,10 +31,14 @@ _AHEAD = 2  # micro-batches for each loader
 _WINDOW = 0.25  # seconds of waiting for data, after which it is decided anew how many loaders there are
 _PATIENCE = 10  # seconds for an answer, beyond many times the longest fetch here
 _FIRST_CHECK = 100  # micro-batches before a loader's is compared again; then four times as many, and so on
-_SAMPLE = 4096  # of each tensor's values, for that
+_WEIGHING = 5  # seconds between looks at the loaders' memory
 _DIFFERS = (
     "the same examples came out differently in one. Draw from the generators of random, numpy.random or "
     "torch, or seed your own from those for each example; and read nothing that training changes"
+)
+_STATEFUL = (
+    "fetching or training changes the attributes of the dataset or the task, as a cache does, and each "
+    "loader would have its own. Set loader_workers if that does no harm"
 )
 
 
@@ -41,16 +46,20 @@ _DIFFERS = (
 class _Order:
     dataset: int
     rows: Rows
+    gradients: bool = field(default_factory=torch.is_grad_enabled)  # how `collate` can tell training
     loader: Loader | None = None  # until it has answered, or is lost
     parcel: Parcel | None = None
 
 
 @dataclass
-class _Queue:
-    """One stage's orders. Training's wait through a validation."""
+class _Stage:
+    """Training's orders wait through a validation."""
 
-    later: Iterator[Rows]
+    later: Iterator[Rows] = field(default_factory=lambda: iter(()))
     orders: deque[_Order] = field(default_factory=deque)
+    delivered: int = 0
+    next_check: int = 0
+    check: tuple[_Order, list[Any]] | None = None  # with a summary of the same, made here
 
 
 class _Unfit(Exception):
@@ -67,35 +76,34 @@ class Prefetcher(Batches):
         self._most = MOST_CHOSEN if self._stated is None else self._stated
         self._most = self._most if most is None else min(most, self._most)
         self._unanswered: dict[Loader, deque[_Order]] = {}
-        self._queues: dict[str, _Queue] = {}
-        self._expected: tuple[str, Forecast] | None = None
-        self._computed: tuple[str, Moment, int] | None = None  # its stage, since when, and its examples
+        self._stages: defaultdict[str, _Stage] = defaultdict(_Stage)
+        self._expected: tuple[_Stage, Forecast] | None = None
+        self._computed: tuple[_Stage, Moment, int] | None = None  # since when, and its examples
         self._fetching, self._computing = Spent(), Spent()
-        self._waited_by_review = self._longest_fetch = 0.0
-        self._delivered = self._next_check = self._losses = 0
-        self._check: tuple[_Order, Parcel] | None = None  # with a sample of the same, made here
+        self._waited_by_review = self._longest_fetch = self._weighed_at = 0.0
+        self._at_fork, self._losses = purity.State(), 0
 
     @property
     def loaders(self) -> int:
         return len(self._unanswered)
 
     def expect(self, stage: str, following: Forecast) -> None:
-        self._expected = (stage, following)
+        self._expected = (self._stages[stage], following)
 
     def take(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
         expected, self._expected = self._expected, None
         if not expected or not self._most:
             return super().take(dataset, indices, seeds)
         stage, following = expected
-        if self._computed and self._computed[0] == stage:
+        if self._computed and self._computed[0] is stage:
             self._computing.add(*self._computed[1:])
         order = _Order([known is dataset for known in self._datasets].index(True), (indices, seeds))
         if self.loaders:
             with self._with_loaders():
+                self._review()
                 order = self._advance(stage, order, following)
-                self._start(self._wanted())
-                if self._delivered < self._next_check and (parcel := self._trusted(order)):
-                    batch, self._delivered = parcel.open(), self._delivered + 1
+                if stage.delivered < stage.next_check and (parcel := self._trusted(stage, order)):
+                    batch, stage.delivered = parcel.open(), stage.delivered + 1
                     self._computed = (stage, Moment(), len(indices))
                     return batch
 
@@ -104,14 +112,14 @@ class Prefetcher(Batches):
         self._longest_fetch = max(self._longest_fetch, time.monotonic() - began.clock)
         if not self.loaders:  # beside them it takes longer
             self._fetching.add(began, len(indices))
-        if self._delivered >= self._next_check and (count := self.loaders or self._wanted()):
+        if stage.delivered >= stage.next_check and (count := self.loaders or self._wanted()):
             with self._with_loaders(), self.runtime.unlimited():
-                self._check = (order, _sample(Parcel.of(batch)))
-                self._next_check = max(4 * self._delivered, _FIRST_CHECK)
+                stage.check = (order, purity.summary(batch))
+                stage.next_check = max(4 * stage.delivered, _FIRST_CHECK)
                 if not self.loaders:  # only now, so that a generator of the dataset's own has moved on
+                    self._at_fork = purity.State(*self._datasets)
                     self._start(count)
-                    self._place(order)
-                    self._advance(stage, order, following)
+                    self._advance(stage, self._place(order), following)
         self._computed = (stage, Moment(), len(indices))
         return batch
 
@@ -119,8 +127,7 @@ class Prefetcher(Batches):
         if self.loaders and self._computed and self.runtime.torch_device.type == "cuda":
             with self._with_loaders():
                 self._receive_ready()
-                orders = self._queues[self._computed[0]].orders
-                if orders and (parcel := orders[0].parcel):
+                if (orders := self._computed[0].orders) and (parcel := orders[0].parcel):
                     parcel.tensors[:] = map(pinned, parcel.tensors)
 
     @contextmanager
@@ -132,11 +139,23 @@ class Prefetcher(Batches):
         except Exception as error:
             for loader in self._unanswered:
                 loader.end()
-            self._unanswered, self._queues, self._check, self._most = {}, {}, None, 0
+            self._unanswered, self._stages, self._computed, self._most = {}, defaultdict(_Stage), None, 0
             why = str(error) if isinstance(error, _Unfit) else f"they met {type(error).__name__}: {error}"
             self._reporter.note(f"Batches are prepared without loaders, since {why}.", warning=True)
         finally:
             self.waited += time.monotonic() - began
+
+    def _review(self) -> None:
+        """Loaders that nobody asked for must do no harm."""
+        if self._stated is not None:
+            return
+        if self._at_fork.has_changed():
+            raise _Unfit(_STATEFUL)
+        if time.monotonic() > self._weighed_at + _WEIGHING:
+            self._weighed_at, taken = time.monotonic(), sum(loader.memory() for loader in self._unanswered)
+            if taken > min(host.room(), self.runtime.limit if self.runtime.device.kind == "cpu" else taken):
+                raise _Unfit("they took too much memory")
+        self._start(self._wanted())
 
     def _wanted(self) -> int:
         if self._stated is not None:
@@ -151,41 +170,48 @@ class Prefetcher(Batches):
     def _start(self, count: int) -> None:
         if self.loaders < count:
             while self.loaders < count:
-                loader = Loader(lambda dataset, rows: self.make(self._datasets[dataset], *rows))
-                self._unanswered[loader] = deque()
+                self._unanswered[Loader(self._make_in_a_loader)] = deque()
             self._reporter.send(Attributes(values={"loader_workers": count}))
 
-    def _advance(self, stage: str, wanted: _Order, following: Forecast) -> _Order:
+    def _make_in_a_loader(self, dataset: int, rows: Rows, gradients: bool) -> Any:
+        state = purity.State(*[self.task, self._datasets[dataset]] * (self._stated is None))
+        with torch.set_grad_enabled(gradients):
+            batch = self.make(self._datasets[dataset], *rows)
+        return Refusal(_STATEFUL) if state.has_changed() else batch
+
+    def _advance(self, stage: _Stage, wanted: _Order, following: Forecast) -> _Order:
         """Order what comes later. Returns the order that was placed for `wanted`, if there was one."""
-        queue = self._queues.get(stage)
-        if queue and queue.orders and all(map(np.array_equal, queue.orders[0].rows, wanted.rows)):
-            wanted = queue.orders.popleft()
+        if stage.orders and all(map(np.array_equal, stage.orders[0].rows, wanted.rows)):
+            wanted = stage.orders.popleft()
         else:  # a pass has begun, or the budget has changed
-            queue = self._queues[stage] = _Queue(following())
+            stage.orders, stage.later = deque(), following()
         self._receive_ready()
         backlog = sum(map(len, self._unanswered.values()))  # with orders that nobody wants any more
-        room = min(_AHEAD * self.loaders - len(queue.orders), 2 * _AHEAD * self.loaders - backlog)
-        for rows in itertools.islice(queue.later, max(room, 0)):
-            queue.orders.append(self._place(_Order(wanted.dataset, rows)))
+        room = min(_AHEAD * self.loaders - len(stage.orders), 2 * _AHEAD * self.loaders - backlog)
+        for rows in itertools.islice(stage.later, max(room, 0)):
+            stage.orders.append(self._place(_Order(wanted.dataset, rows)))
         return wanted
 
     def _place(self, order: _Order) -> _Order:
         order.loader = min(self._unanswered, key=lambda loader: len(self._unanswered[loader]))
-        order.loader.ask(order.dataset, order.rows)
+        order.loader.ask(order.dataset, order.rows, order.gradients)
         self._unanswered[order.loader].append(order)
         return order
 
-    def _trusted(self, order: _Order) -> Parcel | None:
+    def _trusted(self, stage: _Stage, order: _Order) -> Parcel | None:
         """Its answer, once the last comparison has shown that loaders make what this process does."""
-        if self._check:
-            (twin, ours), self._check = self._check, None
-            if not (theirs := self._answer(twin)):
+        if stage.check:
+            twin, ours = stage.check
+            while not (theirs := self._answer(twin)):
                 self._place(twin)
-                self._check = (twin, ours)
-                return None
             with self.runtime.unlimited():
-                if not _alike(_sample(theirs), ours):
-                    raise _Unfit(_DIFFERS)
+                if not purity.alike(purity.summary(theirs.open()), ours):
+                    if stage.delivered:
+                        self._reporter.send(Attributes(values={"answer_may_differ": STALE_BATCHES}))
+                    raise _Unfit(
+                        _DIFFERS + ". Trials that had used theirs are marked" * bool(stage.delivered)
+                    )
+            stage.check = None
         return self._answer(order)
 
     def _answer(self, order: _Order) -> Parcel | None:
@@ -195,7 +221,7 @@ class Prefetcher(Batches):
                 self._receive(loader)
             elif time.monotonic() < deadline:
                 self._reporter.tick()
-            elif self._delivered:
+            elif any(stage.delivered for stage in self._stages.values()):
                 self._replace(loader, "stopped responding")
             else:
                 raise _Unfit("they never answered; the dataset may rely on threads, which a fork has not")
@@ -212,7 +238,7 @@ class Prefetcher(Batches):
         except EOFError:
             return self._replace(loader, "died")
         if isinstance(answer, Refusal):
-            raise _Unfit(f"one met {answer.error.strip()}")
+            raise _Unfit(answer.why)
         order = self._unanswered[loader].popleft()
         order.loader, order.parcel, self._losses = None, answer, 0
 
@@ -229,19 +255,3 @@ class Prefetcher(Batches):
             orders.popleft().loader = None
         for order in orders:
             self._place(order)
-
-
-def _sample(parcel: Parcel) -> Parcel:
-    parts = [tensor.flatten()[:: tensor.numel() // _SAMPLE | 1].clone() for tensor in parcel.tensors]
-    return Parcel(parcel.outline, parts)
-
-
-def _alike(one: Parcel, other: Parcel) -> bool:
-    """But for rounding, since a loader has one thread."""
-    return one.outline == other.outline and all(
-        a.shape == b.shape
-        and (
-            torch.equal(a, b) or (a.is_floating_point() and torch.allclose(a, b, 1e-3, 1e-5, equal_nan=True))
-        )
-        for a, b in zip(one.tensors, other.tensors, strict=True)
-    )

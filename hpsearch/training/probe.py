@@ -72,7 +72,7 @@ class Plan:
         validation = budget(self.known.validation)
         if self.cutter.whole and self.known.validation is None:  # training's budget says little of it
             validation.positions = validation.top = max(self.top, self.largest.positions)
-        elif self.known.validation is None and self.spare >= 2:
+        elif self.known.validation is None and not self.coupling.validation_draws:
             cutter, larger = enlarged(learner, setup.validation, cutter, validation.positions, self.spare)
             validation.positions, validation.top = larger, max(larger, self.top)
         return (

@@ -106,6 +106,8 @@ def _fault(error: BaseException, device: Device) -> Fault:
             return Fault.DEVICE_LOST
         case Sign.BROKEN:
             return Fault.BROKEN_DEVICE
+        case Sign.UNSUITED:
+            return Fault.UNSUITED_DEVICE
     if is_disk_full(error):
         return Fault.DISK_FULL
     if "busy or unavailable" in str(error):  # a GPU in exclusive mode, held by another process

@@ -43,6 +43,10 @@ class Tracker:
         """The study's workers on other devices, or with more of this one."""
         return []
 
+    def has_completed_others(self) -> bool:
+        """Whether this device has."""
+        return False
+
 
 class StudyTracker(Tracker):
     """Keeps it in the database, and lets the study's pruner and sampler answer."""
@@ -58,6 +62,10 @@ class StudyTracker(Tracker):
 
     def suggest(self, request: Suggest) -> Any:
         return sampling.suggest(self._lease, request)
+
+    def has_completed_others(self) -> bool:
+        here = {key: self.history.attributes[key] for key in ("host", "device")} | {"outcome": "complete"}
+        return any(here.items() <= trial.user_attrs.items() for trial in self._lease.member.trials)
 
     def peers(self) -> list[workers.Member]:
         member, here = self._lease.member, (socket.gethostname(), self._lease.member.device.label)

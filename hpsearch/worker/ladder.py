@@ -43,6 +43,8 @@ class Situation:
     largest_peer: int = 0
     can_split: bool = False
     starting_gpu: bool = False  # so none of the trial's own code has run
+    has_completed_others: bool = False  # this device, in this study
+    retirements: int = 0  # devices that were taken out while they had this trial
 
 
 def next_rung(now: Situation) -> Rung:
@@ -50,6 +52,8 @@ def next_rung(now: Situation) -> Rung:
         return Rung.STOP
     if now.fault in (Fault.NO_DEVICE, Fault.BROKEN_DEVICE):
         return Rung.RETIRE
+    if now.fault is Fault.UNSUITED_DEVICE:
+        return Rung.FAIL if _trial_to_blame(now) else Rung.RETIRE
     if now.starting_gpu:
         if now.fault is Fault.OUT_OF_MEMORY or (now.fault is Fault.AMBIGUOUS and now.room < _FOR_LIBRARIES):
             return Rung.WAIT
@@ -79,6 +83,12 @@ def next_rung(now: Situation) -> Rung:
     if larger_would_do:
         return Rung.HAND_OVER
     return Rung.SPLIT if now.can_split else Rung.GIVE_UP
+
+
+def _trial_to_blame(now: Situation) -> bool:
+    """One trial may need a kernel that no card has, and must not take out one after another."""
+    is_last_chance = now.retirements > 0 or not now.largest_peer
+    return not now.starting_gpu and (now.retirements >= 3 or (now.has_completed_others and is_last_chance))
 
 
 def _neighbours_to_blame(now: Situation, refused: bool, is_tight: bool) -> bool:

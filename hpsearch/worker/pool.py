@@ -103,14 +103,17 @@ class _Pool:
         return worker
 
     def _work(self, worker: Worker) -> None:
+        is_hired = worker.launcher not in self.session.launchers
         try:
             worker.run()
         except BrokenDevice as error:
-            self.broken.setdefault(worker.launcher.device.label, error)
-            if not self.is_all_broken():
+            if not is_hired:  # if it is the device, and not the company, its first worker will find that too
+                self.broken.setdefault(worker.launcher.device.label, error)
+            if not (is_hired or self.is_all_broken()):
                 self.session.listener.warn(f"{error}. Going on with the other devices.")
-        if worker.dismissed:
-            worker.launcher.close()
+        finally:
+            if is_hired:
+                worker.launcher.close()
 
     def _in_a_thread(self, action: Callable[[], None]) -> None:
         def run() -> None:

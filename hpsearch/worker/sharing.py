@@ -98,11 +98,16 @@ class Sharing:
         if (wanted := int(min(bounds))) <= workers:
             return None
 
-        self._add(wanted - workers)
-        after = self._pace(witness, trial)
-        gain = wanted * after / (workers * before) if before and after else None
+        try:
+            self._add(wanted - workers)
+            after = self._pace(witness, trial)
+        except _Over:  # they may have joined just after all workers were asked to stop
+            self._ask_to_leave(self._workers[workers:])
+            raise
+        at_work = sum(seat.is_active for seat in self._shared.seats)
+        gain = at_work * after / (workers * before) if before and after else None
         # Much of a short trial is its start, which gains from any free core.
-        if stay := is_short if gain is None else gain >= _GAIN:
+        if stay := (is_short and not self._shared.wanting_all) if gain is None else gain >= _GAIN:
             figure = f": {gain:.1f} times the steps a second of {count(workers, 'worker')}" if gain else ""
             self._say(f"{wanted} workers share {self._shared.whole.label}{figure}.")
         else:
@@ -138,22 +143,24 @@ class Sharing:
 
     def _dismiss(self, staying: int) -> None:
         leaving, self._workers = self._workers[staying:], self._workers[:staying]
-        for worker in leaving:
-            worker.dismissed = True
-            worker.stop.set()
+        self._ask_to_leave(leaving)
         while not all(worker.has_left.is_set() for worker in leaving):
             self._pause(0.05)
         self._shared.seats = self._shared.seats[:staying]
 
+    def _ask_to_leave(self, workers: list[Worker]) -> None:
+        for worker in workers:
+            worker.dismissed = True
+            worker.stop.set()
+
     def _pause(self, seconds: float) -> None:
-        if self._workers[0].has_left.wait(seconds) or any(
-            worker.has_left.is_set() for worker in self._workers
-        ):
+        self._workers[0].has_left.wait(seconds)
+        if any(worker.stop.is_set() or worker.has_left.is_set() for worker in self._workers):
             raise _Over
 
 
 class _Over(Exception):
-    """A worker has left by itself: the study is ending, or somebody wants fewer."""
+    """A worker is leaving unasked by us: the study is ending, or somebody wants fewer."""
 
 
 def _seconds_left(progress: Progress) -> float:

@@ -9,7 +9,7 @@ from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
 from hpsearch.protocol.events import Failed, Fault, Finished, Footprint, Risk, Suggest
 from hpsearch.protocol.jobs import Device, Estimate, Knowledge, Message, Train
-from hpsearch.storage.leases import Ending
+from hpsearch.storage.leases import Ending, Lost
 from hpsearch.util.units import MB, format_duration, format_size
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.attempt import Attempt
@@ -82,6 +82,7 @@ def supervise(assignment: Assignment) -> Ending:
                 return _failed(assignment, last, what)
             case Rung.RETIRE:
                 history.stalls = 0
+                history.retirements += not situation.starting_gpu
                 assignment.tell(f"The process {what}; the fault is {device.label}'s, not the trial's.")
                 raise BrokenDevice(f"{device.label} cannot be used ({last.error[:300]}); try hpsearch doctor")
             case Rung.STOP:
@@ -114,6 +115,8 @@ def estimate(assignment: Assignment) -> Footprint | None:
 def _may_start(assignment: Assignment) -> bool:
     """Waits while another trial has a shared device alone, or for the others to end if this one is to."""
     while assignment.seat and not assignment.stop.is_set() and not assignment.seat.take():
+        if assignment.tracker.lost.is_set():
+            raise Lost
         assignment.doing("waiting for the device")
         assignment.stop.wait(0.1)
     return not assignment.stop.is_set()
@@ -142,7 +145,7 @@ def _situation(
     may_not_fit = fault is Fault.OUT_OF_MEMORY or (fault in unclear and not has_fitted)
     nothing_smaller = may_not_fit and risk.fallback is None
     found = footprint() if nothing_smaller and _can_estimate(assignment, risk) else None
-    peers = assignment.tracker.peers() if nothing_smaller else []
+    peers = assignment.tracker.peers() if nothing_smaller or fault is Fault.UNSUITED_DEVICE else []
     return Situation(
         fault,
         can_shrink=risk.fallback is not None,
@@ -156,6 +159,8 @@ def _situation(
         largest_peer=max((peer.capacity for peer in peers), default=0),
         can_split=risk.last_resort is not None,
         starting_gpu=risk.stage == "starting" and not on_cpu,
+        has_completed_others=assignment.tracker.has_completed_others(),
+        retirements=assignment.tracker.history.retirements,
     )
 
 
@@ -191,7 +196,7 @@ def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
     if history.first_traceback:
         history.attributes["traceback"] = history.first_traceback[-8000:]
         assignment.write_log("\n" + history.first_traceback.rstrip())
-    if failure.fault is Fault.BUG:
+    if failure.fault in (Fault.BUG, Fault.UNSUITED_DEVICE):
         assignment.tell("Ended with an error.")
         return Ending("error", reason=failure.error)
     assignment.tell(f"The process {what}; giving up.")

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import torch
 
+from hpsearch.protocol.events import STALE_BATCHES
 from hpsearch.training.loader_count import Spent, loaders_worth_having
 from hpsearch.training.loaders import Loader, Refusal
 from tests.rig import POINTS
@@ -129,7 +130,70 @@ def test_a_dataset_that_reads_what_training_changes_is_found_out(train):
     def extra(self, index):
         return self.steps // 50
     """
-    assert "came out differently" in "".join(train(2, body, params={"epochs": 4, "batch_size": 2}).said)
+    late = train(2, body, params={"epochs": 4, "batch_size": 2})
+    assert "came out differently" in late.said[0] and late["answer_may_differ"] == STALE_BATCHES
+
+
+SLOW = """
+    def extra(self, index):
+        return time.sleep(0.005) or 0
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """
+    def collate(self, examples):
+        self.scale = float(examples[0][0][0])
+        return super().collate(examples)
+
+    def loss(self, model, batch):
+        return super().loss(model, (batch[0] * self.scale, batch[1]))
+    """,
+        """
+    def datasets(self, params):
+        self.sets = super().datasets(params)
+        return self.sets
+
+    def loss(self, model, batch):
+        self.sets[0].rows[0] = (self.sets[0].rows[0][0] + 0.1, self.sets[0].rows[0][1])
+        self.sets[0].turns = getattr(self.sets[0], "turns", 0) + 1
+        return super().loss(model, batch)
+    """,
+    ],
+    ids=["fetching leaves a value", "training changes the dataset"],
+)
+def test_by_default_a_task_with_state_gets_none(train, body):
+    body += SLOW + "\n    def space(self):\n        return super().space() | {'epochs': 3}"
+    keys = {"params": {}, "split_steps": "never"}
+    default = train(None, body, **keys)
+    assert "each loader would have its own" in "".join(default.said) and same(default, train(0, body, **keys))
+
+
+def test_by_default_they_end_if_they_outgrow_the_limit(train):
+    body = f"""
+    def collate(self, examples):
+        if os.getpid() != TRIAL and not hasattr(time, "hoard"):
+            time.hoard = torch.ones(30, 2**20)
+            time.sleep(5)
+        return super().collate(examples)
+    {SLOW}"""
+    trial = train(None, body, limit_mb=100)
+    assert trial.ending.outcome == "complete" and "they took too much memory" in "".join(trial.said)
+
+
+def test_validation_is_prepared_as_validation(train):
+    body = """
+    def collate(self, examples):
+        inputs, targets = super().collate(examples)
+        return inputs + torch.is_grad_enabled(), targets, torch.ones(0), {"text": ["a", "b"]}
+
+    def loss(self, model, batch):
+        return super().loss(model, batch[:2])
+    """
+    served = train(2, body, max_micro_batch=4)
+    assert served.said == [] and same(served, train(0, body, max_micro_batch=4))
 
 
 def test_they_do_not_share_a_position_in_an_open_file(train):

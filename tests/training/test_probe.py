@@ -107,3 +107,27 @@ def test_under_a_tight_limit_the_cnn_leaves_its_heap_room_and_a_long_read_still_
     assert (trial["oom_recoveries"], trial["restarts"], trial["optimizer_steps"]) == (0, 0, 4), trial.story
     assert 3500 < trial["micro_batch_positions"] <= fits and trial["peak_memory_mb"] <= 80
     assert 4 <= trial["micro_batch"] < 0.6 * fits / 150
+
+
+@pytest.mark.parametrize(("samples", "largest"), [(False, 256), (True, 16)])
+def test_validation_takes_larger_micro_batches_unless_it_draws(rig, samples, largest):
+    task = rig.task(f"""
+    def datasets(self, params):
+        train, validation = super().datasets(params)
+        return train, validation * 40
+
+    def sizes(self, dataset, params):
+        return [8 + (index % 64 == 63) for index in range(len(dataset))]
+
+    def batch(self, dataset, indices, seeds):
+        sizes = [8 + (index % 64 == 63) for index in indices]
+        assert sizes == sorted(sizes, reverse=True)
+        return super().batch(dataset, indices, seeds)
+
+    def loss(self, model, batch):
+        (HERE / f"size-{{model.training}}-{{len(batch[1])}}").touch()
+        return super().loss(model, (batch[0] + (1e-9 * torch.rand(()) if {samples} else 0), batch[1]))
+    """)
+    assert rig.train(task=task, params={"epochs": 1}).ending.outcome == "complete"
+    sizes = [int(note.name.rpartition("-")[2]) for note in rig.project.folder.glob("size-False-*")]
+    assert largest <= max(sizes) < 1.2 * largest

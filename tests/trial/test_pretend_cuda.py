@@ -134,3 +134,13 @@ def test_each_slice_gets_a_worker_and_its_ooms_are_survived(project, machine, li
     assert {
         (trial.user_attrs["micro_batch"], trial.user_attrs["restarts"]) for trial in project.trials()
     } == {(4, 0)}
+
+
+def test_one_trial_that_no_gpu_can_run_does_not_end_the_search(project, machine):
+    body = f"""def model(self, params):
+        if params["width"] == 32:
+            raise RuntimeError({NO_KERNEL[1]!r})
+        return super().model(params)"""
+    starts = [{"width": width} for width in (8, 32, 16)]
+    project.run("run", points(project, body, trials=3, params={"width": [8, 16, 32]}, start=starts))
+    assert [outcome for outcome, _ in outcomes(project)] == ["complete", "error", "complete"]

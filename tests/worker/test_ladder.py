@@ -4,7 +4,7 @@ from hpsearch.protocol.events import Fault
 from hpsearch.worker.ladder import MOST_STALLS, MOST_WAITS, Rung, Situation, next_rung
 
 GB = 2**30
-OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
+OOM, UNSUITED, SPENT = Fault.OUT_OF_MEMORY, Fault.UNSUITED_DEVICE, {"stalls": MOST_STALLS}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,13 @@ OOM, SPENT = Fault.OUT_OF_MEMORY, {"stalls": MOST_STALLS}
         # The device's fault, or its neighbours'.
         (Fault.NO_DEVICE, {}, Rung.RETIRE),
         (Fault.BROKEN_DEVICE, {"can_shrink": True}, Rung.RETIRE),
+        (UNSUITED, {}, Rung.RETIRE),
+        (UNSUITED, {"retirements": 2, "largest_peer": GB}, Rung.RETIRE),
+        (UNSUITED, {"retirements": 3}, Rung.FAIL),
+        (UNSUITED, {"retirements": 3, "starting_gpu": True}, Rung.RETIRE),
+        (UNSUITED, {"has_completed_others": True, "largest_peer": GB}, Rung.RETIRE),
+        (UNSUITED, {"has_completed_others": True, "largest_peer": GB, "retirements": 1}, Rung.FAIL),
+        (UNSUITED, {"has_completed_others": True}, Rung.FAIL),
         (OOM, {"starting_gpu": True, "capacity": GB // 10, "room": GB // 4} | SPENT, Rung.WAIT),
         (Fault.AMBIGUOUS, {"starting_gpu": True, "room": GB // 4} | SPENT, Rung.WAIT),
         (Fault.AMBIGUOUS, {"starting_gpu": True}, Rung.RESTART),

@@ -5,11 +5,13 @@ import signal
 import psutil
 import pytest
 
+import hpsearch
 from hpsearch.memory.devices import part_of
 from hpsearch.protocol.jobs import Device
 from hpsearch.util.units import MB
 from hpsearch.worker.seats import Seat, SharedDevice
 from hpsearch.worker.sharing import Needs, room_for
+from tests.harness import invoke
 from tests.rig import POINTS
 from tests.support import require, wait_for
 
@@ -43,6 +45,23 @@ def test_cpu_workers_are_added_if_that_is_faster_and_each_gets_its_cores(project
     project.finish(run, 128 + signal.SIGTERM)
     assert [trial.user_attrs["restarts"] for trial in project.trials()] == [0, 0]
     wait_for(lambda: not project.processes())
+
+
+def test_a_worker_that_joins_just_after_a_stop_leaves_too(project):
+    body = """
+    def model(self, params):
+        time.sleep(600 * any(HERE.glob("**/trials/1")))  # so the newcomer has yet to prove itself
+        return super().model(params)
+
+    def loss(self, model, batch):
+        time.sleep(0.1)
+        return super().loss(model, batch)
+    """
+    run = start(project, body)
+    wait_for(lambda: project.log() and len(hpsearch.load(workdir=project.work).stored.workers) == 2)
+    workers = hpsearch.load(workdir=project.work).stored.workers
+    invoke("stop", "--workdir", project.work, "--worker", next(one.id for one in workers if one.trial == 0))
+    project.finish(run, 1)
 
 
 def test_none_is_added_if_trials_could_then_not_end_in_time(project):
