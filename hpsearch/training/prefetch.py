@@ -114,7 +114,7 @@ class Prefetcher(Batches):
             self._fetching.add(began, len(indices))
         if stage.delivered >= stage.next_check and (count := self.loaders or self._wanted()):
             with self._with_loaders(), self.runtime.unlimited():
-                stage.check = (order, purity.summary(batch))
+                stage.check = (order, purity.summary(Parcel.of(batch).open()))  # as pickling leaves it
                 stage.next_check = max(4 * stage.delivered, _FIRST_CHECK)
                 if not self.loaders:  # only now, so that a generator of the dataset's own has moved on
                     self._at_fork = purity.State(*self._datasets)

@@ -186,8 +186,9 @@ def test_by_default_they_end_if_they_outgrow_the_limit(train):
 def test_validation_is_prepared_as_validation(train):
     body = """
     def collate(self, examples):
+        from transformers.tokenization_utils_base import BatchEncoding
         inputs, targets = super().collate(examples)
-        return inputs + torch.is_grad_enabled(), targets, torch.ones(0), {"text": ["a", "b"]}
+        return inputs + torch.is_grad_enabled(), targets, torch.ones(0), BatchEncoding({"text": ["a", "b"]})
 
     def loss(self, model, batch):
         return super().loss(model, batch[:2])
