@@ -34,7 +34,7 @@ class Feeding(Bench):
             yield [f"device busy, data that is {name}", *(f"{share:.0%}" for share in shares.values())]
 
     def pictures(self) -> Rows:
-        yield ["JPEGs a second", "no loader", "the default", "best DataLoader", "ratio"]
+        yield ["JPEGs a second", "no loader", "the default", "best DataLoader", "ratio", "with all threads"]
         for name, step in {"a small model": 0, "and 50 ms asleep": STEP}.items():
             options = {"steps": STEPS, "step": step}
             peers = {
@@ -56,6 +56,7 @@ class Feeding(Bench):
                 f"{ours:.0f}",
                 f"{rates[best]:.0f} ({best})",
                 f"{ours / rates[best]:.2f}",
+                f"{ours / max(rates[peer] for peer in peers if peer.endswith(f' {cores()} threads')):.2f}",
             ]
 
     def sharing(self) -> Rows:
