@@ -12,7 +12,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory.oom import classify
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices, Loss, Task
-from hpsearch.training.batches import Batches
+from hpsearch.training.batches import Batches, Forecast, Rows
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.transfer import to_device, to_host
 from hpsearch.util.seeds import derive
@@ -101,6 +101,16 @@ class Network:
 
     def forward(self, dataset: Any, indices: Indices, seeds: Indices) -> Loss:
         return self._call(lambda batch: task_loss(self.task, self.model, batch), dataset, indices, seeds)
+
+    def foresee(self, stage: str, following: Forecast) -> None:
+        """Tell `batches` what it will be asked for, which is a pair where one example will not do."""
+
+        def as_asked() -> Iterator[Rows]:
+            for indices, seeds in following():
+                copies = 2 if self._needs_pairs and len(indices) == 1 else 1
+                yield indices.repeat(copies), seeds.repeat(copies)
+
+        self.batches.expect(stage, as_asked)
 
     def abandon_step(self) -> None:
         """Undo what a failed micro-batch left behind."""

@@ -82,7 +82,7 @@ class Pass(Generic[Model]):
         if piece.positions > self._largest or self.network.batches.loaders != self._loaders:
             self._largest, self._loaders = piece.positions, self.network.batches.loaders
             self._announce(piece)
-        self.network.batches.expect(self.stage, following)
+        self.network.foresee(self.stage, following)
         smaller = self.cutter.below(piece)
         try:
             self.reporter.tick()

@@ -225,6 +225,19 @@ def test_by_default_only_slow_data_gets_them_and_waiting_is_told(train):
     assert ["Raise loader_workers from 0" in line for line in starved.said] == [True]
 
 
+def test_they_serve_a_model_that_needs_pairs(train):
+    body = """
+    def extra(self, index):
+        return 0 * times_here(f"fetches-{self.study.loader_workers}-{os.getpid() == TRIAL}")
+
+    def loss(self, model, batch):
+        return super().loss(lambda inputs: model(inputs).squeeze()[:, :], batch)
+    """
+    served, alone = (train(count, body, max_micro_batch=1) for count in (2, 0))
+    here = [(served.folder.root.parent / f"fetches-{count}-True").stat().st_size for count in (2, 0)]
+    assert same(served, alone) and here[0] < here[1] / 2
+
+
 def test_evaluation_uses_them_too(train):
     trial = train(2, max_micro_batch=4)
     for note in trial.folder.root.parent.glob("fetched-*"):
