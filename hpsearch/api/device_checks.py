@@ -21,7 +21,7 @@ from hpsearch.worker.supervisor import BrokenDevice
 
 SECONDS = 180  # for all checks; a full GPU would be waited for for ever
 _LIMIT = 256 * MB
-_SAME = 1e-3  # relative, of the loss; losing one step changes it by several times that
+_SAME = 1e-3  # relative, of the loss
 _LEFT_BEHIND = 64 * MB  # by which a desktop's memory may vary
 _REPORT = "Please report this, with all of this output."
 _WORKAROUNDS = {
@@ -111,6 +111,7 @@ class _Checks:
         return f"spilled the activations and the optimizer's state, {self._same(self._train(lean))}"
 
     def kill(self) -> str:
+        # The task notes the kill in its cache, which other options keep apart for each device.
         trial = self._train(
             options={"mishap": "kill", "device": self.device.label}, checkpoint_interval=0.001
         )

@@ -27,7 +27,7 @@ def examine(work: WorkFolder, storage: str | None, hardware: Hardware) -> dict[s
     machine = [*_versions(), _work_folder(work, place), _database(work, storage)]
     listener = Listener()
     listener.say = lambda text: machine.append(Finding("note", text))  # type: ignore[method-assign]
-    within = place if place.is_dir() and os.access(place, os.W_OK) else None
+    within = place if _is_writable(place) else None
     try:
         machine += _hardware()
         with (
@@ -86,10 +86,14 @@ def _hardware() -> Iterator[Finding]:
         yield Finding(f"cuda:{index}", ", ".join(facts))
 
 
+def _is_writable(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.W_OK)
+
+
 def _work_folder(work: WorkFolder, place: Path) -> Finding:
     free = shutil.disk_usage(place).free
     text = f"on {urls.file_system(place) or 'an unknown file system'}, with {format_size(free)} free"
-    if not (place.is_dir() and os.access(place, os.W_OK)):
+    if not _is_writable(place):
         return Finding("work folder", text, f"{place} cannot be written to. Choose another with --workdir.")
     cramped = "Checkpoints and spilling need room. Free some, or choose another with --workdir."
     return Finding("work folder", text, cramped * (free < 1024 * MB))

@@ -25,6 +25,7 @@ from torch import Tensor
 from hpsearch.memory import process
 from hpsearch.protocol.channel import readable
 from hpsearch.training import spill
+from hpsearch.training.transfer import bytes_of
 
 _ALIGNMENT = 64
 _NICENESS = 5  # where cores are short, the step comes first
@@ -156,7 +157,7 @@ def _send(connection: socket.socket, parcel: Parcel) -> None:
         for tensor in parcel.tensors:
             dense = tensor if tensor.is_contiguous() else tensor.clone()  # which stays channels-last
             layouts.append((file.tell(), dense.dtype, dense.shape, dense.stride()))
-            file.write(dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy().data)
+            file.write(bytes_of(dense).numpy().data)
             file.write(bytes(-dense.nbytes % _ALIGNMENT))
         size = file.tell()
         pickle.dump((parcel.outline, layouts), file)

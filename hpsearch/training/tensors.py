@@ -57,7 +57,7 @@ def require_storable(nest: Any) -> None:
 
 def content(tensor: Tensor) -> NDArray[np.uint8]:
     """Its bytes, without a copy if it is a contiguous CPU tensor."""
-    return bytes_of(tensor.detach().cpu()).numpy()
+    return bytes_of(tensor.detach().cpu().contiguous()).numpy()
 
 
 def _flatten(nest: Any, name: str, tensors: dict[str, Tensor], seen: dict[Any, Any]) -> Any:

@@ -55,14 +55,13 @@ def to_host(values: Sequence[Any]) -> list[Any]:
     }
     order = sorted(small, key=lambda index: -small[index].itemsize)  # so that each lies aligned
     if len(order) > 1:
-        rows = [bytes_of(small[index].detach()) for index in order]
+        rows = [bytes_of(small[index].detach().contiguous()) for index in order]
         for index, row in zip(order, torch.split(torch.cat(rows).cpu(), list(map(len, rows))), strict=True):
             small[index] = row.view(small[index].dtype).view(small[index].shape)
     values = [small.get(index, value) for index, value in enumerate(values)]
     return [value.cpu() if isinstance(value, Tensor) else value for value in values]
 
 
-def bytes_of(tensor: Tensor) -> Tensor:
-    """Without a copy, if it is contiguous."""
-    dense = tensor.contiguous()
+def bytes_of(dense: Tensor) -> Tensor:
+    """Of a tensor without gaps, in the order in which they lie."""
     return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8)

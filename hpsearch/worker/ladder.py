@@ -12,9 +12,8 @@ from hpsearch.util.units import MB
 MOST_STALLS = 4  # restarts in a row with no new checkpoint and nothing smaller to try
 MOST_WAITS = 36  # about an hour
 _WORKSPACE = 16 * MB  # what libraries may need beside the tensors that we count
-_FOR_LIBRARIES = (
-    1024 * MB
-)  # a GPU can have room for a context and none for cuDNN, whose error does not say so
+# A GPU can have room for a context and none for cuDNN, whose error does not say so.
+_FOR_LIBRARIES = 1024 * MB
 
 
 class Rung(Enum):

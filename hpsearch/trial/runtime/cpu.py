@@ -46,7 +46,7 @@ class CpuRuntime(Runtime):
         return "bf16" if flags & {"avx512_bf16", "amx_bf16", "bf16"} else "fp32"
 
     def mark_idle(self) -> None:
-        from torch._dynamo.callback import callback_handler  # a second that `load_model` need not wait
+        from torch._dynamo.callback import callback_handler  # takes a second, unless the server has it
 
         self.release()
         self._idle += self._used()
@@ -91,7 +91,7 @@ class CpuRuntime(Runtime):
 
     @contextmanager
     def _as_runtime(self) -> Iterator[None]:
-        """For torch.compile. Its compiler would inherit the limit, and what it keeps is code."""
+        """For the runtime: threads, or torch.compile, whose compiler would inherit the limit."""
         with self.unlimited():
             before, idle = self._used(), self._idle
             yield
