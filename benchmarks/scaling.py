@@ -31,8 +31,8 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
 from hpsearch.protocol.jobs import Description, Device
-from hpsearch.search import pruning
-from hpsearch.search.scheduler import claim
+from hpsearch.search import claims
+from hpsearch.search.claims import claim
 from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
@@ -123,7 +123,7 @@ class SimulatedWorker:
                 }
                 self._timed(
                     "report",
-                    pruning.report,
+                    claims.report,
                     lease,
                     Report(step=step, value=random.random(), last_step=REPORTS),
                 )

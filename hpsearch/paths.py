@@ -46,6 +46,11 @@ class TrialFolder:
         """The digests of the study's frozen weights that this trial needs."""
         return self.root / "frozen.txt"
 
+    def checkpoint_bytes(self) -> int:
+        with suppress(FileNotFoundError):  # its worker has just replaced one
+            return sum(path.stat().st_size for path in self.checkpoints.glob("*/*"))
+        return 0
+
     def lease(self, generation: int) -> Path:
         """Each owner of a trial writes to its own folder, so a former one overwrites nothing."""
         return self.checkpoints / f"lease-{generation:06}"

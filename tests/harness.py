@@ -16,7 +16,7 @@ from hpsearch.config.space import Parameter
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.protocol.jobs import Description, Device
-from hpsearch.search.scheduler import claim
+from hpsearch.search.claims import claim
 from hpsearch.storage import postgres, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.leases import Ending, Lease

@@ -29,7 +29,7 @@ _COMMENT_COLUMN = 34
 _STUDY_KEYS: dict[str, tuple[object, str]] = {
     "name": ("", "running this file again resumes the study"),
     "trials": (30, "in total, over all workers"),
-    "timeout": ("2h", "per invocation; running trials are checkpointed"),
+    "timeout": ("2h", "per invocation; the search plans to end by then"),
     "metric": ("accuracy", "accuracy, loss, mcc, f1_macro or auroc"),
     "examples_per_epoch": (100_000, "shorter epochs, for a large file"),
 }

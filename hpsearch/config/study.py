@@ -23,11 +23,12 @@ class StudyConfig(BaseModel):
     name: str = Field(min_length=1, max_length=200)
     trials: Count | None = None
     timeout: Duration | None = None
+    total_epochs: Count | None = None
     seed: int = Field(0, strict=True, ge=0)
     metric: str | None = None
     direction: Direction | None = None
-    sampler: Literal["tpe", "random", "gp", "grid"] = "tpe"
-    pruner: Literal["median", "none", "hyperband"] = "median"
+    sampler: Literal["auto", "tpe", "random", "gp", "grid"] = "auto"
+    pruner: Literal["auto", "median", "none", "hyperband"] = "auto"
     task: str | None = None
     objective: str | None = None
 

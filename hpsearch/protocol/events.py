@@ -14,7 +14,12 @@ from hpsearch.protocol.jobs import (
     Message,
 )
 
-CONFUSION = "hpsearch:confusion"  # a trial's system attribute
+# A trial's system attributes.
+CONFUSION = "hpsearch:confusion"
+PACE = (
+    "hpsearch:pace"  # its validations `done`, their number at its end (`length`), and `step_seconds` for each
+)
+FOLDS = "hpsearch:folds"  # its value on parts of the validation set, which are the same for all trials
 STALE_BATCHES = "loaders that made other batches than the trial would"  # a value of `answer_may_differ`
 
 
@@ -103,8 +108,14 @@ class Suggest(Message):
     kind: Literal["int", "float", "categorical"]
 
 
+class Verdict(StrEnum):
+    CONTINUE = "continue"
+    PAUSE = "pause"
+    STOP = "stop"
+
+
 class Report(Message):
-    """Asks whether to prune, given an intermediate value."""
+    """Asks for a Verdict, given an intermediate value."""
 
     step: int
     value: float
@@ -123,7 +134,7 @@ class Footprint(Message):
 
 
 class Finished(Message):
-    outcome: Literal["complete", "pruned", "diverged", "does_not_fit"]
+    outcome: Literal["complete", "pruned", "paused", "diverged", "does_not_fit"]
     value: float | None = None
     model: Path | None = None
     reason: str = ""

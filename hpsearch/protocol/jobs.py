@@ -84,6 +84,11 @@ class Description(Message):
         """Whether hpsearch trains, validates and keeps the model."""
         return bool(self.training_parameters)
 
+    @property
+    def sign(self) -> int:
+        """A value times this is lower when it is better."""
+        return -1 if self.direction == "maximize" else 1
+
 
 class Job(Message):
     """trial/main.py has the function that does each kind."""

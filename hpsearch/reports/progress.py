@@ -15,6 +15,7 @@ from rich.text import Text
 
 from hpsearch.protocol.jobs import Device
 from hpsearch.reports import wording
+from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.studies import ranking
 from hpsearch.util.text import for_terminal
@@ -33,7 +34,7 @@ class Progress(Listener):
         self._logged = self._began = time.monotonic()
         self._definition: Definition | None = None
         self._trials: list[FrozenTrial] = []
-        self._done_before: int | None = None
+        self._done_before: float | None = None
         self._deadline: float | None = None
         self._live = None
         if console.is_terminal and not console.is_dumb_terminal:
@@ -87,7 +88,7 @@ class Progress(Listener):
     def standing(self, definition: Definition, trials: list[FrozenTrial]) -> None:
         self._definition, self._trials = definition, trials
         if self._done_before is None:
-            self._done_before = wording.finished_count(trials)
+            self._done_before = self._done() or 0
 
     def finished(self, definition: Definition, trial: FrozenTrial) -> None:
         self.say(wording.trial_line(definition, trial))
@@ -106,21 +107,34 @@ class Progress(Listener):
         assert self._definition
         done, total = wording.finished_count(self._trials), self._definition.total_trials
         parts = [f"{done}/{total} trials" if total else f"{done} finished"]
+        if paused := wording.paused_count(self._trials):
+            parts.append(f"{paused} paused")
+        parts += filter(None, [wording.epochs_spent(self._definition, self._trials)])
         for best in ranking(self._trials, self._definition)[:1]:
             parts.append(f"best {wording.score(self._definition, best)} (trial {best.number})")
-        if (left := self._seconds_left(done)) is not None:
+        if (left := self._seconds_left()) is not None:
             parts.append(f"about {format_duration(left)} left")
         return ", ".join(parts)
 
-    def _seconds_left(self, done: int) -> float | None:
+    def _done(self) -> float | None:
+        """The part of the study's trials or epochs that is behind it; None if it has no such total."""
         assert self._definition
-        now, total = time.monotonic(), self._definition.total_trials
+        definition, trials, parts = self._definition, self._trials, []
+        if definition.total_trials:
+            running = sum(bar[2] for bar in list(self._bars.values()))
+            settled = wording.finished_count(trials) + wording.paused_count(trials)
+            parts.append((settled + running) / definition.total_trials)
+        if definition.total_epochs:
+            parts.append(sum(Curve(one, definition).epochs_done for one in trials) / definition.total_epochs)
+        return max(parts, default=None)
+
+    def _seconds_left(self) -> float | None:
+        now, done = time.monotonic(), self._done()
         estimates = [max(self._deadline - now, 0)] if self._deadline else []
-        progress = done + sum(bar[2] for bar in list(self._bars.values()))
-        if total and done >= total:
+        if done and done >= 1:
             return None
-        if total and (made := progress - (self._done_before or 0)) > 0.05:
-            estimates.append((now - self._began) * max(total - progress, 0) / made)
+        if done and (made := done - (self._done_before or 0)) > 0.002:
+            estimates.append((now - self._began) * (1 - done) / made)
         return min(estimates, default=None)
 
     def _screen(self) -> RenderableType:
@@ -128,10 +142,10 @@ class Progress(Listener):
         for what, detail, done in list(self._bars.values()):
             grid.add_row(Text(for_terminal(what)), ProgressBar(1, done, width=24), Text(detail))
         if self._definition:
-            done, total = wording.finished_count(self._trials), self._definition.total_trials
+            behind = self._done()
             grid.add_row(
                 Text("study", "bold"),
-                ProgressBar(total, done, width=24),
+                ProgressBar(None if behind is None else 1, behind or 0, width=24),
                 Text(for_terminal(self._overall())),
             )
         return grid

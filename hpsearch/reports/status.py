@@ -7,8 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from hpsearch.config.space import show
-from hpsearch.reports import tables, wording
+from hpsearch.reports import gain, tables, wording
+from hpsearch.search import pruning
+from hpsearch.search.curves import Curve
+from hpsearch.search.scheduler import Next, Standing
 from hpsearch.storage.database import Database
+from hpsearch.storage.paused import is_shelved
 from hpsearch.storage.studies import Stored, find
 from hpsearch.util.text import one_line
 from hpsearch.util.units import MB, count, format_duration, format_size
@@ -19,6 +23,7 @@ _LATEST = 5  # trials
 
 def as_json(stored: Stored) -> dict[str, Any]:
     definition, best = stored.definition, next(iter(stored.ranking()), None)
+    gained = gain.over_first_guess(stored)
     return {
         "name": stored.name,
         "metric": definition.description.metric,
@@ -34,6 +39,9 @@ def as_json(stored: Stored) -> dict[str, Any]:
             "params": stored.params(best),
             "answer_may_differ": best.user_attrs.get("answer_may_differ"),
         },
+        "total_epochs": definition.total_epochs,
+        "epochs": round(sum(Curve(trial, definition).epochs_done for trial in stored.trials), 3),
+        "gain": gained and tables.finite(gained._asdict() | {"beyond_noise": gained.beyond_noise}),
         "workers": [worker._asdict() for worker in stored.workers],
     }
 
@@ -45,10 +53,15 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
         lines.append(f"Best trial: {best.number}, {wording.metric_name(definition)} {best.value:.4g}")
         lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]
         lines += [f"This trial is marked: {wording.mark(best)}."] if wording.mark(best) else []
+    lines += filter(None, [gain.in_words(stored)])
     if others := sum(bool(wording.mark(trial)) for trial in stored.ranking()[1:]):
         lines.append(f"Marked, as the value may not be comparable: {count(others, 'other trial')}.")
     if events := wording.survived(*stored.trials):
         lines.append(f"The trials went through {' and '.join(events)}.")
+    if not stored.workers and any(
+        is_shelved(one) and wording.outcome(one) == "paused" for one in stored.trials
+    ):
+        lines.append("Running again with more time goes on from the paused trials.")
     if with_workers:
         if is_over(stored) and not stored.ranking():
             lines.append(f"No trial completed: {why_no_result(stored)}.")
@@ -60,9 +73,13 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
 
 def is_over(stored: Stored) -> bool:
     """Nothing is left to run. A study without a number of trials is over when its workers have left."""
-    unfinished = any(not trial.state.is_finished() for trial in stored.trials)
-    spent = wording.finished_count(stored.trials) >= (stored.definition.total_trials or 1)
-    return spent and not unfinished and not stored.workers
+    definition, trials = stored.definition, stored.trials
+    if stored.workers or not trials or not all(trial.state.is_finished() for trial in trials):
+        return False
+    if not (definition.total_trials or definition.total_epochs):
+        return True
+    curves = [Curve(trial, definition, is_shelved(trial)) for trial in trials]
+    return pruning.scheduler(definition).next(Standing(definition, lambda _: curves)) is Next.NOTHING
 
 
 def follow(database: Database, stored: Stored) -> Iterator[Stored]:
@@ -96,7 +113,7 @@ def why_no_result(stored: Stored) -> str:
         )
     if stored.workers:
         return "the search is still running"
-    if outcomes["pruned"]:
+    if outcomes["pruned"] and not outcomes["paused"]:
         return "every finished trial was pruned"
     return "the run ended first; run the same command again to go on"
 

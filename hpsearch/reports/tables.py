@@ -147,9 +147,8 @@ def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -
     }
     lines = [["trial", "outcome", stored.definition.description.metric, "time", *memory, *names]]
     for trial in trials:
-        value = (
-            "" if trial.value is None else f"{trial.value:.4g}" + (" [marked]" if wording.mark(trial) else "")
-        )
+        found = wording.value(stored.definition, trial)
+        value = "" if found is None else f"{found:.4g}" + (" [marked]" if wording.mark(trial) else "")
         time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
         amounts = [wording.amount(trial, key) for key in memory.values()]
         used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]

@@ -9,7 +9,9 @@ from optuna.trial import FrozenTrial, TrialState
 from hpsearch.config.space import fixed, searched, show, show_params
 from hpsearch.protocol.events import STALE_BATCHES
 from hpsearch.protocol.jobs import Device
+from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.paused import is_shelved
 from hpsearch.storage.studies import RETRY_OF, Stored
 from hpsearch.util.units import MB, count, format_duration, format_size
 
@@ -18,7 +20,25 @@ _BY_STATE = {TrialState.FAIL: "error"}
 
 def outcome(trial: FrozenTrial) -> str:
     """Also for a trial that is unfinished, or that somebody finished from outside."""
-    return str(trial.user_attrs.get("outcome") or _BY_STATE.get(trial.state, trial.state.name.lower()))
+    stated = trial.user_attrs.get("outcome")
+    is_outdated = stated in ("running", "paused") and trial.state.is_finished() and not is_shelved(trial)
+    return str(stated if stated and not is_outdated else _BY_STATE.get(trial.state, trial.state.name.lower()))
+
+
+def value(definition: Definition, trial: FrozenTrial) -> float | None:
+    """For a paused trial, its best so far."""
+    if trial.value is not None or outcome(trial) != "paused":
+        return trial.value
+    return Curve(trial, definition).best_value
+
+
+def paused_count(trials: list[FrozenTrial]) -> int:
+    return sum(outcome(trial) == "paused" for trial in trials)
+
+
+def epochs_spent(definition: Definition, trials: list[FrozenTrial]) -> str:
+    spent = sum(Curve(trial, definition).epochs_done for trial in trials)
+    return f"{spent:,.0f} of {count(definition.total_epochs, 'epoch')}" if definition.total_epochs else ""
 
 
 def amount(trial: FrozenTrial, attribute: str) -> Any:
@@ -29,7 +49,8 @@ def amount(trial: FrozenTrial, attribute: str) -> Any:
 
 def finished_count(trials: list[FrozenTrial]) -> int:
     """Of those that count toward the study's total."""
-    return sum(trial.state.is_finished() and RETRY_OF not in trial.user_attrs for trial in trials)
+    counted = (trial for trial in trials if RETRY_OF not in trial.user_attrs)
+    return sum(trial.state.is_finished() and outcome(trial) != "paused" for trial in counted)
 
 
 def tally(stored: Stored) -> str:
@@ -39,7 +60,8 @@ def tally(stored: Stored) -> str:
         "paused" if name == "running" and not stored.workers else name for name in map(outcome, stored.trials)
     ]
     outcomes = ", ".join(f"{number} {name}" for name, number in Counter(names).most_common())
-    return f"{head} finished" + (f" ({outcomes})" if outcomes else "")
+    epochs = epochs_spent(stored.definition, stored.trials)
+    return f"{head} finished" + (f" ({outcomes})" if outcomes else "") + (f", in {epochs}" if epochs else "")
 
 
 def metric_name(definition: Definition) -> str:
@@ -49,9 +71,9 @@ def metric_name(definition: Definition) -> str:
 
 
 def score(definition: Definition, trial: FrozenTrial) -> str:
-    if trial.value is None:
+    if (found := value(definition, trial)) is None:
         return ""
-    return f"{definition.description.metric} {trial.value:.4g}" + (" [marked]" if mark(trial) else "")
+    return f"{definition.description.metric} {found:.4g}" + (" [marked]" if mark(trial) else "")
 
 
 def mark(trial: FrozenTrial) -> str:
@@ -70,8 +92,15 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
     seconds = format_duration(trial.duration.total_seconds()) if trial.duration else ""
     ooms = trial.user_attrs.get("oom_recoveries")
     extras = ", ".join(filter(None, [seconds, f"survived {count(ooms, 'OOM')}" if ooms else ""]))
-    line = f"Trial {trial.number} {outcome(trial)}" + (f": {result}" if result else "") + f" ({extras})"
+    line = f"Trial {trial.number} {outcome(trial)}{_where_paused(definition, trial)}"
+    line += (f": {result}" if result else "") + (f" ({extras})" if extras else "")
     return f"{line}  {show_params(trial.params)}".rstrip()
+
+
+def _where_paused(definition: Definition, trial: FrozenTrial) -> str:
+    curve = Curve(trial, definition)
+    is_known = outcome(trial) == "paused" and curve.done and definition.description.has_model
+    return f" after {curve.epochs_done:.3g} of {count(int(curve.epochs), 'epoch')}" if is_known else ""
 
 
 def verdict(definition: Definition, trial: FrozenTrial) -> str:
@@ -79,7 +108,8 @@ def verdict(definition: Definition, trial: FrozenTrial) -> str:
     result, epoch = score(definition, trial), amount(trial, "best_epoch")
     details = [result + (f" at epoch {epoch}" if result and epoch else ""), trial.user_attrs.get("reason")]
     detail = "; ".join(map(str, filter(None, details)))
-    return outcome(trial).replace("_", " ").capitalize() + (f": {detail.rstrip('.')}." if detail else ".")
+    head = outcome(trial).replace("_", " ").capitalize() + _where_paused(definition, trial)
+    return head + (f": {detail.rstrip('.')}." if detail else ".")
 
 
 def survived(*trials: FrozenTrial) -> list[str]:
@@ -111,7 +141,9 @@ def memory_summary(trial: FrozenTrial) -> str:
 
 def opening(definition: Definition, devices: list[Device]) -> str:
     config, description = definition.config, definition.description
-    lines = [f"Study {config.name}: {description.direction} {description.metric}, {config.sampler} sampler"]
+    lines = [
+        f"Study {config.name}: {description.direction} {description.metric}, {definition.sampler} sampler"
+    ]
     if description.summary:
         lines.append(f"  data:    {description.summary}")
     if description.examples_per_epoch and not config.examples_per_epoch:

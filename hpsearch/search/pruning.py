@@ -1,41 +1,52 @@
-"""Deciding which trials to stop before their end."""
+"""The study's scheduler, and Optuna's pruners as schedulers."""
 
 import copy
+import math
 
 import optuna
-import sqlalchemy as sql
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from hpsearch.config.space import Range
-from hpsearch.protocol.events import Report
-from hpsearch.storage.definition import Definition
-from hpsearch.storage.leases import Lease
+from hpsearch.protocol.events import Verdict
+from hpsearch.search.curves import Curve
+from hpsearch.search.halving import Halving
+from hpsearch.search.scheduler import Scheduler, Standing
+from hpsearch.search.snapshot import snapshot
+from hpsearch.storage.definition import FEW_TRIALS, Definition
 
 _COMPLETE_TRIALS = 4  # before any is pruned
 
 
-def report(lease: Lease, report: Report) -> bool:
-    """Record an intermediate value. Returns whether to prune."""
-    storage = lease.member.database.optuna
-
-    def record(_: sql.Connection, study: optuna.Study) -> bool:
-        storage.set_trial_intermediate_value(lease.trial_id, report.step, report.value)
-        if report.step == report.last_step:
-            return False
-        study.pruner = pruner(lease.member.definition, report.last_step)
-        return bool(study.pruner.prune(study, storage.get_trial(lease.trial_id)))
-
-    return lease.write(record)
+def scheduler(definition: Definition) -> Scheduler:
+    if definition.promotes:
+        return Halving(definition)
+    is_few = definition.config.pruner == "auto" and (definition.total_trials or math.inf) <= FEW_TRIALS
+    return Scheduler() if definition.config.pruner == "none" or is_few else Pruning()
 
 
-def pruner(definition: Definition, last_step: int | None) -> optuna.pruners.BasePruner:
-    """For a trial whose last report will be `last_step`, if that is known."""
-    if definition.config.pruner == "median":
-        return ForbearingMedian(last_step) if last_step else optuna.pruners.MedianPruner(_COMPLETE_TRIALS)
+class Pruning(Scheduler):
+    """Stops the trials that one of Optuna's pruners would."""
+
+    def judge(self, curve: Curve, standing: Standing) -> Verdict:
+        definition = standing.definition
+        study = snapshot(
+            definition.config.name,
+            definition.description.direction,
+            curve.trial,
+            lambda state: [other.trial for other in standing.read(state)],
+        )
+        study.pruner = _pruner(curve)
+        return Verdict.STOP if study.pruner.prune(study, curve.trial) else Verdict.CONTINUE
+
+
+def _pruner(curve: Curve) -> optuna.pruners.BasePruner:
+    definition = curve.definition
     if definition.config.pruner == "hyperband":
-        return optuna.pruners.HyperbandPruner(max_resource=_most_reports(definition) or "auto")
-    return optuna.pruners.NopPruner()
+        most = definition.most_epochs * definition.config.validations_per_epoch
+        return optuna.pruners.HyperbandPruner(max_resource=most or "auto")
+    if definition.description.has_model:
+        return ForbearingMedian(curve.length)
+    return optuna.pruners.MedianPruner(_COMPLETE_TRIALS)
 
 
 class ForbearingMedian(optuna.pruners.MedianPruner):
@@ -56,9 +67,3 @@ class ForbearingMedian(optuna.pruners.MedianPruner):
         credited = copy.copy(trial)
         credited.intermediate_values = values | {step: 2 * now - best(earlier, default=now)}
         return super().prune(study, credited)
-
-
-def _most_reports(definition: Definition) -> int | None:
-    epochs = definition.space["epochs"] if "epochs" in definition.description.training_parameters else None
-    most = epochs.high if isinstance(epochs, Range) else max(epochs) if isinstance(epochs, list) else epochs  # type: ignore[type-var]
-    return most * definition.config.validations_per_epoch if isinstance(most, int) else None

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -25,7 +26,8 @@ from hpsearch.errors import InputError, nearest
 from hpsearch.paths import slug
 from hpsearch.protocol.jobs import Description
 
-FORMAT = 2
+FORMAT = 3
+FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
 _LARGEST_GRID = 100_000
 _SETTLED_KEYS = ("seed", "examples_per_epoch", "validations_per_epoch", "options")
 
@@ -39,7 +41,8 @@ class Definition(BaseModel):
     space: Space
     starts: list[Params]  # tried before the sampler draws anything
     inherited: list[Params] = []  # and then these, from another study
-    total_trials: int | None  # None: until the timeout, or the end of the grid
+    total_trials: int | None  # None: until the timeout, the last epoch, or the end of the grid
+    total_epochs: int | None = None
 
     @classmethod
     def create(cls, config: StudyConfig, description: Description) -> Self:
@@ -48,30 +51,58 @@ class Definition(BaseModel):
         if config.sampler == "grid":
             space = _grid(space, config, description)
         starts = [_start(point, index, space, description) for index, point in enumerate(config.start, 1)]
-        total_trials = config.trials or (
-            None if config.timeout or config.sampler == "grid" else DEFAULT_TRIALS
-        )
-        return cls(
+        has_an_end = config.timeout or config.total_epochs or config.sampler == "grid"
+        definition = cls(
             uuid=identity,
             folder=f"{slug(config.name)}-{identity[:8]}",
             config=config,
             description=description,
             space=space,
             starts=starts,
-            total_trials=total_trials,
+            total_trials=config.trials or (None if has_an_end else DEFAULT_TRIALS),
+            total_epochs=config.total_epochs,
         )
+        if definition.most_epochs > (config.total_epochs or math.inf):
+            raise InputError(
+                f"total_epochs: {config.total_epochs} is less than one trial's {definition.most_epochs} "
+                "epochs; raise it, or lower params.epochs"
+            )
+        return definition
 
     @classmethod
     def parse(cls, text: str) -> Self:
         stored = json.loads(text)
         if (number := stored["format"]) > FORMAT:
             raise InputError(f"this study has format {number}, from a newer hpsearch; upgrade to open it")
-        return cls.model_validate(_from_format_1(stored) if number == 1 else stored)
+        return cls.model_validate((_from_format_1(stored) if number == 1 else stored) | {"format": FORMAT})
 
     @property
     def endless(self) -> bool:
         """Whether only a timeout ends the search."""
-        return self.total_trials is None and self.config.sampler != "grid"
+        return not (self.total_trials or self.total_epochs or self.config.sampler == "grid")
+
+    @property
+    def promotes(self) -> bool:
+        """Whether trials are paused and promoted. An objective has no checkpoints to go on from."""
+        is_many = (self.total_trials or math.inf) > FEW_TRIALS
+        return self.config.pruner == "auto" and self.description.has_model and is_many
+
+    @property
+    def sampler(self) -> str:
+        """Our own is made for the many short trials of a study that promotes."""
+        return "tpe" if self.config.sampler == "auto" and not self.promotes else self.config.sampler
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether the sampler learns from results."""
+        return self.config.sampler not in ("random", "grid")
+
+    @property
+    def most_epochs(self) -> int:
+        """Of one trial; 0 for an objective, whose loop is its own."""
+        setting = self.space.get("epochs") if "epochs" in self.description.training_parameters else None
+        most = closest(setting, sys.maxsize)
+        return most if isinstance(most, int) else 0
 
     def first_guess(self) -> Params:
         """The point of the space that is nearest to the task's known good values."""
@@ -84,6 +115,10 @@ class Definition(BaseModel):
         kept = {name: old for name, old in self.description.parameters.items() if name in defaulted}
         as_created = {"parameters": description.parameters | kept} | self.description.model_dump(
             include={"packages", "examples_per_epoch"}
+        )
+        unsaid = {key: getattr(self.config, key) for key in ("sampler", "pruner", "total_epochs")}
+        config = config.model_copy(
+            update={key: unsaid[key] for key in unsaid.keys() - config.model_fields_set}
         )
         new = Definition.create(config, description.model_copy(update=as_created))
         total_trials = config.trials or (
@@ -133,7 +168,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     if not stored["config"]["objective"]:
         parameters = stored["description"]["parameters"]
         stored["description"]["training_parameters"] = [name for name in TRAINING if name in parameters]
-    return stored | {"format": 2, "total_trials": stored["budget"]}
+    return stored | {"total_trials": stored["budget"]}
 
 
 def _compatible(old: Setting, new: Setting) -> bool:

@@ -7,22 +7,26 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import optuna
 import sqlalchemy as sql
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, ConfigDict
 
 from hpsearch.config.space import Params
 from hpsearch.config.study import Precision
 from hpsearch.protocol.jobs import Knowledge
-from hpsearch.storage.schema import leases
+from hpsearch.storage.schema import leases, trials
 from hpsearch.storage.workers import Membership
 
 Result = TypeVar("Result")
-STORY, PROBED = "hpsearch:story", "hpsearch:probe"  # a trial's system attributes
+# A trial's system attributes.
+STORY, PROBED = "hpsearch:story", "hpsearch:probe"
+GIVEN = "hpsearch:start"  # the starting point that it took
+START_SECONDS = "hpsearch:start_seconds"  # that its latest process took to begin training
+SHELVED = "hpsearch:shelved"
 
 _STORY_LINES = 40
 _STATES = {"complete": TrialState.COMPLETE, "error": TrialState.FAIL}  # any other outcome is PRUNED
 # A violated constraint turns samplers away from such trials; they ignore FAIL.
-_INFEASIBLE = ("does_not_fit", "diverged")
+INFEASIBLE = ("does_not_fit", "diverged")
 
 
 class History(BaseModel):
@@ -44,6 +48,7 @@ class History(BaseModel):
     precision: Precision | None = None
     processes: int = 0
     checkpoint_step: int = 0
+    awaits_promotion: bool = False  # it was the scheduler that paused it
     retirements: int = 0  # devices that were taken out while they had it
     waits: int = 0  # for neighbours' memory, since the last checkpoint
 
@@ -66,7 +71,7 @@ class Ending(NamedTuple):
     """How a worker's time with a trial ended. A paused trial goes on later, or elsewhere."""
 
     outcome: Literal["complete", "pruned", "diverged", "does_not_fit", "error", "paused"]
-    value: float | None = None
+    value: float | None = None  # of a paused trial, only if it was the scheduler that paused it
     model: Path | None = None
     reason: str = ""
     result: dict[str, Any] | None = None
@@ -82,19 +87,19 @@ class Lease:
     def __init__(
         self,
         member: Membership,
-        number: int,
-        trial_id: int,
+        trial: FrozenTrial,
         params: Params,
         generation: int,
         history: History,
     ) -> None:
-        self.member, self.number, self.trial_id, self.params = member, number, trial_id, params
+        self.member, self.number, self.trial_id, self.params = member, trial.number, trial._trial_id, params
+        self.trial = trial  # kept up to date by its reports, so that none has to read the earlier ones
         self.generation, self.history = generation, history
         self.lost = threading.Event()
         self._database, self._storage = member.database, member.database.optuna
         self._row = {
             "study": member.definition.uuid,
-            "number": number,
+            "number": trial.number,
             "generation": generation,
             "owner": member.worker,
         }
@@ -111,17 +116,21 @@ class Lease:
         renewal = leases.update().filter_by(**self._row).values(expires=expires, **changes)
         if not connection.execute(renewal).rowcount:
             return False
-        try:
-            return self._storage.get_trial(self.trial_id).state == TrialState.RUNNING
-        except KeyError:
-            return False
+        state = connection.scalar(sql.select(trials.c.state).filter_by(trial_id=self.trial_id))
+        return bool(state == TrialState.RUNNING)
 
     def save(self) -> None:
         self.write(lambda *_: None)
 
     def release(self, needs: int = 0) -> None:
         """Leave the trial to whoever comes next."""
-        self.write(lambda connection, _: self.renew(connection, owner=None, needs=needs))
+
+        def leave(connection: sql.Connection, _: optuna.Study) -> None:
+            if self.member.definition.promotes:
+                self._storage.set_trial_user_attr(self.trial_id, "outcome", "paused")
+            self.renew(connection, owner=None, needs=needs)
+
+        self.write(leave)
 
     def finish(self, ending: Ending, keep_model: Callable[[], None]) -> None:
         def tell(connection: sql.Connection, study: optuna.Study) -> None:
@@ -130,7 +139,7 @@ class Lease:
             self._storage.set_trial_user_attr(trial_id, "outcome", ending.outcome)
             if ending.reason:
                 self._storage.set_trial_user_attr(trial_id, "reason", ending.reason)
-            if ending.outcome in _INFEASIBLE:
+            if ending.outcome in INFEASIBLE:
                 optuna.Trial(study, trial_id).set_constraint(ending.outcome, 1.0)
             state = _STATES.get(ending.outcome, TrialState.PRUNED)
             self._storage.set_trial_state_values(
@@ -171,9 +180,9 @@ class Lease:
 
 
 def held(member: Membership, connection: sql.Connection) -> dict[int, sql.Row[Any]]:
-    """The study's leases by their trials' numbers, each with whether it has `expired`."""
-    expired = (leases.c.expires < member.database.now).label("expired")
-    rows = connection.execute(sql.select(leases, expired).filter_by(study=member.definition.uuid))
+    """The study's leases by their trials' numbers, each with the seconds by which it is `overdue`."""
+    overdue = (member.database.now - leases.c.expires).label("overdue")
+    rows = connection.execute(sql.select(leases, overdue).filter_by(study=member.definition.uuid))
     return {row.number: row for row in rows}
 
 

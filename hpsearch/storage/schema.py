@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sql
 from filelock import FileLock
 from optuna.storages import RDBStorage
+from optuna.trial import TrialState
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, String, Table, Text
 
 from hpsearch.errors import InputError
@@ -30,7 +31,7 @@ definitions = Table(
     Column("definition", Text, nullable=False),
 )
 
-# A row for each running trial. Times are seconds on the database's clock.
+# A row for each trial that runs or may go on. Times are seconds on the database's clock.
 leases = Table(
     "hpsearch_leases",
     metadata,
@@ -58,6 +59,18 @@ workers = Table(
     Column("seen", Double, nullable=False),
     Column("stop", Boolean, nullable=False),
 )
+
+# The parts of Optuna's tables that its storage cannot read cheaply, or refuses to change.
+trials = sql.table(
+    "trials",
+    sql.column("trial_id", Integer),
+    sql.column("study_id", Integer),
+    sql.column("number", Integer),
+    sql.column("state", sql.Enum(TrialState)),
+    sql.column("datetime_start", sql.DateTime),
+    sql.column("datetime_complete", sql.DateTime),
+)
+trial_values = sql.table("trial_values", sql.column("trial_id", Integer))
 
 
 def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:

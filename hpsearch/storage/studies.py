@@ -3,11 +3,12 @@
 import shlex
 import shutil
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import optuna
 import sqlalchemy as sql
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Params, contains, fixed, searched
 from hpsearch.config.study import StudyConfig
@@ -46,10 +47,15 @@ class Stored:
 
 def ranking(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
     """Complete trials, best first; among equals the earliest, as in Optuna."""
-    sign = -1 if definition.description.direction == "maximize" else 1
+    sign = definition.description.sign
     # One that was told a value from outside, in the dashboard, counts as cancelled: it has no model.
     complete = [trial for trial in trials if trial.user_attrs.get("outcome") == "complete"]
     return sorted(complete, key=lambda trial: (sign * (trial.value or 0), trial.number))
+
+
+def begun_count(trials: Iterable[FrozenTrial]) -> int:
+    """Of those that count toward the study's total."""
+    return sum(trial.state != TrialState.WAITING and RETRY_OF not in trial.user_attrs for trial in trials)
 
 
 def names(database: Database) -> list[str]:

@@ -1,8 +1,10 @@
 """Which workers a study has: joining, signs of life, leaving, and being asked to stop."""
 
+import math
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -12,14 +14,14 @@ from typing import NamedTuple, TypeVar
 import optuna
 import psutil
 import sqlalchemy as sql
-from optuna.storages import BaseStorage
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.jobs import Device
 from hpsearch.storage import urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.mirror import Mirror
 from hpsearch.storage.schema import workers
 
 Result = TypeVar("Result")
@@ -143,18 +145,36 @@ def _has_died(space: str, pid: int) -> bool:
         return True
 
 
+class Deadline(NamedTuple):
+    at: float = math.inf  # time.monotonic()
+    seconds_given: float = math.inf  # from the beginning of the search
+
+    @property
+    def seconds_left(self) -> float:
+        return self.at - time.monotonic()
+
+
+NO_DEADLINE = Deadline()
+
+
 class Membership:
     """One worker's place in one study."""
 
     def __init__(
-        self, database: Database, definition: Definition, worker: str, device: Device, stop: threading.Event
+        self,
+        database: Database,
+        definition: Definition,
+        worker: str,
+        device: Device,
+        stop: threading.Event,
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
         self.database, self.definition = database, definition
-        self.worker, self.device, self.stop = worker, device, stop
+        self.worker, self.device, self.stop, self.deadline = worker, device, stop, deadline
         # As last seen.
         self.trials: list[FrozenTrial] = []
         self.peers: list[Member] = []
-        self._cache: BaseStorage | None = None
+        self._mirror = Mirror(database.optuna, definition.uuid)
 
     def transact(
         self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = True
@@ -162,17 +182,14 @@ class Membership:
         """In one transaction, by default under the study's lock. Waits out an outage."""
         name = self.definition.config.name
 
-        def attempt(connection: sql.Connection) -> tuple[Result, BaseStorage]:
-            # Optuna's cache of finished trials must not outlive a transaction that was rolled back.
-            cache, self._cache = self._cache or optuna.storages.get_storage(self.database.optuna), None
+        def attempt(connection: sql.Connection) -> Result:
             try:
-                study = optuna.Study(name, cache, sampler=optuna.samplers.RandomSampler())
+                study = optuna.Study(name, self.database.optuna, sampler=optuna.samplers.RandomSampler())
             except KeyError:
                 raise self.gone() from None
-            return action(connection, study), cache
+            return action(connection, study)
 
-        result, self._cache = self.database.run(attempt, lock=name if lock else None, until=self.stop)
-        return result
+        return self.database.run(attempt, lock=name if lock else None, until=self.stop)
 
     def join(self) -> None:
         """A trial whose owner is no member is free for the taking."""
@@ -183,7 +200,16 @@ class Membership:
 
     def refresh(self) -> None:
         """Without the lock; the next claim then has less to read while it holds it."""
-        self.trials = self.transact(lambda _, study: study.get_trials(deepcopy=False), lock=False)
+        self.transact(self.read, lock=False)
+
+    def read(
+        self, connection: sql.Connection, study: optuna.Study, state: TrialState | None = None
+    ) -> list[FrozenTrial]:
+        """The study's trials, or those in one state."""
+        if state == TrialState.COMPLETE:
+            return self._mirror.complete(connection, study._study_id)
+        self.trials = self._mirror.all(connection, study._study_id)
+        return [trial for trial in self.trials if state in (None, trial.state)]
 
     def leave(self) -> None:
         """Tried once: in an outage, the worker's silence will say the same."""

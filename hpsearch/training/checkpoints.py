@@ -36,6 +36,13 @@ class Checkpoints:
                 if folder.name < self._own.name:
                     shutil.rmtree(folder, ignore_errors=True)
 
+    def keep_only_latest(self, best_validation: int) -> None:
+        """For a pause, since many trials may wait at once."""
+        kept = {max(self._all.glob("lease-*/step-*")), self.best(best_validation)}
+        for folder in self._all.iterdir():
+            for path in set(folder.iterdir()) - kept if folder.name <= self._own.name else ():
+                path.unlink(missing_ok=True)
+
     def latest(self, complain: Callable[[str], None]) -> dict[str, Any] | None:
         """The newest state that is whole, together with the best weights that it refers to."""
         for path in sorted(self._all.glob("lease-*/step-*"), reverse=True):

@@ -14,6 +14,8 @@ from hpsearch.memory.oom import Sign, classify
 from hpsearch.paths import StudyFolder, TrialFolder
 from hpsearch.protocol.events import (
     CONFUSION,
+    FOLDS,
+    PACE,
     Attributes,
     Checkpointed,
     Finished,
@@ -21,6 +23,7 @@ from hpsearch.protocol.events import (
     Recovered,
     Report,
     Resumed,
+    Verdict,
 )
 from hpsearch.protocol.jobs import Refit, Train
 from hpsearch.training import mistakes
@@ -32,13 +35,11 @@ from hpsearch.training.probe import MustStayWhole, Plan, probe
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
-from hpsearch.training.validation import confusion_cells, score
+from hpsearch.training.validation import Scored, confusion_cells, fold_values, score
 from hpsearch.util.units import MB
 
-_STARVED, _NOTABLE_WAIT = (
-    0.3,
-    3,
-)  # the share of its time, and the seconds, from which waiting for data is told
+# The share of its time, and the seconds, from which waiting for data is told.
+_STARVED, _NOTABLE_WAIT = 0.3, 3
 
 
 class Best(BaseModel):
@@ -78,10 +79,14 @@ def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
         while True:
             if record.validations < schedule.validations_by(record.step):
                 report = None if isinstance(job, Refit) else training.validate()
-                if report and reporter.ask(report):
+                verdict = reporter.ask(report) if report else Verdict.CONTINUE
+                if verdict == Verdict.STOP:
                     return training.finished("pruned")
                 record.validations += 1
                 training.checkpoint()
+                if verdict == Verdict.PAUSE and not training.has_stalled():
+                    training.checkpoints.keep_only_latest(record.best.validation if record.best else 0)
+                    return training.finished("paused")
             elif record.step == schedule.steps or training.has_stalled():
                 return training.finished("complete")
             else:
@@ -176,15 +181,34 @@ class Training:
                 with self._changing:
                     self._save_best(new.validation)
                     self.record.best = new
-                if scored.classified and (cells := confusion_cells(scored.classified)):
-                    self.reporter.send(Attributes(values={CONFUSION: cells}))
+                self._send_details(scored)
         self.training.begin()
         self.setup.runtime.take_peak()
         if self.record.lowest is None or new.loss < self.record.lowest.loss:
             self.record.lowest = new
         self.send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
+        self._send_pace(new.validation, last)
         return Report(step=new.validation, value=new.value, last_step=last) if has_value else None
+
+    def _send_details(self, scored: Scored) -> None:
+        """Of the best validation, for the report and the summary."""
+        with self.setup.runtime.unlimited():
+            details = {
+                CONFUSION: scored.classified and confusion_cells(scored.classified),
+                FOLDS: fold_values(self.setup.task, scored, self.job.description.metric),
+            }
+        self.reporter.send(Attributes(values={key: value for key, value in details.items() if value}))
+
+    def _send_pace(self, done: int, length: int) -> None:
+        """By the clock, with validations and checkpoints; of this process, since devices differ."""
+        step, began = self._resumed
+        steps, seconds = self.record.step - step, time.monotonic() - began
+        if steps < self.schedule.steps // length:  # too few to tell
+            steps, seconds = self.record.step, self.record.timed
+        step_seconds = seconds / steps * self.schedule.steps / length
+        pace = {"done": done, "length": length, "step_seconds": round(step_seconds, 4)}
+        self.reporter.send(Attributes(values={PACE: pace}))
 
     def _count_time(self, began: float) -> float:
         record, seconds = self.record, time.monotonic() - began
@@ -259,9 +283,10 @@ class Training:
         del state
         self.setup.runtime.take_peak()
         self.reporter.send(Resumed(step=self.record.step, precision=self.setup.precision))
+        self._resumed = (self.record.step, time.monotonic())
         return self.record
 
-    def finished(self, outcome: Literal["complete", "pruned"]) -> Finished:
+    def finished(self, outcome: Literal["complete", "pruned", "paused"]) -> Finished:
         if isinstance(self.job, Refit):  # it has nothing to validate on
             self.reporter.note(
                 f"Trained on {len(self.setup.train.sizes):,} examples, in {self.record.step:,} steps."

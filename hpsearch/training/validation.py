@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from hpsearch.errors import InputError, nearest
-from hpsearch.tasks.metrics import DIRECTIONS
+from hpsearch.tasks.metrics import DIRECTIONS, auroc, prediction_metrics
 from hpsearch.tasks.task import Indices, Task
 from hpsearch.training.examples import Examples
 from hpsearch.training.network import Network
@@ -19,6 +19,7 @@ from hpsearch.training.outputs import Classified, Rows, as_classes, classify_row
 from hpsearch.training.passes import EvaluationPass
 
 _MOST_CELLS = 5000
+_FOLDS = 20
 MOST_FOR_AUROC = 2**28  # examples times classes, beyond which it is computed only as the study's metric
 
 Keep = Literal["nothing", "for AUROC", "classes", "all"]  # the middle two keep only a classifier's outputs
@@ -140,6 +141,25 @@ def confusion_cells(classified: Classified) -> list[list[int]]:
     )
     rows: list[list[int]] = np.column_stack([*np.divmod(cells, classified.classes), counts]).tolist()
     return rows if len(rows) <= _MOST_CELLS else []
+
+
+def fold_values(task: Task, scored: Scored, metric: str) -> list[float]:
+    """The metric on equal parts of the examples, from which its noise follows. Only for our own metrics."""
+    found = scored.classified
+    if not found or len(found.targets) < 2 * _FOLDS:
+        return []
+    folds = np.array_split(np.random.default_rng(0).permutation(len(found.targets)), _FOLDS)
+    if metric == "loss":
+        is_cross_entropy = math.isclose(found.losses.mean(), scored.loss, rel_tol=0.01)
+        return [float(found.losses[rows].mean()) for rows in folds if is_cross_entropy]
+    if has_own_metrics(task):
+        return []
+    if metric == "auroc" and found.probabilities is not None:
+        return [auroc(found.probabilities, found.targets, rows) for rows in folds]
+    return [
+        prediction_metrics(found.predictions[rows], found.targets[rows], found.classes)[metric]
+        for rows in folds
+    ]
 
 
 def _expects_classes(metric: str) -> bool:

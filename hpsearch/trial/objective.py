@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpsearch.paths import TrialFolder
-from hpsearch.protocol.events import Attributes, Finished, Report, Resumed, Risk
+from hpsearch.protocol.events import Attributes, Finished, Report, Resumed, Risk, Verdict
 from hpsearch.protocol.jobs import Knowledge, RunObjective
 from hpsearch.tasks.user_code import import_object
 from hpsearch.training.reporter import Reporter, TrialParams
@@ -66,7 +66,7 @@ class Trial:
 
     def report(self, value: float, step: int) -> None:
         self.last_value = float(value)
-        self._prune = self._reporter.ask(Report(step=int(step), value=float(value)))
+        self._prune = self._reporter.ask(Report(step=int(step), value=float(value))) == Verdict.STOP
 
     def should_prune(self) -> bool:
         return self._prune

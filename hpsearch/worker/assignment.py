@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.paths import TrialFolder
-from hpsearch.protocol.events import Report, Suggest
+from hpsearch.protocol.events import Report, Suggest, Verdict
 from hpsearch.protocol.jobs import SupervisedJob
-from hpsearch.search import pruning, sampling
+from hpsearch.search import claims, pruning, sampling
+from hpsearch.search.curves import Curve
 from hpsearch.storage import workers
 from hpsearch.storage.leases import History, Lease
 from hpsearch.worker.launcher import Launcher
@@ -30,9 +31,12 @@ class Tracker:
     def save(self) -> None:
         pass
 
-    def report(self, report: Report) -> bool:
-        """Whether to prune."""
-        return False
+    def report(self, report: Report) -> Verdict:
+        return Verdict.CONTINUE
+
+    def granted(self) -> float:
+        """The part of the trial that will be done when it may next be paused."""
+        return 1
 
     def suggest(self, request: Suggest) -> Any:
         """Its first or lowest value."""
@@ -44,12 +48,12 @@ class Tracker:
         return []
 
     def has_completed_others(self) -> bool:
-        """Whether this device has."""
+        """Whether this device has, or has at least taken one through a validation."""
         return False
 
 
 class StudyTracker(Tracker):
-    """Keeps it in the database, and lets the study's pruner and sampler answer."""
+    """Keeps it in the database, and lets the study's scheduler and sampler answer."""
 
     def __init__(self, lease: Lease) -> None:
         self.history, self.lost, self._lease = lease.history, lease.lost, lease
@@ -57,15 +61,24 @@ class StudyTracker(Tracker):
     def save(self) -> None:
         self._lease.save()
 
-    def report(self, report: Report) -> bool:
-        return pruning.report(self._lease, report)
+    def report(self, report: Report) -> Verdict:
+        return claims.report(self._lease, report)
+
+    def granted(self) -> float:
+        curve = Curve(self._lease.trial, self._lease.member.definition)
+        return pruning.scheduler(curve.definition).granted(curve) / curve.length
 
     def suggest(self, request: Suggest) -> Any:
         return sampling.suggest(self._lease, request)
 
     def has_completed_others(self) -> bool:
-        here = {key: self.history.attributes[key] for key in ("host", "device")} | {"outcome": "complete"}
-        return any(here.items() <= trial.user_attrs.items() for trial in self._lease.member.trials)
+        here = {key: self.history.attributes[key] for key in ("host", "device")}
+        return any(
+            here.items() <= trial.user_attrs.items()
+            and (trial.user_attrs.get("outcome") == "complete" or trial.intermediate_values)
+            for trial in self._lease.member.trials
+            if trial.number != self._lease.number
+        )
 
     def peers(self) -> list[workers.Member]:
         member, here = self._lease.member, (socket.gethostname(), self._lease.member.device.label)

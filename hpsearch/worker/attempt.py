@@ -23,7 +23,7 @@ from hpsearch.protocol.events import (
 )
 from hpsearch.protocol.jobs import Cores, Message
 from hpsearch.search import memory_bounds
-from hpsearch.storage.leases import Lost
+from hpsearch.storage.leases import START_SECONDS, Lost
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.launcher import run_process
 
@@ -85,6 +85,7 @@ class Attempt:
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
                 self._assignment.doing(f"epoch {epoch}/{epochs}", done)
                 if seat := self._assignment.seat:
+                    seat.granted = self._assignment.tracker.granted()
                     seat.progress, before, self._cores = message, self._cores, seat.cores()
                     return Cores(count=self._cores) if self._cores != before else None
             case Reading():
@@ -143,6 +144,7 @@ class Attempt:
             self._assignment.listener.warn(text)
         history.precision, history.checkpoint_step = resumed.precision, resumed.step
         history.attributes["resumed_from_step"] = resumed.step
+        history.attributes[START_SECONDS] = round(time.monotonic() - self._since, 3)
         if resumed.precision:
             history.attributes["precision"] = resumed.precision
         self._assignment.tracker.save()

@@ -11,6 +11,7 @@ from functools import partial
 from hpsearch.memory.devices import MOST_WORKERS
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.workers import Deadline
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.seats import Seat, SharedDevice
 from hpsearch.worker.session import Session
@@ -57,8 +58,7 @@ def run_workers(session: Session, database: Database, definition: Definition) ->
 
 def _most_at_once(definition: Definition) -> int:
     """A sampler and a pruner learn only from trials that have ended, so leave them several rounds."""
-    config = definition.config
-    learns = config.sampler in ("tpe", "gp") or config.pruner != "none"
+    learns = definition.is_guided or definition.config.pruner != "none"
     return (
         min(definition.total_trials // _ROUNDS, MOST_WORKERS)
         if learns and definition.total_trials
@@ -69,6 +69,7 @@ def _most_at_once(definition: Definition) -> int:
 class _Pool:
     def __init__(self, session: Session, database: Database, definition: Definition, deadline: float) -> None:
         self.session, self.database, self.definition = session, database, definition
+        self.deadline = Deadline(deadline, deadline - time.monotonic())
         self.workers: list[Worker] = []
         self.threads: list[threading.Thread] = []
         self.errors: list[Exception] = []
@@ -96,7 +97,13 @@ class _Pool:
 
     def _start(self, launcher: Launcher, seat: Seat | None) -> Worker:
         worker = Worker(
-            self.database, self.session.work, self.definition, launcher, self.session.listener, seat
+            self.database,
+            self.session.work,
+            self.definition,
+            launcher,
+            self.session.listener,
+            seat,
+            self.deadline,
         )
         self.workers.append(worker)
         self._in_a_thread(partial(self._work, worker))

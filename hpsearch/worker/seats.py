@@ -24,6 +24,7 @@ class Seat:
     is_active: bool = True  # it has a trial that may run, or is about to take one
     is_taken: bool = False  # by a trial, which holds memory
     progress: Progress | None = None  # of that trial, once it trains
+    granted: float = 1  # the part of that trial that is done when it may next be paused
     trials: int = 0  # that have left it
 
     def is_spoken_for(self) -> bool:

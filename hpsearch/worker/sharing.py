@@ -79,13 +79,13 @@ class Sharing:
         workers, training = len(self._workers), self._training()
         if not training or self._shared.wanting_all:
             return None
-        witness = max(training, key=lambda seat: _seconds_left(training[seat]))
+        witness = max(training, key=lambda seat: _seconds_left(training[seat], seat))
         trial, host_memory = witness.trials, max(map(_resident, self._workers))
         before = self._pace(witness, trial)
         training |= self._training() if before else {}
         progress = training[witness]
         is_short = progress.seconds / progress.done < _SHORT_SECONDS
-        if not is_short and not (before and _seconds_left(progress) > _SHORT_SECONDS / 2):
+        if not is_short and not (before and _seconds_left(progress, witness) > _SHORT_SECONDS / 2):
             return None
         peak, loaders = (max(getattr(one, key) for one in training.values()) for key in ("peak", "loaders"))
         bounds = (
@@ -163,8 +163,8 @@ class _Over(Exception):
     """A worker is leaving unasked by us: the study is ending, or somebody wants fewer."""
 
 
-def _seconds_left(progress: Progress) -> float:
-    return progress.seconds * (1 - progress.done) / progress.done
+def _seconds_left(progress: Progress, seat: Seat) -> float:
+    return progress.seconds * (seat.granted - progress.done) / progress.done
 
 
 def _resident(worker: Worker) -> int:

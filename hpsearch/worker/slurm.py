@@ -39,7 +39,7 @@ class Submission:
         config, root = self.config, str(self.work.root)
         if "\\" in root or not root.isprintable():
             raise InputError(f"--workdir: Slurm cannot write logs under {root!r}")
-        if config.timeout and not config.trials and config.sampler != "grid":
+        if config.timeout and not (config.trials or config.total_epochs) and config.sampler != "grid":
             running_time = 60 * (config.slurm.time or 0) - 2 * self._warning
             if config.timeout > running_time:  # each requeue would start the timeout again
                 raise InputError("these jobs might never end: set trials, or a slurm.time well above timeout")

@@ -41,6 +41,8 @@ def supervise(assignment: Assignment) -> Ending:
         if isinstance(last, Finished):
             if last.reason:
                 assignment.tell(f"Ended as {last.outcome}: {last.reason}.")
+            elif last.outcome == "paused":
+                assignment.tell(f"Paused at step {history.checkpoint_step}, until it is promoted.")
             return Ending(last.outcome, last.value, last.model, last.reason, last.result)
         has_fitted |= attempt.probed
         history.waits *= not attempt.progressed

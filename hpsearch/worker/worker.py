@@ -12,14 +12,16 @@ from optuna.trial import TrialState
 from hpsearch.errors import HpsearchError
 from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.protocol.jobs import RunObjective, Train
-from hpsearch.search import scheduler
-from hpsearch.search.scheduler import Idle
+from hpsearch.search import claims
+from hpsearch.search.claims import Idle
+from hpsearch.search.scheduler import MOST_PAUSED
 from hpsearch.storage import workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
+from hpsearch.storage.paused import is_shelved
 from hpsearch.storage.studies import ranking
-from hpsearch.storage.workers import Membership
+from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
 from hpsearch.util.files import duplicate
 from hpsearch.worker.assignment import Assignment, StudyTracker
 from hpsearch.worker.launcher import Launcher
@@ -28,6 +30,7 @@ from hpsearch.worker.seats import Seat
 from hpsearch.worker.supervisor import seconds_to_wait, supervise
 
 MOST_ERRORS_IN_A_ROW = 5
+_PAUSED_SHARE = 0.25  # of the disk's free space
 
 
 class TooManyErrors(HpsearchError):
@@ -43,6 +46,7 @@ class Worker:
         launcher: Launcher,
         listener: Listener,
         seat: Seat | None = None,
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
         self.id = uuid.uuid4().hex[:8]
         self.stop = threading.Event()
@@ -50,7 +54,7 @@ class Worker:
         self.seat, self.has_left = seat, threading.Event()
         self.dismissed = False  # stopped for being one too many on its device
         self._folder = work.study(definition.folder)
-        self._member = Membership(database, definition, self.id, launcher.device, self.stop)
+        self._member = Membership(database, definition, self.id, launcher.device, self.stop, deadline)
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
@@ -73,6 +77,8 @@ class Worker:
             self._member.join()
             heartbeat.start()
             self._search()
+            if self._member.deadline.seconds_left <= 0:
+                claims.shelve(self._member)
         except Unreachable:
             pass  # asked to stop during an outage: the lease will run out
         finally:
@@ -89,9 +95,10 @@ class Worker:
             if self.seat and self.seat.is_spoken_for():
                 self._idle("waiting for the device", 0.1)
                 continue
-            lease = scheduler.claim(self._member)
+            lease = claims.claim(self._member, self._room_for_paused())
             self._listener.standing(self._member.definition, self._member.trials)
             if lease is Idle.FINISHED:
+                self._member.refresh()
                 self._tidy()
                 return
             if lease is Idle.WAITING:
@@ -119,7 +126,7 @@ class Worker:
                 return
 
     def _run_trial(self, lease: Lease) -> Ending | None:
-        """None if the trial goes on later, or elsewhere."""
+        """None if the trial was interrupted."""
         definition, folder = self._member.definition, self._folder.trial(lease.number)
         job = (Train if definition.description.has_model else RunObjective)(
             config=definition.config,
@@ -134,7 +141,10 @@ class Worker:
         )
         self._lease = lease
         self._show(Activity(lease.number, "starting"))
-        if lease.generation > 1 and lease.number != self._left:
+        if lease.history.awaits_promotion:
+            lease.history.awaits_promotion = False
+            self._listener.say(f"Trial {lease.number} is promoted.")
+        elif lease.generation > 1 and lease.number != self._left:
             self._listener.say(f"Taking up trial {lease.number} where it was left.")
         try:
             tracker = StudyTracker(lease)
@@ -142,7 +152,9 @@ class Worker:
                 Assignment(job, self.launcher, tracker, self._listener, self.stop, self._show, self.seat)
             )
             if ending.outcome == "paused":
-                lease.history.processes -= self.dismissed and lease.history.processes > 0  # no restart
+                lease.history.awaits_promotion = is_judged = ending.value is not None
+                if (is_judged or self.dismissed) and lease.history.processes:
+                    lease.history.processes -= 1  # nothing went wrong, so the next is no restart
                 lease.release(ending.needs)
             else:
                 lease.finish(ending, lambda: _keep_model(ending, folder))
@@ -157,7 +169,9 @@ class Worker:
             self._lease = None
             if self.seat:
                 self.seat.leave()
-        if ending.outcome == "paused":
+        if lease.history.awaits_promotion:
+            self._member.refresh()
+        elif ending.outcome == "paused":
             if ending.needs:
                 self._listener.say(f"Trial {lease.number} is left to a worker with more memory.")
             if ending.crowded_out:
@@ -170,12 +184,21 @@ class Worker:
         self._tidy()
         return ending
 
+    def _room_for_paused(self) -> int:
+        """How many paused trials may keep a checkpoint."""
+        paused = [one for one in self._member.trials if one.user_attrs.get("outcome") == "paused"]
+        sizes = [self._folder.trial(trial.number).checkpoint_bytes() for trial in paused]
+        if not any(sizes):
+            return MOST_PAUSED
+        room = _PAUSED_SHARE * (shutil.disk_usage(self._folder.root).free + sum(sizes))
+        return min(max(int(room / max(sizes)), 1), MOST_PAUSED)
+
     def _tidy(self) -> None:
         """Finished trials keep no checkpoints, and only the best few keep their weights."""
         definition, trials = self._member.definition, self._member.trials
         best = {trial.number for trial in ranking(trials, definition)[: definition.config.keep_best]}
         for trial in trials:
-            if trial.state.is_finished() and trial.number not in self._tidied:
+            if trial.state.is_finished() and not is_shelved(trial) and trial.number not in self._tidied:
                 folder = self._folder.trial(trial.number)
                 shutil.rmtree(folder.checkpoints, ignore_errors=True)
                 if trial.number not in best:

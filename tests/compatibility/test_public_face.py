@@ -10,6 +10,9 @@ from tests.compatibility import public_face
 
 RELEASED = json.loads((Path(__file__).parent / "release_0.1/public_face.json").read_text())
 
+# New studies have other defaults for these. test_stored_work.py checks that a stored one keeps its own.
+FOR_STORED_STUDIES = {"Task.study": {"sampler": "tpe", "pruner": "median"}}
+
 
 def assert_takes_the_same_calls(released, now):
     positional = [argument for argument in released if argument[1] != "KEYWORD_ONLY"]
@@ -26,7 +29,7 @@ def test_a_python_name_keeps_its_members_and_arguments(name):
     if "arguments" in released:
         return assert_takes_the_same_calls(released["arguments"], now["arguments"])
     assert set(released["bases"]) - {"Message"} <= set(now["bases"])
-    assert released["fields"].items() <= now["fields"].items()
+    assert released["fields"].items() <= (now["fields"] | FOR_STORED_STUDIES.get(name, {})).items()
     assert released["members"].keys() <= now["members"].keys()
     for member, arguments in released["members"].items():
         if arguments is not None:

@@ -78,7 +78,9 @@ def test_studies_open_evaluate_predict_and_resume(on_each_database):
         before = hpsearch.load(name, workdir=project.work).study.trials
         assert [trial.user_attrs.get("outcome") for trial in before] == OUTCOMES
         project.run(*command, *LIMIT)
-        *others, resumed = hpsearch.load(name, workdir=project.work).study.trials
+        result = hpsearch.load(name, workdir=project.work)
+        assert result.stored.definition.config.pruner == "median"
+        *others, resumed = result.study.trials
         expected, attributes = EXPECTED["resumed"][name], resumed.user_attrs
         assert others == before[:-1]
         assert [resumed.value, attributes.get("val_loss", 0), *resumed.intermediate_values.values()] == (
@@ -111,7 +113,7 @@ def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
     for name, command in {"task": ["worker", "task"], "cnn": ["run", "cnn.toml"]}.items():
         released.run(*command, *LIMIT)
         refusal = released.run("status", name, env=old, code=2).stderr
-        assert refusal == "error: this study has format 2, from a newer hpsearch; upgrade to open it\n"
+        assert refusal == "error: this study has format 3, from a newer hpsearch; upgrade to open it\n"
 
 
 def test_json_keeps_its_keys(released):
@@ -124,7 +126,7 @@ def test_new_trials_keep_their_attributes_and_workers_their_keys(released, name)
     def attributes(trial):
         return {(key, type(value)) for key, value in (trial.user_attrs | trial.system_attrs).items()}
 
-    released.run("run", f"{name}.toml", "--name", "new", "--trials", 6, *LIMIT)
+    released.run("run", f"{name}.toml", "--name", "new", "--trials", 6, "--set", "pruner=median", *LIMIT)
     mark = released.folder / "standing"
     environment = released.environment | {"STAND_STILL": str(mark)}
     run = released.start("run", f"{name}.toml", "--name", "new", *LIMIT, env=environment)

@@ -6,15 +6,15 @@ import pytest
 from optuna.trial import TrialState
 
 from hpsearch.errors import InputError
-from hpsearch.protocol.events import Report, Suggest
-from hpsearch.search import pruning, sampling
-from hpsearch.search.scheduler import Idle, claim
+from hpsearch.protocol.events import Report, Suggest, Verdict
+from hpsearch.search import claims, sampling
+from hpsearch.search.claims import Idle, claim
 from tests.harness import Bench, finish, take
 
 RATES = [0.001, 0.01, 0.1, 0.2, 0.5, 1.0]
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random", "gp", "grid"])
+@pytest.mark.parametrize("sampler", ["auto", "tpe", "random", "gp", "grid"])
 def test_no_sampler_returns_to_a_size_known_not_to_fit(lite, sampler):
     lite.create(sampler=sampler, trials=12, params={"width": [8, 16, 32, 64], "rate": RATES})
     trials = lite.search(lambda params: params["rate"] / params["width"] if params["width"] < 32 else None)
@@ -30,14 +30,14 @@ def test_a_larger_worker_brings_large_sizes_back(lite):
     assert claim(lite.worker(megabytes=1000)).params["width"] == 64
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+@pytest.mark.parametrize("sampler", ["auto", "tpe", "gp"])
 def test_model_samplers_begin_with_the_tasks_guess_and_then_learn(lite, sampler):
     def distance(params):
         return abs(math.log10(params["rate"] / 0.3))
 
-    trials = lite.create(sampler=sampler, trials=18, params={"width": 8}).search(distance)
+    trials = lite.create(sampler=sampler, trials=24, params={"width": 8}).search(distance)
     assert trials[0].params["rate"] == 0.1
-    assert statistics.median(trial.value for trial in trials[6:]) < 0.5  # at random, about 1
+    assert statistics.median(trial.value for trial in trials[12:]) < 0.5  # at random, about 1
 
 
 def test_the_seed_decides_the_draws(lite):
@@ -89,12 +89,12 @@ def test_a_conditional_parameter_keeps_its_value_with_the_next_owner(lite):
 
 
 def test_the_median_spares_a_slow_starter_only_while_it_is_catching_up(lite):
-    member = lite.create(trials=7).worker()
+    member = lite.create(trials=7, pruner="median").worker()
 
     def pruned_at(losses):
         lease = take(member)
         reports = (Report(step=step, value=loss, last_step=9) for step, loss in enumerate(losses, 1))
-        step = next((report.step for report in reports if pruning.report(lease, report)), None)
+        step = next((report.step for report in reports if claims.report(lease, report) == Verdict.STOP), None)
         finish(lease, losses[-1])
         return step
 
@@ -111,7 +111,7 @@ def test_pruners_stop_ever_worse_trials(lite, pruner, steps):
     for number in range(10):
         lease = take(member)
         for step in range(1, 10):
-            if pruning.report(lease, Report(step=step, value=number, last_step=9)):
+            if claims.report(lease, Report(step=step, value=number, last_step=9)) == Verdict.STOP:
                 pruned_at[number] = step
                 break
         finish(lease, number)

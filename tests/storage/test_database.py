@@ -17,8 +17,8 @@ import sqlalchemy as sql
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
-from hpsearch.search import pruning
-from hpsearch.search.scheduler import Idle, claim
+from hpsearch.search import claims
+from hpsearch.search.claims import Idle, claim
 from hpsearch.storage import schema, urls
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.leases import Ending, Lost
@@ -164,7 +164,7 @@ def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, pos
         for number in itertools.count():
             countdown[0] = 1 + 11 * number
             lease = claim(member)
-            pruning.report(lease, Report(step=1, value=number))
+            claims.report(lease, Report(step=1, value=number))
             finish(lease, number)
             if countdown[0] > 0:
                 break

@@ -12,7 +12,7 @@ from hpsearch.cli import app
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
-from hpsearch.search import pruning
+from hpsearch.search import claims
 from hpsearch.storage.postgres import Server
 from tests.harness import Bench, finish, invoke, open_folder, take
 
@@ -33,7 +33,7 @@ def test_start_takes_over_from_sqlite_and_stop_loses_nothing(work):
     finish(take(member), 0.5)
     lease = take(member)
     lease.history.checkpoint_step = 7
-    pruning.report(lease, Report(step=1, value=2))
+    claims.report(lease, Report(step=1, value=2))
     with pytest.raises(InputError, match="first run hpsearch stop moved"):
         invoke("db", "start", "--listen=127.0.0.1")
     member.leave()

@@ -10,8 +10,8 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.events import Report, Suggest
-from hpsearch.search import pruning, sampling
-from hpsearch.search.scheduler import Idle, claim
+from hpsearch.search import claims, sampling
+from hpsearch.search.claims import Idle, claim
 from hpsearch.storage import schema, studies, workers
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.util.units import MB
@@ -51,7 +51,7 @@ def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
     bench.create(trials=1)
     old = take(bench.worker(lease=0.2))
     old.history.checkpoint_step = 7
-    pruning.report(old, Report(step=1, value=0.5))
+    claims.report(old, Report(step=1, value=0.5))
     new = take(bench.worker(lease=0.2))
     assert (new.number, new.generation, new.params) == (0, 2, old.params)
     assert new.history.checkpoint_step == 7
@@ -60,7 +60,7 @@ def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
     for write in [
         old.save,
         old.release,
-        lambda: pruning.report(old, Report(step=2, value=9)),
+        lambda: claims.report(old, Report(step=2, value=9)),
         lambda: sampling.suggest(old, Suggest(name="x", kind="int", distribution={"low": 0, "high": 9})),
         lambda: old.finish(Ending("complete", 9), lambda: pytest.fail("replaced the model")),
     ]:

@@ -16,7 +16,7 @@ from hpsearch.config.slurm import SlurmOptions
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
-from hpsearch.search import pruning
+from hpsearch.search import claims
 from hpsearch.worker import slurm
 from tests.harness import STEPS, Bench, empty_database, invoke, line_study, take
 from tests.support import ROOT, wait_for
@@ -103,7 +103,7 @@ def test_a_job_that_gets_no_further_is_not_requeued_for_ever(lite, tmp_path):
 
     lease = take(lite.create().worker())
     for step in (1, 2):
-        pruning.report(lease, Report(step=step, value=1))
+        claims.report(lease, Report(step=step, value=1))
         for _ in range(slurm.MOST_IDLE_RUNS):
             start_job()
     with pytest.raises(HpsearchError, match="3 times in a row without progress"):

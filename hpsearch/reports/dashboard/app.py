@@ -14,7 +14,7 @@ from bottle import Bottle, request, response
 
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder, slug
-from hpsearch.reports import tables
+from hpsearch.reports import tables, wording
 from hpsearch.reports.dashboard import notes
 from hpsearch.reports.dashboard.guard import Guard, refusal
 from hpsearch.reports.importance import importances
@@ -62,6 +62,8 @@ class _Handlers:
             for trial in stored.trials[entry["number"] :][:1]:
                 note = notes.on_trial(stored, trial, f"/logs/{study_id}/{trial.number}")
                 entry["note"]["body"] = notes.above(note, entry["note"]["body"])
+                if wording.outcome(trial) == "paused":  # the nearest state that the page has, and polls
+                    entry |= {"state": "Waiting", "fixed_params": _as_queued(entry["params"])}
         return _as_text(detail)
 
     def importances(self, stock: Stock, study_id: int) -> Any:
@@ -113,6 +115,10 @@ class _Handlers:
         if stored and stored.workers:
             raise refusal(409, "This study has live workers; first run hpsearch stop.")
         return stored
+
+
+def _as_queued(params: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{key: param[key] for key in ("name", "param_external_value")} for param in params]
 
 
 def _without_server_side_plots(stock: Stock) -> Any:

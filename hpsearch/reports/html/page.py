@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 from plotly.offline import get_plotlyjs
 
 from hpsearch.config.space import searched, show, show_value
-from hpsearch.reports import status, tables, wording
+from hpsearch.reports import gain, status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.storage.leases import STORY
@@ -49,6 +49,7 @@ def render(stored: Stored) -> str:
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         ranking=ranking,
         best=best,
+        gain=gain.in_words(stored),
         why_no_result=None if best else status.why_no_result(stored),
         tiles=_tiles(stored),
         ranges={name: show(setting) for name, setting in searched(definition.space).items()},

@@ -1,0 +1,114 @@
+"""A trial as a scheduler or a sampler sees it: how far it is, how well it does, and what it costs."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from optuna.trial import FrozenTrial, TrialState
+
+from hpsearch.protocol.events import PACE
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import GIVEN, START_SECONDS
+
+
+class Cost(NamedTuple):
+    epochs: float = 0
+    seconds: float = 0
+
+    def plus(self, other: Self) -> "Cost":
+        return Cost(self.epochs + other.epochs, self.seconds + other.seconds)
+
+    def within(self, other: Self) -> bool:
+        return self.epochs <= other.epochs + 1e-6 and self.seconds <= other.seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Steps are those of its reports: a task's validations, from 1."""
+
+    trial: FrozenTrial
+    definition: Definition
+    is_paused: bool = False  # it has no worker, and this one may take it
+    _lowest: dict[int, float] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def is_running(self) -> bool:
+        return self.trial.state == TrialState.RUNNING and not self.is_paused
+
+    @property
+    def is_complete(self) -> bool:
+        return self.trial.state == TrialState.COMPLETE
+
+    @property
+    def is_given(self) -> bool:
+        """Its parameters are the first guess or the user's, and not the sampler's or the grid's."""
+        known = self.trial.system_attrs
+        return GIVEN in known or ("fixed_params" in known and self.definition.config.sampler != "grid")
+
+    @cached_property
+    def losses(self) -> dict[int, float]:
+        """Its values by step, with the sign that makes lower better."""
+        sign, values = self.definition.description.sign, self.trial.intermediate_values
+        return {step: sign * value for step, value in values.items() if math.isfinite(value)}
+
+    def loss_by(self, step: int) -> float:
+        """Its lowest up to there."""
+        if step not in self._lowest:
+            losses = (loss for then, loss in self.losses.items() if then <= step)
+            self._lowest[step] = min(losses, default=math.inf)
+        return self._lowest[step]
+
+    @property
+    def best_value(self) -> float | None:
+        return self.definition.description.sign * min(self.losses.values()) if self.losses else None
+
+    @cached_property
+    def done(self) -> int:
+        if not self.definition.description.has_model:
+            return len(self.trial.intermediate_values)
+        return max([int(self._pace.get("done", 0)), *self.trial.intermediate_values])
+
+    @cached_property
+    def epochs(self) -> int:
+        """Of the whole trial. An objective's reports count as epochs."""
+        if not self.definition.description.has_model:
+            return self.done
+        return int(self.trial.params.get("epochs") or self.definition.most_epochs)
+
+    @cached_property
+    def length(self) -> int:
+        """Its last step."""
+        if not self.definition.description.has_model:
+            return max(self.done, 1)
+        return int(self._pace.get("length") or self.epochs * self.definition.config.validations_per_epoch)
+
+    @property
+    def epochs_done(self) -> float:
+        return self.cost(0, self.done).epochs
+
+    @property
+    def step_seconds(self) -> float:
+        """0 until it is known."""
+        return self._pace.get("step_seconds", 0)
+
+    @property
+    def start_seconds(self) -> float:
+        """From taking it up to its first training."""
+        return float(self.trial.system_attrs.get(START_SECONDS, 0))
+
+    def cost(self, since: int, until: int) -> Cost:
+        steps = until - since
+        return Cost(steps * self.epochs / self.length, self.start_seconds + steps * self.step_seconds)
+
+    @cached_property
+    def whole(self) -> Cost:
+        return self.cost(0, self.length)
+
+    @cached_property
+    def rest(self) -> Cost:
+        return self.cost(self.done, self.length)
+
+    @property
+    def _pace(self) -> dict[str, float]:
+        return self.trial.system_attrs.get(PACE) or {}

@@ -1,0 +1,67 @@
+"""A worker's copy of its study's trials, of which only those that have changed are read again.
+
+Optuna's own cache would read every paused trial each time, and never see a shelved one go on.
+"""
+
+from typing import Any
+
+import sqlalchemy as sql
+from optuna.storages import RDBStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from hpsearch.storage.schema import leases, trials
+
+_MOST_SINGLY = 30  # with more to read, one query for all is quicker
+
+
+class Mirror:
+    def __init__(self, storage: RDBStorage, uuid: str) -> None:
+        self._storage, self._uuid = storage, uuid
+        self._known: dict[int, tuple[Any, FrozenTrial]] = {}  # with what shows that it is unchanged
+        self._complete: list[FrozenTrial] = []
+
+    def all(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
+        its_lease = (leases.c.study == self._uuid) & (leases.c.number == trials.c.number)
+        columns = (
+            trials.c.trial_id,
+            trials.c.state,
+            trials.c.datetime_complete,
+            leases.c.owner,
+            leases.c.expires,
+        )
+        query = sql.select(*columns).outerjoin_from(trials, leases, its_lease)
+        rows = connection.execute(
+            query.where(trials.c.study_id == study_id).order_by(trials.c.trial_id)
+        ).all()
+        known = {row.trial_id: self._known.get(row.trial_id) for row in rows}
+        changed = [
+            row for row in rows if not (old := known[row.trial_id]) or old[0] != row or _may_change(row)
+        ]
+        fresh = self._read(study_id, [row.trial_id for row in changed])
+        self._known = {key: old for key, old in known.items() if old} | {
+            row.trial_id: (row, fresh[row.trial_id]) for row in changed
+        }
+        found = [self._known[row.trial_id][1] for row in rows]
+        self._complete = [trial for trial in found if trial.state == TrialState.COMPLETE]
+        return found
+
+    def complete(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
+        """Without reading any trial, unless another has been completed."""
+        counting = sql.select(sql.func.count()).select_from(trials)
+        if connection.scalar(counting.filter_by(study_id=study_id, state=TrialState.COMPLETE)) != len(
+            self._complete
+        ):
+            self.all(connection, study_id)
+        return self._complete
+
+    def _read(self, study_id: int, trial_ids: list[int]) -> dict[int, FrozenTrial]:
+        if len(trial_ids) > max(_MOST_SINGLY, len(self._known) // 10):
+            return {
+                trial._trial_id: trial for trial in self._storage.get_all_trials(study_id, deepcopy=False)
+            }
+        return {trial_id: self._storage.get_trial(trial_id) for trial_id in trial_ids}
+
+
+def _may_change(row: Any) -> bool:
+    """With no sign in its row. A paused trial cannot: taking it up renews its lease."""
+    return not row.state.is_finished() and (row.owner is not None or row.expires is None)
