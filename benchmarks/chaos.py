@@ -1,6 +1,6 @@
 """A study under abuse, on SQLite and on PostgreSQL: workers are killed and frozen, the server is crashed.
 
-    python benchmarks/chaos.py [--workers 8] [--trials 100]
+    python benchmarks/chaos.py [--workers 8] [--trials 100] [--pruner auto]
 
 Each worker is a real `hpsearch run`, and all start at once on an empty database. Exits with 1 unless
 every trial finished exactly once.
@@ -22,6 +22,7 @@ from pathlib import Path
 
 import psutil
 import sqlalchemy as sql
+from optuna.trial import FrozenTrial
 
 from hpsearch import api
 from hpsearch.errors import InputError
@@ -31,14 +32,14 @@ from hpsearch.storage.postgres import Server
 from hpsearch.util.files import write_secret
 from hpsearch.util.text import aligned
 
-STEPS = 12
+EPOCHS, STEPS = 9, 18
 STUDY = """
 name = "chaos"
 task = "task.py:Line"
 trials = {trials}
 lease = {lease}
-pruner = "none"
-params = {{ batch_size = 8, epochs = 3 }}
+pruner = "{pruner}"
+params = {{ batch_size = 16, epochs = 9 }}
 """
 TASK = """
 import time
@@ -78,7 +79,7 @@ class Chaos:
             self.commands.append(psutil.Popen(command, env=environment | {"OMP_NUM_THREADS": "1"}, **options))
 
     def run(self, events: list[tuple[int, str]]) -> None:
-        """Each event happens once so many trials have finished."""
+        """Each event happens once so many trials have reported a value."""
         while not self._study_exists():
             time.sleep(0.2)
         with closing(api.open_database(self.work, None)) as self.database:
@@ -87,7 +88,7 @@ class Chaos:
                 for command in [command for command in self.frozen if command.pid not in busy]:
                     command.resume()  # its trial was adopted, and now it will try to go on with it
                     self.frozen.remove(command)
-                if events and self._finished() >= events[0][0] and self._strike(events[0][1], busy):
+                if events and self._reported() >= events[0][0] and self._strike(events[0][1], busy):
                     self.done[events.pop(0)[1]] += 1
                 time.sleep(0.1)
 
@@ -140,8 +141,8 @@ class Chaos:
         query = sql.select(schema.workers.c.pid).where(schema.workers.c.id == schema.leases.c.owner)
         return self.database.read(lambda connection: set(connection.scalars(query)))
 
-    def _finished(self) -> int:
-        query = sql.text("SELECT count(*) FROM trials WHERE state != 'RUNNING'")
+    def _reported(self) -> int:
+        query = sql.text("SELECT count(DISTINCT trial_id) FROM trial_intermediate_values")
         return int(self.database.read(lambda connection: connection.scalar(query)))
 
     def logs(self) -> str:
@@ -158,18 +159,26 @@ class Chaos:
             "server crashes": self.done["crash"],
             "trials": len(trials),
             "complete": sum(trial.state.name == "COMPLETE" for trial in trials),
+            "promotions": len(re.findall(r"^Trial \d+ is promoted", self.logs(), re.MULTILINE)),
             "distinct parameters": len({tuple(sorted(trial.params.items())) for trial in trials}),
-            "with all their steps": sum(trial.user_attrs.get("optimizer_steps") == STEPS for trial in trials),
+            "with all their steps": sum(map(_is_whole, trials)),
             "adopted": len(set(re.findall(r"^Taking up trial (\d+)", self.logs(), re.MULTILINE))),
-            "resumed from a checkpoint": sum(
-                bool(trial.user_attrs.get("resumed_from_step")) for trial in trials
-            ),
             "left running": sum(not trial.state.is_finished() for trial in trials),
             "told twice": sum(times > 1 for times in told.values()),
             "workers that failed": sum(
                 bool(one.returncode) for one in self.commands if one not in self.killed
             ),
         }
+
+
+def _is_whole(trial: FrozenTrial) -> bool:
+    """It has a value for each epoch up to its end, or up to the rung where it was cut."""
+    epochs, outcome = len(trial.intermediate_values), trial.user_attrs.get("outcome")
+    return (
+        sorted(trial.intermediate_values) == list(range(1, epochs + 1))
+        and trial.user_attrs.get("optimizer_steps") == epochs * STEPS // EPOCHS
+        and (outcome, epochs) in [("complete", EPOCHS), ("pruned", 1), ("pruned", 3)]
+    )
 
 
 @contextmanager
@@ -184,13 +193,13 @@ def own_server(work: WorkFolder) -> Iterator[Server]:
 
 
 def measure(
-    kind: str, workers: int, trials: int, strikes: int, lease: float, outage: float
+    kind: str, workers: int, trials: int, strikes: int, lease: float, outage: float, pruner: str = "auto"
 ) -> dict[str, int]:
     events = ["kill", "freeze"] * strikes
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, server, began = Path(name), None, time.monotonic()
         folder.chmod(0o755)  # for PostgreSQL's user, when this is root
-        (folder / "study.toml").write_text(STUDY.format(trials=trials, lease=lease))
+        (folder / "study.toml").write_text(STUDY.format(trials=trials, lease=lease, pruner=pruner))
         (folder / "task.py").write_text(TASK)
         if kind == "PostgreSQL":
             server = stack.enter_context(own_server(WorkFolder(folder / "hpsearch-work")))
@@ -206,7 +215,7 @@ def measure(
 
 
 def faults(findings: dict[str, int], trials: int) -> dict[str, int]:
-    expected = dict.fromkeys(["trials", "complete", "distinct parameters", "with all their steps"], trials)
+    expected = dict.fromkeys(["trials", "distinct parameters", "with all their steps"], trials)
     expected |= dict.fromkeys(["left running", "told twice", "workers that failed"], 0)
     return {key: findings[key] for key, value in expected.items() if findings[key] != value}
 
@@ -218,6 +227,7 @@ def main() -> None:
     parser.add_argument("--strikes", type=int, default=4, help="kills, and as many freezes")
     parser.add_argument("--lease", type=float, default=8, help="seconds")
     parser.add_argument("--outage", type=float, default=12, help="seconds without PostgreSQL")
+    parser.add_argument("--pruner", default="auto", choices=["auto", "none"])
     options = parser.parse_args()
     results = {kind: measure(kind, **vars(options)) for kind in ("SQLite", "PostgreSQL")}
     rows = [[key, *(str(result[key]) for result in results.values())] for key in results["SQLite"]]

@@ -1,6 +1,7 @@
 """The searches that are compared, behind one interface, and the workers that they run on."""
 
 import heapq
+import logging
 import math
 from dataclasses import dataclass
 from datetime import datetime
@@ -107,7 +108,6 @@ class Hpsearch(Contender):
         self.study_id = self.storage.create_new_study([optuna.study.StudyDirection.MINIMIZE])
         self.curves: dict[int, Curve] = {}
         self.runs: dict[int, Run] = {}
-        self.resumed = 0
 
     def take(self) -> Run | None:
         for curve in self.scheduler.surplus(self._standing(), MOST_PAUSED):
@@ -116,7 +116,6 @@ class Hpsearch(Contender):
         if chosen is Next.NOTHING:
             return None
         if isinstance(chosen, Curve):
-            self.resumed += 1
             number = chosen.trial.number
         else:
             chooser = Chooser(self.storage, self.study_id, self.definition, list(self.curves.values()), 0)
@@ -204,6 +203,7 @@ class SyneTune(Contender):
     """Its ASHA, with its defaults. Its result is as Optuna's."""
 
     def __init__(self, problem: Problem, budget: Budget, seed: int) -> None:
+        logging.getLogger("syne_tune").setLevel(logging.ERROR)
         from syne_tune import config_space
         from syne_tune.optimizer.baselines import ASHA
 

@@ -1,9 +1,11 @@
 """Putting the scheduler's questions for a worker, and recording its answers, in the study's database."""
 
 import copy
-from collections.abc import Collection
+import math
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import optuna
@@ -19,7 +21,7 @@ from hpsearch.search.scheduler import MOST_PAUSED, Next, Standing
 from hpsearch.storage import leases, paused, workers
 from hpsearch.storage.leases import START_SECONDS, History, Lease
 from hpsearch.storage.studies import read_definition
-from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
+from hpsearch.storage.workers import Membership
 
 # What another run may have changed.
 _EXTENDED = ("total_trials", "total_epochs", "space", "starts", "inherited")
@@ -60,7 +62,7 @@ def report(lease: Lease, report: Report) -> Verdict:
         def read(state: TrialState | None) -> list[Curve]:
             if state:
                 return [Curve(one, member.definition) for one in member.read(connection, study, state)]
-            return _Claim(member, connection, study).standing.curves
+            return _Claim(member, connection, study).curves
 
         judged = copy.copy(trial)
         judged.system_attrs = dict(trial.system_attrs)  # a pruner's notes must not outlive a rollback
@@ -78,9 +80,8 @@ def report(lease: Lease, report: Report) -> Verdict:
     return verdict
 
 
-def _standing(member: Membership, read: Any, deadline: Deadline | None = None) -> Standing:
-    deadline = deadline or member.deadline
-    return Standing(member.definition, read, deadline.seconds_left, deadline.seconds_given)
+def _standing(member: Membership, read: Callable[[TrialState | None], list[Curve]]) -> Standing:
+    return Standing(member.definition, read, member.deadline.seconds_left, member.deadline.seconds_given)
 
 
 class _Claim:
@@ -98,10 +99,13 @@ class _Claim:
         self.held = leases.held(member, connection)
         trials = member.read(connection, study)
         free = self._free(trials)
-        curves = [Curve(trial, definition, trial.number in free) for trial in trials]
+        self.curves = [Curve(trial, definition, trial.number in free) for trial in trials]
         self.scheduler = pruning.scheduler(definition)
-        self.chooser = Chooser(member.database.optuna, study._study_id, definition, curves, self.largest)
-        self.standing = replace(_standing(member, lambda _: curves), may_begin=self.chooser.has_more())
+        self.chooser = Chooser(member.database.optuna, study._study_id, definition, self.curves, self.largest)
+
+    @cached_property
+    def standing(self) -> Standing:
+        return replace(_standing(self.member, lambda _: self.curves), may_begin=self.chooser.has_more())
 
     def make(self, most_paused: int) -> Lease | Idle:
         chosen = Next.NEW if (retry := self.chooser.retry()) else self.scheduler.next(self.standing)
@@ -128,16 +132,16 @@ class _Claim:
         """They read as paused if only time has run out."""
         if not self.member.definition.promotes:
             return
-        timeless = replace(self.standing, seconds_left=NO_DEADLINE.at, seconds_given=NO_DEADLINE.at)
+        timeless = replace(self.standing, seconds_left=math.inf, seconds_given=math.inf)
         is_over = self.scheduler.next(timeless) is Next.NOTHING
-        outcome = "pruned" if is_over else "paused"
+        outcome: paused.Outcome = "pruned" if is_over else "paused"
         for curve in self.standing.curves:
             is_done = paused.is_shelved(curve.trial) and curve.trial.user_attrs["outcome"] == outcome
             if curve.is_paused and not is_done:
                 self._put_away(curve, outcome, shelved=True)
 
-    def _put_away(self, curve: Curve, outcome: Any, shelved: bool) -> None:
-        if (row := self.held.get(curve.trial.number)) and not row.owner:
+    def _put_away(self, curve: Curve, outcome: paused.Outcome, shelved: bool) -> None:
+        if (row := self.held.get(curve.trial.number)) and leases.disown(self.connection, row):
             paused.put_away(self.member, self.connection, curve.trial, row, outcome, shelved=shelved)
             if not shelved:
                 del self.held[row.number]

@@ -1,5 +1,6 @@
 """A search space as a unit cube, in which models can measure distances."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -66,7 +67,7 @@ def _ends(side: Range) -> Points:
     """Half a step beyond the bounds, so that they are drawn as often as the values between them."""
     half = (side.step or side.whole) / 2
     ends = [side.low - half, side.high + half]
-    return np.array(np.log(ends) if side.log else ends, float)
+    return np.array([math.log(end) for end in ends] if side.log else ends)
 
 
 def _places(side: list[Value] | Range, values: list[Value]) -> Points:

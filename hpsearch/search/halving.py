@@ -11,18 +11,21 @@ from hpsearch.search.curves import Cost, Curve
 from hpsearch.search.scheduler import Next, Scheduler, Standing
 from hpsearch.storage.definition import FEW_TRIALS, Definition
 
+_PLENTY = 100  # trials
 _WIDE = 100  # the ratio of a range's bounds
+_NEAR_THE_END = 5  # full trainings
 _MARGIN = 1.15  # on the time that a trial is expected to take
-_TRAINING_PER_START = 4  # before a trial is paused, so that starting it again is a small part of its time
+_TRAINING_PER_START = 2  # before a trial is paused, so that starting it again is a small part of its time
 _QUICK_START = 5  # seconds, which are not weighed without a timeout, so that such a search is repeatable
 
 
 class Halving(Scheduler):
     def __init__(self, definition: Definition) -> None:
         self._is_timed = bool(definition.config.timeout)
-        # When only trials are counted, cutting one buys no other. And near a good guess all trials learn,
+        # With a small number of trials, cutting one buys no other. And near a good guess all trials learn,
         # so that their first epochs show little but their speed.
-        is_bold = (self._is_timed or definition.total_epochs) and not _surrounds_a_guess(definition)
+        is_plenty = (definition.total_trials or math.inf) > _PLENTY and definition.sampler != "grid"
+        self.is_bold = is_bold = is_plenty and not _surrounds_a_guess(definition)
         self.rungs = (1 / 27, 1 / 9, 1 / 3) if is_bold else (1 / 9, 1 / 3)  # as parts of a trial
         self.ratio = 3 if is_bold else 2  # one trial in so many goes on from each
         self._steps: dict[int, list[int]] = {}
@@ -78,12 +81,14 @@ class Halving(Scheduler):
         return max((rung for rung, step in enumerate(self.steps(curve)) if step == curve.done), default=None)
 
     def _stops(self, curve: Curve) -> list[int]:
-        """The rungs at which it may be paused."""
+        """The rungs at which it may be paused. At the last, what counts is the training that it saves."""
         start = curve.start_seconds if self._is_timed or curve.start_seconds > _QUICK_START else 0
+        *early, last = self.steps(curve)
+        weighed = [*((step, step) for step in early), (last, curve.length - last)]
         return [
             step
-            for step in ([] if curve.is_given else self.steps(curve))
-            if step < curve.length and step * curve.step_seconds >= _TRAINING_PER_START * start
+            for step, steps in ([] if curve.is_given else weighed)
+            if step < curve.length and steps * curve.step_seconds >= _TRAINING_PER_START * start
         ]
 
 
@@ -118,14 +123,15 @@ class _Plan:
         for curve, rung in self._waiting.items():
             if rung is None and curve.rest.seconds <= self._left.seconds:
                 yield curve
-        for rung in reversed(range(len(self.fields))):
+        if not self.has_room_for_more:
+            yield from self._closing()
+            return
+        for rung in reversed(range(len(self.fields) - self._is_saving_up())):
             # Promoting each newcomer that beats the earlier ones would spend the budget on a rising field.
             places = len(self.fields[rung]) // self._halving.ratio
             if sum(self._has_left(curve, rung) for curve in self.fields[rung]) < places:
                 yield from self._best(rung, places)[:1]
-        if not self.has_room_for_more:
-            yield from self._closing()
-        elif all(curve.trial.state.is_finished() for curve in self._standing.curves):
+        if all(curve.trial.state.is_finished() for curve in self._standing.curves):
             # The search had ended, and has been given more: it goes on with what it had to leave.
             yield from [curve for curve in self.by_promise() if self._may_go_on(curve)][:1]
 
@@ -138,6 +144,17 @@ class _Plan:
             if self._waiting.get(curve) == rung
         }
         return sorted(places, key=places.__getitem__)
+
+    def _is_saving_up(self) -> bool:
+        """With little left, the costly last leg waits for the end, by when a better trial may have come.
+
+        A clock can mislead, so against one there must be a result first.
+        """
+        is_near = not Cost(*(_NEAR_THE_END * amount for amount in self._standing.new_trial)).within(
+            self._left
+        )
+        is_safe = math.isinf(self._left.seconds) or any(curve.is_complete for curve in self._standing.curves)
+        return self._halving.is_bold and is_near and is_safe
 
     def _closing(self) -> Iterator[Curve]:
         """No trial will begin any more: settle the rungs from the lowest up, and then use what is left."""

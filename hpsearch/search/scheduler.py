@@ -73,7 +73,7 @@ class Scheduler:
 
     def granted(self, curve: Curve) -> int:
         """The step that an unfinished trial will reach without another decision to spend on it."""
-        return curve.length
+        return curve.done if curve.trial.state.is_finished() else curve.length
 
     def surplus(self, standing: Standing, most: int) -> list[Curve]:
         """The paused trials to give up, so that at most this many keep a checkpoint."""

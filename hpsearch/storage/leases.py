@@ -186,7 +186,13 @@ def held(member: Membership, connection: sql.Connection) -> dict[int, sql.Row[An
     return {row.number: row for row in rows}
 
 
-def revoke(connection: sql.Connection, row: sql.Row[Any]) -> bool:
+def disown(connection: sql.Connection, row: sql.Row[Any]) -> bool:
     """False if its owner has just renewed it, which needs no lock on the study."""
-    unrenewed = leases.delete().filter_by(study=row.study, number=row.number, expires=row.expires)
-    return bool(connection.execute(unrenewed).rowcount)
+    unrenewed = leases.update().filter_by(study=row.study, number=row.number, expires=row.expires)
+    return bool(connection.execute(unrenewed.values(owner=None)).rowcount)
+
+
+def revoke(connection: sql.Connection, row: sql.Row[Any]) -> bool:
+    """Remove it, unless its owner has just renewed it."""
+    its_row = leases.delete().filter_by(study=row.study, number=row.number)
+    return disown(connection, row) and bool(connection.execute(its_row).rowcount)

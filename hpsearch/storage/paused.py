@@ -14,6 +14,8 @@ from hpsearch.storage.leases import SHELVED
 from hpsearch.storage.schema import leases, trial_values, trials
 from hpsearch.storage.workers import Membership
 
+Outcome = Literal["paused", "pruned"]
+
 
 def is_shelved(trial: FrozenTrial) -> bool:
     return trial.state == TrialState.PRUNED and bool(trial.system_attrs.get(SHELVED))
@@ -31,7 +33,7 @@ def put_away(
     connection: sql.Connection,
     trial: FrozenTrial,
     row: sql.Row[Any],
-    outcome: Literal["paused", "pruned"],
+    outcome: Outcome,
     *,
     shelved: bool,
 ) -> None:

@@ -106,8 +106,8 @@ def test_samplers_learn_from_paused_and_diverged_trials(sampler):
     def cliff(params):
         return Training(np.full(EPOCHS, math.nan)) if params["x"] < 0.5 else bowl(params)
 
-    replay = search(cliff, trials=24, epochs=10**6, keys={"sampler": sampler})
-    assert len(complete(replay)) < 8
+    replay = search(cliff, trials=24, keys={"sampler": sampler})
+    assert len(complete(replay)) < 12
     assert np.mean(drawn(replay)[12:] < 0.5) <= 0.25  # at random, half
 
 

@@ -104,7 +104,7 @@ def test_when_time_is_up_the_paused_are_shelved_and_a_later_run_takes_them_up(li
 
 def test_a_trial_that_is_slow_to_start_trains_for_longer_before_a_pause(lite):
     member = lite.create(trials=None, timeout=1000).worker()
-    for start_seconds in (0.1, 0.5, 5):
+    for start_seconds in (0.1, 2, 5):
         lease = take(member)
         lease.history.attributes[START_SECONDS] = start_seconds
         lease.params["rate"] = start_seconds

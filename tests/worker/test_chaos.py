@@ -12,4 +12,6 @@ def test_every_trial_finishes_once_through_kills_freezes_and_a_server_crash(kind
     assert chaos.faults(findings, 15) == {}
     assert (findings["workers killed"], findings["workers frozen"]) == (1, 1)
     assert findings["server crashes"] == (kind == "PostgreSQL")
+    assert 6 <= findings["complete"] < 15
     assert findings["adopted"] >= 1
+    assert findings["promotions"] >= 1

@@ -1,0 +1,79 @@
+"""Regret of hpsearch's scheduler and of its peers, replayed on recorded learning curves.
+
+    python -m benchmarks.replay FOLDER [--trainings 5 10 30] [--trials 30] [--workers 1 8] [--seeds 10]
+
+Each subfolder of FOLDER is a family of problems. It holds YAHPO Gym's LCBench surrogate, or .npz tables with
+`names`, `params` (a row for each configuration) and `validation` (its loss after each epoch).
+"""
+
+import argparse
+import itertools
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before NumPy is imported: there is a process for each core
+
+import numpy as np
+import optuna
+
+from benchmarks.replay import problems
+from benchmarks.replay.contenders import Budget, Hpsearch, Optuna, SyneTune
+from hpsearch.util.seeds import derive
+
+CONTENDERS = {
+    "hpsearch": Hpsearch,
+    "optuna": Optuna,
+    "hyperband": partial(Optuna, hyperband=True),
+    "asha": SyneTune,
+    "hpsearch-tpe": partial(Hpsearch, sampler="tpe"),
+    "hpsearch-random": partial(Hpsearch, sampler="random"),
+    "hpsearch-median": partial(Hpsearch, pruner="median"),
+    "hpsearch-none": partial(Hpsearch, pruner="none"),
+}
+
+
+def replay(
+    family: Path, contender: str, budget: tuple[int, str], workers: int, run: tuple[str, int]
+) -> list[float]:
+    """One search's regret, and the full trainings that its epochs amount to."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    problem, (amount, unit) = problems.load(family, run[0]), budget
+    total = Budget(trials=amount) if unit == "trials" else Budget(epochs=amount * problem.epochs)
+    search = CONTENDERS[contender](problem, total, derive(*run) % 2**31)
+    search.search(workers)
+    return [problem.regret(search.best), search.epochs / problem.epochs]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--trainings", type=int, nargs="*", default=[5, 10, 30], help="budgets of compute")
+    parser.add_argument("--trials", type=int, nargs="*", default=[30], help="budgets of trials")
+    parser.add_argument("--workers", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--seeds", type=int, default=10, help="for each problem")
+    parser.add_argument("--problems", type=int, default=6, help="of each family, evenly spaced")
+    parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS)[:4], choices=CONTENDERS)
+    parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)))
+    options = parser.parse_args()
+    budgets = [(amount, unit) for unit in ("trainings", "trials") for amount in getattr(options, unit)]
+
+    print("Mean regret, with its standard error. 0 is a table's best and 1 its median.")
+    with ProcessPoolExecutor(options.processes) as pool:
+        families = problems.names(options.folder).items()
+        for budget, workers, (family, names) in itertools.product(budgets, options.workers, families):
+            chosen = names[:: -(-len(names) // options.problems)]
+            runs, cells = list(itertools.product(chosen, range(options.seeds))), []
+            for contender in options.contenders:
+                one = partial(replay, options.folder / family, contender, budget, workers)
+                regrets, trainings = np.array(list(pool.map(one, runs))).T
+                spent = f" in {trainings.mean():.1f} trainings" * (budget[1] == "trials")
+                cells.append(
+                    f"{contender} {regrets.mean():.3f} ({regrets.std() / len(runs) ** 0.5:.3f}){spent}"
+                )
+            print(f"{family}, {budget[0]} {budget[1]}, {workers} at once: {', '.join(cells)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
