@@ -72,7 +72,7 @@ def _ends(side: Range) -> Points:
 
 def _places(side: list[Value] | Range, values: list[Value]) -> Points:
     if isinstance(side, list):
-        return (np.array([side.index(value) for value in values]) + 0.5) / len(side)
+        return np.array([(side.index(value) + 0.5) / len(side) for value in values])
     (low, high), numbers = _ends(side), np.array(values, float)
     places: Points = ((np.log(numbers) if side.log else numbers) - low) / (high - low)
     return places
