@@ -8,10 +8,12 @@ from hpsearch.util.moved import keep_released_names
 if TYPE_CHECKING:
     from hpsearch.api.search import Result, load, run, work
     from hpsearch.api.trained_model import Model, load_model
+    from hpsearch.callbacks.lightning import LightningCallback as LightningCallback
+    from hpsearch.callbacks.transformers import TrainerCallback as TrainerCallback
     from hpsearch.config.space import Parameter
     from hpsearch.errors import HpsearchError, InputError
     from hpsearch.tasks.randomness import example_dropout, uniform
-    from hpsearch.tasks.task import Facts, Inputs, Loss, Task
+    from hpsearch.tasks.task import Facts, Inputs, Loss, Run, Task
     from hpsearch.trial.objective import Trial
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "Model",
     "Parameter",
     "Result",
+    "Run",
     "Task",
     "Trial",
     "example_dropout",
@@ -38,11 +41,13 @@ keep_released_names()
 # Imported on first use: a command must not wait for torch, nor a trial process for Optuna.
 _MODULES = {
     "api.search": ["Result", "load", "run", "work"],
+    "callbacks.lightning": ["LightningCallback"],  # these two need extras, so `import *` leaves them out
+    "callbacks.transformers": ["TrainerCallback"],
     "errors": ["HpsearchError", "InputError"],
     "api.trained_model": ["Model", "load_model"],
     "config.space": ["Parameter"],
     "tasks.randomness": ["example_dropout", "uniform"],
-    "tasks.task": ["Facts", "Inputs", "Loss", "Task"],
+    "tasks.task": ["Facts", "Inputs", "Loss", "Run", "Task"],
     "trial.objective": ["Trial"],
 }
 

@@ -42,13 +42,19 @@ class TrialFolder:
         return self.root / "files"
 
     @property
+    def resume(self) -> Path:
+        """Where an objective keeps what it only needs for going on. It is removed when the trial ends."""
+        return self.user_files / "hpsearch-resume"
+
+    @property
     def frozen_list(self) -> Path:
         """The digests of the study's frozen weights that this trial needs."""
         return self.root / "frozen.txt"
 
     def checkpoint_bytes(self) -> int:
         with suppress(FileNotFoundError):  # its worker has just replaced one
-            return sum(path.stat().st_size for path in self.checkpoints.glob("*/*"))
+            files = [*self.checkpoints.glob("*/*"), *self.resume.rglob("*")]
+            return sum(path.stat().st_size for path in files)
         return 0
 
     def lease(self, generation: int) -> Path:
@@ -63,6 +69,10 @@ class StudyFolder:
     @property
     def refit(self) -> Path:
         return self.root / "refit"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.root / "tensorboard"
 
     def frozen(self, digest: str) -> Path:
         """A tensor that training does not change. Many trials' checkpoints and models may refer to it."""
@@ -92,6 +102,10 @@ class WorkFolder:
         """A study's job script and logs. Its jobs go by the folder's name."""
         mark = zlib.crc32(os.fsencode(f"{self.root} {study_name}"))
         return self.root / "slurm" / f"{slug(study_name)}-{mark:08x}"
+
+    def code(self, study_name: str) -> Path:
+        """For the objects that a script hands to a study."""
+        return self.root / "code" / f"{slug(study_name)}-{zlib.crc32(study_name.encode()):08x}"
 
     def study(self, folder_name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / folder_name)

@@ -105,7 +105,7 @@ class Bench:
         defaults = {"name": self.name, "task": "toy.py:Toy", "trials": 3, "sampler": "random", "lease": 3600}
         facts = {"size_parameters": ["width"], "training_parameters": ["epochs"]}
         facts |= {"metric": "loss", "direction": "minimize"}
-        description = Description(parameters=PARAMETERS, **facts | (described or {}))
+        description = Description(**{"parameters": PARAMETERS} | facts | (described or {}))
         self.definition, self.notes = studies.create_or_continue(
             self.database, self.work, StudyConfig(**defaults | keys), description, ancestor
         )
@@ -154,7 +154,7 @@ def take(member):
 
 def finish(lease, value=1.0):
     lease.history.attributes |= {"memory_limit_mb": lease.history.capacity / MB, "needed_memory_mb": 999}
-    lease.finish(Ending("does_not_fit" if value is None else "complete", value), lambda: None)
+    lease.finish(Ending("does_not_fit" if value is None else "complete", value), lambda *_: None)
 
 
 def free_port():

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 import torch
 
 from hpsearch.config.load import read_study
-from hpsearch.config.space import closest
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import Device, Evaluate, Member, RunObjective, SupervisedJob, Train
+from hpsearch.protocol.jobs import Device, Evaluate, Member, SupervisedJob
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, History
 from hpsearch.training import tensors
@@ -19,6 +18,7 @@ from hpsearch.worker.assignment import Assignment, Tracker
 from hpsearch.worker.listener import Listener
 from hpsearch.worker.session import Session, Stopping, complete
 from hpsearch.worker.supervisor import supervise
+from hpsearch.worker.worker import trial_job
 
 CPU = Device(kind="cpu", label="cpu", name="cpu", capacity=4000 * MB)
 
@@ -116,15 +116,11 @@ class Rig:
         """One trial, at the space's first guess."""
         session, config = self.session(), read_study(study or self.project.study(**keys))
         definition = Definition.create(config, session.describe(config))
-        parameters = definition.description.parameters
-        job = (Train if definition.description.has_model else RunObjective)(
-            config=config,
+        job = trial_job(
+            definition,
             cache=session.work.cache,
-            description=definition.description,
             number=number,
-            params={
-                name: closest(setting, parameters[name].first) for name, setting in definition.space.items()
-            },
+            params=definition.decoded(definition.central_point()),
             folder=folder or self.project.folder / f"trial-{next(self._folders)}",
             lease_generation=lease_generation,
             device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),

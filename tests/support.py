@@ -77,7 +77,7 @@ class Project:
     def study(self, file="study.toml", params=None, **keys):
         """Write a study file. Without a task or an objective, it is of a tiny CNN on `reads`."""
         table = {"name": "test", "trials": 1, "precision": "fp32", "params": params or {}}
-        if not keys.keys() & {"task", "objective"}:
+        if not keys.keys() & {"task", "objective", "command"}:
             if "data" not in keys and not (self.folder / "reads.csv").exists():
                 self.reads()
             table |= {"data": {"train": "reads.csv"}, "params": TINY_CNN | table["params"]}

@@ -1,10 +1,13 @@
 """Each example in studies/ runs, and does what its comment says."""
 
 import math
+import re
 import runpy
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 import torch
@@ -13,7 +16,7 @@ from hpsearch.config.load import read_study
 from hpsearch.training import tensors
 from hpsearch.util.seeds import derive
 from tests.rig import distance
-from tests.support import ROOT
+from tests.support import ROOT, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -79,12 +82,67 @@ def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory
     assert enough["micro_batch"] < 32 and enough["val_loss"] < math.log(3)  # better than a guess
 
 
-def test_the_trainer_objective_is_rerun_smaller(project, studies):
-    study = studies / "trainer_objective/study.toml"
-    project.run("run", study, "--trials", 1, "--set", "batch_size=32", "--memory-limit", "550MB")
-    (trial,) = project.trials("trainer")
-    assert trial.user_attrs["oom_recoveries"] >= 1 and trial.user_attrs["micro_batch"] < 32
-    assert trial.value < math.log(3)
+def killed_once(project, name, arguments, after):
+    """Its one trial, whose process gets SIGKILL as soon as `after` holds."""
+    run = project.start("run", *arguments, "--trials", 1)
+    wait_for(lambda: after() or run.poll() is not None, seconds=600)
+    for process in project.trial_processes():
+        process.kill()
+    project.finish(run)
+    (trial,) = project.trials(name)
+    assert trial.user_attrs["oom_recoveries"] >= 1 and "was killed" in project.log(name=name)
+    assert not project.trial_files("0/files/hpsearch-resume", name)
+    return trial, [int(step) for step in re.findall(r"Report (\d+)", project.log(name=name))]
+
+
+def test_the_trainer_objective_survives_an_oom_and_a_kill(project, studies):
+    arguments = [studies / "trainer_objective/study.toml", "--set", "batch_size=32", "--set", "epochs=2"]
+    trial, steps = killed_once(
+        project,
+        "trainer",
+        [*arguments, "--memory-limit", "550MB"],
+        lambda: project.trial_files("0/files/*/step-*", "trainer"),
+    )
+    assert steps == [3, 6] and trial.user_attrs["resumed_from_step"] == 3
+    assert trial.user_attrs["micro_batch"] < 32 and trial.value < math.log(3)
+
+
+def test_the_lightning_objective_survives_both_with_the_same_answer(project, rig, studies):
+    study = studies / "lightning_objective/fixed.toml"
+    fixed = "[params]\nwidth = 64\nlearning_rate = 0.01\n"
+    study.write_text((studies / "lightning_objective/study.toml").read_text() + fixed)
+    trial, steps = killed_once(
+        project,
+        "lightning",
+        [study, "--memory-limit", "150MB"],
+        lambda: "Report 4" in project.log(name="lightning"),
+    )
+    assert (
+        sorted(set(steps)) == list(range(9))
+        and len(steps) <= 10
+        and trial.user_attrs["resumed_from_step"] >= 16
+    )
+    assert trial.value == pytest.approx(rig.train(study).ending.value, rel=1e-3)
+
+
+def test_the_command_survives_both(project, studies):
+    arguments = [studies / "command/study.toml", "--set", "layers=[64, 16]", "--set", "lr=0.01"]
+    trial, steps = killed_once(
+        project,
+        "command",
+        [*arguments, "--memory-limit", "100MB"],
+        lambda: "Report 1" in project.log(name="command"),
+    )
+    assert sorted(set(steps)) == list(range(6)) and len(steps) <= 7 and trial.user_attrs["micro_batch"] < 128
+    assert trial.value < trial.intermediate_values[0]
+
+
+def test_mlflow_gets_the_curves_through_the_hooks(project, studies):
+    project.run("run", studies / "mlflow/study.toml", "--trials", 1, "--set", "epochs=2")
+    with closing(sqlite3.connect(project.folder / "mlflow.db")) as tracked:
+        assert tracked.execute("SELECT status FROM runs").fetchall() == [("FINISHED",)]
+        found = tracked.execute("SELECT value FROM metrics WHERE key = 'accuracy' ORDER BY step").fetchall()
+    assert [value for (value,) in found] == list(project.trials("mlflow")[0].intermediate_values.values())
 
 
 def test_a_pretrained_resnet_has_the_same_loss_in_a_third_of_the_memory(rig, studies):

@@ -19,7 +19,7 @@ from hpsearch.memory.system import require_linux
 from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
 from hpsearch.reports import status, wording
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import Stored, require_ours
 from hpsearch.util.files import duplicate, replacing
 from hpsearch.util.units import count
 from hpsearch.worker.session import Session, assign, complete
@@ -173,6 +173,7 @@ def _infer(session: Session, kind: type[Infer], model: Chosen, **fields: Any) ->
 
 
 def _ranking(stored: Stored) -> list[FrozenTrial]:
+    require_ours(stored)
     if not stored.definition.description.has_model:
         raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
     if not (ranking := stored.ranking()):

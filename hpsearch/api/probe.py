@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from hpsearch.config.space import Params, closest, searched
+from hpsearch.config.space import Decoded, closest, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Rehearse
@@ -18,7 +18,7 @@ def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
     """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
     definition = Definition.create(config, session.describe(config))
     if not definition.description.has_model:
-        raise InputError("probe rehearses a task; try an objective with hpsearch run --trials 1")
+        raise InputError("probe rehearses a task; try an objective with hpsearch run --debug")
     for warning in definition.description.warnings:
         session.listener.warn(warning)
     largest, smallest = _extreme(definition, 10**18), _extreme(definition, 0)
@@ -28,20 +28,16 @@ def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
     return findings
 
 
-def _extreme(definition: Definition, size: int) -> Params:
-    description = definition.description
-    params = {
-        name: closest(setting, description.parameters[name].first)
-        for name, setting in definition.space.items()
-    }
+def _extreme(definition: Definition, size: int) -> Decoded:
+    description, params = definition.description, definition.central_point()
     for name, setting in searched(definition.space).items():
         if name in (*description.size_parameters, "batch_size"):
             full = size and isinstance(setting, list) and "full" in setting
             params[name] = "full" if full else closest(setting, size)
-    return params
+    return definition.decoded(params)
 
 
-def _rehearse(session: Session, definition: Definition, params: Params) -> dict[str, Any]:
+def _rehearse(session: Session, definition: Definition, params: Decoded) -> dict[str, Any]:
     session.work.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=session.work.cache, prefix=".") as scratch:
         study = {"config": definition.config, "description": definition.description}

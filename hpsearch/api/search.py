@@ -1,26 +1,31 @@
 """What scripts and notebooks call. The commands are made of the same functions."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import optuna
 
-from hpsearch.api import models
+from hpsearch.api import handing_over, models
 from hpsearch.config.load import make_config, read_study
-from hpsearch.config.space import Params
+from hpsearch.config.space import Decoded
 from hpsearch.config.study import StudyConfig
-from hpsearch.errors import HpsearchError, InputError
+from hpsearch.errors import HpsearchError, InputError, SearchInsideTrial
 from hpsearch.paths import DEFAULT_WORKDIR, WorkFolder
+from hpsearch.protocol.jobs import Description
 from hpsearch.reports import status, tables
 from hpsearch.reports.progress import Progress
+from hpsearch.search import own_objects
 from hpsearch.storage import studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
+from hpsearch.storage.schema import NoStudies
 from hpsearch.storage.urls import storage_url
+from hpsearch.worker import tensorboard
+from hpsearch.worker.launcher import INSIDE_TRIAL
 from hpsearch.worker.listener import Listener
 from hpsearch.worker.pool import run_workers
 from hpsearch.worker.session import Hardware, Session, open_session
@@ -30,7 +35,7 @@ if TYPE_CHECKING:
 
     from hpsearch.api.trained_model import Model
 
-StudySource = str | Path | Mapping[str, Any]
+StudySource = str | Path | Mapping[str, Any] | Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -47,12 +52,23 @@ class Result:
 
     @property
     def best_trial(self) -> optuna.trial.FrozenTrial:
+        if self.stored.definition.description.further_goals:
+            raise HpsearchError("this study has several values, so no one trial is best; see best_trials")
         if not (ranking := self.stored.ranking()):
             raise HpsearchError(f"no trial completed: {status.why_no_result(self.stored)}")
         return ranking[0]
 
     @property
-    def best_params(self) -> Params:
+    def best_trials(self) -> list[optuna.trial.FrozenTrial]:
+        """The Pareto front."""
+        return self.stored.front()
+
+    @property
+    def best_value(self) -> float:
+        return float(self.best_trial.values[0])
+
+    @property
+    def best_params(self) -> Decoded:
         """Fixed ones too."""
         return self.stored.params(self.best_trial)
 
@@ -111,16 +127,23 @@ def run(
     workdir: str | Path | None = None,
     storage: str | None = None,
     quiet: bool = False,
+    direction: str | Sequence[str] | None = None,
+    sampler: str | optuna.samplers.BaseSampler | None = None,
+    pruner: str | optuna.pruners.BasePruner | None = None,
+    callbacks: Sequence[own_objects.Callback] = (),
 ) -> Result:
     """Create or resume a study, and search until it is finished or time is up.
 
-    `study` is a study file, a data file, or a dict of a study file's content. `overrides` are by
-    dotted key, like {"params.epochs": 5}.
+    `study` is a study file, a data file, a dict of a study file's content, an objective or a Task class.
+    `overrides` are by dotted key, like {"params.epochs": 5}. `callbacks` are as for `Study.optimize`.
     """
-    config = study_config(study, {**(overrides or {}), **given(trials=trials, timeout=timeout, name=name)})
+    keys = given(
+        trials=trials, timeout=timeout, name=name, direction=direction, sampler=sampler, pruner=pruner
+    )
+    config = study_config(study, {**(overrides or {}), **keys}, workdir)
     with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:
         database, definition = create(session, config, storage, start_from)
-        run_workers(session, database, definition)
+        run_workers(session, database, definition, callbacks)
     return Result(studies.find(database, config.name), session.work, database)
 
 
@@ -146,6 +169,7 @@ def work(
     with working(workdir, Hardware(devices, memory_limit, start_method, share), quiet) as session:
         database = open_database(session.work, storage, create=False, connections=len(session.launchers))
         stored = studies.find(database, name)
+        studies.require_ours(stored)
         definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})
         studies.upgrade(database, stored)
         if retry:
@@ -162,10 +186,28 @@ def load(name: str | None = None, *, workdir: str | Path | None = None, storage:
     return Result(studies.find(database, name), folder, database)
 
 
-def study_config(study: StudySource, overrides: Mapping[str, Any]) -> StudyConfig:
-    if isinstance(study, Mapping):
-        return make_config(study, Path.cwd(), overrides)
-    return read_study(Path(study), overrides)
+def study_config(
+    study: StudySource, overrides: Mapping[str, Any], workdir: str | Path | None = None
+) -> StudyConfig:
+    if callable(study):
+        kind = {"task": study} if isinstance(study, type) else {"objective": study, "direction": "minimize"}
+        study = {"name": handing_over.name_of(study)} | kind
+    table = study if isinstance(study, Mapping) else {}
+    stated = {**table, **overrides}
+    objects = {key: stated[key] for key in handing_over.KEYS if not isinstance(stated.get(key), str | None)}
+
+    def with_references(references: Mapping[str, str]) -> StudyConfig:
+        if isinstance(study, Mapping):
+            return make_config(study, Path.cwd(), {**overrides, **references})
+        return read_study(Path(study), {**overrides, **references})
+
+    config = with_references(dict.fromkeys(objects, "some:object"))
+    if not objects:
+        return config
+    if INSIDE_TRIAL in os.environ:
+        raise SearchInsideTrial
+    folder = work_folder(workdir).code(config.name)
+    return with_references({key: handing_over.reference_to(key, one, folder) for key, one in objects.items()})
 
 
 def work_folder(workdir: str | Path | None) -> WorkFolder:
@@ -195,8 +237,10 @@ def create(
 ) -> tuple[Database, Definition]:
     """Create or continue the study, without running a trial."""
     storage_url(storage, session.work)  # refuse a bad one before the data is read
-    description = session.describe(config)
+    description = _described(session, config)
     Definition.create(config, description)  # and a bad space before a database is made
+    with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
+        studies.check(untouched, config, description, start_from)  # or changed, if it is Optuna's
     database = open_database(session.work, storage, create=True, connections=len(session.launchers))
     definition, notes = studies.create_or_continue(database, session.work, config, description, start_from)
     for note in notes:
@@ -207,7 +251,7 @@ def create(
 def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any]) -> Definition:
     """The stored definition with this host's paths, once its data and code have proved to be the same."""
     for key in overrides:
-        if key.partition(".")[0] not in ("data", "task", "objective", "timeout"):
+        if key.partition(".")[0] not in ("data", *handing_over.KEYS, "command_folder", "timeout"):
             raise InputError(f"--set {key}: a worker may only say where the data and the task are")
     definition = stored.definition
     ignored = set() if definition.endless else {"timeout"}  # which was another invocation's
@@ -217,12 +261,19 @@ def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any
     except InputError as error:
         advice = "; say where it is here with --set KEY=PATH" if "no such file" in str(error) else ""
         raise InputError(f"{error}{advice}") from None
-    description = session.describe(config)
+    description = _described(session, config)
     if conflicts := "; ".join(description_conflicts(definition.description, description)):
         raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")
     for note in package_changes(definition.description, description):
         session.listener.warn(note)
     return definition.model_copy(update={"config": config})
+
+
+def _described(session: Session, config: StudyConfig) -> Description:
+    tensorboard.check(config)
+    description = session.describe(config)
+    own_objects.check(config)  # now that importing their files is known to start no search
+    return description
 
 
 def given(**values: Any) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def dashboard(
     work = api.work_folder(place.workdir)
     database = api.open_database(work, place.storage)
     page = "/dashboard"
-    if name or len(studies.names(database)) == 1:
+    if name or len(studies.names(database) or studies.names(database, only_ours=False)) == 1:
         page += f"/studies/{database.optuna.get_study_id_from_name(studies.find(database, name).name)}"
     guard = Guard(allow_writes, password, address.names(allow_host or []), address.exposed)
     app = application(database, work, guard)

@@ -35,10 +35,15 @@ def run(
     limits: Limits = NO_LIMITS,
     start_method: StartMethod = "fork",
     place: Place = HERE,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Run one trial here, where breakpoint() works; record nothing.")
+    ] = False,
 ) -> None:
     """Create or resume a study, search, and print the best trial."""
     from hpsearch import api
 
+    if debug:
+        return _debug(study, changes, limits, place)
     with exit_on_signal(_RESUME):
         result = api.run(
             study,
@@ -89,6 +94,15 @@ def worker(
             **vars(place),
         )
     _conclude(result, place)
+
+
+def _debug(study: Path, changes: Changes, limits: Limits, place: Place) -> None:
+    from hpsearch import api
+    from hpsearch.api.debug import debug
+
+    config = api.study_config(study, changes.overrides())
+    finished = debug(config, api.work_folder(place.workdir), limits.devices, limits.memory_limit, tell)
+    show(f"The trial ended as {finished.outcome}: {finished.reason or finished.value}")
 
 
 def _conclude(result: "Result", place: Place) -> None:

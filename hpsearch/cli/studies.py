@@ -24,11 +24,10 @@ def list_studies(place: Place = HERE) -> None:
 
     database = api.open_database(api.work_folder(place.workdir), place.storage)
     rows = [["study", "trials", "best", "workers"]]
-    for name in studies.names(database):
+    for name in studies.names(database, only_ours=False):
         stored = studies.find(database, name)
         done = f"{wording.finished_count(stored.trials)}/{stored.definition.total_trials or '-'}"
-        best = "".join(wording.score(stored.definition, trial) for trial in stored.ranking()[:1])
-        rows.append([name, done, best, str(len(stored.workers))])
+        rows.append([name, done, wording.best(stored.definition, stored.trials), str(len(stored.workers))])
     show(aligned(rows) if rows[1:] else "There are no studies.")
 
 
@@ -41,9 +40,11 @@ def stop(
 ) -> None:
     """Ask a study's workers, on any host, to checkpoint and leave."""
     from hpsearch.storage import workers
+    from hpsearch.storage.studies import require_ours
     from hpsearch.worker import slurm
 
     result = place.load(name)
+    require_ours(result.stored)
     live = [member.id for member in result.stored.workers]
     if worker and worker not in live:
         raise InputError(f"there is no live worker {worker!r}; {nearest(worker, live)}")
@@ -63,6 +64,7 @@ def delete(
     from hpsearch.worker import slurm
 
     result = place.load(name)
+    studies.require_ours(result.stored)
     what = f"study {result.stored.name} with its {count(len(result.stored.trials), 'trial')}"
     if not yes and sys.stdin.isatty():
         typer.confirm(for_terminal(f"Delete {what}?"), abort=True, err=True)

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from hpsearch.config.references import file_of
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, nearest
 from hpsearch.util.text import encoding_of
@@ -48,8 +49,8 @@ def make_config(
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         raise InputError(_explain(first)) from None
     files = {f"data.{key}": path for key, path in config.data.files().items()} if config.data else {}
-    if config.code_file:
-        files["task" if config.task else "objective"] = config.code_file
+    files |= {key: file for key, reference in config.references.items() if (file := file_of(reference))}
+    files |= {"command_folder": config.command_folder} if config.command_folder else {}
     for key, path in files.items():
         if not path.exists():
             raise InputError(f"{key}: no such file: {path}")
@@ -75,7 +76,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
 
 def _from_here(key: str, value: Any) -> Any:
     """A path on the command line means what it does in the shell, if such a file exists."""
-    names_file = key in ("data.train", "data.validation", "data.test", "data.labels")
+    names_file = key in ("data.train", "data.validation", "data.test", "data.labels", "command_folder")
     return Path(value).absolute() if names_file and isinstance(value, str) and Path(value).exists() else value
 
 

@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from hpsearch.errors import InputError, nearest
 
 Value = bool | int | float | str | None
-
-
 Params = dict[str, Value]
+Decoded = dict[str, Any]  # as users' code has them, with a list-valued choice as a list
 
 
 class Range(BaseModel):
@@ -48,8 +47,9 @@ class Parameter(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     default: Any
-    kind: Literal["int", "float", "bool", "word", "any"]
-    first: Value = None  # a value known to work well, for the first trial
+    # Optuna stores only plain values, so a choice of the kind "list" is held as its JSON.
+    kind: Literal["int", "float", "bool", "word", "list", "any"]
+    first: Value | list[Any] = None  # a value known to work well, for the first trial
     words: tuple[str, ...] = ()  # allowed beside, or instead of, numbers
     at_least: float | None = None
     above: float | None = None
@@ -66,17 +66,24 @@ class Parameter(BaseModel):
         else:
             values = list(default) if isinstance(default, list | tuple) else [default]
         types = {type(value) for value in values}
+        if types & {list, tuple}:
+            return cls(default=default, kind="list")
         if types == {bool}:
             return cls(default=default, kind="bool")
         if types == {int}:
             return cls(default=default, kind="int")
         return cls(default=default, kind="float" if types <= {int, float} else "any")
 
+    @property
+    def guess(self) -> Value:
+        """`first`, as the space holds it."""
+        return _as_json(self.first) if isinstance(self.first, list) else self.first
+
     def check(self, setting: Any) -> Setting:
         """`setting` in this parameter's type. Raises ValueError if it makes no sense."""
         if isinstance(setting, Mapping):
             return self._check_range(setting)
-        if not isinstance(setting, list | tuple):
+        if not isinstance(setting, list | tuple) or (self.kind == "list" and self.of(setting).kind != "list"):
             return self.check_value(setting)
         choices = list(dict.fromkeys(self.check_value(value) for value in setting))
         if not choices:
@@ -84,6 +91,8 @@ class Parameter(BaseModel):
         return choices if len(choices) > 1 else choices[0]
 
     def check_value(self, value: Any) -> Value:
+        if self.kind == "list":
+            return _as_json(value)
         if not isinstance(value, Value):
             raise ValueError(f"{value!r} is not a number, a word, true or false")
         if self.kind == "any" or value in self.words:
@@ -116,7 +125,7 @@ class Parameter(BaseModel):
         return int(value) if self.kind == "int" else float(value)
 
     def _check_range(self, table: Mapping[str, Any]) -> Setting:
-        if self.kind in ("bool", "word"):
+        if self.kind in ("bool", "word", "list"):
             raise ValueError("takes a value or a list, not a range")
         for key in table.keys() - Range.model_fields:
             raise ValueError(f"unknown key {key!r} in the range; {nearest(key, Range.model_fields)}")
@@ -136,6 +145,18 @@ class Parameter(BaseModel):
                 raise ValueError("step must be above 0")
             high = round(low + math.floor((high - low) / step + 1e-9) * step, 12)
         return low if low == high else Range(low=low, high=high, log=log, step=step)
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"{value!r} holds something other than numbers, words and lists") from None
+
+
+def decoded(params: Params, parameters: Mapping[str, Parameter]) -> Decoded:
+    lists = [name for name in params if name in parameters and parameters[name].kind == "list"]
+    return params | {name: json.loads(str(params[name])) for name in lists}
 
 
 def resolve(parameters: Mapping[str, Parameter], overrides: Mapping[str, Any]) -> Space:
@@ -217,7 +238,10 @@ TRAINING = {
     "max_grad_norm": Parameter(kind="float", default=1.0, first=1.0, at_least=0),  # 0: no clipping
     "warmup_fraction": Parameter(kind="float", default=0.1, first=0.1, at_least=0, at_most=1),
     "schedule": Parameter(
-        kind="word", default="cosine", first="cosine", words=("cosine", "exponential", "constant")
+        kind="word", default="cosine", first="cosine", words=("cosine", "linear", "exponential", "constant")
     ),
     "decay_rate": Parameter(kind="float", default=0.9, first=0.9, above=0, at_most=1),
 }
+
+# A study has these only if its task or its [params] name them.
+OPTIONAL_TRAINING = {"weight_average": Parameter(kind="float", default=0.0, at_least=0, below=1)}

@@ -2,12 +2,23 @@
 
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from hpsearch.config.command import check_command
 from hpsearch.config.data import Count, DataOptions
+from hpsearch.config.references import file_of, is_reference
 from hpsearch.config.slurm import SlurmOptions
+from hpsearch.errors import nearest
 from hpsearch.util.units import parse_duration
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
@@ -15,6 +26,10 @@ Direction = Literal["maximize", "minimize"]
 Precision = Literal["fp32", "bf16", "fp16"]
 
 DEFAULT_TRIALS = 30
+BY_NAME = {
+    "sampler": ("auto", "tpe", "random", "gp", "grid", "cmaes", "qmc"),
+    "pruner": ("auto", "median", "none", "hyperband"),
+}
 
 
 class StudyConfig(BaseModel):
@@ -25,12 +40,15 @@ class StudyConfig(BaseModel):
     timeout: Duration | None = None
     total_epochs: Count | None = None
     seed: int = Field(0, strict=True, ge=0)
-    metric: str | None = None
-    direction: Direction | None = None
-    sampler: Literal["auto", "tpe", "random", "gp", "grid"] = "auto"
-    pruner: Literal["auto", "median", "none", "hyperband"] = "auto"
+    metric: str | list[str] | None = None  # lists are for several values
+    direction: Direction | list[Direction] | None = None
+    sampler: str = "auto"
+    pruner: str = "auto"
     task: str | None = None
     objective: str | None = None
+    command: list[str] | None = Field(None, min_length=1)
+    command_folder: Path | None = None  # where it runs
+    metric_pattern: str | None = None
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     max_micro_batch: Count | None = None
@@ -44,6 +62,7 @@ class StudyConfig(BaseModel):
     checkpoint_interval: Duration = 60
     hang_timeout: Duration = 300
     lease: Duration = 45
+    tensorboard: bool = Field(False, strict=True)
 
     data: DataOptions | None = None
     params: dict[str, Any] = {}
@@ -61,25 +80,85 @@ class StudyConfig(BaseModel):
     @field_validator("task", "objective")
     @classmethod
     def _names_code(cls, reference: str | None) -> str | None:
-        if reference is not None:
-            source, _, name = reference.rpartition(":")
-            if not source or not name.isidentifier():
-                raise ValueError(f"{reference!r} must be written FILE.py:NAME or MODULE:NAME")
+        if reference is not None and not is_reference(reference):
+            raise ValueError(f"{reference!r} must be written FILE.py:NAME or MODULE:NAME")
         return reference
+
+    @field_validator("sampler", "pruner")
+    @classmethod
+    def _is_known_or_names_code(cls, name: str, field: ValidationInfo) -> str:
+        if name not in (known := BY_NAME[field.field_name or ""]) and not is_reference(name):
+            raise ValueError(f"unknown {name!r}; {nearest(name, known)} (your own is written FILE.py:NAME)")
+        return name
+
+    @field_validator("metric", "direction", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any, field: ValidationInfo) -> Any:
+        words = list(given) if isinstance(given, list | tuple) else [given]
+        if given is not None and not (words and all(isinstance(word, str) for word in words)):
+            raise ValueError(f"must be a word or a list of words, not {given!r}")
+        for word in words if given is not None and field.field_name == "direction" else ():
+            if word not in get_args(Direction):
+                raise ValueError(f"should be 'maximize' or 'minimize', not {word!r}")
+        return words if len(words) > 1 else words[0]
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _is_a_list(cls, command: Any) -> Any:
+        if isinstance(command, str):
+            raise ValueError('no shell reads it, so write a list of words, like ["python", "train.py"]')
+        is_list = isinstance(command, list | tuple)
+        return (
+            [str(word) if isinstance(word, int | float | Path) else word for word in command]
+            if is_list
+            else command
+        )
 
     @model_validator(mode="after")
     def _has_something_to_train(self) -> Self:
-        if self.task and self.objective:
-            raise ValueError("give task or objective, not both")
-        if self.data is None and self.code is None:
+        if len(kinds := [key for key in ("task", "objective", "command") if getattr(self, key)]) > 1:
+            raise ValueError(f"give {kinds[0]} or {kinds[1]}, not both")
+        if self.data is None and not kinds:
             raise ValueError("data.train is missing: name the training file under [data]")
-        if self.objective and self.direction is None:
-            raise ValueError('an objective needs direction = "minimize" or "maximize"')
+        if self.has_own_loop and self.direction is None:
+            what = "a command" if self.command else "an objective"
+            raise ValueError(f'{what} needs direction = "minimize" or "maximize"')
+        if self.command:
+            check_command(self.command, self.metric_pattern, self.params, len(self.directions))
+        elif self.metric_pattern:
+            raise ValueError("metric_pattern reads a command's output, and there is no command")
         return self
+
+    @model_validator(mode="after")
+    def _can_have_its_values(self) -> Self:
+        is_several = len(self.directions) > 1
+        if not self.has_own_loop and (is_several or len(self.metrics) > 1):
+            raise ValueError(
+                "a task has one metric and one direction; several need an objective or a command"
+            )
+        if self.metrics and len(set(self.metrics)) != max(len(self.directions), 1):
+            raise ValueError(f"metric: give {len(self.directions)} different names, one for each direction")
+        if is_several and self.sampler == "cmaes":
+            raise ValueError("sampler: cmaes cannot search for several values")
+        if is_several and self.pruner not in ("auto", "none"):
+            raise ValueError("pruner: trials with several values cannot be pruned; leave the key out")
+        return self
+
+    @property
+    def directions(self) -> list[Direction]:
+        return self.direction if isinstance(self.direction, list) else list(filter(None, [self.direction]))
+
+    @property
+    def metrics(self) -> list[str]:
+        return self.metric if isinstance(self.metric, list) else list(filter(None, [self.metric]))
 
     @property
     def stops_early(self) -> bool:
         return not isinstance(self.params.get("epochs"), int | float)
+
+    @property
+    def has_own_loop(self) -> bool:
+        return bool(self.objective or self.command)
 
     @property
     def code(self) -> str | None:
@@ -88,13 +167,20 @@ class StudyConfig(BaseModel):
 
     @property
     def code_file(self) -> Path | None:
-        source = (self.code or "").rpartition(":")[0]
-        return Path(source) if source.endswith(".py") else None
+        return file_of(self.code)
+
+    @property
+    def references(self) -> dict[str, str]:
+        """The user's own objects, by the key that names each."""
+        named = {key: getattr(self, key) for key in ("task", "objective", "sampler", "pruner")}
+        return {key: text for key, text in named.items() if text and is_reference(text)}
 
     def located(self, folder: Path) -> Self:
         """The same study with every path absolute, relative ones taken from `folder`."""
         changes: dict[str, Any] = {"data": self.data and self.data.located(folder)}
-        if self.code and self.code_file:
-            reference = f"{folder / self.code_file.expanduser()}:{self.code.rpartition(':')[2]}"
-            changes["task" if self.task else "objective"] = reference
+        for key, reference in self.references.items():
+            if file := file_of(reference):
+                changes[key] = f"{folder / file.expanduser()}:{reference.rpartition(':')[2]}"
+        if self.command:
+            changes["command_folder"] = folder / (self.command_folder or Path()).expanduser()
         return self.model_copy(update=changes)

@@ -67,10 +67,40 @@ MESSAGES = {
     "could not execute a primitive": Sign.AMBIGUOUS,
     "can't start new thread": Sign.AMBIGUOUS,
     "is killed by signal: Killed": Sign.AMBIGUOUS,
+    "was terminated abruptly": Sign.AMBIGUOUS,  # a process of a pool
+    "SIGKILL(-9)": Sign.AMBIGUOUS,  # one of joblib's
 }
 
+# What other programs print, beside those. The first that matches decides here too.
+_PRINTED = {
+    r"RESOURCE_EXHAUSTED|OOM when allocating|Out of GPU memory": Sign.DEVICE,  # JAX, TensorFlow, Julia
+    r"MemoryError|cannot allocate|out of memory|memory exhausted|failed to allocate": Sign.HOST,
+    r"memory allocation of \d+ bytes failed": Sign.HOST,  # Rust
+}
+
+_SIGKILL = 9
 _REQUEST = re.compile(r"(?:[Tt]ried|[Uu]nable) to allocate ([\d.]+) ?(bytes|[KMGTP]iB)")
 _UNITS = {"bytes": 1} | {f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGTP", 1)}
+
+
+class ChildOutOfMemory(Exception):
+    """In a process that the trial started."""
+
+    def __init__(self, sign: Sign, words: str) -> None:
+        super().__init__(words)
+        self.sign = sign
+
+
+def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
+    """From the last lines of a process that failed."""
+    for line in reversed(output.strip().splitlines()):
+        printed = (sign for words, sign in _PRINTED.items() if re.search(words, line, re.IGNORECASE))
+        if sign := _sign_in(line) or next(printed, None):
+            return ChildOutOfMemory(sign, line.strip())
+        if re.match(r"[\w.]+(Error|Exception): ", line) and "exit" not in line:
+            break  # it died of that, whatever it survived before
+    is_killed = exit_code in (-_SIGKILL, 128 + _SIGKILL)
+    return ChildOutOfMemory(Sign.AMBIGUOUS, "it got SIGKILL, perhaps for memory") if is_killed else None
 
 
 def classify(error: BaseException) -> Sign | None:
@@ -86,14 +116,19 @@ def requested_bytes(error: BaseException) -> int:
     return 0
 
 
+def _sign_in(text: str) -> Sign | None:
+    return next((sign for phrase, sign in MESSAGES.items() if phrase in text), None)
+
+
 def _sign(error: BaseException) -> Sign | None:
+    if isinstance(error, ChildOutOfMemory):
+        return error.sign
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return Sign.HOST
     # Native code raises RuntimeError; a ValueError that quotes one of these messages is a bug.
     if not isinstance(error, RuntimeError):
         return None
-    text = str(error)
-    if sign := next((sign for phrase, sign in MESSAGES.items() if phrase in text), None):
+    if sign := _sign_in(str(error)):
         return sign
     return Sign.DEVICE if any(kind.__name__ == "OutOfMemoryError" for kind in type(error).__mro__) else None
 

@@ -15,12 +15,30 @@ from hpsearch.protocol.jobs import (
 )
 
 # A trial's system attributes.
+STORY = "hpsearch:story"
 CONFUSION = "hpsearch:confusion"
 PACE = (
     "hpsearch:pace"  # its validations `done`, their number at its end (`length`), and `step_seconds` for each
 )
 FOLDS = "hpsearch:folds"  # its value on parts of the validation set, which are the same for all trials
+LOGGED = "hpsearch:logged:"  # and a step: all that was measured there, by name
 STALE_BATCHES = "loaders that made other batches than the trial would"  # a value of `answer_may_differ`
+
+# User attributes that hpsearch counts with or decides by.
+_RESERVED = (
+    "outcome",
+    "restarts",
+    "oom_recoveries",
+    "probe_seconds",
+    "recovery_seconds",
+    "memory_limit_mb",
+    "retry_of",
+)
+
+
+def stored_name(attribute: str) -> str:
+    """Of one that the user's code sets."""
+    return f"user_{attribute}" if attribute in _RESERVED or attribute.startswith("hpsearch:") else attribute
 
 
 class Reading(Message):
@@ -45,6 +63,7 @@ class Risk(Message):
     last_resort: Knowledge | None = None  # would fit better, but change the answer
     subject: Subject | None = None  # what does not fit, if this fails
     detail: str = ""  # the subject in words, or why it cannot be made smaller
+    can_be_mended: bool = False  # by the user, as `detail` says
 
     @property
     def after_probe(self) -> bool:
@@ -122,6 +141,20 @@ class Report(Message):
     last_step: int | None = None
 
 
+class Logged(Message):
+    """A point of each of the trial's curves."""
+
+    step: int
+    values: dict[str, float]
+
+
+class StudyCall(Message):
+    """Asks, for `trial.study`: storage/proxy.py has the methods."""
+
+    method: str
+    arguments: list[Any]
+
+
 class Footprint(Message):
     """Bytes. Activations are given for each of several micro-batches, by name."""
 
@@ -135,7 +168,7 @@ class Footprint(Message):
 
 class Finished(Message):
     outcome: Literal["complete", "pruned", "paused", "diverged", "does_not_fit"]
-    value: float | None = None
+    value: float | list[float] | None = None
     model: Path | None = None
     reason: str = ""
     result: dict[str, Any] = Field(default_factory=dict)  # of a job that is not a study's trial

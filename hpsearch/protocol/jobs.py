@@ -1,11 +1,11 @@
 """What a worker sends to a trial process: a job, then replies and commands."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from hpsearch.config.space import Parameter, Params
+from hpsearch.config.space import Decoded, Parameter
 from hpsearch.config.study import Direction, Precision, StudyConfig
 
 
@@ -70,6 +70,7 @@ class Description(Message):
     training_parameters: list[str] = []  # those that our loop reads: none, if the loop is the user's own
     metric: str
     direction: Direction
+    further_goals: dict[str, Direction] = {}  # by name, if a trial has several values
     examples_per_epoch: int | None = None  # unless the study says
     labels: list[str] = []
     alphabet: str | None = None
@@ -85,9 +86,24 @@ class Description(Message):
         return bool(self.training_parameters)
 
     @property
+    def goals(self) -> dict[str, Direction]:
+        return {self.metric: self.direction} | self.further_goals
+
+    @property
+    def signs(self) -> list[int]:
+        return [-1 if direction == "maximize" else 1 for direction in self.goals.values()]
+
+    @property
     def sign(self) -> int:
         """A value times this is lower when it is better."""
         return -1 if self.direction == "maximize" else 1
+
+
+def goal_fields(names: list[str], directions: list[Direction]) -> dict[str, Any]:
+    """Those of the Description of a loop that is the user's own."""
+    names = names or (["value"] if len(directions) == 1 else [f"value_{i}" for i in range(len(directions))])
+    (metric, direction), *further = zip(names, directions, strict=True)
+    return {"metric": metric, "direction": direction, "further_goals": dict(further)}
 
 
 class Job(Message):
@@ -109,20 +125,23 @@ class DescribeObjective(Job):
 class SupervisedJob(Job):
     """One that climbs the ladder when its process is lost."""
 
-    shows_life: ClassVar[bool] = True  # regularly, so that silence means a hang
-
     description: Description
-    params: Params
+    params: Decoded
     folder: Path
     study_folder: Path | None = None  # for what trials share
     number: int = 0
     lease_generation: int = 1
     precision: Precision | None = None
     knowledge: Knowledge = Knowledge()
+    shows_life: bool = True  # regularly, so that silence means a hang
 
 
 class RunObjective(SupervisedJob):
-    shows_life = False
+    shows_life: bool = False
+
+
+class RunCommand(RunObjective):
+    pass
 
 
 class Train(SupervisedJob):
@@ -146,7 +165,7 @@ class Estimate(SupervisedJob):
 class Member(Message):
     """One model of an ensemble."""
 
-    params: Params
+    params: Decoded
     weights: Path
 
 

@@ -31,7 +31,12 @@ def over_first_guess(stored: Stored) -> Gain | None:
     ranking = stored.ranking()
     given = (trial for trial in stored.trials if GIVEN in trial.system_attrs)
     first = next(given, stored.trials[0] if stored.trials else None)
-    if first is None or first not in ranking or len(stored.trials) < 2:
+    if (
+        first is None
+        or first not in ranking
+        or len(stored.trials) < 2
+        or stored.definition.description.further_goals
+    ):
         return None
     best = ranking[0]
     assert first.value is not None and best.value is not None

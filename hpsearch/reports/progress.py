@@ -111,7 +111,10 @@ class Progress(Listener):
             parts.append(f"{paused} paused")
         parts += filter(None, [wording.epochs_spent(self._definition, self._trials)])
         for best in ranking(self._trials, self._definition)[:1]:
-            parts.append(f"best {wording.score(self._definition, best)} (trial {best.number})")
+            text = wording.best(self._definition, self._trials)
+            parts.append(
+                text if self._definition.description.further_goals else f"best {text} (trial {best.number})"
+            )
         if (left := self._seconds_left()) is not None:
             parts.append(f"about {format_duration(left)} left")
         return ", ".join(parts)

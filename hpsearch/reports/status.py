@@ -22,7 +22,8 @@ _LATEST = 5  # trials
 
 
 def as_json(stored: Stored) -> dict[str, Any]:
-    definition, best = stored.definition, next(iter(stored.ranking()), None)
+    definition, is_several = stored.definition, bool(stored.definition.description.further_goals)
+    best = None if is_several else next(iter(stored.ranking()), None)
     gained = gain.over_first_guess(stored)
     return {
         "name": stored.name,
@@ -39,6 +40,11 @@ def as_json(stored: Stored) -> dict[str, Any]:
             "params": stored.params(best),
             "answer_may_differ": best.user_attrs.get("answer_may_differ"),
         },
+        "goals": definition.description.goals,
+        "pareto_front": [
+            {"number": trial.number, "values": tables.finite(trial.values), "params": stored.params(trial)}
+            for trial in stored.front()
+        ],
         "total_epochs": definition.total_epochs,
         "epochs": round(sum(Curve(trial, definition).epochs_done for trial in stored.trials), 3),
         "gain": gained and tables.finite(gained._asdict() | {"beyond_noise": gained.beyond_noise}),
@@ -49,9 +55,11 @@ def as_json(stored: Stored) -> dict[str, Any]:
 def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False) -> str:
     definition = stored.definition
     lines = [f"Study {stored.name}: {wording.tally(stored)}"]
-    for best in stored.ranking()[:1]:
+    if definition.description.further_goals and (front := stored.front()):
+        lines += [f"The Pareto front has {count(len(front), 'trial')}:", tables.as_front(stored, front)]
+    for best in [] if definition.description.further_goals else stored.ranking()[:1]:
         lines.append(f"Best trial: {best.number}, {wording.metric_name(definition)} {best.value:.4g}")
-        lines += [one_line(f"  {name} = {show(_rounded(value))}") for name, value in best.params.items()]
+        lines += [one_line(f"  {name} = {show(_rounded(stored.params(best)[name]))}") for name in best.params]
         lines += [f"This trial is marked: {wording.mark(best)}."] if wording.mark(best) else []
     lines += filter(None, [gain.in_words(stored)])
     if others := sum(bool(wording.mark(trial)) for trial in stored.ranking()[1:]):
@@ -62,7 +70,9 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
         is_shelved(one) and wording.outcome(one) == "paused" for one in stored.trials
     ):
         lines.append("Running again with more time goes on from the paused trials.")
-    if with_workers:
+    if not stored.is_ours:
+        lines.append("This study is Optuna's own; hpsearch has never run it.")
+    elif with_workers:
         if is_over(stored) and not stored.ranking():
             lines.append(f"No trial completed: {why_no_result(stored)}.")
         lines += _workers(stored)
@@ -108,9 +118,11 @@ def why_no_result(stored: Stored) -> str:
         ]
         return (
             reasons[-1]
-            if "had no value" in reasons[-1]
+            if "had no value" in reasons[-1] or not stored.definition.description.has_model
             else "training diverged; lower learning_rate, or set max_grad_norm"
         )
+    if outcomes["complete"]:
+        return "every complete trial breaks a constraint"
     if stored.workers:
         return "the search is still running"
     if outcomes["pruned"] and not outcomes["paused"]:

@@ -7,20 +7,22 @@ import math
 import operator
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from optuna.trial import FrozenTrial
 
-from hpsearch.config.space import show_value
+from hpsearch.config.space import show_params, show_value
 from hpsearch.errors import InputError, nearest
 from hpsearch.paths import WorkFolder
+from hpsearch.protocol.events import LOGGED, STORY
 from hpsearch.reports import wording
-from hpsearch.storage.leases import STORY
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import aligned, for_spreadsheet
 from hpsearch.util.units import count, format_duration
 
 Row = dict[str, Any]
+_MOST_OF_A_FRONT = 20
 _COMPARISONS = {
     "!=": operator.ne,
     ">=": operator.ge,
@@ -42,8 +44,10 @@ def row(stored: Stored, trial: FrozenTrial) -> Row:
         "number": trial.number,
         "state": trial.state.name,
         "outcome": wording.outcome(trial),
-        "value": trial.value,
+        "value": first_value(trial),
     }
+    if (description := stored.definition.description).further_goals:
+        head |= dict(zip_longest((f"values.{name}" for name in description.goals), trial.values or []))
     tail = {"seconds": seconds} | {
         key: value for key, value in sorted(trial.user_attrs.items()) if key not in (*head, "traceback")
     }
@@ -54,6 +58,22 @@ def row(stored: Stored, trial: FrozenTrial) -> Row:
     return head | params | tail
 
 
+def first_value(trial: FrozenTrial) -> float | None:
+    return trial.values[0] if trial.values else None
+
+
+def curves(trial: FrozenTrial) -> dict[str, dict[int, float]]:
+    """By name, and then by validation."""
+    found: dict[str, dict[int, float]] = {}
+    points = {
+        int(key.removeprefix(LOGGED)): at for key, at in trial.system_attrs.items() if key.startswith(LOGGED)
+    }
+    for step, values in sorted(points.items()):
+        for name, value in values.items():
+            found.setdefault(name, {})[step] = value
+    return found
+
+
 def select(
     stored: Stored, sort: str = "number", where: Sequence[str] = (), top: int | None = None
 ) -> list[FrozenTrial]:
@@ -61,7 +81,9 @@ def select(
     rows = {trial.number: row(stored, trial) for trial in stored.trials}
     known = {"number", "value"}.union(*rows.values())
 
-    headings = {"trial": "number", stored.definition.description.metric: "value", "time": "seconds"} | _MEMORY
+    description = stored.definition.description
+    headings = {"trial": "number", description.metric: "value", "time": "seconds"} | _MEMORY
+    headings |= {name: f"values.{name}" for name in description.further_goals}
 
     def column(name: str) -> str:
         if name in known or not rows:
@@ -86,7 +108,8 @@ def select(
         chosen = [trial for trial in chosen if _holds(rows[trial.number].get(name), comparison, wanted)]
     key = column(sort.removeprefix("-"))
     descending = sort.startswith("-") != (
-        key == "value" and stored.definition.description.direction == "maximize"
+        description.goals.get(description.metric if key == "value" else key.partition("values.")[2])
+        == "maximize"
     )
     filled = [trial for trial in chosen if rows[trial.number].get(key) is not None]
     filled.sort(key=lambda trial: _sortable(rows[trial.number][key]), reverse=descending)
@@ -99,6 +122,8 @@ def as_json(stored: Stored, trials: list[FrozenTrial]) -> str:
             "params": stored.params(trial),
             "user_attrs": trial.user_attrs,
             "intermediate_values": dict(sorted(trial.intermediate_values.items())),
+            "values": trial.values,
+            "curves": curves(trial),
         }
         return row(stored, trial) | nested
 
@@ -139,21 +164,41 @@ def as_table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True
     return "\n".join([aligned(table(stored, trials, with_params)), *marks])
 
 
+def as_front(stored: Stored, front: list[FrozenTrial]) -> str:
+    """At most so many, evenly along it."""
+    shown = [
+        front[index]
+        for index in sorted(
+            {round(place * (len(front) - 1) / (_MOST_OF_A_FRONT - 1)) for place in range(_MOST_OF_A_FRONT)}
+        )
+    ]
+    rows = [["", "trial", *stored.definition.description.goals, "parameters"]]
+    rows += [
+        ["", str(one.number), *(f"{value:.4g}" for value in one.values), show_params(one.params)]
+        for one in shown
+    ]
+    rest = f"\n  and {len(front) - len(shown)} between these; hpsearch status --json has them all"
+    return aligned(rows) + (rest if len(front) > len(shown) else "")
+
+
 def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
     """The headings, then a row for each trial."""
+    goals = list(stored.definition.description.goals)
     names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params if with_params))
     memory = {
         heading: key for heading, key in _MEMORY.items() if any(key in t.user_attrs for t in stored.trials)
     }
-    lines = [["trial", "outcome", stored.definition.description.metric, "time", *memory, *names]]
+    lines = [["trial", "outcome", *goals, "time", *memory, *names]]
     for trial in trials:
-        found = wording.value(stored.definition, trial)
-        value = "" if found is None else f"{found:.4g}" + (" [marked]" if wording.mark(trial) else "")
+        marked = " [marked]" if wording.mark(trial) else ""
+        values = [f"{value:.4g}{marked}" for value in wording.values(stored.definition, trial)] or [""] * len(
+            goals
+        )
         time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
         amounts = [wording.amount(trial, key) for key in memory.values()]
         used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]
         params = [show_value(trial.params.get(name, "")) for name in names]
-        lines.append([str(trial.number), wording.outcome(trial), value, time, *used, *params])
+        lines.append([str(trial.number), wording.outcome(trial), *values, time, *used, *params])
     return lines
 
 
@@ -164,6 +209,8 @@ def log(stored: Stored, work: WorkFolder, number: int) -> str:
             f"there is no trial {number}; the study has {count(len(stored.trials), 'trial')}, from 0"
         )
     path, trial = stored.folder(work).trial(number).log, stored.trials[number]
+    if not stored.is_ours or (STORY not in trial.system_attrs and trial.state.is_finished()):
+        return f"Trial {number} was not run by hpsearch, so it has no log."
     if path.exists():
         return path.read_text("utf-8", "replace").rstrip()  # a progress bar's carriage returns end lines
     if "host" not in trial.user_attrs:

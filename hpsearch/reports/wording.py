@@ -12,7 +12,7 @@ from hpsearch.protocol.jobs import Device
 from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.paused import is_shelved
-from hpsearch.storage.studies import RETRY_OF, Stored
+from hpsearch.storage.studies import RETRY_OF, Stored, front, ranking
 from hpsearch.util.units import MB, count, format_duration, format_size
 
 _BY_STATE = {TrialState.FAIL: "error"}
@@ -25,11 +25,22 @@ def outcome(trial: FrozenTrial) -> str:
     return str(stated if stated and not is_outdated else _BY_STATE.get(trial.state, trial.state.name.lower()))
 
 
-def value(definition: Definition, trial: FrozenTrial) -> float | None:
-    """For a paused trial, its best so far."""
-    if trial.value is not None or outcome(trial) != "paused":
-        return trial.value
-    return Curve(trial, definition).best_value
+def values(definition: Definition, trial: FrozenTrial) -> list[float]:
+    """One for each goal, or none. For a paused trial, its best so far."""
+    if trial.values or outcome(trial) != "paused":
+        return trial.values or []
+    return [best for best in [Curve(trial, definition).best_value] if best is not None]
+
+
+def goals(definition: Definition) -> str:
+    return " and ".join(f"{direction} {name}" for name, direction in definition.description.goals.items())
+
+
+def best(definition: Definition, trials: list[FrozenTrial]) -> str:
+    """Nothing until a trial is complete."""
+    if definition.description.further_goals and (found := front(trials, definition)):
+        return f"{count(len(found), 'trial')} on the Pareto front"
+    return "".join(score(definition, trial) for trial in ranking(trials, definition)[:1])
 
 
 def paused_count(trials: list[FrozenTrial]) -> int:
@@ -57,7 +68,8 @@ def tally(stored: Stored) -> str:
     total, done = stored.definition.total_trials, finished_count(stored.trials)
     head = f"{done} of {count(total, 'trial')}" if total else count(done, "trial")
     names = [
-        "paused" if name == "running" and not stored.workers else name for name in map(outcome, stored.trials)
+        "paused" if name == "running" and stored.is_ours and not stored.workers else name
+        for name in map(outcome, stored.trials)
     ]
     outcomes = ", ".join(f"{number} {name}" for name, number in Counter(names).most_common())
     epochs = epochs_spent(stored.definition, stored.trials)
@@ -71,9 +83,9 @@ def metric_name(definition: Definition) -> str:
 
 
 def score(definition: Definition, trial: FrozenTrial) -> str:
-    if (found := value(definition, trial)) is None:
-        return ""
-    return f"{definition.description.metric} {found:.4g}" + (" [marked]" if mark(trial) else "")
+    pairs = zip(definition.description.goals, values(definition, trial), strict=False)
+    text = ", ".join(f"{name} {value:.4g}" for name, value in pairs)
+    return text + (" [marked]" if text and mark(trial) else "")
 
 
 def mark(trial: FrozenTrial) -> str:
@@ -114,7 +126,7 @@ def verdict(definition: Definition, trial: FrozenTrial) -> str:
 
 def survived(*trials: FrozenTrial) -> list[str]:
     nouns = {"oom_recoveries": "out-of-memory error", "restarts": "restart"}
-    totals = {noun: sum(trial.user_attrs.get(key, 0) for trial in trials) for key, noun in nouns.items()}
+    totals = {noun: sum(amount(trial, key) or 0 for trial in trials) for key, noun in nouns.items()}
     return [count(total, noun) for noun, total in totals.items() if total]
 
 
@@ -141,9 +153,7 @@ def memory_summary(trial: FrozenTrial) -> str:
 
 def opening(definition: Definition, devices: list[Device]) -> str:
     config, description = definition.config, definition.description
-    lines = [
-        f"Study {config.name}: {description.direction} {description.metric}, {definition.sampler} sampler"
-    ]
+    lines = [f"Study {config.name}: {goals(definition)}, {definition.sampler.rpartition(':')[2]} sampler"]
     if description.summary:
         lines.append(f"  data:    {description.summary}")
     if description.examples_per_epoch and not config.examples_per_epoch:

@@ -1,18 +1,23 @@
 """Which new trial begins, and with which parameters."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Params, contains, fixed, searched
-from hpsearch.search import costs, memory_bounds, sampling
+from hpsearch.search import costs, memory_bounds, own_objects, repeats, sampling
 from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.leases import GIVEN
+from hpsearch.storage.leases import DRAWN, GIVEN
 from hpsearch.storage.studies import RETRY_OF
 
 
@@ -50,26 +55,74 @@ class Chooser:
 
     def fill(self, trial: FrozenTrial, seconds_left: float) -> Params:
         """Draw and store the searched parameters that the trial does not have yet."""
-        space = sampling.distributions(self.definition)
+        definition, declared = self.definition, searched(self.definition.space)
+        space, trial_id = sampling.joint_space(definition, self.trials), self.trial_id(trial.number)
         queued = trial.system_attrs.get("fixed_params", {})
         given = {
-            name: queued[name]
-            for name in space
-            if name in queued and contains(self.definition.space[name], queued[name])
+            name: queued[name] for name in space if name in queued and contains(space[name], queued[name])
         }
-        worth = costs.worth(self.curves if self.definition.is_guided else [], self.definition, seconds_left)
-        params = sampling.draw(
-            self.curves, trial, self.definition, given | trial.params, self._flaws(), worth
-        )
-        trial_id = self.trial_id(trial.number)
-        for name, distribution in space.items():
+        if own_objects.has_sampler(definition):
+            params = self._drawn_by_own_sampler(trial, given | trial.params)
+        else:
+            worth = costs.worth(self.curves if definition.is_guided else [], definition, seconds_left)
+            params = sampling.draw(
+                self.curves, trial, definition, space, given | trial.params, self._flaws(), worth
+            )
+        for name, setting in declared.items():
             if name not in trial.params:
-                value = distribution.to_internal_repr(params[name])
-                self.storage.set_trial_param(trial_id, name, value, distribution)
-        return params
+                kind = sampling.distribution(setting)
+                self.storage.set_trial_param(trial_id, name, kind.to_internal_repr(params[name]), kind)
+        if expected := {name: params[name] for name in params if name not in declared | trial.params}:
+            self.storage.set_trial_system_attr(trial_id, DRAWN, expected)
+        return {name: value for name, value in params.items() if name not in expected}
+
+    def suggest(self, trial: FrozenTrial, name: str, kind: BaseDistribution) -> Any:
+        """Draw and store a parameter that the trial's own code asks for. Raises ValueError."""
+        queued, drawn = (trial.system_attrs.get(key, {}) for key in ("fixed_params", DRAWN))
+        if name in queued:
+            value = queued[name]
+        elif name in drawn and _allows(kind, drawn[name]):
+            value = drawn[name]
+        elif kind.single():
+            value = optuna.distributions._get_single_value(kind)
+        elif own_objects.has_sampler(self.definition):
+            sampler, study = self._own_sampler(trial, name)
+            value = sampler.sample_independent(study, trial, name, kind)
+        else:
+            taken = repeats.taken([one for one in self.trials if one.number != trial.number])
+
+            def is_repeat(value: Any) -> bool:
+                return repeats.is_spent(trial.params | {name: value}, taken)
+
+            value = sampling.draw_one(self.curves, trial, self.definition, name, kind, is_repeat)
+        place = kind.to_internal_repr(value)
+        self.storage.set_trial_param(trial._trial_id, name, place, kind)
+        return kind.to_external_repr(place)
 
     def trial_id(self, number: int) -> int:
         return self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
+
+    def _own_sampler(self, trial: FrozenTrial, purpose: str = "") -> tuple[BaseSampler, optuna.Study]:
+        trials = [*self.trials[: trial.number], trial, *self.trials[trial.number + 1 :]]
+        study = own_objects.study(self.definition, self.storage, lambda: trials)
+        study.sampler = own_objects.sampler(self.definition, trial.number, purpose)
+        return study.sampler, optuna.pruners._filter_study(study, trial)
+
+    def _drawn_by_own_sampler(self, trial: FrozenTrial, given: Params) -> Params:
+        """With the calls that Optuna would make. What it draws is taken, even if it is a repeat."""
+        with own_objects.blamed("sampler"):
+            sampler, study = self._own_sampler(trial)
+            sampler.before_trial(study, trial)
+            trial = self.storage.get_trial(trial._trial_id)  # with the sampler's notes
+            related = sampler.infer_relative_search_space(study, trial)
+            drawn = {} if related.keys() <= given.keys() else sampler.sample_relative(study, trial, related)
+            params = {name: _plain(related[name], value) for name, value in drawn.items()} | given
+            for name, setting in searched(self.definition.space).items():
+                kind = sampling.distribution(setting)
+                if not (name in params and _allows(kind, params[name])):
+                    params[name] = _plain(kind, sampler.sample_independent(study, trial, name, kind))
+                trial.params[name], trial.distributions[name] = params[name], kind
+        return params
 
     def _dequeue(self, trials: list[FrozenTrial]) -> FrozenTrial | None:
         for trial in trials:
@@ -105,18 +158,29 @@ class Chooser:
         definition = self.definition
         constants, names = fixed(definition.space), list(searched(definition.space))
         too_large = memory_bounds.unfit(self.trials, definition, self.capacity)
-        taken = {
-            tuple(trial.params[name] for name in names)
-            for trial in self.trials
-            if trial.state != TrialState.WAITING and trial.params.keys() >= set(names)
-        }
+        alike = defaultdict(list)
+        for point in repeats.taken(self.trials):
+            alike[tuple(point.params.get(name) for name in names)].append(point)
 
         def flaws(params: Params) -> int:
             if too_large(constants | params):
                 return 2
-            return int(tuple(params[name] for name in names) in taken)
+            earlier = alike.get(tuple(params[name] for name in names), [])
+            return bool(earlier) if definition.sampler == "grid" else repeats.is_spent(params, earlier)
 
         return flaws
+
+
+def _allows(kind: BaseDistribution, value: Any) -> bool:
+    try:
+        return kind._contains(kind.to_internal_repr(value))
+    except ValueError:
+        return False
+
+
+def _plain(kind: BaseDistribution, value: Any) -> Any:
+    """A sampler may give one of NumPy's numbers."""
+    return kind.to_external_repr(kind.to_internal_repr(value))
 
 
 def _key(start: Params) -> str:

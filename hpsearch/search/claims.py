@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
@@ -10,21 +10,24 @@ from typing import Any
 
 import optuna
 import sqlalchemy as sql
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import fixed
-from hpsearch.protocol.events import PACE, Report, Verdict
-from hpsearch.search import memory_bounds, pruning
+from hpsearch.protocol.events import PACE, Report, Suggest, Verdict
+from hpsearch.search import memory_bounds, own_objects, pruning
 from hpsearch.search.chooser import Chooser
 from hpsearch.search.curves import Curve
 from hpsearch.search.scheduler import MOST_PAUSED, Next, Standing
 from hpsearch.storage import leases, paused, workers
-from hpsearch.storage.leases import START_SECONDS, History, Lease
-from hpsearch.storage.studies import read_definition
+from hpsearch.storage.leases import DRAWN, START_SECONDS, Ending, History, Lease
+from hpsearch.storage.plain_optuna import plain_choice
+from hpsearch.storage.studies import amend, read_definition
 from hpsearch.storage.workers import Membership
 
-# What another run may have changed.
-_EXTENDED = ("total_trials", "total_epochs", "space", "starts", "inherited")
+# What another run, or a trial, may have changed.
+_EXTENDED = ("total_trials", "total_epochs", "space", "starts", "inherited", "resumes", "is_stopped")
+_DISTRIBUTIONS = {"int": IntDistribution, "float": FloatDistribution, "categorical": CategoricalDistribution}
 
 
 class Idle(Enum):
@@ -47,7 +50,8 @@ def report(lease: Lease, report: Report) -> Verdict:
     member, trial = lease.member, lease.trial
     scheduler, storage = pruning.scheduler(member.definition), member.database.optuna
     # A trial that has lost its checkpoint goes over ground on which it was already judged.
-    is_behind = report.last_step is not None and report.step < max(trial.intermediate_values, default=0)
+    resumes = report.last_step is not None or PACE in lease.history.attributes
+    is_behind = resumes and report.step < max(trial.intermediate_values, default=0)
     trial.intermediate_values[report.step] = report.value
     trial.system_attrs |= {
         key: value for key, value in lease.history.attributes.items() if key in (PACE, START_SECONDS)
@@ -67,7 +71,9 @@ def report(lease: Lease, report: Report) -> Verdict:
         judged = copy.copy(trial)
         judged.system_attrs = dict(trial.system_attrs)  # a pruner's notes must not outlive a rollback
         verdict = scheduler.judge(Curve(judged, member.definition), _standing(member, read))
-        notes = {key: value for key, value in judged.system_attrs.items() if key not in trial.system_attrs}
+        notes = {
+            key: new for key, new in judged.system_attrs.items() if new is not trial.system_attrs.get(key)
+        }
         for key, value in notes.items():
             storage.set_trial_system_attr(lease.trial_id, key, value)
         return verdict, notes
@@ -78,6 +84,71 @@ def report(lease: Lease, report: Report) -> Verdict:
     )
     trial.system_attrs |= notes
     return verdict
+
+
+def suggest(lease: Lease, request: Suggest) -> Any:
+    """A parameter's value for the trial's own code, or what is wrong with asking for it."""
+    member, name = lease.member, request.name
+
+    def draw(connection: sql.Connection, study: optuna.Study) -> Any:
+        trial = member.database.optuna.get_trial(lease.trial_id)
+        if name in trial.params:
+            return trial.params[name]
+        is_expected = name in trial.system_attrs.get(DRAWN, {})
+        trials = member.trials if is_expected else member.read(connection, study)
+        curves = [Curve(one, member.definition) for one in trials]
+        chooser = Chooser(member.database.optuna, study._study_id, member.definition, curves, 0)
+        with own_objects.blamed("sampler"):
+            try:
+                lease.trial.distributions[name] = kind = _distribution(request, trials)
+                return chooser.suggest(trial, name, kind)
+            except ValueError as error:
+                return error
+
+    if isinstance(value := lease.write(draw, lock=True), ValueError):
+        return {"error": str(value)}
+    lease.trial.params[name] = value
+    return plain_choice(value)
+
+
+def finish(lease: Lease, ending: Ending, keep_model: Callable[[], None]) -> None:
+    member, definition = lease.member, lease.member.definition
+
+    def first(connection: sql.Connection, study: optuna.Study) -> None:
+        keep_model()
+        if "sampler" in definition.config.references:
+            trials = member.read(connection, study)
+            shown = own_objects.study(definition, member.database.optuna, lambda: trials)
+            with own_objects.blamed("sampler"):
+                sampler = own_objects.sampler(definition, lease.number)
+                sampler.after_trial(shown, trials[lease.number], ending.state, ending.values)
+            if shown._stop_flag:
+                amend(connection, definition.uuid, is_stopped=True)
+
+    lease.finish(ending, first)
+
+
+def call_back(member: Membership, number: int, callbacks: Sequence[own_objects.Callback]) -> None:
+    """With no lock held, since an experiment tracker may take its time."""
+    definition = member.definition
+    study = own_objects.study(definition, member.database.optuna, lambda: member.trials)
+    with own_objects.blamed("callback"):
+        for callback in callbacks:
+            callback(study, copy.deepcopy(member.trials[number]))
+    if study._stop_flag:
+        member.transact(lambda connection, _: amend(connection, definition.uuid, is_stopped=True))
+
+
+def _distribution(request: Suggest, trials: list[FrozenTrial]) -> BaseDistribution:
+    """The one that is stored, if it differs only in how its choices are named."""
+    kind: BaseDistribution = _DISTRIBUTIONS[request.kind](**request.distribution)
+    stored = next(
+        (trial.distributions[request.name] for trial in trials if request.name in trial.params), None
+    )
+    if isinstance(stored, CategoricalDistribution):
+        names = list(map(plain_choice, stored.choices))
+        return stored if names == request.distribution.get("choices") else kind
+    return kind
 
 
 def _standing(member: Membership, read: Callable[[TrialState | None], list[Curve]]) -> Standing:
@@ -155,7 +226,7 @@ class _Claim:
             history.capacity = device.capacity
             history.knowledge = memory_bounds.bounds(member.trials, params, definition, device)
         own = member.database.optuna.get_trial(trial._trial_id)
-        lease = Lease(member, own, params, row.generation + 1 if row else 1, history)
+        lease = Lease(member, own, definition.decoded(drawn), row.generation + 1 if row else 1, history)
         lease.grant(self.connection)
         workers.sign(member.database, self.connection, member.worker, trial.number, "starting")
         return lease

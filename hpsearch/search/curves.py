@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Steps are those of its reports: a task's validations, from 1."""
+    """Steps count a task's validations, or an objective's reports, from 1."""
 
     trial: FrozenTrial
     definition: Definition
@@ -50,6 +50,8 @@ class Curve:
     def losses(self) -> dict[int, float]:
         """Its values by step, with the sign that makes lower better."""
         sign, values = self.definition.description.sign, self.trial.intermediate_values
+        if not self.definition.description.has_model:
+            values = {count: values[step] for count, step in enumerate(sorted(values), 1)}
         return {step: sign * value for step, value in values.items() if math.isfinite(value)}
 
     def loss_by(self, step: int) -> float:
@@ -73,14 +75,14 @@ class Curve:
     def epochs(self) -> int:
         """Of the whole trial. An objective's reports count as epochs."""
         if not self.definition.description.has_model:
-            return self.done
+            return max(int(self._pace.get("length", 0)), self.done)
         return int(self.trial.params.get("epochs") or self.definition.most_epochs)
 
     @cached_property
     def length(self) -> int:
         """Its last step."""
         if not self.definition.description.has_model:
-            return max(self.done, 1)
+            return max(self.epochs, 1)
         return int(self._pace.get("length") or self.epochs * self.definition.config.validations_per_epoch)
 
     @property

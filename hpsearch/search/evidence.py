@@ -10,11 +10,28 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.search.curves import Curve
 from hpsearch.storage.leases import INFEASIBLE
+from hpsearch.storage.studies import is_feasible
 
 
 def evidence(curves: Sequence[Curve]) -> list[FrozenTrial]:
     """Each trial that has shown anything, as if it were complete with its lowest loss so far."""
-    losses = {curve: loss for curve in curves if (loss := _loss(curve)) is not None}
+    goals = len(curves[0].definition.description.goals) if curves else 0
+    columns = [_tamed(curves, goal) for goal in range(goals)]
+
+    def shown(curve: Curve) -> FrozenTrial:
+        if curve not in columns[0]:
+            return curve.trial
+        trial = copy.copy(curve.trial)
+        trial.state, trial.system_attrs = TrialState.COMPLETE, {}
+        trial.values = [losses[curve] for losses in columns]
+        return trial
+
+    return [shown(curve) for curve in curves if curve in columns[0] or curve.is_running]
+
+
+def _tamed(curves: Sequence[Curve], goal: int) -> dict[Curve, float]:
+    """Finite losses, by which a trial that failed is worse than all others."""
+    losses = {curve: loss for curve in curves if (loss := _loss(curve, goal)) is not None}
     if finite := [loss for loss in losses.values() if math.isfinite(loss)]:
         best, lower, upper = np.quantile(finite, [0, 0.25, 0.75])
         # A loss that has exploded would make all others look alike to a GP.
@@ -24,25 +41,23 @@ def evidence(curves: Sequence[Curve]) -> list[FrozenTrial]:
         worst = failed = 1
     # What an objective reports on its way need not be on the scale of its result.
     results = [
-        losses[curve] for curve in losses if curve.is_complete and not curve.definition.description.has_model
+        loss
+        for curve, loss in losses.items()
+        if curve.is_complete and math.isfinite(loss) and not curve.definition.description.has_model
     ]
     least = statistics.median(results) if results else -math.inf
-
-    def shown(curve: Curve) -> FrozenTrial:
-        if curve not in losses:
-            return curve.trial
-        loss = losses[curve] if curve.is_complete else max(losses[curve], least)
-        trial = copy.copy(curve.trial)
-        trial.state, trial.system_attrs = TrialState.COMPLETE, {}
-        trial.values = [float(failed if math.isinf(loss) else min(loss, worst))]
-        return trial
-
-    return [shown(curve) for curve in curves if curve in losses or curve.is_running]
+    return {
+        curve: float(
+            failed if math.isinf(loss) else min(loss if curve.is_complete else max(loss, least), worst)
+        )
+        for curve, loss in losses.items()
+    }
 
 
-def _loss(curve: Curve) -> float | None:
-    if curve.trial.user_attrs.get("outcome") in INFEASIBLE:
+def _loss(curve: Curve, goal: int) -> float | None:
+    if curve.trial.user_attrs.get("outcome") in INFEASIBLE or not is_feasible(curve.trial):
         return math.inf
-    if curve.is_complete and curve.trial.value is not None and math.isfinite(curve.trial.value):
-        return curve.definition.description.sign * curve.trial.value
+    if curve.is_complete:
+        value: float = curve.trial.values[goal]
+        return curve.definition.description.signs[goal] * value if math.isfinite(value) else math.inf
     return min(curve.losses.values(), default=None)

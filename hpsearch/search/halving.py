@@ -95,7 +95,9 @@ class Halving(Scheduler):
 def _surrounds_a_guess(definition: Definition) -> bool:
     space = searched(definition.space)
     is_wide = any(isinstance(one, Range) and one.log and one.high > _WIDE * one.low for one in space.values())
-    return definition.first_guess().keys() == space.keys() and not is_wide
+    return (
+        definition.description.has_model and definition.first_guess().keys() == space.keys() and not is_wide
+    )
 
 
 class _Plan:

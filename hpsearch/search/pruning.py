@@ -2,12 +2,14 @@
 
 import copy
 import math
+from contextlib import nullcontext
 
 import optuna
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.protocol.events import Verdict
+from hpsearch.search import own_objects
 from hpsearch.search.curves import Curve
 from hpsearch.search.halving import Halving
 from hpsearch.search.scheduler import Scheduler, Standing
@@ -29,14 +31,23 @@ class Pruning(Scheduler):
 
     def judge(self, curve: Curve, standing: Standing) -> Verdict:
         definition = standing.definition
+        if definition.config.command and _may_be_last(curve, standing):
+            return Verdict.CONTINUE
         study = snapshot(
             definition.config.name,
-            definition.description.direction,
+            definition.description.goals.values(),
             curve.trial,
             lambda state: [other.trial for other in standing.read(state)],
         )
-        study.pruner = _pruner(curve)
-        return Verdict.STOP if study.pruner.prune(study, curve.trial) else Verdict.CONTINUE
+        own = own_objects.pruner(definition)
+        study.pruner = own or _pruner(curve)
+        with own_objects.blamed("pruner") if own else nullcontext():
+            return Verdict.STOP if study.pruner.prune(study, curve.trial) else Verdict.CONTINUE
+
+
+def _may_be_last(curve: Curve, standing: Standing) -> bool:
+    """A command's last report is its result, but looks like any other."""
+    return curve.done >= max((other.done for other in standing.read(TrialState.COMPLETE)), default=math.inf)
 
 
 def _pruner(curve: Curve) -> optuna.pruners.BasePruner:

@@ -42,7 +42,8 @@ class Standing:
     @cached_property
     def trials_left(self) -> float:
         total = self.definition.total_trials or math.inf
-        return max(total - begun_count(curve.trial for curve in self.curves), 0) if self.may_begin else 0
+        may_begin = self.may_begin and not self.definition.is_stopped
+        return max(total - begun_count(curve.trial for curve in self.curves), 0) if may_begin else 0
 
     @cached_property
     def new_trial(self) -> Cost:

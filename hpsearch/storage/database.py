@@ -4,6 +4,7 @@ import importlib.util
 import math
 import threading
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, Pending
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.storage import urls
-from hpsearch.storage.schema import open_storage
+from hpsearch.storage.schema import NoStudies, open_storage
 from hpsearch.util.files import is_disk_full
 
 _CONNECT_SECONDS = 10  # for a server that is just restarting
@@ -63,7 +64,7 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
     if url.get_backend_name() == "sqlite":
         path = Path(url.database or "")
         if not create and not path.exists():
-            raise InputError(
+            raise NoStudies(
                 f"there are no studies in {path}; start one with hpsearch run, or check --workdir"
             )
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -119,6 +120,7 @@ def reason(error: DBAPIError | PendingRollbackError) -> str:
 class Database:
     def __init__(self, url: sql.URL, *, create: bool = False, connections: int = 1) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
+        warnings.filterwarnings("ignore", "Choices for a categorical")  # on reading a list that Optuna stored
         self.url = url
         self.optuna = connect(url, create, connections)
         self.is_sqlite = url.get_backend_name() == "sqlite"

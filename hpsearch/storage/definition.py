@@ -2,21 +2,26 @@
 
 import json
 import math
+import shlex
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel
 
 from hpsearch.config.space import (
     TRAINING,
+    Decoded,
     Params,
     Range,
     Setting,
     Space,
     closest,
     contains,
+    decoded,
+    fixed,
     resolve,
     searched,
     show,
@@ -29,7 +34,7 @@ from hpsearch.protocol.jobs import Description
 FORMAT = 3
 FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
 _LARGEST_GRID = 100_000
-_SETTLED_KEYS = ("seed", "examples_per_epoch", "validations_per_epoch", "options")
+_SETTLED_KEYS = ("seed", "examples_per_epoch", "validations_per_epoch", "options", "metric_pattern")
 
 
 class Definition(BaseModel):
@@ -43,6 +48,11 @@ class Definition(BaseModel):
     inherited: list[Params] = []  # and then these, from another study
     total_trials: int | None  # None: until the timeout, the last epoch, or the end of the grid
     total_epochs: int | None = None
+    watches_hangs: bool = False  # also in a loop that is the user's own
+    began_in_optuna: bool = False
+    # The user's code sets these as it runs.
+    resumes: bool = False  # an objective goes on from checkpoints of its own
+    is_stopped: bool = False  # by `study.stop()`, until the study is run again
 
     @classmethod
     def create(cls, config: StudyConfig, description: Description) -> Self:
@@ -50,7 +60,9 @@ class Definition(BaseModel):
         space = resolve(description.parameters, config.params)
         if config.sampler == "grid":
             space = _grid(space, config, description)
-        starts = [_start(point, index, space, description) for index, point in enumerate(config.start, 1)]
+        starts = [
+            _start(point, index, space, config, description) for index, point in enumerate(config.start, 1)
+        ]
         has_an_end = config.timeout or config.total_epochs or config.sampler == "grid"
         definition = cls(
             uuid=identity,
@@ -61,6 +73,7 @@ class Definition(BaseModel):
             starts=starts,
             total_trials=config.trials or (None if has_an_end else DEFAULT_TRIALS),
             total_epochs=config.total_epochs,
+            watches_hangs="hang_timeout" in config.model_fields_set,
         )
         if definition.most_epochs > (config.total_epochs or math.inf):
             raise InputError(
@@ -83,9 +96,9 @@ class Definition(BaseModel):
 
     @property
     def promotes(self) -> bool:
-        """Whether trials are paused and promoted. An objective has no checkpoints to go on from."""
+        """Whether trials are paused and promoted, which takes checkpoints to go on from."""
         is_many = (self.total_trials or math.inf) > FEW_TRIALS
-        return self.config.pruner == "auto" and self.description.has_model and is_many
+        return self.config.pruner == "auto" and (self.description.has_model or self.resumes) and is_many
 
     @property
     def sampler(self) -> str:
@@ -104,10 +117,19 @@ class Definition(BaseModel):
         most = closest(setting, sys.maxsize)
         return most if isinstance(most, int) else 0
 
+    def decoded(self, drawn: Params) -> Decoded:
+        """All of a trial's parameters, as its code gets them."""
+        return decoded(fixed(self.space) | drawn, self.description.parameters)
+
     def first_guess(self) -> Params:
         """The point of the space that is nearest to the task's known good values."""
-        wishes = {name: self.description.parameters[name].first for name in searched(self.space)}
+        wishes = {name: self.description.parameters[name].guess for name in searched(self.space)}
         return {name: closest(self.space[name], wish) for name, wish in wishes.items() if wish is not None}
+
+    def central_point(self) -> Params:
+        """The first guess, and the middle of any range that it leaves out."""
+        parameters = self.description.parameters
+        return {name: closest(setting, parameters[name].guess) for name, setting in self.space.items()}
 
     def continued(self, config: StudyConfig, description: Description) -> "Definition":
         """As a later run states it. Defaults stay as they were resolved when the study was created."""
@@ -124,7 +146,9 @@ class Definition(BaseModel):
         total_trials = config.trials or (
             self.total_trials or new.total_trials if config.sampler != "grid" else None
         )
-        lasting = {key: getattr(self, key) for key in ("uuid", "folder", "inherited")}
+        lasting = {
+            key: getattr(self, key) for key in ("uuid", "folder", "inherited", "began_in_optuna", "resumes")
+        }
         return new.model_copy(update=lasting | {"total_trials": total_trials})
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
@@ -144,13 +168,13 @@ class Definition(BaseModel):
 
 
 def description_conflicts(old: Description, new: Description) -> Iterator[str]:
-    if (old.metric, old.direction) != (new.metric, new.direction):
-        yield f"the metric was {old.metric} ({old.direction}) and is now {new.metric} ({new.direction})"
+    if (was := _goals(old)) != (now := _goals(new)):
+        yield f"the metric was {was} and is now {now}"
     if old.data_fingerprint != new.data_fingerprint:
         yield "the data differs (its fingerprint covers content, [data] options and the split)"
     for name in sorted(old.sources | new.sources):
         if old.sources.get(name) != new.sources.get(name):
-            yield f"the code in {name} has changed"
+            yield f"the code in {name} has changed" if "." in name else f"{name} has changed"
 
 
 def package_changes(old: Description, new: Description) -> list[str]:
@@ -177,8 +201,14 @@ def _compatible(old: Setting, new: Setting) -> bool:
     return old == new
 
 
+def _goals(description: Description) -> str:
+    return ", ".join(f"{name} ({direction})" for name, direction in description.goals.items())
+
+
 def _code_name(config: StudyConfig) -> str:
     """Without its folder, which may differ from host to host."""
+    if config.command:
+        return shlex.join([Path(config.command[0]).name, *config.command[1:]])
     return config.code.rpartition("/")[2] if config.code else "the masked CNN"
 
 
@@ -187,7 +217,7 @@ def _grid(space: Space, config: StudyConfig, description: Description) -> Space:
     grid, size = dict(space), 1
     for name, setting in searched(space).items():
         if name not in config.params:
-            grid[name] = closest(setting, description.parameters[name].first)
+            grid[name] = closest(setting, description.parameters[name].guess)
         elif isinstance(setting, list):
             size *= len(setting)
         elif setting.whole or setting.step:
@@ -199,12 +229,14 @@ def _grid(space: Space, config: StudyConfig, description: Description) -> Space:
     return grid
 
 
-def _start(point: Mapping[str, Any], index: int, space: Space, description: Description) -> Params:
+def _start(
+    point: Mapping[str, Any], index: int, space: Space, config: StudyConfig, description: Description
+) -> Params:
     checked = {}
     for name, value in point.items():
         where = f"start {index}: {name}"
         if name not in space:
-            if not description.sources:  # the user's own code may suggest any name
+            if not config.code:  # the user's own code may suggest any name
                 raise InputError(f"{where}: unknown parameter; {nearest(name, space)}")
             checked[name] = value
             continue

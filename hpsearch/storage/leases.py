@@ -10,20 +10,23 @@ import sqlalchemy as sql
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, ConfigDict
 
-from hpsearch.config.space import Params
+from hpsearch.config.space import Decoded
 from hpsearch.config.study import Precision
+from hpsearch.protocol.events import STORY
 from hpsearch.protocol.jobs import Knowledge
 from hpsearch.storage.schema import leases, trials
 from hpsearch.storage.workers import Membership
 
 Result = TypeVar("Result")
 # A trial's system attributes.
-STORY, PROBED = "hpsearch:story", "hpsearch:probe"
+PROBED = "hpsearch:probe"
 GIVEN = "hpsearch:start"  # the starting point that it took
 START_SECONDS = "hpsearch:start_seconds"  # that its latest process took to begin training
 SHELVED = "hpsearch:shelved"
+DRAWN = "hpsearch:drawn"  # values for the parameters that its code is expected to ask for
 
 _STORY_LINES = 40
+_UNSET = object()
 _STATES = {"complete": TrialState.COMPLETE, "error": TrialState.FAIL}  # any other outcome is PRUNED
 # A violated constraint turns samplers away from such trials; they ignore FAIL.
 INFEASIBLE = ("does_not_fit", "diverged")
@@ -71,12 +74,20 @@ class Ending(NamedTuple):
     """How a worker's time with a trial ended. A paused trial goes on later, or elsewhere."""
 
     outcome: Literal["complete", "pruned", "diverged", "does_not_fit", "error", "paused"]
-    value: float | None = None  # of a paused trial, only if it was the scheduler that paused it
+    value: float | list[float] | None = None  # of a paused trial, only if it was the scheduler that paused it
     model: Path | None = None
     reason: str = ""
     result: dict[str, Any] | None = None
     needs: int = 0  # the memory of a worker to which a paused trial is handed over
     crowded_out: bool = False  # paused, since neighbours leave it too little of this device
+
+    @property
+    def state(self) -> TrialState:
+        return _STATES.get(self.outcome, TrialState.PRUNED)
+
+    @property
+    def values(self) -> list[float] | None:
+        return self.value if self.value is None or isinstance(self.value, list) else [self.value]
 
 
 class Lost(Exception):
@@ -88,7 +99,7 @@ class Lease:
         self,
         member: Membership,
         trial: FrozenTrial,
-        params: Params,
+        params: Decoded,
         generation: int,
         history: History,
     ) -> None:
@@ -103,6 +114,7 @@ class Lease:
             "generation": generation,
             "owner": member.worker,
         }
+        self.unwritten: dict[str, Any] = {}  # system attributes that need not go with the history
         self._written: dict[tuple[bool, str], Any] = {}
 
     def grant(self, connection: sql.Connection) -> None:
@@ -132,19 +144,18 @@ class Lease:
 
         self.write(leave)
 
-    def finish(self, ending: Ending, keep_model: Callable[[], None]) -> None:
+    def finish(self, ending: Ending, first: Callable[[sql.Connection, optuna.Study], None]) -> None:
+        """`first` is done behind the fence, so that no former owner does it too."""
+
         def tell(connection: sql.Connection, study: optuna.Study) -> None:
-            keep_model()  # behind the fence, so that no former owner replaces the file
+            first(connection, study)
             trial_id = self.trial_id
             self._storage.set_trial_user_attr(trial_id, "outcome", ending.outcome)
             if ending.reason:
                 self._storage.set_trial_user_attr(trial_id, "reason", ending.reason)
             if ending.outcome in INFEASIBLE:
                 optuna.Trial(study, trial_id).set_constraint(ending.outcome, 1.0)
-            state = _STATES.get(ending.outcome, TrialState.PRUNED)
-            self._storage.set_trial_state_values(
-                trial_id, state, None if ending.value is None else [ending.value]
-            )
+            self._storage.set_trial_state_values(trial_id, ending.state, ending.values)
             connection.execute(leases.delete().filter_by(**self._row))
 
         self.write(tell, lock=True)
@@ -159,12 +170,13 @@ class Lease:
             (not key.startswith("hpsearch:"), key): value for key, value in history.attributes.items()
         }
         attributes |= {(False, STORY): list(history.story), (False, PROBED): history.lesson}
+        attributes |= {(False, key): value for key, value in self.unwritten.items()}
 
         def fenced(connection: sql.Connection, study: optuna.Study) -> Result:
             if not self.renew(connection, history=history.model_dump_json()):
                 raise Lost
             for (shown, key), value in attributes.items():
-                if value != self._written.get((shown, key)):
+                if value != self._written.get((shown, key), _UNSET if shown else None):
                     store = (
                         self._storage.set_trial_user_attr if shown else self._storage.set_trial_system_attr
                     )
@@ -175,7 +187,7 @@ class Lease:
             result = self.member.transact(fenced, lock=lock)
         except optuna.exceptions.UpdateFinishedTrialError:
             raise Lost from None
-        self._written = attributes
+        self._written, self.unwritten = attributes, {}
         return result
 
 

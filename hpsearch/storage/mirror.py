@@ -9,19 +9,21 @@ import sqlalchemy as sql
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.plain_optuna import as_ours
 from hpsearch.storage.schema import leases, trials
 
 _MOST_SINGLY = 30  # with more to read, one query for all is quicker
 
 
 class Mirror:
-    def __init__(self, storage: RDBStorage, uuid: str) -> None:
-        self._storage, self._uuid = storage, uuid
+    def __init__(self, storage: RDBStorage, definition: Definition) -> None:
+        self._storage, self._definition = storage, definition
         self._known: dict[int, tuple[Any, FrozenTrial]] = {}  # with what shows that it is unchanged
         self._complete: list[FrozenTrial] = []
 
     def all(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
-        its_lease = (leases.c.study == self._uuid) & (leases.c.number == trials.c.number)
+        its_lease = (leases.c.study == self._definition.uuid) & (leases.c.number == trials.c.number)
         columns = (
             trials.c.trial_id,
             trials.c.state,
@@ -39,7 +41,7 @@ class Mirror:
         ]
         fresh = self._read(study_id, [row.trial_id for row in changed])
         self._known = {key: old for key, old in known.items() if old} | {
-            row.trial_id: (row, fresh[row.trial_id]) for row in changed
+            row.trial_id: (row, as_ours(fresh[row.trial_id], self._definition)) for row in changed
         }
         found = [self._known[row.trial_id][1] for row in rows]
         self._complete = [trial for trial in found if trial.state == TrialState.COMPLETE]

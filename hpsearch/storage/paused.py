@@ -4,6 +4,7 @@ While a search goes on they are RUNNING. When it ends they are shelved: PRUNED, 
 checkpoints, so that a later run can take them up.
 """
 
+import math
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -42,7 +43,9 @@ def put_away(
     reopen(member, connection, trial)
     storage.set_trial_user_attr(trial._trial_id, "outcome", outcome)
     storage.set_trial_system_attr(trial._trial_id, SHELVED, shelved)
-    best = sorted(trial.intermediate_values.values(), key=lambda value: sign * value)[:1]
+    best = sorted(filter(math.isfinite, trial.intermediate_values.values()), key=lambda value: sign * value)[
+        :1
+    ]
     storage.set_trial_state_values(trial._trial_id, TrialState.PRUNED, best or None)
     _move(connection, trial, trials.c.datetime_complete, -_seconds_idle(member, row))
     if not shelved:

@@ -1,5 +1,6 @@
 """Our tables, beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,10 @@ FORMAT = 1
 
 metadata = MetaData()
 _SCHEMA_LOCK = 0x68707365  # "hpse"
+
+
+class NoStudies(InputError):
+    pass
 
 
 version = Table(
@@ -74,24 +79,53 @@ trial_values = sql.table("trial_values", sql.column("trial_id", Integer))
 
 
 def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:
-    def optuna_storage() -> RDBStorage:
+    """Unless it may `create`, this changes nothing: the database may be one that only Optuna has used."""
+
+    def optuna_storage(skip_table_creation: bool) -> RDBStorage:
         # Optuna passes the URL through str.format.
         text = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
-        return RDBStorage(text, engine_kwargs=options)
+        try:
+            return RDBStorage(text, engine_kwargs=options, skip_table_creation=skip_table_creation)
+        except RuntimeError as error:
+            raise _other_optuna(url, is_older="storage upgrade" in str(error)) from None
 
     engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args=options["connect_args"])
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         # SQLite's journal mode is chosen again by each run, since the file may have moved.
         if _has_our_tables(connection) and not (create and connection.dialect.name == "sqlite"):
-            return optuna_storage()
+            return optuna_storage(skip_table_creation=True)
         if not create:
-            raise InputError(f"there are no studies in {urls.public(url)}; start one with hpsearch run")
+            if not _has_optunas_tables(connection):
+                raise NoStudies(f"there are no studies in {urls.public(url)}; start one with hpsearch run")
+            return optuna_storage(skip_table_creation=True)
         with _schema_lock(connection):
-            storage = optuna_storage()
+            storage = optuna_storage(skip_table_creation=False)
             if not _has_our_tables(connection):
                 metadata.create_all(connection)
                 connection.execute(version.insert().values(format=FORMAT))
             return storage
+
+
+def _has_optunas_tables(connection: sql.Connection) -> bool:
+    """With a study in them, and so not in the middle of being made."""
+    tables = sql.inspect(connection).get_table_names()
+    if not {"studies", "trials", "version_info"} <= set(tables):
+        return False
+    if not connection.scalar(sql.text("SELECT count(*) FROM studies")):
+        return False
+    if "alembic_version" not in tables:  # Optuna would write one into it
+        raise _other_optuna(connection.engine.url, is_older=True)
+    return True
+
+
+def _other_optuna(url: sql.URL, is_older: bool) -> InputError:
+    place = urls.public(url)
+    if not is_older:
+        return InputError(f"{place} is from a newer Optuna than this one; upgrade Optuna to open it")
+    return InputError(
+        f"{place} has the schema of an older Optuna; make a copy of it, and then run "
+        f"optuna storage upgrade --storage {shlex.quote(place)}"
+    )
 
 
 def _has_our_tables(connection: sql.Connection) -> bool:

@@ -5,19 +5,22 @@ import shutil
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import optuna
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial, TrialState
 
-from hpsearch.config.space import Params, contains, fixed, searched
+from hpsearch.config.space import Decoded, Params, contains, fixed, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, nearest
 from hpsearch.paths import StudyFolder, WorkFolder
 from hpsearch.protocol.jobs import Description
-from hpsearch.storage import schema, urls, workers
+from hpsearch.storage import plain_optuna, schema, urls, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, package_changes
+from hpsearch.util.units import count
 
 UUID = "hpsearch_uuid"  # a study attribute
 RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the study's total
@@ -37,20 +40,47 @@ class Stored:
     def folder(self, work: WorkFolder) -> StudyFolder:
         return work.study(self.definition.folder)
 
-    def params(self, trial: FrozenTrial) -> Params:
+    @property
+    def is_ours(self) -> bool:
+        """If not, its definition is only made up, to show it by."""
+        return bool(self.definition.uuid)
+
+    def params(self, trial: FrozenTrial) -> Decoded:
         """Fixed ones too."""
-        return fixed(self.definition.space) | trial.params
+        return self.definition.decoded(trial.params)
 
     def ranking(self) -> list[FrozenTrial]:
         return ranking(self.trials, self.definition)
 
+    def front(self) -> list[FrozenTrial]:
+        return front(self.trials, self.definition)
+
 
 def ranking(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
-    """Complete trials, best first; among equals the earliest, as in Optuna."""
-    sign = definition.description.sign
+    """Complete trials that keep their constraints, best first; among equals the earliest, as in Optuna.
+
+    With several values it is the first that counts.
+    """
+    signs = definition.description.signs
     # One that was told a value from outside, in the dashboard, counts as cancelled: it has no model.
-    complete = [trial for trial in trials if trial.user_attrs.get("outcome") == "complete"]
-    return sorted(complete, key=lambda trial: (sign * (trial.value or 0), trial.number))
+    complete = [one for one in trials if one.user_attrs.get("outcome") == "complete" and is_feasible(one)]
+    return sorted(complete, key=lambda trial: (*np.multiply(signs, trial.values or 0), trial.number))
+
+
+def front(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
+    """The Pareto front: the trials that no other beats in one value without losing in another."""
+    found: list[FrozenTrial] = []
+    kept = np.empty((0, len(definition.description.signs)))
+    for trial in ranking(trials, definition):  # in which none can be beaten by a later one
+        losses = np.multiply(definition.description.signs, trial.values)
+        if not ((kept <= losses).all(1) & (kept < losses).any(1)).any():
+            found.append(trial)
+            kept = np.vstack([kept, losses])
+    return found
+
+
+def is_feasible(trial: FrozenTrial) -> bool:
+    return all(excess <= 0 for excess in trial.constraints.values())
 
 
 def begun_count(trials: Iterable[FrozenTrial]) -> int:
@@ -58,21 +88,36 @@ def begun_count(trials: Iterable[FrozenTrial]) -> int:
     return sum(trial.state != TrialState.WAITING and RETRY_OF not in trial.user_attrs for trial in trials)
 
 
-def names(database: Database) -> list[str]:
+def names(database: Database, *, only_ours: bool = True) -> list[str]:
     studies = database.read(lambda _: database.optuna.get_all_studies())
-    return sorted(study.study_name for study in studies if UUID in study.user_attrs)
+    return sorted(study.study_name for study in studies if UUID in study.user_attrs or not only_ours)
 
 
 def find(database: Database, name: str | None) -> Stored:
-    known = names(database)
+    """Without a name, the only study; or the only one of ours."""
+    known = names(database, only_ours=False)
     if not known:
         raise InputError(f"there are no studies in {urls.public(database.url)}; start one with hpsearch run")
-    if name is None and len(known) > 1:
+    if name is None and len(meant := names(database) or known) > 1:
         raise InputError(f"there are several studies; name one of {', '.join(known)}")
-    stored = database.read(lambda connection: _load(database, connection, name or known[0]))
+    stored = database.read(lambda connection: _load(database, connection, meant[0] if name is None else name))
     if stored is None:
         raise InputError(f"there is no study {name!r}; {nearest(name or '', known)}")
     return stored
+
+
+def require_ours(stored: Stored) -> None:
+    if not stored.is_ours:
+        raise InputError(
+            f"study {stored.name!r} is Optuna's own, and hpsearch has never run it; "
+            "to continue it, give hpsearch run a study file with its name and its objective"
+        )
+
+
+def amend(connection: sql.Connection, uuid: str, **changes: Any) -> None:
+    """Under the study's lock. Its workers see this at their next claim."""
+    if definition := read_definition(connection, uuid):
+        _write_definition(connection, definition.model_copy(update=changes))
 
 
 def read_definition(connection: sql.Connection, uuid: str) -> Definition | None:
@@ -80,22 +125,37 @@ def read_definition(connection: sql.Connection, uuid: str) -> Definition | None:
     return Definition.parse(text) if text else None
 
 
+def check(
+    database: Database, config: StudyConfig, description: Description, ancestor: str | None
+) -> Stored | None:
+    """Refuse what can be refused by only reading. Returns the ancestor."""
+    if ancestor == config.name:
+        raise InputError(f"--from {ancestor}: the new study needs another name; add --name NEW")
+    if config.name in set(names(database, only_ours=False)) - set(names(database)):
+        stored = find(database, config.name)
+        plain_optuna.taken_over(stored.definition, stored.trials, config, description)
+    return find(database, ancestor) if ancestor else None
+
+
 def create_or_continue(
     database: Database, work: WorkFolder, config: StudyConfig, description: Description, ancestor: str | None
 ) -> tuple[Definition, list[str]]:
     """The study's definition from now on, and what the user should be told."""
-    if ancestor == config.name:
-        raise InputError(f"--from {ancestor}: the new study needs another name; add --name NEW")
-    old_study = find(database, ancestor) if ancestor else None
+    old_study = check(database, config, description, ancestor)
     replaced: list[Stored] = []
 
     def settle(connection: sql.Connection) -> tuple[Definition, list[str]]:
         stored, notes = _load(database, connection, config.name), []
+        if stored and not stored.is_ours:
+            definition = plain_optuna.taken_over(stored.definition, stored.trials, config, description)
+            _label(stored.study, definition)
+            so_far = f"its {count(len(stored.trials), 'trial')} count toward this study's total"
+            return definition, [f"Continuing a study that began in Optuna: {so_far}."]
         if stored:
             definition = stored.definition.continued(config, description)
             if not (conflicts := "; ".join(stored.definition.conflicts(definition))):
                 return definition, package_changes(stored.definition.description, description)
-            if stored.workers or any(map(_has_trained, stored.trials)):
+            if stored.workers or definition.began_in_optuna or any(map(_has_trained, stored.trials)):
                 raise InputError(
                     f"study {config.name!r} cannot take this change: {conflicts}. Undo it, or start from "
                     f"its best trials with hpsearch run --name NEW --from {shlex.quote(config.name)}"
@@ -104,7 +164,9 @@ def create_or_continue(
             replaced.append(stored)
             notes = [f"Starting the study anew: {conflicts}, and no trial had trained yet."]
         definition = Definition.create(config, description)
-        _create_in_optuna(database, definition)
+        directions = list(description.goals.values())
+        study = optuna.create_study(study_name=config.name, storage=database.optuna, directions=directions)
+        _label(study, definition)
         return definition, notes
 
     def store(connection: sql.Connection) -> tuple[Definition, list[str]]:
@@ -124,17 +186,13 @@ def create_or_continue(
 
 def upgrade(database: Database, stored: Stored) -> None:
     """Store the definition in today's format, before a trial writes what an older release would misread."""
-
-    def rewrite(connection: sql.Connection) -> None:
-        if definition := read_definition(connection, stored.definition.uuid):
-            _write_definition(connection, definition)
-
-    database.run(rewrite, lock=stored.name)
+    database.run(lambda connection: amend(connection, stored.definition.uuid), lock=stored.name)
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> None:
     def remove(connection: sql.Connection) -> Stored | None:
         if stored := _load(database, connection, name):
+            require_ours(stored)
             if stored.workers:
                 raise InputError(
                     f"study {name!r} has live workers; first run hpsearch stop {shlex.quote(name)}"
@@ -143,7 +201,7 @@ def delete(database: Database, work: WorkFolder, name: str) -> None:
         return stored
 
     if stored := database.run(remove, lock=name):
-        for folder in (stored.folder(work).root, work.slurm(name)):
+        for folder in (stored.folder(work).root, work.slurm(name), work.code(name)):
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -170,13 +228,18 @@ def _load(database: Database, connection: sql.Connection, name: str) -> Stored |
         study = optuna.load_study(study_name=name, storage=database.optuna)
     except KeyError:
         return None
-    definition = read_definition(connection, study.user_attrs.get(UUID, ""))
-    if definition is None:
-        raise InputError(f"the database has a study {name!r} that hpsearch did not make; choose another name")
-    # The dashboard can rename a study.
-    definition = definition.model_copy(update={"config": definition.config.model_copy(update={"name": name})})
-    live = workers.live(database, connection, definition)
-    return Stored(name, definition, study, study.get_trials(deepcopy=False), live)
+    # A copy that Optuna made may have our attribute in a database without our tables.
+    is_marked = UUID in study.user_attrs and sql.inspect(connection).has_table(schema.definitions.name)
+    if definition := read_definition(connection, study.user_attrs[UUID]) if is_marked else None:
+        # The dashboard can rename a study.
+        definition = definition.model_copy(
+            update={"config": definition.config.model_copy(update={"name": name})}
+        )
+        live = workers.live(database, connection, definition)
+    else:
+        definition, live = plain_optuna.definition_of(study), []
+    trials = [plain_optuna.as_ours(trial, definition) for trial in study.get_trials(deepcopy=False)]
+    return Stored(name, definition, study, trials, live)
 
 
 def _write_definition(connection: sql.Connection, definition: Definition) -> None:
@@ -186,30 +249,28 @@ def _write_definition(connection: sql.Connection, definition: Definition) -> Non
     )
 
 
-def _create_in_optuna(database: Database, definition: Definition) -> None:
+def _label(study: optuna.Study, definition: Definition) -> None:
+    """For those who look at it through Optuna. What it already had stays."""
     description = definition.description
-    study = optuna.create_study(
-        study_name=definition.config.name, storage=database.optuna, direction=description.direction
-    )
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        study.set_metric_names([description.metric])
+        study.set_metric_names(study.metric_names or list(description.goals))
     shown = {
         "metric": description.metric,
         "labels": description.labels,
         "fixed_params": fixed(definition.space),
     }
-    for key, value in ({UUID: definition.uuid} | shown).items():
+    for key, value in (shown | study.user_attrs | {UUID: definition.uuid}).items():
         study.set_user_attr(key, value)
 
 
 def _inherited(ancestor: Stored, definition: Definition) -> list[Params]:
     """The old study's best trials whose values the new space can draw."""
     space, points = searched(definition.space), []
-    for trial in ancestor.ranking():
+    for trial in map(plain_optuna.with_plain_choices, ancestor.ranking()):
         conditional = trial.params.keys() - ancestor.definition.space.keys() - definition.space.keys()
         point = {
             name: value
-            for name, value in ancestor.params(trial).items()
+            for name, value in (fixed(ancestor.definition.space) | trial.params).items()
             if name in space or name in conditional
         }
         if (

@@ -174,7 +174,7 @@ class Membership:
         # As last seen.
         self.trials: list[FrozenTrial] = []
         self.peers: list[Member] = []
-        self._mirror = Mirror(database.optuna, definition.uuid)
+        self._mirror = Mirror(database.optuna, definition)
 
     def transact(
         self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = True

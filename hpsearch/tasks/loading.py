@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hpsearch.config.references import import_object
 from hpsearch.config.study import StudyConfig
 from hpsearch.data.cache import built_once, content_hash
 from hpsearch.errors import InputError
@@ -13,7 +14,6 @@ from hpsearch.protocol.jobs import Description
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Facts, Task
-from hpsearch.tasks.user_code import import_object
 
 
 def make_task(

@@ -1,14 +1,16 @@
 """What hpsearch needs to know to train a model."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import ConcatDataset, default_collate
 
 from hpsearch.config.study import Direction, StudyConfig
@@ -50,6 +52,24 @@ class Inputs:
     warnings: Sequence[str] = ()
 
 
+@dataclass
+class Run:
+    """A trial in training, as a task's hooks see it."""
+
+    id: str  # unique to the trial, and the same in each of its processes
+    number: int
+    params: Mapping[str, Any]
+    folder: Path  # its own, for your files
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    is_refit: bool
+    steps: int  # updates in the whole trial
+    step: int = 0  # updates so far
+    epoch: float = 0
+    loss: float = math.nan  # of the latest step
+    learning_rate: float = math.nan  # of that step, in the optimizer's first group
+
+
 class Task:
     """A model and its data. Only `datasets` and `model` must be written: the rest suits a classifier."""
 
@@ -74,6 +94,8 @@ class Task:
     """Set only for `space` and `examples_per_epoch`: the device on which the study is created."""
     progress: Callable[[str, int, int], None]
     """Call with (what, done, total) to show a progress bar during `prepare`."""
+
+    _logged: dict[str, tuple[float, float]] | None = None  # while a trial trains
 
     def prepare(self) -> None:
         """Slow work that all trials share, such as tokenising. It runs once, under a lock."""
@@ -138,6 +160,12 @@ class Task:
         """Your own optimizer, or None for the one that the `optimizer` parameter names."""
         return None
 
+    def learning_rate_scheduler(
+        self, optimizer: torch.optim.Optimizer, params: Mapping[str, Any], steps: int
+    ) -> LRScheduler | None:
+        """Your own, stepped after each of the `steps` updates; or None for the `schedule` parameter's."""
+        return None
+
     def recomputable(self, model: nn.Module) -> Iterable[nn.Module]:
         """Blocks whose activations are better recomputed than spilled, when they do not fit."""
         return ()
@@ -145,6 +173,27 @@ class Task:
     def describe_example(self, dataset: Any, index: int, size: int) -> str:
         """How a message about memory names an example."""
         return f"example {index} (size {size:,})"
+
+    # Hooks. A trial may have several processes, and `on_start` and `on_end` are called in each.
+
+    def on_start(self, run: Run) -> None:
+        """Before a process's first step. `run.step` is 0 unless it has resumed."""
+
+    def on_update(self, run: Run) -> None:
+        """After each update. It may change the model."""
+
+    def on_validation(self, run: Run, metrics: Mapping[str, float]) -> None:
+        """After each validation, with the new point of each curve."""
+
+    def on_end(self, run: Run, outcome: str) -> None:
+        """With "complete", "pruned", "diverged", "error", or "paused" if another process may go on."""
+
+    def log(self, name: str, value: SupportsFloat) -> None:
+        """Add to a curve of your own. Each validation records the mean of the values since the one before."""
+        if self._logged is not None:
+            total, count = self._logged.get(name, (0, 0))
+            number = float(value.detach() if isinstance(value, Tensor) else value)
+            self._logged[name] = (total + number, count + 1)
 
     # The rest serves refit, evaluate, predict and export. A search never calls it.
 

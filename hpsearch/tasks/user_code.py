@@ -1,74 +1,18 @@
-"""Importing the user's task or objective, and noticing when its code is edited in mid-study."""
+"""Which code is the user's own, so that an edit in mid-study is noticed."""
 
 import ast
 import hashlib
-import importlib
 import importlib.metadata
 import importlib.util
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from types import FrameType, ModuleType
-from typing import Any
 
-from hpsearch.errors import InputError, SearchInsideTrial, nearest
+from hpsearch.config.references import PICKLED, Header, file_of
+from hpsearch.config.study import StudyConfig
 
-
-def import_object(reference: str) -> Any:
-    """The thing named by "FILE.py:NAME" or "MODULE:NAME"."""
-    source, _, name = reference.rpartition(":")
-    module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
-    if not hasattr(module, name):
-        own = [
-            key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
-        ]
-        raise InputError(f"{source} has no {name}; {nearest(name, own)}")
-    return getattr(module, name)
-
-
-def import_guarded(reference: str) -> None:
-    """Import it, refusing a file that starts a search, ours or Optuna's, when it is imported."""
-
-    def watch_calls(frame: FrameType, *_: object) -> None:
-        if frame.f_code.co_qualname in ("Study.optimize", "Study.ask"):
-            raise SearchInsideTrial
-
-    sys.settrace(watch_calls)
-    try:
-        import_object(reference)
-    except SearchInsideTrial as error:
-        line = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"][-1]
-        raise InputError(
-            f"{line.filename}, line {line.lineno}, starts a search whenever the file is imported: "
-            f'put `{line.line}` under if __name__ == "__main__":'
-        ) from None
-    finally:
-        sys.settrace(None)
-
-
-@cache
-def _import_file(path: Path) -> ModuleType:
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # as when it is run as a script
-    name = path.stem if path.stem not in sys.modules else f"_user_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # From source: cached bytecode can miss an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
-
-
-def _import_module(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if error.name and f"{name}.".startswith(f"{error.name}."):
-            raise InputError(f"no module {name} is installed; for a file, write {name}.py") from None
-        raise
+_SCRIPTS = (".py", ".sh", ".r", ".jl", ".js", ".lua", ".m", ".pl", ".rb")
 
 
 def source_files(reference: str) -> dict[str, Path]:
@@ -76,31 +20,40 @@ def source_files(reference: str) -> dict[str, Path]:
 
     For a file, these are the modules beside it; for an installed module, the rest of its package.
     """
-    source = reference.rpartition(":")[0]
-    package = None if source.endswith(".py") else source.partition(".")[0]
-    root = _import_root(package) if package else Path(source).parent
-    pending = list(_module_files(root, source)) if package else [Path(source)]
-    found: dict[str, Path] = {}
-    while pending:
-        path = pending.pop()
-        if found.setdefault(path.relative_to(root).as_posix(), path) is path:
-            for name in _imported_names(path, root):
-                if (top := name.partition(".")[0]) != "hpsearch" and package in (None, top):
-                    pending += _module_files(root, name)
-    return dict(sorted(found.items()))
+    source, file = reference.rpartition(":")[0], file_of(reference)
+    if file is None:
+        root = _import_root(package := source.partition(".")[0])
+        return _with_imports(list(_module_files(root, source)), root, package)
+    if file.suffix != PICKLED:
+        return _with_imports([file], file.parent)
+    header = Header.read(file)
+    root = Path(header.path[0])
+    used = [path for name in header.modules for path in _module_files(root, name)]
+    return {file.name: file} | _with_imports(used, root)
 
 
 def digests(reference: str) -> dict[str, str]:
     """Of the code alone: comments, layout and line ends may change."""
-    return {
-        name: hashlib.sha256(ast.unparse(ast.parse(path.read_bytes())).encode()).hexdigest()[:16]
-        for name, path in source_files(reference).items()
-    }
+    found: dict[str, str] = {}
+    for name, path in source_files(reference).items():
+        found |= Header.read(path).digests if path.suffix == PICKLED else {name: _digest(path)}
+    return found
 
 
-def changed_files(reference: str, known: dict[str, str]) -> list[str]:
+def study_digests(study: StudyConfig) -> dict[str, str]:
+    """Of its task or objective, or of the first script that its command names."""
+    if study.code:
+        return digests(study.code)
+    for word in study.command or []:
+        path = Path(study.command_folder or "", word)
+        if path.suffix.lower() in _SCRIPTS and path.is_file():
+            return digests(f"{path}:") if path.suffix == ".py" else {path.name: _digest(path)}
+    return {}
+
+
+def changed_files(study: StudyConfig, known: dict[str, str]) -> list[str]:
     try:
-        now = digests(reference)
+        now = study_digests(study)
     except (SyntaxError, FileNotFoundError) as error:  # in the middle of an edit
         return [str(error.filename)]
     return [name for name in known | now if known.get(name) != now.get(name)]
@@ -114,6 +67,23 @@ def package_versions(before: set[str]) -> dict[str, str]:
         with suppress(importlib.metadata.PackageNotFoundError, ValueError):
             versions[name] = importlib.metadata.version(name)
     return versions
+
+
+def _digest(path: Path) -> str:
+    content = path.read_bytes()
+    code = ast.unparse(ast.parse(content, path)).encode() if path.suffix == ".py" else content
+    return hashlib.sha256(code).hexdigest()[:16]
+
+
+def _with_imports(pending: list[Path], root: Path, package: str | None = None) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    while pending:
+        path = pending.pop()
+        if found.setdefault(path.relative_to(root).as_posix(), path) is path:
+            for name in _imported_names(path, root):
+                if (top := name.partition(".")[0]) != "hpsearch" and package in (None, top):
+                    pending += _module_files(root, name)
+    return dict(sorted(found.items()))
 
 
 def _import_root(package: str) -> Path:

@@ -14,7 +14,7 @@ from hpsearch.config.study import Precision
 from hpsearch.protocol.jobs import Coupling
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices, Loss, Task
-from hpsearch.training import modules, spill
+from hpsearch.training import averaging, modules, spill
 from hpsearch.training.network import Network, fast_path_allowance
 from hpsearch.training.optimizers import make_optimizer
 from hpsearch.training.runtime import Runtime
@@ -69,6 +69,8 @@ class Learner(Network):
         self.spills_optimizer = False
 
         self._max_norm = params["max_grad_norm"] or math.inf
+        self._average_decay = params.get("weight_average", 0)
+        self.step_loss = (0.0, 0.0)  # of the latest step: its sum and its weight
         self._loss: Tensor | float = 0.0
         self._weight: Tensor | float = 0.0
         # For the redoing of a step whose gradient was not finite: checks that have to wait for the device.
@@ -77,7 +79,7 @@ class Learner(Network):
 
     def expect(self, coupling: Coupling) -> None:
         self.coupling = coupling
-        self._begin_step()
+        self.begin_step()
 
     def spill_optimizer(self) -> None:
         """From now on, beginning with any state that it was built with."""
@@ -87,6 +89,11 @@ class Learner(Network):
 
     def take_snapshot(self) -> modules.Snapshot:
         return modules.Snapshot(self.model, self.coupling.moving)
+
+    def begin_step(self) -> None:
+        """An abandoned step goes back to the model as it is now."""
+        vars(self).pop("snapshot", None)  # there may be no room for two
+        self.snapshot = self.take_snapshot()
 
     def training(self, lean: bool) -> AbstractContextManager[None]:
         """Around a micro-batch of training."""
@@ -100,8 +107,8 @@ class Learner(Network):
         vars(self).pop("optimizer", None)  # there may be no room for two
         own = self.task.optimizer(self.model, params)
         self.optimizer, self._takes_sparse = own or make_optimizer(self.model, params), own is not None
-        self._peak_rates = [float(group["lr"]) for group in self.optimizer.param_groups]
-        self.has_modes = all(callable(getattr(self.optimizer, mode, None)) for mode in ("train", "eval"))
+        self._has_modes = all(callable(getattr(self.optimizer, mode, None)) for mode in ("train", "eval"))
+        self.uses_other_weights = self._has_modes or bool(self._average_decay)  # than those that it trains
         self._set_optimizer_mode("train")
 
     def accumulate(self, dataset: Any, indices: Indices, seeds: Indices, of: int, lean: bool) -> Loss:
@@ -135,6 +142,7 @@ class Learner(Network):
         loss, length, weighs = torch.stack([torch.as_tensor(self._loss), norm, weight]).tolist()
         if not math.isfinite(loss):
             raise Diverged(f"the training loss became {loss}")
+        self.step_loss = (loss, weighs)
         if not weighs:
             self.model.zero_grad()
         if math.isfinite(length) or not weighs:
@@ -158,19 +166,19 @@ class Learner(Network):
             torch._foreach_mul_(gradients, (self._max_norm / (norm + 1e-6)).clamp(max=1).float())
         return norm.to(self.device, torch.float32)
 
-    def update(self, rate: float) -> None:
-        for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
-            group["lr"] = peak * rate
+    def update(self, step: int) -> None:
         if learns := any(parameter.grad is not None for parameter in self.model.parameters()):
-            self.step_optimizer()
+            self.step_optimizer(step)
         self.scaler.update(None if learns else self.scaler.get_scale())
-        self._begin_step()
+        self.begin_step()
         self._careful = False
         self._clear()
 
-    def step_optimizer(self) -> None:
+    def step_optimizer(self, step: int = 0) -> None:
         with self._optimizer_in_use():
             self.optimizer.step()
+            if self._average_decay:
+                averaging.update(self.optimizer, self._average_decay, step)
 
     def abandon_step(self) -> None:
         self._clear()
@@ -178,9 +186,11 @@ class Learner(Network):
 
     @contextmanager
     def for_use(self) -> Iterator[None]:
-        """An optimizer with modes, such as a schedule-free one, trains other weights than are to be used."""
+        """With the averaged weights, or those of an optimizer with modes, such as a schedule-free one."""
         self._set_optimizer_mode("eval")
+        self._swap_averages()
         yield
+        self._swap_averages()
         self._set_optimizer_mode("train")
 
     def weights(self) -> dict[str, Any]:
@@ -204,7 +214,7 @@ class Learner(Network):
                 for key, value in own.items() if isinstance(own, dict) else ():
                     own[key] = value.clone() if isinstance(value, Tensor) and value.is_cpu else value
         self.scaler.load_state_dict(state.pop("scaler"))
-        self._begin_step()
+        self.begin_step()
 
     @contextmanager
     def _saving(self, saving: Saving) -> Iterator[None]:
@@ -231,14 +241,15 @@ class Learner(Network):
     def _optimizer_in_use(self) -> AbstractContextManager[None]:
         return self.runtime.optimizer_spilled(self.optimizer) if self.spills_optimizer else nullcontext()
 
+    def _swap_averages(self) -> None:
+        if self._average_decay:
+            with self._optimizer_in_use():
+                averaging.swap(self.optimizer)
+
     def _set_optimizer_mode(self, mode: str) -> None:
-        if self.has_modes:
+        if self._has_modes:
             with self._optimizer_in_use():
                 getattr(self.optimizer, mode)()
-
-    def _begin_step(self) -> None:
-        vars(self).pop("snapshot", None)  # there may be no room for two
-        self.snapshot = self.take_snapshot()
 
     def _clear(self) -> None:
         self.model.zero_grad()

@@ -29,9 +29,11 @@ from hpsearch.protocol.jobs import Refit, Train
 from hpsearch.training import mistakes
 from hpsearch.training.checkpoints import Checkpoints
 from hpsearch.training.frozen import Frozen
+from hpsearch.training.hooks import Hooks, Sums
 from hpsearch.training.learner import Diverged
 from hpsearch.training.prefetch import Prefetcher
 from hpsearch.training.probe import MustStayWhole, Plan, probe
+from hpsearch.training.rates import RateHistory, Rates
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
@@ -62,6 +64,8 @@ class Record(BaseModel):
     peak: int = 0
     timed: float = 0  # seconds of steps and validations
     waited: float = 0  # of those, for data
+    sums: Sums = {}  # for the curves' next points
+    rates: RateHistory = RateHistory()
 
 
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
@@ -73,36 +77,43 @@ def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
         reporter.send(Attributes(values={"too_large": "batch"}))
         return Finished(outcome="does_not_fit", reason=str(refusal))
     training = Training(job, setup, plan)
-    record, schedule = training.resume(), setup.schedule
-    reporter.before_pausing = training.checkpoint
     try:
-        while True:
-            if record.validations < schedule.validations_by(record.step):
-                report = None if isinstance(job, Refit) else training.validate()
-                verdict = reporter.ask(report) if report else Verdict.CONTINUE
-                if verdict == Verdict.STOP:
-                    return training.finished("pruned")
-                record.validations += 1
-                training.checkpoint()
-                if verdict == Verdict.PAUSE and not training.has_stalled():
-                    training.checkpoints.keep_only_latest(record.best.validation if record.best else 0)
-                    return training.finished("paused")
-            elif record.step == schedule.steps or training.has_stalled():
-                return training.finished("complete")
-            else:
-                training.step()
-                if training.seconds_unsaved() >= job.config.checkpoint_interval:
-                    training.checkpoint()
+        finished = _run(job, training, reporter)
     except Diverged as error:
-        return Finished(outcome="diverged", reason=f"{error} at step {record.step + 1}")
+        finished = Finished(outcome="diverged", reason=f"{error} at step {training.record.step + 1}")
     except Exception as error:
-        if classify(error):  # out of memory, with no rung left here: a fresh process will go on
-            runtime.lift()
-            with suppress(Exception):
-                training.checkpoint()
+        with suppress(Exception):
+            if classify(error):  # out of memory, with no rung left here: a fresh process will go on
+                runtime.lift()
+                training.pause()
+            training.hooks.end("error")
         raise
     finally:
         training.send_attributes()
+    training.hooks.end(finished.outcome)
+    return finished
+
+
+def _run(job: Train, training: "Training", reporter: Reporter) -> Finished:
+    record, schedule = training.resume(), training.schedule
+    reporter.before_pausing = training.pause
+    while True:
+        if record.validations < schedule.validations_by(record.step):
+            report = None if isinstance(job, Refit) else training.validate()
+            verdict = reporter.ask(report) if report else Verdict.CONTINUE
+            if verdict == Verdict.STOP:
+                return training.finished("pruned")
+            training.count_validation()
+            training.checkpoint()
+            if verdict == Verdict.PAUSE and not training.has_stalled():
+                training.checkpoints.keep_only_latest(record.best.validation if record.best else 0)
+                return training.finished("paused")
+        elif record.step == schedule.steps or training.has_stalled():
+            return training.finished("complete")
+        else:
+            training.step()
+            if training.seconds_unsaved() >= job.config.checkpoint_interval:
+                training.checkpoint()
 
 
 class Training:
@@ -121,7 +132,13 @@ class Training:
         self.frozen = Frozen(
             self.learner.model, StudyFolder(job.study_folder or job.folder), TrialFolder(job.folder)
         )
-        self.record = Record()
+        self.record, self.rates, self.hooks = (
+            Record(),
+            Rates(setup, self.learner.optimizer),
+            Hooks(setup, self.learner),
+        )
+        self._points: dict[str, float] = {}  # of the latest validation
+        self._scores_all = True
         self._changing = threading.RLock()  # held while the state is not fit to save
         self._torn = False
         self._saved = (0, 0)
@@ -152,8 +169,12 @@ class Training:
             self._tell_of_split()
         with self._changing:
             self._torn = True
-            self.learner.update(self.schedule.rate(record.step))
+            rate = self.rates.before_update(record.step)
+            self.learner.update(record.step)
+            self.rates.after_update()
             record.step += 1
+            self.hooks.updated(record.step, rate, record.sums)
+            self.rates.notice_changes()
             record.examples += len(indices)
             record.seconds += self._count_time(began)
             record.micro_batch = max(record.micro_batch, *(piece.examples for piece in pieces))
@@ -168,7 +189,7 @@ class Training:
             self._mark()
         with self._in_use():
             began = time.monotonic()
-            metrics, scored = score(self.validation, self.setup.validation, metric)
+            metrics, scored = self._score(metric)
             self._count_time(began)
             if not math.isfinite(metrics["loss"]):
                 raise Diverged(f"the validation loss became {metrics['loss']}")
@@ -182,6 +203,7 @@ class Training:
                     self._save_best(new.validation)
                     self.record.best = new
                 self._send_details(scored)
+            self._points = self.hooks.validated(new.validation, metrics, self.record.sums)
         self.training.begin()
         self.setup.runtime.take_peak()
         if self.record.lowest is None or new.loss < self.record.lowest.loss:
@@ -190,6 +212,26 @@ class Training:
         last = self.schedule.validations_by(self.schedule.steps)
         self._send_pace(new.validation, last)
         return Report(step=new.validation, value=new.value, last_step=last) if has_value else None
+
+    def count_validation(self) -> None:
+        with self._changing:
+            if self._points:
+                self.rates.notice_changes()
+                self.rates.after_validation(self._points)
+            self.record.validations, self.record.sums = self.record.validations + 1, {}
+
+    def _score(self, metric: str) -> tuple[dict[str, float], Scored]:
+        """Metrics that serve only as curves must not cost the trial."""
+        try:
+            return score(self.validation, self.setup.validation, metric, every=self._scores_all)
+        except Exception as error:
+            if metric != "loss" or not self._scores_all:
+                raise
+            self._scores_all = False
+            self.reporter.note(
+                f"Only the loss is recorded, since the other metrics fail: {error!r:.200}", warning=True
+            )
+        return self._score(metric)
 
     def _send_details(self, scored: Scored) -> None:
         """Of the best validation, for the report and the summary."""
@@ -220,10 +262,12 @@ class Training:
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        if self.learner.has_modes:  # the weights will not be training's, so no checkpoint can be taken
+        if (
+            self.learner.uses_other_weights
+        ):  # the weights will not be training's, so no checkpoint can be taken
             self.checkpoint()
         with self._changing:
-            self._torn = self.learner.has_modes
+            self._torn = self.learner.uses_other_weights
         with self.learner.for_use():
             yield
         self._torn = False
@@ -240,6 +284,10 @@ class Training:
             return False
         waited = self.record.validations - max(best.validation, lowest.validation)
         return waited >= self.study.patience * self.schedule.validations_per_epoch
+
+    def pause(self) -> None:
+        self.checkpoint()
+        self.hooks.end("paused")
 
     def seconds_unsaved(self) -> float:
         return time.monotonic() - self._saved_at
@@ -277,12 +325,15 @@ class Training:
         with self.setup.runtime.unlimited():  # its files are mapped
             state = self.checkpoints.latest(lambda text: self.reporter.note(text, warning=True))
         if state:
-            self.learner.restore(state)
             self.record = Record(**state["record"])
+            self.rates.catch_up(self.record.rates, self.record.step)
+            self.learner.restore(state)
             self._saved = (self.record.step, self.record.validations)
         del state
+        self.record.rates = self.rates.history
         self.setup.runtime.take_peak()
         self.reporter.send(Resumed(step=self.record.step, precision=self.setup.precision))
+        self.hooks.start(self.record.step)
         self._resumed = (self.record.step, time.monotonic())
         return self.record
 

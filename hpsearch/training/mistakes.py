@@ -8,6 +8,7 @@ from torch import nn
 from hpsearch.config.space import TRAINING, resolve, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.protocol.jobs import Coupling
+from hpsearch.tasks.task import Task
 from hpsearch.training.setup import Setup
 
 
@@ -31,7 +32,8 @@ def unused_parameters(model: nn.Module) -> str | None:
 def unread_parameters(setup: Setup) -> str | None:
     """A warning that names the searched parameters which neither the task nor the loop has looked at."""
     job, schedule = setup.job, setup.schedule
-    schedule.rate(schedule.steps - 1)  # some are read only after the warm-up
+    if type(setup.task).learning_rate_scheduler is Task.learning_rate_scheduler:
+        schedule.rate(schedule.steps - 1)  # some are read only after the warm-up
     unread = sorted(
         searched(resolve(job.description.parameters, job.config.params)).keys() - setup.params.read
     )

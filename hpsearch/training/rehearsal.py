@@ -13,6 +13,7 @@ from hpsearch.training.learner import Diverged
 from hpsearch.training.mistakes import unread_parameters, unused_parameters
 from hpsearch.training.passes import EvaluationPass, may_split
 from hpsearch.training.probe import MustStayWhole, Plan, probe
+from hpsearch.training.rates import Rates
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
@@ -49,12 +50,15 @@ def rehearse(job: Rehearse, reporter: Reporter, runtime: Runtime) -> Finished:
 def _train_and_reload(job: Rehearse, setup: Setup, plan: Plan) -> list[Check]:
     learner, schedule, metric = plan.learner(setup), setup.schedule, job.description.metric
     training, validation = plan.passes(setup, learner)
+    rates = Rates(setup, learner.optimizer)
     steps, seconds = min(_STEPS, schedule.steps), math.inf
     for step in range(steps):
         began = time.monotonic()
         training.gradient(setup.train, *schedule.examples(step))
         unused = unused_parameters(learner.model)
-        learner.update(schedule.rate(step))
+        rates.before_update(step)
+        learner.update(step)
+        rates.after_update()
         seconds = min(seconds, time.monotonic() - began)
     with learner.for_use():
         metrics, _ = score(validation, setup.validation, metric)
@@ -62,7 +66,7 @@ def _train_and_reload(job: Rehearse, setup: Setup, plan: Plan) -> list[Check]:
 
     path = TrialFolder(job.folder).model
     tensors.save(learner.state(), path)
-    del learner, training, validation
+    del learner, rates, training, validation
     setup.runtime.release()
     learner = plan.learner(setup)
     with setup.runtime.unlimited():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.config.space import Params, Value
+from hpsearch.config.space import Decoded, Value
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Note, Progress, Reading, Suggest
 from hpsearch.protocol.jobs import Message
@@ -20,6 +20,9 @@ class Reporter:
     def __init__(self) -> None:
         self.progress = Progress()
         self.before_pausing: Callable[[], None] = lambda: None
+        self.is_patient = False  # the code looks at `is_stopping` by itself
+        self.is_stopping = False
+        self.signal: int | None = None  # if that is why
         self.cores: int | None = None  # once the worker has changed them
         self._last_tick = 0.0
 
@@ -51,7 +54,7 @@ class Reporter:
 class TrialParams(dict[str, Any]):
     """The drawn values by name, with Optuna's `suggest_*` methods for conditional parameters."""
 
-    def __init__(self, params: Params, reporter: Reporter) -> None:
+    def __init__(self, params: Decoded, reporter: Reporter) -> None:
         super().__init__(params)
         self._reporter = reporter
         self.asked: set[str] = set()  # through `suggest_*`
@@ -88,10 +91,7 @@ class TrialParams(dict[str, Any]):
         return int(self._draw(Suggest(name=name, kind="int", distribution=bounds)))
 
     def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
-        choices = list(choices)
-        names = [_name(choice) for choice in choices]
-        if len(set(names)) < len(names):  # such as several lambdas
-            names = [own if own is choices[index] else f"{own} {index}" for index, own in enumerate(names)]
+        names = choice_names(choices := list(choices))
         drawn = self._draw(Suggest(name=name, kind="categorical", distribution={"choices": names}))
         return choices[names.index(drawn)] if drawn in names else drawn
 
@@ -103,6 +103,13 @@ class TrialParams(dict[str, Any]):
                 raise ValueError(f"cannot suggest {request.name}: {answer['error']}")
             self[request.name] = answer
         return self[request.name]
+
+
+def choice_names(choices: list[Any]) -> list[Value]:
+    names = [_name(choice) for choice in choices]
+    if len(set(names)) < len(names):  # such as several lambdas
+        return [own if own is choices[index] else f"{own} {index}" for index, own in enumerate(names)]
+    return names
 
 
 def _name(choice: Any) -> Value:

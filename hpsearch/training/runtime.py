@@ -74,6 +74,10 @@ class Runtime(ABC):
         """For work on the host that is no part of training."""
         return nullcontext()
 
+    def as_runtime(self) -> AbstractContextManager[None]:
+        """As `unlimited`, and what it leaves behind does not count either."""
+        return nullcontext()
+
     def mapping(self, action: Callable[[], Result]) -> Result:
         """Call what may map a file into memory, which does not count against the limit."""
         return action()

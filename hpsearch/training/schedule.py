@@ -46,6 +46,8 @@ class Schedule:
             return float((step + 1) / warmup)
         if self._params["schedule"] == "cosine":
             return (1 + math.cos(math.pi * (step - warmup) / (self.steps - warmup))) / 2
+        if self._params["schedule"] == "linear":
+            return float((self.steps - step) / (self.steps - warmup))
         if self._params["schedule"] == "exponential":
             return float(self._params["decay_rate"] ** ((step - warmup) / self.steps_per_epoch))
         return 1.0

@@ -72,7 +72,7 @@ def load_task(job: SupervisedJob, reporter: Reporter) -> Task:
 
 
 def check_code(job: SupervisedJob) -> None:
-    if job.config.code and (changed := changed_files(job.config.code, job.description.sources)):
+    if changed := changed_files(job.config, job.description.sources):
         raise InputError(
             f"{', '.join(changed)} changed after the study began; undo the edit to go on, "
             f"or start a new study with --name NEW --from {shlex.quote(job.config.name)}"

@@ -36,17 +36,20 @@ class Scored:
     more_padded: Callable[[], tuple[Tensor | None, Tensor | None]] | None = None  # if we padded them
 
 
-def score(evaluation: EvaluationPass, examples: Examples, wanted: str) -> tuple[dict[str, float], Scored]:
-    """The loss and the `wanted` metric by name, and what they were made from."""
+def score(
+    evaluation: EvaluationPass, examples: Examples, wanted: str, *, every: bool = False
+) -> tuple[dict[str, float], Scored]:
+    """The loss and the `wanted` metric by name, or `every` one at hand, and what they were made from."""
     task = evaluation.network.task
-    needs_outputs = wanted == "auroc" or (wanted != "loss" and has_own_metrics(task))
+    needs_outputs = wanted == "auroc" or ((every or wanted != "loss") and has_own_metrics(task))
     scored = collect(evaluation, examples, wanted, "all" if needs_outputs else "nothing")
     if not math.isfinite(scored.loss):
         return {"loss": scored.loss}, scored
     with evaluation.runtime.unlimited():
         classify(scored, evaluation.network, wanted, with_auroc=wanted == "auroc")
-        found = {} if wanted == "loss" else metrics(task, examples, scored, wanted)
-    return {"loss": scored.loss} | found, scored
+        has_more = every and (scored.targets is not None if has_own_metrics(task) else scored.classified)
+        found = metrics(task, examples, scored, wanted) if wanted != "loss" or has_more else {}
+    return found | {"loss": scored.loss} if wanted == "loss" else {"loss": scored.loss} | found, scored
 
 
 def collect(evaluation: EvaluationPass, examples: Examples, wanted: str, keep: Keep) -> Scored:

@@ -5,7 +5,6 @@ import queue
 import signal
 import socket
 import threading
-from contextlib import suppress
 from typing import Any
 
 from hpsearch.protocol.channel import Channel
@@ -21,7 +20,8 @@ class Link(Reporter):
         super().__init__()
         self._channel = channel
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._asking = threading.Lock()
+        self._asking, self._stop_asked = threading.Lock(), threading.Event()
+        self._unanswered, self._is_detached = 0, False
 
     def listen(self) -> None:
         """Answer a Stop or a signal from other threads, so that no long operation delays it."""
@@ -31,6 +31,7 @@ class Link(Reporter):
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
         os.register_at_fork(after_in_child=self._detach)
+        threading.Thread(target=self._pause, daemon=True).start()
         threading.Thread(target=self._read_commands, daemon=True).start()
         threading.Thread(target=self._read_signals, args=(signalled,), daemon=True).start()
 
@@ -38,26 +39,41 @@ class Link(Reporter):
         self._channel.send(message)
 
     def ask(self, question: Message) -> Any:
+        if self._is_detached:
+            raise RuntimeError("a trial cannot be used in another process than its own")
         with self._asking:
+            self._unanswered += 1  # more than one, if an earlier question was interrupted
             self.send(question)
-            return self._replies.get()
+            while self._unanswered:
+                answer = self._replies.get()
+                self._unanswered -= 1
+        if isinstance(answer, MemoryError):
+            raise answer
+        return answer
 
     def _read_commands(self) -> None:
-        with suppress(EOFError):
-            while not isinstance(message := self._channel.receive(), Stop):
+        try:
+            while message := self._channel.receive():
                 if isinstance(message, Cores):
                     self.cores = message.count
                 elif isinstance(message, Reply):
                     self._replies.put(message.value)
-            self._pause()
-        os.killpg(0, signal.SIGKILL)  # the worker is gone
+                elif isinstance(message, Stop):
+                    self._stop_asked.set()
+        except MemoryError as error:  # an answer may hold a whole study
+            self._replies.put(error)
+        except EOFError:
+            os.killpg(0, signal.SIGKILL)  # the worker is gone
 
     def _read_signals(self, signalled: socket.socket) -> None:
-        while signalled.recv(1)[0] not in _STOP_SIGNALS:
+        while (number := signalled.recv(1)[0]) not in _STOP_SIGNALS:
             pass
-        self._pause()
+        self.signal = number
+        self._stop_asked.set()
 
     def _pause(self) -> None:
+        self._stop_asked.wait()
+        self.is_stopping = True
         try:
             self.before_pausing()
         except Exception as error:
@@ -70,4 +86,5 @@ class Link(Reporter):
         signal.set_wakeup_fd(-1)
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
+        self._is_detached = True
         self._channel.close()

@@ -2,8 +2,10 @@
 
 import atexit
 import faulthandler
+import pkgutil
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,30 +18,36 @@ from hpsearch.inference.evaluate import evaluate
 from hpsearch.inference.export import export_files
 from hpsearch.inference.predict import predict
 from hpsearch.memory import process
-from hpsearch.memory.oom import Sign, classify, requested_bytes
+from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, requested_bytes
 from hpsearch.protocol import jobs
 from hpsearch.protocol.channel import Channel
-from hpsearch.protocol.events import Failed, Fault
+from hpsearch.protocol.events import Failed, Fault, Paused
 from hpsearch.protocol.jobs import Device, Job, Message, SupervisedJob
 from hpsearch.training.footprint import footprint
 from hpsearch.training.loop import train
 from hpsearch.training.rehearsal import rehearse
+from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.trial.describe import describe_objective, describe_task
 from hpsearch.trial.link import Link
-from hpsearch.trial.objective import run_objective
 from hpsearch.trial.runtime.cpu import CpuRuntime
 from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
 from hpsearch.util.files import is_disk_full
 from hpsearch.util.units import format_size
 
-# Each is called with the job and the link; for a supervised job, also with the device's runtime.
+
+def _on_demand(name: str) -> Callable[..., Message]:
+    """For the jobs that need Optuna, which takes a while to import."""
+    return lambda *arguments: pkgutil.resolve_name(f"hpsearch.trial.{name}")(*arguments)
+
+
 JOBS: dict[type[Job], Callable[..., Message]] = {
     jobs.DescribeTask: describe_task,
     jobs.DescribeObjective: describe_objective,
     jobs.Train: train,
     jobs.Refit: train,
-    jobs.RunObjective: run_objective,
+    jobs.RunObjective: _on_demand("own_loop:run_objective"),
+    jobs.RunCommand: _on_demand("command:run_command"),
     jobs.Rehearse: rehearse,
     jobs.Estimate: footprint,
     jobs.Evaluate: evaluate,
@@ -59,30 +67,48 @@ def main(connection: socket.socket) -> None:
     link, runtime = Link(channel), None
     link.listen()
     try:
-        if isinstance(job, SupervisedJob):
-            torch.set_num_threads(job.device.threads)
-            runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
-            runtime.warm_up()
-            link.send(JOBS[type(job)](job, link, runtime))
-        else:
-            link.send(JOBS[type(job)](job, link))
+        runtime = open_runtime(job)
+        last = do(job, link, runtime)
     except BaseException as error:
         process.limit_data(None)
-        link.send(report_failure(error, job.device, runtime))
+        last = report_failure(error, job, runtime)
+    if not isinstance(last, Paused):  # after which the worker does not wait
+        link.send(last)
     if isinstance(job, jobs.RunObjective):
-        atexit._run_exitfuncs()  # experiment trackers flush there
+        process.limit_data(None)
+        # As Python does when it ends: pools of processes are closed, and experiment trackers flush.
+        for close in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
+            close()
+        atexit._run_exitfuncs()
+    if isinstance(last, Paused):
+        link.send(last)
 
 
-def report_failure(error: BaseException, device: Device, runtime: Runtime | None) -> Failed:
-    fault, room = _fault(error, device), None
+def open_runtime(job: Job) -> Runtime | None:
+    if not isinstance(job, SupervisedJob) or isinstance(job, jobs.RunCommand):
+        return None
+    torch.set_num_threads(job.device.threads)
+    return (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
+
+
+def do(job: Job, reporter: Reporter, runtime: Runtime | None) -> Message:
+    if runtime is None:
+        return JOBS[type(job)](job, reporter)
+    runtime.warm_up()
+    return JOBS[type(job)](job, reporter, runtime)
+
+
+def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> Failed:
+    fault, room = _fault(error, job.device), None
     if fault is Fault.BAD_INPUT:
         return Failed(fault=fault, error=str(error))
-    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS):
+    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and not isinstance(job, jobs.RunCommand):
         room = 0  # if the device cannot even say, somebody else has it
         with suppress(RuntimeError):
             room = runtime.room() if runtime else 0
     first_line = next(iter(str(error).strip().splitlines()), "")
-    text = f"{type(error).__name__}: {first_line}".removesuffix(": ")
+    kind = "in a process that it started" if isinstance(error, ChildOutOfMemory) else type(error).__name__
+    text = f"{kind}: {first_line}".removesuffix(": ")
     if fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY) and requested_bytes(error):
         text = f"{format_size(requested_bytes(error))} more was refused"
     return Failed(

@@ -1,33 +1,22 @@
-"""Running a training loop that is the user's own: a plain function of a trial, as Optuna calls one."""
+"""The trial that an objective is called with: Optuna's, and what it takes to survive an OOM or a pause."""
 
-import json
-import math
-import threading
+import re
 import time
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpsearch.paths import TrialFolder
-from hpsearch.protocol.events import Attributes, Finished, Report, Resumed, Risk, Verdict
-from hpsearch.protocol.jobs import Knowledge, RunObjective
-from hpsearch.tasks.user_code import import_object
-from hpsearch.training.reporter import Reporter, TrialParams
-from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import check_code
-from hpsearch.util.seeds import derive
-from hpsearch.util.units import MB
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial
 
-# Attributes that the worker counts with or decides by.
-_RESERVED = {
-    "outcome",
-    "restarts",
-    "oom_recoveries",
-    "probe_seconds",
-    "recovery_seconds",
-    "memory_limit_mb",
-    "retry_of",
-}
+from hpsearch.paths import TrialFolder
+from hpsearch.protocol.events import PACE, Attributes, Checkpointed, Progress, Report, Resumed, Risk, Verdict
+from hpsearch.protocol.jobs import Knowledge, RunObjective
+from hpsearch.training.reporter import Reporter, TrialParams, choice_names
+from hpsearch.trial.remote_study import RemoteStudy, plain
+
+_BATCH = re.compile(r"batch_?size|(^|[_.])(batch|bs)$", re.IGNORECASE)
 
 
 class Split(NamedTuple):
@@ -35,25 +24,60 @@ class Split(NamedTuple):
     accumulation_steps: int
 
 
-class Trial:
-    """What an objective is called with. It has the parts of `optuna.Trial` that objectives use."""
+class TrialPaused(BaseException):
+    """Leaves an objective that has saved, to go on later. Like KeyboardInterrupt, it is no Exception."""
 
+
+class Trial(optuna.Trial):
     def __init__(self, job: RunObjective, reporter: Reporter) -> None:
-        self.number = job.number
+        study = RemoteStudy(job, reporter)
+        super().__init__(study, study.remote.own._trial_id)
+        self._remote, self._frozen = study.remote, study.remote.own
+        self._cached_frozen_trial, self._frozen.user_attrs = self._frozen, study.remote.queued_attributes
         self.folder: Path = TrialFolder(job.folder).user_files
         """This trial's own, and the same after a restart."""
+        self.resume_folder: Path = TrialFolder(job.folder).resume
+        """Inside `folder`, and removed when the trial has ended."""
         self.device = job.device.kind
-        self.user_attrs: dict[str, Any] = {}
         self.last_value: float | None = None
-        self._job, self._reporter, self._prune = job, reporter, False
+        self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE
         self._params = TrialParams(job.params, reporter)
-        self.suggest_float = self._params.suggest_float
-        self.suggest_int = self._params.suggest_int
-        self.suggest_categorical = self._params.suggest_categorical
+        self._chosen: dict[str, Any] = {}  # the choices themselves, where their names are stored
+        self._has_split = self._has_reported = False
+        self._reports, self._length = 0, 0  # in this process, and in the whole trial
+        self._resumed_at = self._saved_at = 0.0
+
+    def __deepcopy__(self, _: object) -> "Trial":
+        return self  # a callback that scikit-learn clones still speaks for this trial
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process, or inside a saved model, has only the parameters."""
+        return optuna.trial.FixedTrial, (self.params, self.number), {"_suggested_params": self.params}
 
     @property
     def params(self) -> dict[str, Any]:
-        return dict(self._params)
+        return dict(self._params) | self._chosen
+
+    @property
+    def system_attrs(self) -> dict[str, Any]:
+        return self._frozen.system_attrs | self.storage.get_trial_system_attrs(self._trial_id)
+
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        kind = FloatDistribution(low, high, log, step)
+        return float(self._note(name, kind, self._params.suggest_float(name, low, high, step=step, log=log)))
+
+    def suggest_int(self, name: str, low: int, high: int, step: int = 1, log: bool = False) -> int:
+        kind = IntDistribution(low, high, log, step)
+        return int(self._note(name, kind, self._params.suggest_int(name, low, high, step, log)))
+
+    def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
+        kind = CategoricalDistribution(choice_names(choices := list(choices)))
+        self._chosen[name] = self._note(name, kind, self._params.suggest_categorical(name, choices))
+        return self._chosen[name]
+
+    # Optuna is about to remove these three.
 
     def suggest_uniform(self, name: str, low: float, high: float) -> float:
         return self.suggest_float(name, low, high)
@@ -65,76 +89,102 @@ class Trial:
         return self.suggest_float(name, low, high, step=q)
 
     def report(self, value: float, step: int) -> None:
-        self.last_value = float(value)
-        self._prune = self._reporter.ask(Report(step=int(step), value=float(value))) == Verdict.STOP
+        """A step may be reported again, as it is after a restart."""
+        if self._job.description.further_goals:
+            raise NotImplementedError("as in Optuna, a trial with several values cannot report on its way")
+        if int(step) < 0:
+            raise ValueError(f"a report's step must not be negative, and is {step}")
+        self.last_value = self._frozen.intermediate_values[int(step)] = float(value)
+        self._reports, self._has_reported = self._reports + 1, True
+        if self._length:
+            self._send_pace()
+        self._verdict = Verdict(self._reporter.ask(Report(step=int(step), value=self.last_value)))
 
     def should_prune(self) -> bool:
-        return self._prune
+        return self._verdict == Verdict.STOP
 
     def set_user_attr(self, key: str, value: Any) -> None:
-        plain = json.loads(
-            json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
-        )
-        self.user_attrs[key] = plain
-        self._reporter.send(Attributes(values={f"user_{key}" if key in _RESERVED else key: plain}))
+        super().set_user_attr(key, plain(value))
 
-    def split_batch(self, batch_size: int) -> Split:
+    def set_system_attr(self, key: str, value: Any) -> None:
+        self.storage.set_trial_system_attr(self._trial_id, key, value)
+
+    def split_batch(self, batch_size: int, most: int | None = None) -> Split:
         """A micro-batch and accumulation steps whose product is `batch_size`.
 
         After an OOM the objective is called again, and this gives a smaller micro-batch.
         """
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
-        most = min(self._job.knowledge.train or batch_size, self._job.config.max_micro_batch or batch_size)
-        micro_batch = next(size for size in range(most, 0, -1) if batch_size % size == 0)
+        bounds = filter(None, [batch_size, most, self._job.knowledge.train, self._job.config.max_micro_batch])
+        micro_batch = next(size for size in range(min(bounds), 0, -1) if batch_size % size == 0)
+        self._has_split = True
         self._reporter.send(Attributes(values={"micro_batch": micro_batch}))
-        self._reporter.send(
-            Risk(stage="training", fallback=Knowledge(train=micro_batch // 2) if micro_batch > 1 else None)
-        )
-        return Split(micro_batch, batch_size // micro_batch)
+        smaller = Knowledge(train=micro_batch // 2) if micro_batch > 1 else None
+        self._reporter.send(Risk(stage="training", fallback=smaller, detail="its micro-batch is one example"))
+        return Split(micro_batch, int(batch_size) // micro_batch)
+
+    def resume(self, step: int, reports: int | None = None) -> None:
+        """Say that training goes on from its checkpoints, and now does so from this step, or from 0.
+
+        Given the number of `reports` in the whole trial, the trial can be paused and promoted.
+        """
+        self._reporter.send(Resumed(step=step))
+        self._reporter.is_patient = True
+        self._resumed_at = self._saved_at = time.monotonic()
+        self._reports, self._length = 0, reports or 0
+        if reports and not self._job.description.further_goals:
+            self._remote.call("resumes")
+
+    def should_save(self) -> bool:
+        """After a report, once `checkpoint_interval` has passed, and when the run is being stopped."""
+        self.show_life()
+        is_due = time.monotonic() - self._saved_at >= self._job.config.checkpoint_interval
+        return is_due or self._has_reported or self._reporter.is_stopping
+
+    def saved(self, step: int) -> None:
+        """Say that the checkpoint of this step is whole. If the trial is to wait, this does not return."""
+        self._reporter.send(Checkpointed(step=step))
+        self._saved_at, self._has_reported = time.monotonic(), False
+        if self._verdict == Verdict.PAUSE or self._reporter.is_stopping:
+            raise TrialPaused(self._verdict)
+
+    def show_life(self) -> None:
+        """For `hang_timeout`. A report does too, and so does printing."""
+        self._reporter.tick()
 
     def unused_params(self) -> list[str]:
         return [name for name in self._job.config.params if name not in self._params.asked]
 
-
-def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished:
-    assert job.config.objective
-    reporter.send(Risk(stage="loading", subject="data"))
-    check_code(job)
-    objective, trial = import_object(job.config.objective), Trial(job, reporter)
-    trial.folder.mkdir(parents=True, exist_ok=True)
-    threading.Thread(target=_keep_refreshing, args=(runtime,), daemon=True).start()
-    runtime.mark_idle()
-    runtime.enforce()
-    runtime.settle(peak=runtime.limit if job.knowledge.train else 1024 * MB)  # a guess, with no probe
-    runtime.take_peak()
-    runtime.seed(derive(job.config.seed, job.number))
-    reporter.send(Resumed(step=0))
-    reporter.send(Risk(stage="training", detail="with trial.split_batch, it could try a smaller micro-batch"))
-    try:
-        result = objective(trial)
-    except Exception as error:
-        if not any(kind.__name__ == "TrialPruned" for kind in type(error).__mro__):
-            raise
-        last = trial.last_value
-        return Finished(outcome="pruned", value=last if last is not None and math.isfinite(last) else None)
-    finally:
-        reporter.send(Attributes(values={"peak_memory_mb": round(runtime.take_peak() / MB, 1)}))
-    if unused := trial.unused_params():
-        reporter.note(
-            f"[params] sets {', '.join(unused)}, which the objective did not ask for.", warning=True
+    def warn_of_whole_batches(self) -> None:
+        """What the user is told if it runs out of memory before any call of `split_batch`."""
+        batches = {name: size for name, size in dict(self._params).items() if _BATCH.search(name)}
+        name = next(iter(batches), "batch_size")
+        size = f"its batch ({name} = {batches[name]})" if batches else "its batch"
+        line = f"micro_batch, accumulation_steps = trial.split_batch({name.rpartition('.')[2]})"
+        remedy = (
+            "pass {micro_batch} and {accumulation_steps} to it"
+            if self._job.config.command
+            else f"add `{line}`"
         )
-    try:
-        value = float(result)
-    except (TypeError, ValueError):
-        raise TypeError(f"the objective must return one number, not {result!r:.80}") from None
-    if math.isfinite(value):
-        return Finished(outcome="complete", value=value)
-    return Finished(outcome="diverged", reason=f"the objective returned {value}")
+        detail = f"to have {size} split, {remedy}, and accumulate the gradients"
+        self._reporter.send(Risk(stage="training", detail=detail, can_be_mended=True))
 
+    def _note(self, name: str, kind: BaseDistribution, value: Any) -> Any:
+        is_new = name not in self._frozen.distributions
+        self._frozen.distributions.setdefault(name, kind)
+        self._frozen.params[name] = value
+        if is_new and _BATCH.search(name) and not self._has_split:
+            self.warn_of_whole_batches()
+        return value
 
-def _keep_refreshing(runtime: Runtime) -> None:
-    while True:
-        time.sleep(0.2)
-        with suppress(MemoryError):
-            runtime.refresh()
+    def _send_pace(self) -> None:
+        done, seconds = len(self._frozen.intermediate_values), time.monotonic() - self._resumed_at
+        pace = {"done": done, "length": self._length, "step_seconds": round(seconds / self._reports, 4)}
+        self._reporter.send(Attributes(values={PACE: pace}))
+        self._reporter.progress = Progress(
+            epoch=min(done + 1, self._length), epochs=self._length, done=done / self._length
+        )
+
+    def _get_latest_trial(self) -> FrozenTrial:
+        return self._frozen

@@ -2,7 +2,7 @@
 
 For each request, which brings a channel and a log file, it forks a process, answers with its id,
 and answers again with its exit code once it and everything it started are gone. A request
-that brings nothing ends the present process.
+that brings nothing ends the present process. The request "O" is for a process that needs Optuna.
 """
 
 import ctypes
@@ -39,6 +39,8 @@ def serve(control: socket.socket, preload: bool) -> None:
     while (request := socket.recv_fds(control, 1, 2))[0]:
         if not (descriptors := request[1]):
             continue
+        if preload and request[0] == b"O":
+            importlib.import_module("optuna")
         pid = os.fork()
         if pid == 0:
             control.close()

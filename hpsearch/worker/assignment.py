@@ -6,16 +6,21 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import optuna
+import sqlalchemy as sql
+
 from hpsearch.paths import TrialFolder
-from hpsearch.protocol.events import Report, Suggest, Verdict
+from hpsearch.protocol.events import LOGGED, Logged, Report, StudyCall, Suggest, Verdict
 from hpsearch.protocol.jobs import SupervisedJob
-from hpsearch.search import claims, pruning, sampling
+from hpsearch.search import claims, pruning
 from hpsearch.search.curves import Curve
-from hpsearch.storage import workers
+from hpsearch.storage import studies, workers
 from hpsearch.storage.leases import History, Lease
+from hpsearch.storage.proxy import Proxy
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.seats import Seat
@@ -33,6 +38,20 @@ class Tracker:
 
     def report(self, report: Report) -> Verdict:
         return Verdict.CONTINUE
+
+    def log(self, logged: Logged) -> None:
+        pass
+
+    def call(self, call: StudyCall) -> str:
+        """For a study that has only this trial."""
+        study = self._trial.study
+        ids = (study._study_id, self._trial._trial_id)
+        return Proxy(study._storage, *ids, self.history, study.get_trials, lambda **_: None).answer(call)
+
+    @cached_property
+    def _trial(self) -> optuna.Trial:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        return optuna.create_study().ask()
 
     def granted(self) -> float:
         """The part of the trial that will be done when it may next be paused."""
@@ -64,12 +83,30 @@ class StudyTracker(Tracker):
     def report(self, report: Report) -> Verdict:
         return claims.report(self._lease, report)
 
+    def log(self, logged: Logged) -> None:
+        self._lease.unwritten[f"{LOGGED}{logged.step}"] = logged.values
+
+    def call(self, call: StudyCall) -> str:
+        lease, member = self._lease, self._lease.member
+
+        def answer(connection: sql.Connection, study: optuna.Study) -> str:
+            def amend(**changes: Any) -> None:
+                studies.amend(connection, member.definition.uuid, **changes)
+                member.definition = member.definition.model_copy(update=changes)
+
+            read = partial(member.read, connection, study)
+            return Proxy(
+                member.database.optuna, study._study_id, lease.trial_id, self.history, read, amend
+            ).answer(call)
+
+        return lease.write(answer, lock=call.method in Proxy.UNDER_THE_LOCK)
+
     def granted(self) -> float:
         curve = Curve(self._lease.trial, self._lease.member.definition)
         return pruning.scheduler(curve.definition).granted(curve) / curve.length
 
     def suggest(self, request: Suggest) -> Any:
-        return sampling.suggest(self._lease, request)
+        return claims.suggest(self._lease, request)
 
     def has_completed_others(self) -> bool:
         here = {key: self.history.attributes[key] for key in ("host", "device")}

@@ -10,6 +10,7 @@ from hpsearch.protocol.events import (
     Checkpointed,
     Failed,
     Fault,
+    Logged,
     Measured,
     Note,
     Probed,
@@ -19,6 +20,7 @@ from hpsearch.protocol.events import (
     Report,
     Resumed,
     Risk,
+    StudyCall,
     Suggest,
 )
 from hpsearch.protocol.jobs import Cores, Message
@@ -26,6 +28,7 @@ from hpsearch.search import memory_bounds
 from hpsearch.storage.leases import START_SECONDS, Lost
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.launcher import run_process
+from hpsearch.worker.tensorboard import Board
 
 
 class _Outgrown(Exception):
@@ -40,6 +43,7 @@ class Attempt:
         self.progressed = False  # as far as a new checkpoint
         self.is_cramped = False  # it has only a part of the device's memory
         self._assignment, self._job, self._history = assignment, assignment.job, assignment.tracker.history
+        self._board = Board(self._job)
         self._hangs, self._disturbed = hangs, disturbed
         self._since = self._saved_at = time.monotonic()
 
@@ -63,6 +67,8 @@ class Attempt:
         except _Outgrown:
             history.processes -= 1  # nothing went wrong, so the next is no restart
             last = Failed(fault=Fault.OUT_OF_MEMORY, error="the worst batch does not fit")
+        finally:
+            self._board.close()
         if isinstance(last, Failed) and not self.risk.after_probe:
             history.add("probe_seconds", time.monotonic() - self._since)
         return last
@@ -113,7 +119,18 @@ class Attempt:
                 self._assignment.write_log(
                     f"Report {message.step}: {self._job.description.metric} {message.value:.6g}"
                 )
+                self._board.add(message.step, {self._job.description.metric: message.value})
                 return self._assignment.tracker.report(message)
+            case Logged():
+                others = {
+                    name: value
+                    for name, value in message.values.items()
+                    if name != self._job.description.metric
+                }
+                self._board.add(message.step, others)
+                self._assignment.tracker.log(message)
+            case StudyCall():
+                return self._assignment.tracker.call(message)
             case Suggest():
                 return self._assignment.tracker.suggest(message)
 

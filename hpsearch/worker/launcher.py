@@ -18,8 +18,18 @@ import psutil
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.channel import Channel, readable
-from hpsearch.protocol.events import Described, Failed, Fault, Finished, Footprint, Paused, Report, Suggest
-from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, Stop
+from hpsearch.protocol.events import (
+    Described,
+    Failed,
+    Fault,
+    Finished,
+    Footprint,
+    Paused,
+    Report,
+    StudyCall,
+    Suggest,
+)
+from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, RunObjective, Stop
 from hpsearch.util.units import MB
 
 SECRET_VARIABLES = ("HPSEARCH_STORAGE", "HPSEARCH_DASHBOARD_PASSWORD", "PGPASSWORD", "PGPASSFILE")
@@ -49,10 +59,11 @@ class Launcher:
 
     def start(self, job: Job, log: Path) -> Channel:
         log.parent.mkdir(parents=True, exist_ok=True)
+        request = b"O" if isinstance(job, RunObjective) else b"+"
         for _ in range(_SERVER_ATTEMPTS):
             ours, theirs = socket.socketpair()
             with theirs, log.open("ab") as output, suppress(ConnectionError):
-                socket.send_fds(self._control, [b"+"], [theirs.fileno(), output.fileno()])
+                socket.send_fds(self._control, [request], [theirs.fileno(), output.fileno()])
             self._pid = self._answer()
             if self._pid is not None:
                 channel, self._has_forked = Channel(ours), True
@@ -238,7 +249,7 @@ def _converse(
             return Paused()
         if message:
             answer = handle(message)
-            if isinstance(message, Report | Suggest):
+            if isinstance(message, Report | StudyCall | Suggest):
                 channel.send(Reply(value=answer))
             elif isinstance(answer, Cores):
                 channel.send(answer)

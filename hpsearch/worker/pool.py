@@ -5,10 +5,11 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from hpsearch.memory.devices import MOST_WORKERS
+from hpsearch.search.own_objects import Callback
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.workers import Deadline
@@ -22,16 +23,19 @@ from hpsearch.worker.worker import TooManyErrors, Worker
 _ROUNDS = 4
 
 
-def run_workers(session: Session, database: Database, definition: Definition) -> None:
+def run_workers(
+    session: Session, database: Database, definition: Definition, callbacks: Sequence[Callback] = ()
+) -> None:
     """Raises the first error of any worker; a broken device's, only if no other device is left."""
     config, listener, stop = definition.config, session.listener, session.stopping.requested
     deadline = session.began + config.timeout if config.timeout else None
     database.say = listener.say
-    database.frozen_seconds = max(config.lease / 2, 10) * (20 if config.sampler == "gp" else 1)
+    is_slow = config.sampler == "gp" or "sampler" in config.references
+    database.frozen_seconds = max(config.lease / 2, 10) * (20 if is_slow else 1)
     if config.sampler == "gp":
         importlib.import_module("torch")  # now, and not while holding the study's lock
     listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
-    pool, told = _Pool(session, database, definition, deadline or math.inf), False
+    pool, told = _Pool(session, database, definition, deadline or math.inf, callbacks), False
     try:
         while alive := [thread for thread in pool.threads if thread.is_alive()]:
             alive[0].join(0.05)
@@ -67,8 +71,20 @@ def _most_at_once(definition: Definition) -> int:
 
 
 class _Pool:
-    def __init__(self, session: Session, database: Database, definition: Definition, deadline: float) -> None:
-        self.session, self.database, self.definition = session, database, definition
+    def __init__(
+        self,
+        session: Session,
+        database: Database,
+        definition: Definition,
+        deadline: float,
+        callbacks: Sequence[Callback],
+    ) -> None:
+        self.session, self.database, self.definition, self.callbacks = (
+            session,
+            database,
+            definition,
+            callbacks,
+        )
         self.deadline = Deadline(deadline, deadline - time.monotonic())
         self.workers: list[Worker] = []
         self.threads: list[threading.Thread] = []
@@ -104,6 +120,7 @@ class _Pool:
             self.session.listener,
             seat,
             self.deadline,
+            self.callbacks,
         )
         self.workers.append(worker)
         self._in_a_thread(partial(self._work, worker))

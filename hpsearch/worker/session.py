@@ -71,7 +71,7 @@ class Session:
             if isinstance(message, Reading):
                 self.listener.reading(message.what, message.done, message.total)
 
-        kind = DescribeObjective if config.objective else DescribeTask
+        kind = DescribeObjective if config.has_own_loop else DescribeTask
         job = kind(config=config, cache=self.work.cache, device=self.launchers[0].device)
         answer = run_errand(self.launchers[0], job, self.stopping.requested, handle)
         assert isinstance(answer, Described)

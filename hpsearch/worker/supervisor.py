@@ -63,6 +63,10 @@ def supervise(assignment: Assignment) -> Ending:
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
         if not history.first_error or situation.fault is Fault.BUG:
             history.first_error, history.first_traceback = what, last.traceback
+        if risk.can_be_mended and situation.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY):
+            assignment.listener.warn(
+                f"A trial ran out of memory, with nothing smaller to try; {risk.detail}."
+            )
         match rung := next_rung(situation):
             case Rung.SHRINK if risk.fallback:
                 history.knowledge = risk.fallback

@@ -4,16 +4,19 @@ import shutil
 import sys
 import threading
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sql
 from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import RunObjective, Train
+from hpsearch.protocol.jobs import RunCommand, RunObjective, SupervisedJob, Train
 from hpsearch.search import claims
 from hpsearch.search.claims import Idle
+from hpsearch.search.own_objects import Callback
 from hpsearch.search.scheduler import MOST_PAUSED
 from hpsearch.storage import workers
 from hpsearch.storage.database import Database, Unreachable
@@ -47,7 +50,9 @@ class Worker:
         listener: Listener,
         seat: Seat | None = None,
         deadline: Deadline = NO_DEADLINE,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
+        self._callbacks = callbacks
         self.id = uuid.uuid4().hex[:8]
         self.stop = threading.Event()
         self._database, self._work, self.launcher, self._listener = database, work, launcher, listener
@@ -128,11 +133,10 @@ class Worker:
     def _run_trial(self, lease: Lease) -> Ending | None:
         """None if the trial was interrupted."""
         definition, folder = self._member.definition, self._folder.trial(lease.number)
-        job = (Train if definition.description.has_model else RunObjective)(
-            config=definition.config,
+        job = trial_job(
+            definition,
             cache=self._work.cache,
             device=self.launcher.device,
-            description=definition.description,
             number=lease.number,
             params=lease.params,
             folder=folder.root,
@@ -157,7 +161,7 @@ class Worker:
                     lease.history.processes -= 1  # nothing went wrong, so the next is no restart
                 lease.release(ending.needs)
             else:
-                lease.finish(ending, lambda: _keep_model(ending, folder))
+                claims.finish(lease, ending, lambda: _keep_model(ending, folder))
         except Lost:
             self._listener.say(f"Trial {lease.number} was cancelled, or taken over by another worker.")
             return None
@@ -179,8 +183,10 @@ class Worker:
                 self._wait_for_memory(seconds_to_wait(lease.history.waits))
             return None
         self._show(Activity(None, "between trials"))
-        self._listener.standing(definition, self._member.trials)
-        self._listener.finished(definition, self._member.trials[lease.number])
+        self._listener.standing(self._member.definition, self._member.trials)
+        self._listener.finished(self._member.definition, self._member.trials[lease.number])
+        if self._callbacks and ending.outcome != "paused":
+            claims.call_back(self._member, lease.number, self._callbacks)
         self._tidy()
         return ending
 
@@ -200,7 +206,8 @@ class Worker:
         for trial in trials:
             if trial.state.is_finished() and not is_shelved(trial) and trial.number not in self._tidied:
                 folder = self._folder.trial(trial.number)
-                shutil.rmtree(folder.checkpoints, ignore_errors=True)
+                for path in (folder.checkpoints, folder.resume):
+                    shutil.rmtree(path, ignore_errors=True)
                 if trial.number not in best:
                     folder.model.unlink(missing_ok=True)
                     folder.frozen_list.unlink(missing_ok=True)
@@ -229,6 +236,13 @@ class Worker:
                 if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
                     self._listener.say(f"Worker {self.id} was asked to stop: checkpointing.")
                     self.stop.set()
+
+
+def trial_job(definition: Definition, **fields: Any) -> SupervisedJob:
+    config, has_model = definition.config, definition.description.has_model
+    kind = Train if has_model else RunCommand if config.command else RunObjective
+    shows_life = has_model or definition.watches_hangs
+    return kind(config=config, description=definition.description, shows_life=shows_life, **fields)
 
 
 def _keep_model(ending: Ending, folder: TrialFolder) -> None:

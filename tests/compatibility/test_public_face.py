@@ -29,7 +29,8 @@ def test_a_python_name_keeps_its_members_and_arguments(name):
     if "arguments" in released:
         return assert_takes_the_same_calls(released["arguments"], now["arguments"])
     assert set(released["bases"]) - {"Message"} <= set(now["bases"])
-    assert released["fields"].items() <= (now["fields"] | FOR_STORED_STUDIES.get(name, {})).items()
+    members = dict.fromkeys(dir(public_face.python_names()[name]))  # an attribute may have become a property
+    assert released["fields"].items() <= (members | now["fields"] | FOR_STORED_STUDIES.get(name, {})).items()
     assert released["members"].keys() <= now["members"].keys()
     for member, arguments in released["members"].items():
         if arguments is not None:

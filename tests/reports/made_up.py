@@ -10,10 +10,9 @@ from optuna.trial import TrialState
 from hpsearch import api
 from hpsearch.config.load import make_config
 from hpsearch.config.space import Parameter
-from hpsearch.protocol.events import CONFUSION
+from hpsearch.protocol.events import CONFUSION, STORY
 from hpsearch.protocol.jobs import Description
 from hpsearch.storage import studies
-from hpsearch.storage.leases import STORY
 
 # Markup for HTML, Plotly, Markdown, Jinja and rich, all at once.
 MARKUP = '</script><a href="/planted">a</a><img src="/planted"> &amp; [b](/planted) **c** %{x} {{7*7}} [red]'

@@ -7,7 +7,7 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Report, Suggest, Verdict
-from hpsearch.search import claims, sampling
+from hpsearch.search import claims
 from hpsearch.search.claims import Idle, claim
 from tests.harness import Bench, finish, take
 
@@ -82,10 +82,10 @@ def test_a_conditional_parameter_keeps_its_value_with_the_next_owner(lite):
     request = Suggest(name="depth", kind="float", distribution={"low": 0, "high": 1})
     lite.create(sampler="tpe")
     first, other = take(lite.worker()), take(lite.worker())
-    value = sampling.suggest(first, request)
-    assert sampling.suggest(other, request) != value
+    value = claims.suggest(first, request)
+    assert claims.suggest(other, request) != value
     first.release()
-    assert sampling.suggest(take(lite.worker()), request) == value
+    assert claims.suggest(take(lite.worker()), request) == value
 
 
 def test_the_median_spares_a_slow_starter_only_while_it_is_catching_up(lite):

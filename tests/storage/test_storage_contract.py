@@ -10,7 +10,7 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.events import Report, Suggest
-from hpsearch.search import claims, sampling
+from hpsearch.search import claims
 from hpsearch.search.claims import Idle, claim
 from hpsearch.storage import schema, studies, workers
 from hpsearch.storage.leases import Ending, Lease, Lost
@@ -61,8 +61,8 @@ def test_an_expired_lease_is_adopted_and_its_old_owner_can_write_nothing(bench):
         old.save,
         old.release,
         lambda: claims.report(old, Report(step=2, value=9)),
-        lambda: sampling.suggest(old, Suggest(name="x", kind="int", distribution={"low": 0, "high": 9})),
-        lambda: old.finish(Ending("complete", 9), lambda: pytest.fail("replaced the model")),
+        lambda: claims.suggest(old, Suggest(name="x", kind="int", distribution={"low": 0, "high": 9})),
+        lambda: old.finish(Ending("complete", 9), lambda *_: pytest.fail("replaced the model")),
     ]:
         with pytest.raises(Lost):
             write()
@@ -115,7 +115,7 @@ def test_a_trial_too_big_for_one_device_is_kept_for_a_bigger_one_while_that_live
 
 
 def test_a_failed_finish_leaves_no_trace(bench):
-    def disk_full():
+    def disk_full(*_):
         raise OSError("No space left on device")
 
     bench.create(trials=1)
@@ -147,7 +147,7 @@ def test_stock_optuna_may_cancel_ask_and_enqueue(bench):
 def test_retries_are_queued_once_and_lie_outside_the_budget(bench):
     bench.create(trials=3)
     member = bench.worker()
-    take(member).finish(Ending("error", reason="a bug"), lambda: None)
+    take(member).finish(Ending("error", reason="a bug"), lambda *_: None)
     finish(take(member), None)
     finish(take(member))
     bench.stored().study.enqueue_trial({"width": 8})  # beyond the budget, and ahead in the queue

@@ -1,5 +1,6 @@
 import pytest
 
+from hpsearch.config.study import StudyConfig
 from hpsearch.tasks.user_code import changed_files, digests
 
 
@@ -26,8 +27,8 @@ def test_an_installed_module_brings_its_package(project, reference, monkeypatch)
 def test_only_a_change_of_code_counts(project, reference):
     known = digests(reference)
     project.write("nets/small.py", "# why\r\nfrom . import layers\r\nimport task\r\n\r\nWIDTH   = 1\r\n")
-    assert changed_files(reference, known) == []
+    assert changed_files(StudyConfig(name="a", task=reference), known) == []
     project.write("nets/small.py", "from . import layers\nimport task\nWIDTH = 2\n")
-    assert changed_files(reference, known) == ["nets/small.py"]
+    assert changed_files(StudyConfig(name="a", task=reference), known) == ["nets/small.py"]
     project.write("nets/small.py", "WIDTH = (")
-    assert changed_files(reference, known) == [f"{project.folder}/nets/small.py"]
+    assert changed_files(StudyConfig(name="a", task=reference), known) == [f"{project.folder}/nets/small.py"]

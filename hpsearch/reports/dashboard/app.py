@@ -55,8 +55,8 @@ class _Handlers:
     def study(self, stock: Stock, study_id: int) -> Any:
         detail = stock(study_id=study_id)
         if response.status_code != 200 or not (stored := self._find(study_id)):
-            return detail
-        detail["objective_names"] = [stored.definition.description.metric]  # a rename loses Optuna's copy
+            return _as_text(detail)
+        detail["objective_names"] = list(stored.definition.description.goals)  # a rename loses Optuna's
         detail["note"]["body"] = notes.above(notes.on_study(stored), detail["note"]["body"])
         for entry in detail["trials"] + detail["best_trials"]:
             for trial in stored.trials[entry["number"] :][:1]:
@@ -71,9 +71,15 @@ class _Handlers:
         if not (stored := self._find(study_id)):
             return stock(study_id=study_id)
         kinds = {name: type(kind).__name__ for t in stored.trials for name, kind in t.distributions.items()}
-        shares = importances(stored).items()
-        rows = [{"name": name, "importance": share, "distribution": kinds[name]} for name, share in shares]
-        return _as_text({"param_importances": [rows]})
+        by_goal = [importances(stored, goal) for goal in range(len(stored.definition.description.goals))]
+        rows = [
+            [
+                {"name": name, "importance": share, "distribution": kinds[name]}
+                for name, share in shares.items()
+            ]
+            for shares in by_goal
+        ]
+        return _as_text({"param_importances": rows})
 
     def csv(self, stock: Stock, study_id: int) -> Any:
         table = stock(study_id=study_id)
@@ -106,9 +112,10 @@ class _Handlers:
     def _find(self, study_id: int) -> studies.Stored | None:
         """None also for a study that hpsearch did not make."""
         try:
-            return studies.find(self._database, self._database.optuna.get_study_name_from_id(study_id))
+            stored = studies.find(self._database, self._database.optuna.get_study_name_from_id(study_id))
         except (KeyError, InputError):
             return None
+        return stored if stored.is_ours else None
 
     def _find_idle(self, study_id: int) -> studies.Stored | None:
         stored = self._find(study_id)

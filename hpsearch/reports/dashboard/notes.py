@@ -5,8 +5,8 @@ import re
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import fixed, show_params
+from hpsearch.protocol.events import STORY
 from hpsearch.reports import wording
-from hpsearch.storage.leases import STORY
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_markdown
 
@@ -29,7 +29,7 @@ def on_trial(stored: Stored, trial: FrozenTrial, log_url: str) -> str:
 def on_study(stored: Stored) -> str:
     definition = stored.definition
     facts = {
-        "Goal": f"{definition.description.direction} {definition.description.metric}",
+        "Goal": wording.goals(definition),
         "Trials": wording.tally(stored),
         "Data": definition.description.summary,
         "Fixed": show_params(fixed(definition.space)),

@@ -9,9 +9,10 @@ from typing import Any
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import show_value
-from hpsearch.reports import wording
+from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.importance import importances
+from hpsearch.reports.tables import first_value
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_plot
 
@@ -28,21 +29,39 @@ def history(stored: Stored) -> Json | None:
     traces = [_dots(stored, group, [trial.number for trial in group]) for group in _by_outcome(scored)]
     if complete := sorted(_scored(stored.ranking()), key=lambda trial: trial.number):
         better = max if stored.definition.description.direction == "maximize" else min
-        best = list(accumulate((trial.value or 0 for trial in complete), better))
+        best = list(accumulate((trial.values[0] for trial in complete), better))
         steps = {"x": [*(trial.number for trial in complete), scored[-1].number], "y": [*best, best[-1]]}
         line = {"shape": "hv", "color": _GOLD}
         traces.insert(0, steps | {"name": "best so far", "mode": "lines", "line": line, "hoverinfo": "skip"})
     # Trials that ended without a value go in a strip below the others.
-    lost = [trial for trial in stored.trials if trial.state.is_finished() and not _finite(trial.value)]
+    lost = [trial for trial in stored.trials if trial.state.is_finished() and not _finite(first_value(trial))]
     for group in _by_outcome(lost):
         dots = _dots(stored, group, [trial.number for trial in group], symbol="x")
         traces.append(dots | {"y": [0] * len(group), "yaxis": "y2"})
     return _figure(
         traces,
         xaxis=_counting_axis("trial", len(stored.trials)) | {"anchor": "y2" if lost else "y"},
-        yaxis=_score_axis(stored, (trial.value for trial in scored)) | {"domain": [0.1 if lost else 0, 1]},
+        yaxis=_score_axis(stored, (first_value(trial) for trial in scored))
+        | {"domain": [0.1 if lost else 0, 1]},
         yaxis2={"domain": [0, 0.07], "visible": False},
     )
+
+
+def pareto(stored: Stored) -> dict[str, Json]:
+    """A plot of each further value against the first."""
+    names, front = list(stored.definition.description.goals), stored.front()
+    numbers = {trial.number for trial in front}
+    others = [trial for trial in stored.ranking() if trial.number not in numbers]
+    plots = {}
+    for goal in range(1, len(names) if front else 0):
+        traces = [
+            _dots(stored, group, [trial.values[0] for trial in group], color=color)
+            | {"name": name, "y": [trial.values[goal] for trial in group]}
+            for name, group, color in (("other trials", others, _GREY), ("Pareto front", front, _GOLD))
+            if group
+        ]
+        plots[f"pareto-{goal}"] = _figure(traces, xaxis=_axis(names[0]), yaxis=_axis(names[goal]))
+    return plots
 
 
 def importance(stored: Stored) -> Json | None:
@@ -69,7 +88,7 @@ def importance(stored: Stored) -> Json | None:
 
 def curves(stored: Stored) -> Json | None:
     config = stored.definition.config
-    per_unit = 1 if config.objective else config.validations_per_epoch
+    per_unit = 1 if config.has_own_loop else config.validations_per_epoch
 
     def trace(name: str, trials: list[FrozenTrial], color: str, width: float) -> Json:
         """One trace for many trials, with a gap after each: hundreds of traces would make the page slow."""
@@ -104,9 +123,35 @@ def curves(stored: Stored) -> Json | None:
     last = max(max(trial.intermediate_values) for trial in drawn) / per_unit
     return _figure(
         [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # the best is drawn on top
-        xaxis=_counting_axis("step" if config.objective else "epoch", last),
+        xaxis=_counting_axis("step" if config.has_own_loop else "epoch", last),
         yaxis=_score_axis(stored, (value for trial in drawn for value in trial.intermediate_values.values())),
     )
+
+
+def logged(stored: Stored) -> dict[str, Json]:
+    """A small plot of each of the other curves, for the best trials."""
+    per_epoch, plots = stored.definition.config.validations_per_epoch, {}
+    leaders = {
+        trial.number: tables.curves(trial) for trial in (stored.ranking() or stored.trials)[: len(_LEADERS)]
+    }
+    names = dict.fromkeys(name for found in leaders.values() for name in found)
+    for index, name in enumerate(name for name in names if name != stored.definition.description.metric):
+        traces = [
+            {
+                "name": f"trial {number}",
+                "mode": "lines+markers",
+                "line": {"color": color},
+                "marker": {"size": 4},
+            }
+            | {"x": [step / per_epoch for step in found[name]], "y": list(found[name].values())}
+            for (number, found), color in zip(leaders.items(), _LEADERS, strict=False)
+            if name in found
+        ]
+        last = max(step for found in leaders.values() for step in found.get(name, ())) / per_epoch
+        plots[f"logged-{index}"] = _figure(
+            traces[::-1], xaxis=_counting_axis("epoch", last), yaxis=_axis(name), height=240, showlegend=False
+        )
+    return plots
 
 
 def memory(stored: Stored) -> Json | None:
@@ -125,7 +170,7 @@ def memory(stored: Stored) -> Json | None:
     return _figure(
         traces,
         xaxis=_axis("peak memory (MB)") | {"range": [0, 1.05 * max([*near, *map(_peak, measured), 1])]},
-        yaxis=_score_axis(stored, (trial.value for trial in measured)),
+        yaxis=_score_axis(stored, (first_value(trial) for trial in measured)),
         shapes=[line | {"x0": x, "x1": x, "name": "limit", "showlegend": x == near[0]} for x in near],
     )
 
@@ -179,7 +224,7 @@ def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any
         "name": for_plot(outcome.replace("_", " ")),
         "mode": "markers",
         "x": x,
-        "y": [trial.value for trial in trials],
+        "y": [first_value(trial) for trial in trials],
         "text": [_hover(stored, trial) for trial in trials],
         "hoverinfo": "text",
         "cliponaxis": False,
@@ -222,7 +267,7 @@ def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:
 
 
 def _scored(trials: list[FrozenTrial]) -> list[FrozenTrial]:
-    return [trial for trial in trials if _finite(trial.value)]
+    return [trial for trial in trials if _finite(first_value(trial))]
 
 
 def _finite(value: object) -> bool:

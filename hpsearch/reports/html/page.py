@@ -5,14 +5,14 @@ from datetime import datetime
 from typing import Any
 
 import jinja2
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 from plotly.offline import get_plotlyjs
 
 from hpsearch.config.space import searched, show, show_value
+from hpsearch.protocol.events import STORY
 from hpsearch.reports import gain, status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
-from hpsearch.storage.leases import STORY
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_terminal
 from hpsearch.util.units import MB, count, format_duration, format_size
@@ -31,9 +31,10 @@ _AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
 
 def render(stored: Stored) -> str:
     definition, ranking = stored.definition, stored.ranking()
-    best = ranking[0] if ranking else None
+    best = ranking[0] if ranking and not definition.description.further_goals else None
+    front = stored.front() if definition.description.further_goals else []
     confusion = Confusion.of(best, definition.description.labels) if best else None
-    plots = {
+    plots: dict[str, Any] = {
         "history": figures.history(stored),
         "importance": figures.importance(stored),
         "curves": figures.curves(stored),
@@ -42,20 +43,23 @@ def render(stored: Stored) -> str:
         and len(confusion.classes) > _TABLE_CLASSES
         and figures.confusion_map(confusion),
     }
-    plots = {name: plot for name, plot in plots.items() if plot}
+    plots = (
+        {name: plot for name, plot in plots.items() if plot} | figures.pareto(stored) | figures.logged(stored)
+    )
     return _template().render(
         stored=stored,
         definition=definition,
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         ranking=ranking,
         best=best,
+        front=front and tables.table(stored, front),
         gain=gain.in_words(stored),
-        why_no_result=None if best else status.why_no_result(stored),
+        why_no_result=None if ranking else status.why_no_result(stored),
         tiles=_tiles(stored),
         ranges={name: show(setting) for name, setting in searched(definition.space).items()},
         how_it_ran=_how_it_ran(best) if best else {},
         table=tables.table(
-            stored, ranking + [t for t in tables.select(stored, "value") if t.state != TrialState.COMPLETE]
+            stored, list({t.number: t for t in ranking + tables.select(stored, "value")}.values())
         ),
         confusion=confusion,
         eventful=[trial for trial in stored.trials if _is_eventful(trial)],
@@ -89,10 +93,11 @@ def _is_eventful(trial: FrozenTrial) -> bool:
 
 def _tiles(stored: Stored) -> dict[str, str]:
     def total(key: str) -> str:
-        return f"{sum(trial.user_attrs.get(key, 0) for trial in stored.trials):,}"
+        return f"{sum(wording.amount(trial, key) or 0 for trial in stored.trials):,}"
 
     best = "".join(
-        f"{trial.value:.4g}" + (" [marked]" if wording.mark(trial) else "") for trial in stored.ranking()[:1]
+        f"{trial.values[0]:.4g}" + (" [marked]" if wording.mark(trial) else "")
+        for trial in stored.ranking()[:1]
     )
     seconds = sum(trial.duration.total_seconds() for trial in stored.trials if trial.duration)
     return {

@@ -50,8 +50,8 @@ class CpuRuntime(Runtime):
 
         self.release()
         self._idle += self._used()
-        torch.compile = self._as_runtime()(torch.compile)  # it imports the compiler
-        callback_handler.register_start_callback(lambda *_: self._compiling.enter_context(self._as_runtime()))
+        torch.compile = self.as_runtime()(torch.compile)  # it imports the compiler
+        callback_handler.register_start_callback(lambda *_: self._compiling.enter_context(self.as_runtime()))
         callback_handler.register_end_callback(lambda *_: self._compiling.close())
 
     def enforce(self, fraction: float = 1.0) -> None:
@@ -90,7 +90,7 @@ class CpuRuntime(Runtime):
             self.refresh()
 
     @contextmanager
-    def _as_runtime(self) -> Iterator[None]:
+    def as_runtime(self) -> Iterator[None]:
         """For the runtime: threads, or torch.compile, whose compiler would inherit the limit."""
         with self.unlimited():
             before, idle = self._used(), self._idle
@@ -175,7 +175,7 @@ class CpuRuntime(Runtime):
                 process.trim()
 
     def use_threads(self, count: int) -> None:
-        with self._as_runtime():
+        with self.as_runtime():
             super().use_threads(count)
             torch.ones(count, 2**16).exp_()  # they start now, since the limit might refuse their stacks
 

@@ -1,0 +1,79 @@
+"""`run --debug`: one trial in this very process, so that a debugger has the terminal. Nothing is recorded."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hpsearch.config.space import show_params
+from hpsearch.config.study import StudyConfig
+from hpsearch.memory.devices import choose_devices
+from hpsearch.paths import WorkFolder
+from hpsearch.protocol.events import (
+    Described,
+    Finished,
+    Logged,
+    Note,
+    Probed,
+    Recovered,
+    Report,
+    StudyCall,
+    Suggest,
+)
+from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Message
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import History
+from hpsearch.training.reporter import Reporter
+from hpsearch.worker.assignment import Tracker
+from hpsearch.worker.launcher import environment
+from hpsearch.worker.worker import trial_job
+
+
+def debug(
+    config: StudyConfig, work: WorkFolder, devices: str, memory_limit: str | None, say: Callable[[str], None]
+) -> Finished:
+    """At the first starting point, or else the first guess. The user's errors are raised as they are."""
+    device = choose_devices(devices, memory_limit, say)[0]
+    os.environ.update(environment(device))
+    from hpsearch.trial.main import do, open_runtime  # PyTorch, once it can see only that device
+
+    config = config.model_copy(update={"loader_workers": 0})
+    reporter, place = _Foreground(say), {"cache": work.cache, "device": device}
+    kind = DescribeObjective if config.has_own_loop else DescribeTask
+    described = do(kind(config=config, **place), reporter, None)  # type: ignore[arg-type]
+    assert isinstance(described, Described)
+    definition = Definition.create(config, described.description)
+    params = definition.decoded(definition.central_point() | next(iter(definition.starts), {}))
+    say(f"One trial on {device.label}, which is not recorded. {show_params(params)}".rstrip())
+    work.cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=work.cache, prefix=".") as folder:
+        job = trial_job(definition, params=params, folder=Path(folder), **place)
+        finished = do(job, reporter, open_runtime(job))
+    assert isinstance(finished, Finished)
+    return finished
+
+
+class _Foreground(Reporter):
+    def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__()
+        self._say, self._tracker = say, Tracker(History())
+
+    def send(self, message: Message) -> None:
+        match message:
+            case Note(text=text) | Probed(story=text) | Recovered(story=text):
+                self._say(text)
+            case Logged():
+                self._say(f"  {show_params(message.values)}")
+
+    def ask(self, question: Message) -> Any:
+        match question:
+            case Suggest():
+                value = self._tracker.suggest(question)
+                self._say(f"  {show_params({question.name: value})}")
+                return value
+            case StudyCall():
+                return self._tracker.call(question)
+            case Report():
+                self._say(f"Report {question.step}: {question.value:.6g}")
+                return self._tracker.report(question)

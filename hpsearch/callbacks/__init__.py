@@ -1,0 +1,1 @@
+"""Callbacks that connect another library's training loop to an objective's trial."""

@@ -1,0 +1,113 @@
+"""The callback for Hugging Face's Trainer."""
+
+import math
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+import optuna
+import transformers
+from transformers import TrainerControl, TrainerState, TrainingArguments
+
+from hpsearch.errors import InputError, nearest
+from hpsearch.trial.objective import Trial
+from hpsearch.util.files import duplicate
+
+
+class TrainerCallback(transformers.TrainerCallback):
+    """Reports `monitor` after each evaluation in training, prunes, and saves the trial between steps.
+
+    It changes `args`, so make it before the Trainer. Give `train` the `checkpoint` to resume from.
+    """
+
+    def __init__(self, trial: Trial, args: TrainingArguments, monitor: str = "eval_loss") -> None:
+        self._trial, self._monitor = trial, monitor
+        if args.save_strategy == "best":  # the Trainer would overrule our saves
+            raise InputError(
+                'save_strategy="best" cannot be resumed; use "epoch" or "steps" with save_total_limit=1'
+            )
+        batch_size = args.per_device_train_batch_size * args.gradient_accumulation_steps
+        micro_batch, accumulation_steps = trial.split_batch(batch_size, args.per_device_train_batch_size)
+        if micro_batch < args.per_device_train_batch_size:
+            args.per_device_eval_batch_size = min(args.per_device_eval_batch_size, micro_batch)
+        args.per_device_train_batch_size, args.gradient_accumulation_steps = micro_batch, accumulation_steps
+        if (
+            not Path(args.output_dir or "").absolute().is_relative_to(trial.folder)
+        ):  # or trials would share it
+            args.output_dir = str(trial.folder)
+        args.save_only_model = args.auto_find_batch_size = False
+        args.restore_callback_states_from_checkpoint = True  # such as early stopping's count
+        self.checkpoint = next(map(str, sorted(trial.resume_folder.glob("step-*"), reverse=True)), None)
+        self._is_training = self._is_ours = False
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+        if self.checkpoint and not state.global_step:
+            warnings.warn(
+                "this trial starts over; give train resume_from_checkpoint=callback.checkpoint", stacklevel=1
+            )
+        reports = {
+            "epoch": state.num_train_epochs,
+            "steps": math.ceil(state.max_steps / (state.eval_steps or 1)),
+        }
+        self._trial.resume(state.global_step, reports.get(getattr(args.eval_strategy, "value", "")))
+        self._is_training = True
+
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
+    ) -> None:
+        # A checkpoint before the evaluation that ends an epoch would make a resumed trial skip it.
+        if not control.should_evaluate and not float(state.epoch or 0).is_integer():
+            self._save_if_due(state, control)
+
+    def on_epoch_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
+    ) -> None:
+        if not control.should_evaluate:
+            self._save_if_due(state, control)
+
+    def on_prediction_step(self, *_: Any, **__: Any) -> None:
+        self._trial.show_life()
+
+    def on_evaluate(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any
+    ) -> None:
+        if not self._is_training or not state.global_step:
+            return
+        metrics, is_last = given["metrics"], state.global_step >= state.max_steps
+        if len(self._trial.study.directions) == 1:
+            if self._monitor not in metrics:
+                if "eval_runtime" not in metrics:  # it is of another of several named sets
+                    return
+                raise InputError(
+                    f"the evaluation has no {self._monitor!r}; {nearest(self._monitor, metrics)}"
+                )
+            self._trial.report(metrics[self._monitor], state.global_step)
+        if self._trial.should_prune() and not is_last:
+            raise optuna.TrialPruned
+        self._save_if_due(state, control)
+
+    def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+        """Ours is a copy that appears whole, and that the Trainer's own rotation leaves alone."""
+        written, folder = (
+            Path(args.output_dir or "", f"checkpoint-{state.global_step}"),
+            self._trial.resume_folder,
+        )
+        scratch, kept = folder / "partial", folder / f"step-{state.global_step:012}"
+        if not kept.exists():
+            shutil.rmtree(scratch, ignore_errors=True)
+            shutil.copytree(written, scratch, copy_function=lambda old, new: duplicate(Path(old), Path(new)))
+            scratch.rename(kept)
+        for older in {*folder.iterdir(), *[written] * self._is_ours} - {kept}:
+            shutil.rmtree(older)
+        self._is_ours = False
+        if state.global_step < state.max_steps:
+            self._trial.saved(state.global_step)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._is_training = False
+
+    def _save_if_due(self, state: TrainerState, control: TrainerControl) -> None:
+        is_ending = state.global_step >= state.max_steps or control.should_training_stop
+        if self._trial.should_save() and not control.should_save and not is_ending:
+            control.should_save = self._is_ours = True

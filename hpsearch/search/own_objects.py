@@ -1,0 +1,128 @@
+"""The user's own sampler, pruner and callbacks, and those of Optuna's samplers that keep notes in a study.
+
+They live in the worker from trial to trial, and see the study as it is.
+"""
+
+import copy
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import optuna
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from hpsearch.config.references import import_object
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.storage.definition import Definition
+from hpsearch.util.seeds import derive
+
+Callback = Callable[[optuna.Study, FrozenTrial], object]
+
+_KINDS = {"sampler": BaseSampler, "pruner": BasePruner}
+_made: dict[tuple[str, str], Any] = {}  # by the study's UUID and the reference
+_making = threading.Lock()
+
+
+def check(config: StudyConfig) -> None:
+    for key in _KINDS.keys() & config.references.keys():
+        _make(key, config.references[key])
+
+
+def has_sampler(definition: Definition) -> bool:
+    return definition.sampler in ("cmaes", "qmc") or "sampler" in definition.config.references
+
+
+def sampler(definition: Definition, number: int, purpose: str = "") -> BaseSampler:
+    """For the trial with this number."""
+    config = definition.config
+    if "sampler" in config.references:
+        with _making:
+            if (key := (definition.uuid, config.sampler)) not in _made:
+                _made[key] = _make("sampler", config.sampler)
+                if number:  # another process has had the same seed, and drawn the same points
+                    _made[key].reseed_rng()
+            return cast(BaseSampler, _made[key])
+    seed, samplers = derive(config.seed, number, "sampler", purpose), optuna.samplers
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        if config.sampler == "qmc":
+            rest = {"independent_sampler": samplers.RandomSampler(seed), "warn_independent_sampling": False}
+            return samplers.QMCSampler(scramble=True, seed=derive(config.seed, "qmc"), **rest)  # type: ignore[arg-type]
+        return samplers.CmaEsSampler(
+            seed=seed,
+            consider_pruned_trials=True,
+            independent_sampler=samplers.TPESampler(seed=seed, multivariate=False),
+            warn_independent_sampling=False,
+        )
+
+
+def pruner(definition: Definition) -> BasePruner | None:
+    if (reference := definition.config.references.get("pruner")) is None:
+        return None
+    with _making:
+        if (key := (definition.uuid, reference)) not in _made:
+            _made[key] = _make("pruner", reference)
+        return cast(BasePruner, _made[key])
+
+
+def study(
+    definition: Definition, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]
+) -> optuna.Study:
+    """As `Study.optimize` would pass it to them, but with its trials from `read`."""
+    shown = cast(BaseStorage, _WithTrials(storage, read))
+    made = optuna.Study(definition.config.name, shown, optuna.samplers.RandomSampler(), pruner(definition))
+    made._thread_local.in_optimize_loop = True  # so that `stop` may be called
+    return made
+
+
+@contextmanager
+def blamed(what: str) -> Iterator[None]:
+    """An error in the user's code ends the run, with its traceback. The trial is kept."""
+    try:
+        yield
+    except HpsearchError:
+        raise
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_next and frames.tb_frame.f_globals["__name__"].startswith("hpsearch."):
+            frames = frames.tb_next
+        text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+        raise InputError(f"the {what} raised an error:\n{text}") from error
+
+
+def _make(key: str, reference: str) -> Any:
+    with blamed(key):
+        found = import_object(reference)
+        found = found() if callable(found) and not isinstance(found, _KINDS[key]) else found
+    if not isinstance(found, _KINDS[key]):
+        raise InputError(f"{key}: {reference} is neither an Optuna {key} nor a function that makes one")
+    return found
+
+
+class _WithTrials:
+    """A storage whose trials are at hand. Paused ones read as pruned, so that samplers learn from them."""
+
+    def __init__(self, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]) -> None:
+        self._storage, self._read = storage, read
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._storage, name)
+
+    def get_all_trials(
+        self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[FrozenTrial]:
+        found = [trial for trial in map(_as_pruned, self._read()) if states is None or trial.state in states]
+        return copy.deepcopy(found) if deepcopy else found
+
+
+def _as_pruned(trial: FrozenTrial) -> FrozenTrial:
+    if trial.user_attrs.get("outcome") == "paused" and trial.intermediate_values:
+        trial = copy.copy(trial)
+        trial.state = TrialState.PRUNED
+    return trial

@@ -1,0 +1,92 @@
+"""Telling a task how its training goes, and collecting the points of its curves."""
+
+import math
+from collections.abc import Mapping
+
+from hpsearch.paths import TrialFolder
+from hpsearch.protocol.events import Logged
+from hpsearch.protocol.jobs import Refit
+from hpsearch.tasks.task import Run, Task
+from hpsearch.training.learner import Learner
+from hpsearch.training.setup import Setup
+
+Sums = dict[str, tuple[float, float]]  # for each curve, a total and its weight
+
+
+class Hooks:
+    def __init__(self, setup: Setup, learner: Learner) -> None:
+        job, self._setup, self._task, self._learner = setup.job, setup, setup.task, learner
+        study = job.study_folder.name if job.study_folder else "study"
+        self.run = Run(
+            id=f"{study}-{job.number}" + (f"-refit-{job.seed_index}" if isinstance(job, Refit) else ""),
+            number=job.number,
+            params=dict.copy(setup.params),  # looking at these does not count as using them
+            folder=TrialFolder(job.folder).user_files,
+            model=learner.model,
+            optimizer=learner.optimizer,
+            is_refit=isinstance(job, Refit),
+            steps=setup.schedule.steps,
+        )
+        self._is_running = False
+
+    def start(self, step: int) -> None:
+        self._set_step(step)
+        self._task._logged, self._is_running = {}, True
+        if any(map(self._has, ("on_start", "on_update", "on_validation", "on_end"))):
+            self.run.folder.mkdir(parents=True, exist_ok=True)
+        if self._has("on_start"):
+            with self._setup.runtime.as_runtime():  # an experiment tracker's modules and threads
+                self._task.on_start(self.run)
+            self._learner.begin_step()
+
+    def updated(self, step: int, rate: float, sums: Sums) -> None:
+        self._set_step(step)
+        total, weight = self._learner.step_loss
+        self.run.loss, self.run.learning_rate = total / weight if weight else math.nan, rate
+        if self._has("on_update"):
+            self._task.on_update(self.run)
+            self._learner.begin_step()
+        sums["learning_rate"] = (rate, 1)
+        _add(sums, {"train_loss": (total, weight)})
+        _add(sums, self._newly_logged())
+
+    def validated(self, number: int, metrics: Mapping[str, float], sums: Sums) -> dict[str, float]:
+        """Returns the new point of each curve. `sums` is of the steps since the validation before."""
+        scores = {"val_loss" if name == "loss" else name: value for name, value in metrics.items()}
+        since = dict(sums)
+        _add(since, self._newly_logged())
+        points = _means(since) | scores
+        if self._has("on_validation"):
+            with self._setup.runtime.unlimited():
+                self._task.on_validation(self.run, dict(points))
+            points |= _means(self._newly_logged())
+        finite = {name: value for name, value in points.items() if math.isfinite(value)}
+        self._setup.reporter.send(Logged(step=number, values=finite))
+        return points
+
+    def end(self, outcome: str) -> None:
+        """Once, though a stop comes from another thread."""
+        if self._has("on_end") and self._is_running:
+            self._is_running = False
+            with self._setup.runtime.unlimited():
+                self._task.on_end(self.run, outcome)
+
+    def _has(self, hook: str) -> bool:
+        return getattr(type(self._task), hook) is not getattr(Task, hook)
+
+    def _set_step(self, step: int) -> None:
+        self.run.step, self.run.epoch = step, step / self._setup.schedule.steps_per_epoch
+
+    def _newly_logged(self) -> Sums:
+        logged, self._task._logged = self._task._logged or {}, {}
+        return logged
+
+
+def _add(sums: Sums, more: Sums) -> None:
+    for name, (total, weight) in more.items():
+        before = sums.get(name, (0, 0))
+        sums[name] = (before[0] + total, before[1] + weight)
+
+
+def _means(sums: Sums) -> dict[str, float]:
+    return {name: total / weight for name, (total, weight) in sums.items() if weight}

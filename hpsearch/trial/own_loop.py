@@ -1,0 +1,192 @@
+"""Running a training loop that is the user's own: a function of a trial, as Optuna calls one."""
+
+import math
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from hpsearch.config.references import import_object
+from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, sign_in_output
+from hpsearch.paths import TrialFolder
+from hpsearch.protocol.events import Attributes, Finished, Paused, Risk, Verdict
+from hpsearch.protocol.jobs import RunObjective
+from hpsearch.training.reporter import Reporter
+from hpsearch.training.runtime import Runtime
+from hpsearch.training.setup import check_code
+from hpsearch.trial.objective import Trial, TrialPaused
+from hpsearch.util.seeds import derive
+from hpsearch.util.units import MB
+
+# Of the 25 seconds that the worker waits after a stop.
+SAVING_SECONDS = 22
+_PATIENCE_SECONDS = 12  # for a loop that saves by itself to get to a place where it can
+_NATIVE_SECONDS = 5  # for a call into native code to return, since nothing can interrupt it
+_TAIL = 4000  # bytes of output
+
+
+def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished | Paused:
+    assert job.config.objective
+    interruption, log = _Interruption(reporter), _Log(TrialFolder(job.folder).log)
+    trial = begin(job, reporter)
+    objective = import_object(job.config.objective)
+    threading.Thread(target=_keep_watch, args=(runtime, reporter, log), daemon=True).start()
+    runtime.mark_idle()
+    runtime.enforce()
+    runtime.settle(peak=runtime.limit if job.knowledge.train else 1024 * MB)  # a guess, with no probe
+    runtime.take_peak()
+    runtime.seed(derive(job.config.seed, job.number))
+    trial.warn_of_whole_batches()
+    try:
+        finished = interruption.around(lambda: outcome_of(objective, trial, job))
+    except Exception as error:
+        runtime.lift()
+        if not classify(error) and (child := _oom_of_a_child(error, log)):
+            raise child from error
+        raise
+    finally:
+        reporter.send(Attributes(values={"peak_memory_mb": round(runtime.take_peak() / MB, 1)}))
+    if (
+        isinstance(finished, Finished)
+        and finished.outcome == "complete"
+        and (unused := trial.unused_params())
+    ):
+        reporter.note(
+            f"[params] sets {', '.join(unused)}, which the objective did not ask for.", warning=True
+        )
+    return finished
+
+
+def begin(job: RunObjective, reporter: Reporter) -> Trial:
+    reporter.send(Risk(stage="loading", subject="data"))
+    check_code(job)
+    trial = Trial(job, reporter)
+    trial.folder.mkdir(parents=True, exist_ok=True)
+    return trial
+
+
+def outcome_of(objective: Callable[[Trial], Any], trial: Trial, job: RunObjective) -> Finished | Paused:
+    try:
+        result = objective(trial)
+    except TrialPaused as pause:
+        return Finished(outcome="paused", value=trial.last_value) if Verdict.PAUSE in pause.args else Paused()
+    except Exception as error:
+        if not any(kind.__name__ == "TrialPruned" for kind in type(error).__mro__):
+            raise
+        last = trial.last_value
+        return Finished(outcome="pruned", value=last if last is not None and math.isfinite(last) else None)
+    values = _numbers(result, len(job.description.goals))
+    if all(map(math.isfinite, values)):
+        return Finished(outcome="complete", value=values if values[1:] else values[0])
+    what = "the command printed" if job.config.command else "the objective returned"
+    return Finished(outcome="diverged", reason=f"{what} {', '.join(map(str, values))}")
+
+
+def _numbers(result: Any, wanted: int) -> list[float]:
+    is_several = (isinstance(result, Sequence) and not isinstance(result, str)) or wanted > 1
+    try:
+        values = [float(value) for value in (result if is_several else [result])]
+    except (TypeError, ValueError):
+        values = []
+    if len(values) != wanted:
+        amount = "one number" if wanted == 1 else f"{wanted} numbers"
+        advice = f'; for {len(values)} values, write direction = ["minimize", ...] with one for each' * bool(
+            values
+        )
+        raise TypeError(f"the objective must return {amount}, not {result!r:.80}{advice}")
+    return values
+
+
+class _Interruption:
+    """On a stop, the user's code gets what Ctrl-C would give it, or else its own signal handler is called."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter, self._delivered, self._is_over = reporter, threading.Event(), False
+        self._ours = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+    def around(self, action: Callable[[], Finished | Paused]) -> Finished | Paused:
+        """Whatever comes of an interrupted action is no result: scikit-learn returns a half-trained model."""
+        signal.signal(signal.SIGRTMIN, self._in_the_main_thread)
+        self._reporter.before_pausing = self._from_another_thread
+        try:
+            result = action()
+            self._is_over = True
+        except BaseException:
+            self._is_over = True
+            if not self._is_interrupted():
+                raise
+        return Paused() if self._is_interrupted() else result
+
+    def _is_interrupted(self) -> bool:
+        return self._delivered.is_set() or self._has_had_the_signal()
+
+    def _has_had_the_signal(self) -> bool:
+        """Slurm signals every process, so the user's handler may be running already."""
+        return self._reporter.signal in self._own_handlers()
+
+    def _own_handlers(self) -> dict[int, Callable[..., Any]]:
+        now = {int(number): signal.getsignal(number) for number in self._ours}
+        return {
+            number: own for number, own in now.items() if callable(own) and own not in self._ours.values()
+        }
+
+    def _from_another_thread(self) -> None:
+        """The process ends when this returns, unless the main thread has ended it before."""
+        deadline = time.monotonic() + SAVING_SECONDS
+        time.sleep(_PATIENCE_SECONDS * self._reporter.is_patient)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
+        if self._delivered.wait(_NATIVE_SECONDS) or self._is_over:
+            time.sleep(max(deadline - time.monotonic(), 0))
+
+    def _in_the_main_thread(self, _: int, frame: FrameType | None) -> None:
+        if self._is_over:
+            return
+        self._delivered.set()
+        if not (handlers := self._own_handlers()):
+            raise KeyboardInterrupt
+        if not self._has_had_the_signal():
+            number = next(iter(handlers))
+            handlers[number](number, frame)
+
+
+class _Log:
+    """What this process, and those that it starts, have printed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._start = self.size()
+
+    def size(self) -> int:
+        return self._path.stat().st_size if self._path.exists() else 0
+
+    def tail(self) -> str:
+        with suppress(OSError), self._path.open("rb") as log:
+            log.seek(max(self._start, self.size() - _TAIL))
+            return log.read().decode(errors="replace")
+        return ""
+
+
+def _oom_of_a_child(error: Exception, log: _Log) -> ChildOutOfMemory | None:
+    if not isinstance(error, subprocess.CalledProcessError):
+        # It may have come of `os.system` or a `Process`, or the words may be about something else.
+        found = sign_in_output(log.tail(), 1)
+        return found and ChildOutOfMemory(Sign.AMBIGUOUS, str(found))
+    captured = [os.fsdecode(text[-_TAIL:]) for text in (error.stdout, error.stderr) if text]
+    return sign_in_output("\n".join([log.tail(), *captured]), error.returncode)
+
+
+def _keep_watch(runtime: Runtime, reporter: Reporter, log: _Log) -> None:
+    """Keep the limit up to date, and pass on what is printed as a sign of life."""
+    printed = 0
+    while True:
+        time.sleep(0.2)
+        with suppress(MemoryError, OSError):
+            runtime.refresh()
+            if printed != (printed := log.size()):
+                reporter.tick()

@@ -1,0 +1,95 @@
+"""Functions, classes and objects from a script or a notebook."""
+
+import subprocess
+import sys
+
+import pytest
+
+import hpsearch
+from hpsearch.api import handing_over
+from hpsearch.config.references import Header, file_of
+from hpsearch.errors import InputError
+from tests.rig import POINTS
+
+SCRIPT = """
+import optuna
+import hpsearch
+import helper
+
+SHIFT, WORDS = {shift}, {{"a", "b", "c"}}
+
+class Counting(optuna.samplers.RandomSampler):
+    draws = 0
+
+    def sample_independent(self, *arguments):
+        self.draws += 1
+        return super().sample_independent(*arguments)
+
+def objective(trial, low):
+    return helper.square(trial.suggest_float("x", low, 1)) + SHIFT + len(WORDS)
+
+sampler, seen = Counting(), []
+try:
+    own = {{"sampler": sampler, "callbacks": [lambda study, trial: seen.append(trial.number)]}}
+    result = hpsearch.run(lambda trial: objective(trial, 0), trials={trials}, **own)
+    print(seen, sampler.draws, result.best_value == result.best_params["x"] ** 2 + SHIFT + 3)
+except hpsearch.InputError as error:
+    print(error)
+"""
+
+
+def test_a_script_needs_no_guard_resumes_and_has_its_changes_noticed(project):
+    project.write("helper.py", "def square(x): return x**2")
+    assert project.python(SCRIPT.format(shift=1, trials=2)) == "[0, 1] 2 True\n"
+    assert project.python("# A new line.\n" + SCRIPT.format(shift=1, trials=3)) == "[2] 1 True\n"
+    project.write("helper.py", "def square(x): return x**3")
+    assert "SHIFT has changed; the code in helper.py has changed" in project.python(
+        SCRIPT.format(shift=2, trials=4)
+    )
+
+
+def test_a_task_from_a_notebook_cell_is_searched_and_exported(project):
+    cell = POINTS.replace("Path(__file__).parent", "None") + (
+        "result = hpsearch.run(Points, trials=1, overrides={'precision': 'fp32'})\n"
+        "result.export('exported')\n"
+        "print(result.stored.name, result.best_value)"
+    )
+    options = {"cwd": project.folder, "env": project.environment, "capture_output": True, "text": True}
+    ran = subprocess.run([sys.executable, "-c", cell], **options)
+    assert ran.stdout.startswith("Points 0."), ran.stderr
+    (project.folder / "hpsearch-work/code").rename(project.folder / "gone")
+    model = hpsearch.load_model(project.folder / "exported", trust_code=True)
+    assert type(model.task).__name__ == "Points" and model.modules[0][0].out_features == 16
+
+
+def digests(tmp_path, source):
+    exec(source, cell := {"__name__": "__main__"})
+    return Header.read(file_of(handing_over.reference_to("objective", cell["objective"], tmp_path))).digests
+
+
+@pytest.mark.parametrize(
+    ("source", "changed"),
+    [
+        ("import numpy\ndata = numpy.arange(3) * {}\ndef objective(trial): return data", "data"),
+        ("import torch\ndata = torch.ones(3) * {}\ndef objective(trial): return [data for _ in 'a']", "data"),
+        (
+            "import pandas\ndata = pandas.DataFrame(dict(a=['x'], b={}))\nobjective = lambda trial: data",
+            "data",
+        ),
+        ("import argparse\nargs = argparse.Namespace(a={})\ndef objective(trial): return args", "args"),
+        ("class Net:\n def __init__(self): self.a = Net, {}\ndef objective(trial): return Net()", "Net"),
+        ("class Net:\n @property\n def a(self): return {}\ndef objective(trial): return Net()", "Net"),
+        ("import functools\nobjective = functools.partial(max, {})", "max"),
+        ("def make(a):\n return lambda trial: a\nobjective = make({})", "objective"),
+    ],
+)
+def test_what_an_objective_uses_has_a_digest_that_only_a_real_change_alters(tmp_path, source, changed):
+    first, again, other = (
+        digests(tmp_path, "\n" * line + source.format(value)) for line, value in enumerate((2, 2, 3))
+    )
+    assert first == again and [name for name in first if first[name] != other[name]] == [changed]
+
+
+def test_what_cannot_be_pickled_is_named(tmp_path):
+    with pytest.raises(InputError, match="but lock, which it uses, cannot be pickled"):
+        digests(tmp_path, "import threading\nlock = threading.Lock()\ndef objective(trial): return lock")
