@@ -119,16 +119,10 @@ class _Interruption:
             self._is_over = True
         except BaseException:
             self._is_over = True
-            if not self._is_interrupted():
+            if not (self._reporter.is_stopping or self._reporter.signal):
                 raise
-        return Paused() if self._is_interrupted() else result
-
-    def _is_interrupted(self) -> bool:
-        return self._delivered.is_set() or self._has_had_the_signal()
-
-    def _has_had_the_signal(self) -> bool:
-        """Slurm signals every process, so the user's handler may be running already."""
-        return self._reporter.signal in self._own_handlers()
+            return Paused()
+        return Paused() if self._delivered.is_set() or self._reporter.signal else result
 
     def _own_handlers(self) -> dict[int, Callable[..., Any]]:
         now = {int(number): signal.getsignal(number) for number in self._ours}
@@ -150,7 +144,7 @@ class _Interruption:
         self._delivered.set()
         if not (handlers := self._own_handlers()):
             raise KeyboardInterrupt
-        if not self._has_had_the_signal():
+        if self._reporter.signal not in handlers:  # Slurm signals every process, so it may be running already
             number = next(iter(handlers))
             handlers[number](number, frame)
 

@@ -11,19 +11,23 @@ from hpsearch import api
 from hpsearch.config.load import make_config
 from hpsearch.config.space import Parameter
 from hpsearch.protocol.events import CONFUSION, STORY
-from hpsearch.protocol.jobs import Description
+from hpsearch.protocol.jobs import Description, goal_fields
 from hpsearch.storage import studies
 
 # Markup for HTML, Plotly, Markdown, Jinja and rich, all at once.
 MARKUP = '</script><a href="/planted">a</a><img src="/planted"> &amp; [b](/planted) **c** %{x} {{7*7}} [red]'
 _STATES = {"complete": TrialState.COMPLETE, "error": TrialState.FAIL, "running": TrialState.RUNNING}
+_STATES["paused"] = TrialState.RUNNING
 
 
-def trial(value=None, outcome="complete", params=None, curve=(), story=(), confusion=None, **attributes):
+def trial(
+    value=None, outcome="complete", params=None, curve=(), story=(), confusion=None, values=None, **attributes
+):
     params = {"rate": 0.01} if params is None else params
     made = optuna.trial.create_trial(
         state=_STATES.get(outcome, TrialState.PRUNED),
         value=value,
+        values=values,
         params=params,
         distributions={name: _distribution(setting) for name, setting in params.items()},
         intermediate_values=dict(enumerate(curve, 1)),
@@ -41,20 +45,30 @@ def study(folder, trials, name="test", metric="accuracy", direction="maximize", 
     (folder / "model.py").touch()
     code = {} if "objective" in keys else {"task": "model.py:Model"}
     config = make_config(
-        {"name": name, "trials": max(len(trials), 1), "direction": direction} | code | keys, folder, {}
+        {"name": name, "trials": max(len(trials), 1), "direction": direction, "metric": metric} | code | keys,
+        folder,
+        {},
     )
     description = Description(
         parameters={"rate": Parameter.of({"low": 1e-4, "high": 1.0, "log": True}), "epochs": Parameter.of(3)},
         size_parameters=[],
         training_parameters=[] if config.objective else ["epochs"],
-        metric=metric,
-        direction=direction,
+        **goal_fields(config.metrics, config.directions),
         labels=list(labels),
     )
     studies.create_or_continue(database, work, config, description, None)
     opened = studies.find(database, name).study
     database.run(lambda _: opened.add_trials(trials))
     return api.Result(studies.find(database, name), work, database)
+
+
+def trading_off(folder):
+    """Trials 0 and 2 are on the Pareto front."""
+    goals = {"direction": ["minimize", "maximize"], "metric": ["size", "accuracy"]}
+    trials = [
+        trial(params={"rate": 0.1 * size}, values=[size, score]) for size, score in ((1, 6), (2, 5), (3, 9))
+    ]
+    return study(folder, trials, objective="model.py:objective", **goals)
 
 
 def eventful(folder, name="test"):

@@ -93,6 +93,18 @@ def test_users_text_stays_text_and_a_refused_edit_says_why(project, browser):
     wait_for_text(browser, "start it with --allow-writes")
 
 
+def test_the_pareto_front_is_drawn_and_a_paused_trial_waits(project, browser):
+    made_up.trading_off(project.folder)
+    made_up.study(project.folder, [made_up.trial(outcome="paused", curve=[0.5])], name="waiting")
+    _, url = serve(project)
+    browser.get(f"{url}/studies/1")
+    front = {"x": [1, 3], "y": [6, 9]}
+    wait_for(lambda: any(front.items() <= one.items() for one in drawn(browser, "graph-pareto-front")), 30)
+    browser.get(f"{url}/studies/2/trials")
+    wait_for_text(browser, "Paused after 1 of 3 epochs")
+    assert "Waiting" in text(browser) and errors(browser) == []
+
+
 def test_password_tunnel_and_ctrl_c(project):
     made_up.study(project.folder, [])
     project.write("secret", "open sesame\n")

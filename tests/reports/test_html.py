@@ -121,3 +121,12 @@ def test_the_file_is_named_safely_and_replaces_only_a_page(project):
     assert "is not named .html" in project.run("report", "--output", reads, code=2).stderr
     assert "cannot write" in project.run("report", "--output", reads / "page.html", code=2).stderr
     assert reads.read_text() == "ACGT"
+
+
+def test_several_values_have_their_front(view, browser, tmp_path):
+    view(made_up.trading_off(tmp_path))
+    assert "Pareto front: 2 trials" in text(browser, "#best")
+    assert drawn(browser, "pareto-1-plot") == [
+        {"name": "other trials", "x": [2], "y": [5]},
+        {"name": "Pareto front", "x": [1, 3], "y": [6, 9]},
+    ]
