@@ -36,10 +36,11 @@ tomlkit.register_encoder(lambda path: tomlkit.string(os.fspath(path)))
 
 def wait_for(condition, seconds=120):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    deadline, spent = time.monotonic() + seconds, time.thread_time()
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(min(0.05 + 5 * (time.thread_time() - spent), 0.3))  # leave the cores to what is awaited
+        spent = time.thread_time()
     return value
 
 

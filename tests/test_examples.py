@@ -127,13 +127,14 @@ def test_the_lightning_objective_survives_both_with_the_same_answer(project, rig
 
 def test_the_command_survives_both(project, studies):
     arguments = [studies / "command/study.toml", "--set", "layers=[64, 16]", "--set", "lr=0.01"]
+    arguments += ["--set", "batch_size=64"]
     trial, steps = killed_once(
         project,
         "command",
         [*arguments, "--memory-limit", "100MB"],
         lambda: "Report 1" in project.log(name="command"),
     )
-    assert sorted(set(steps)) == list(range(6)) and len(steps) <= 7 and trial.user_attrs["micro_batch"] < 128
+    assert sorted(set(steps)) == list(range(6)) and len(steps) <= 7 and trial.user_attrs["micro_batch"] < 64
     assert trial.value < trial.intermediate_values[0]
 
 

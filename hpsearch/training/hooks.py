@@ -20,7 +20,7 @@ class Hooks:
         self.run = Run(
             id=f"{study}-{job.number}" + (f"-refit-{job.seed_index}" if isinstance(job, Refit) else ""),
             number=job.number,
-            params=dict.copy(setup.params),  # looking at these does not count as using them
+            params=dict(dict.items(setup.params)),  # looking at these does not count as using them
             folder=TrialFolder(job.folder).user_files,
             model=learner.model,
             optimizer=learner.optimizer,

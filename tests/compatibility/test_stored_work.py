@@ -59,8 +59,8 @@ def assert_same_rows(lines, expected):
             assert list(map(float, row[2:])) == pytest.approx(list(map(float, expected_row[2:])), **ROUNDING)
 
 
-def test_studies_open_evaluate_predict_and_resume(on_each_database):
-    project = on_each_database
+def test_studies_evaluate_and_predict(released):
+    project = released
     for name, expected in EXPECTED["evaluations"].items():
         found = hpsearch.load(name, workdir=project.work).evaluate(devices="cpu")
         for key in (*expected["metrics"], "interval", "baseline"):
@@ -73,7 +73,10 @@ def test_studies_open_evaluate_predict_and_resume(on_each_database):
         if "--model" not in line:
             assert_same_rows(project.run(*line.split()).stdout.splitlines(), expected)
 
-    # One goes on through its study file, and the other from its definition in the database.
+
+def test_studies_resume(on_each_database):
+    """One through its study file, and the other from its definition in the database."""
+    project = on_each_database
     for name, command in {"task": ["worker", "task"], "objective": ["run", "objective.toml"]}.items():
         before = hpsearch.load(name, workdir=project.work).study.trials
         assert [trial.user_attrs.get("outcome") for trial in before] == OUTCOMES

@@ -75,7 +75,7 @@ def test_a_path_given_with_set_starts_from_the_current_folder(folder, monkeypatc
         ("reads.csv", "absent.csv", "data.train: no such file: .*absent.csv"),
         ('"2h"', '"soon"', "timeout: 'soon' is not a length of time"),
         ('timeout = "2h"', "trials = 0", "trials: should be greater than or equal to 1, not 0"),
-        ('timeout = "2h"', 'sampler = "bayes"', "sampler: should be 'auto', .* not 'bayes'"),
+        ('timeout = "2h"', 'sampler = "bayes"', "sampler: unknown 'bayes'.*FILE.py:NAME"),
         ('timeout = "2h"', 'task = "model.py"', "FILE.py:NAME"),
         ('timeout = "2h"', 'task = "model.py:Task"', "task: no such file"),
         ('timeout = "2h"', 'objective = "reads:f"', "needs direction"),

@@ -46,6 +46,8 @@ SEEN = [
     ("CUDA error: uncorrectable NVLink error detected during the execution", Sign.BROKEN),
     ("CUDA error: the launch timed out and was terminated", Sign.UNSUITED),
     ("Expected canUse32BitIndexMath(input) && canUse32BitIndexMath(output) to be true", Sign.AMBIGUOUS),
+    ("A process in the process pool was terminated abruptly while the future was running", Sign.AMBIGUOUS),
+    ("The exit codes of the workers are {SIGKILL(-9)}", Sign.AMBIGUOUS),
     ("could not create a primitive", Sign.AMBIGUOUS),
     ("could not execute a primitive", Sign.AMBIGUOUS),
     ("can't start new thread", Sign.AMBIGUOUS),

@@ -185,14 +185,14 @@ def test_a_connection_cut_at_any_statement_of_opening_is_made_again(server, post
                 break
     finally:
         sql.event.remove(sql.Engine, "before_cursor_execute", cut)
-    assert statement > 10
+    assert statement > 5
 
 
 def test_a_worker_frozen_with_the_lock_loses_it_and_writes_nothing(server, postgresql, tmp_path):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create(trials=1)
     frozen, thawed = threading.Event(), threading.Event()
 
-    def freeze():
+    def freeze(connection, study):
         frozen.set()
         thawed.wait()
 

@@ -201,5 +201,5 @@ def test_delete_spares_a_study_in_use_and_a_namesake_starts_clean(bench):
 
 def test_a_study_that_we_did_not_make_is_left_alone(bench):
     optuna.create_study(study_name=bench.name, storage=bench.database.optuna)
-    with pytest.raises(InputError, match="did not make"):
+    with pytest.raises(InputError, match="began in Optuna, and cannot be continued by a task"):
         bench.create()

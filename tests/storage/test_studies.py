@@ -81,7 +81,7 @@ def test_from_says_when_it_has_nothing_to_offer(lite):
 )
 def test_a_bad_starting_point_is_refused(lite, start, message):
     with pytest.raises(InputError, match=message):
-        lite.create(start=[start])
+        lite.create(start=[start], task=None, data={"train": "reads.csv"})
     assert lite.name not in studies.names(lite.database)
 
 

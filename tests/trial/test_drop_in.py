@@ -352,7 +352,8 @@ def test_a_loop_that_says_how_it_resumes_is_paused_and_promoted(project):
         assert epochs == [f"epoch {epoch}" for epoch in trial.intermediate_values]
         assert trial.user_attrs["restarts"] == 0
     assert min(trials, key=lambda trial: trial.params["x"]).state.name == "COMPLETE"
-    assert project.trial_files("*/files/hpsearch-resume") == []
+    may_go_on = {str(trial.number) for trial in trials if trial.state.name == "PRUNED"}
+    assert {path.parts[-3] for path in project.trial_files("*/files/hpsearch-resume")} == may_go_on
 
 
 def test_debug_stops_at_a_breakpoint_and_records_nothing(project):
