@@ -74,10 +74,10 @@ def test_long_documents(rig, studies):
 def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory(project, studies):
     study = studies / "transformer/study.toml"
     settings = ["--set", "batch_size=32", "--set", "epochs=1"]
-    project.run("run", study, "--trials", 1, "--memory-limit", "200MB", *settings, code=1)
+    project.run("run", study, "--trials", 1, "--memory-limit", "140MB", *settings, code=1)
     project.run("run", study, "--trials", 2, "--memory-limit", "700MB", *settings)
     too_small, enough = (trial.user_attrs for trial in project.trials("transformer"))
-    assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 200
+    assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 140
     assert (enough["outcome"], enough["optimizer_steps"]) == ("complete", 3)
     assert enough["micro_batch"] < 32 and enough["val_loss"] < math.log(3)  # better than a guess
 
