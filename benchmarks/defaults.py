@@ -12,9 +12,11 @@ from collections import Counter
 from pathlib import Path
 
 import hpsearch
+from hpsearch.api.models import best_ensemble_size
 from hpsearch.config.space import show_params
 
 METRICS = {"ncrna": "accuracy", "promoters_tata": "mcc", "promoters_all": "mcc"}
+METRICS |= {"sgrna": "spearman", "gb1": "spearman", "peptide_functions": "jaccard"}
 
 
 def measure(folder: Path, timeout: str, devices: str, workdir: str) -> str:
@@ -23,19 +25,23 @@ def measure(folder: Path, timeout: str, devices: str, workdir: str) -> str:
     data = {role: str(folder / name) for role, name in files.items() if (folder / name).exists()}
     study = {"name": folder.name, "metric": metric, "timeout": timeout, "data": data}
     result = hpsearch.run(study, devices=devices, workdir=workdir)
+    top, tests = best_ensemble_size(result.stored, result.work), sorted(folder.glob("test*.csv.gz"))
     began = time.monotonic()
-    result.refit(devices=devices)
+    result.refit(top=top, devices=devices)
     outcomes = Counter(trial.user_attrs.get("outcome", "cut off") for trial in result.study.trials)
     lines = [
         f"{folder.name}: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}",
         f"  best: trial {result.best_trial.number}, {show_params(result.best_params)}",
         f"  validation {metric} {100 * result.best_trial.value:.1f}",
-        f"  refitted in {time.monotonic() - began:.0f} s",
+        f"  the best {top} refitted in {time.monotonic() - began:.0f} s",
     ]
-    for test in sorted(folder.glob("test*.csv.gz")):
+    for test in tests:
         scores = result.evaluate(test, devices=devices)
         interval = " to ".join(f"{100 * bound:.1f}" for bound in scores["interval"])
         lines.append(f"  {test.name}: {metric} {100 * scores[metric]:.2f} (95% interval {interval})")
+        for size in {1, top}:
+            scores = result.evaluate(test, top=size, devices=devices)
+            lines.append(f"    the best {size} without a refit: {100 * scores[metric]:.2f}")
     return "\n".join(lines)
 
 

@@ -71,6 +71,11 @@ class StudyFolder:
         return self.root / "refit"
 
     @property
+    def ensemble(self) -> Path:
+        """Whether the best trials do better together."""
+        return self.root / "ensemble.json"
+
+    @property
     def tensorboard(self) -> Path:
         return self.root / "tensorboard"
 

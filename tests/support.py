@@ -23,6 +23,7 @@ TINY_CNN = {
     "kernel_size": 5,
     "num_layers": 1,
     "pooling": "max",
+    "reverse_complement": False,
     "dropout": 0.1,
     "mutation_rate": 0.02,
     "weight_decay": 0.01,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -72,11 +72,13 @@ class Result:
         """Fixed ones too."""
         return self.stored.params(self.best_trial)
 
-    def load_model(self, trial: int | None = None, *, device: Literal["cpu", "cuda"] = "cpu") -> "Model":
-        """This trial's model; by default the refit, if there is one, or else the best trial's."""
+    def load_model(
+        self, trial: int | None = None, *, top: int | None = None, device: Literal["cpu", "cuda"] = "cpu"
+    ) -> "Model":
+        """This trial's model, or an ensemble of the `top` trials'; by default as `evaluate` takes."""
         from hpsearch.api.trained_model import Model
 
-        chosen = models.from_study(self.stored, self.work, trial)
+        chosen = models.from_study(self.stored, self.work, trial, top)
         return Model(
             chosen.config, chosen.description, chosen.members, self.work.cache, device, exported=False
         )
@@ -93,17 +95,18 @@ class Result:
         data: str | Path | None = None,
         *,
         trial: int | None = None,
+        top: int | None = None,
         devices: str = "auto",
         memory_limit: str | None = None,
     ) -> dict[str, Any]:
         """The model's metrics on the test split, or on a file."""
-        chosen = models.from_study(self.stored, self.work, trial)
+        chosen = models.from_study(self.stored, self.work, trial, top)
         with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as session:
             return models.evaluate(session, chosen, Path(data) if data else None)
 
-    def export(self, folder: str | Path, *, trial: int | None = None) -> None:
+    def export(self, folder: str | Path, *, trial: int | None = None, top: int | None = None) -> None:
         """Write a folder that `hpsearch.load_model` opens."""
-        chosen = models.from_study(self.stored, self.work, trial)
+        chosen = models.from_study(self.stored, self.work, trial, top)
         models.export(chosen, Path(folder), lambda: working(self.work.root, Hardware("cpu"), quiet=True))
 
     def table(self) -> "pandas.DataFrame":
@@ -144,6 +147,7 @@ def run(
     with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:
         database, definition = create(session, config, storage, start_from)
         run_workers(session, database, definition, callbacks)
+        models.try_ensembles(session, studies.find(database, config.name))
     return Result(studies.find(database, config.name), session.work, database)
 
 
@@ -176,6 +180,7 @@ def work(
             numbers = ", ".join(map(str, studies.enqueue_retries(database, stored.name)))
             session.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
         run_workers(session, database, definition)
+        models.try_ensembles(session, replace(studies.find(database, stored.name), definition=definition))
     return Result(studies.find(database, stored.name), session.work, database)
 
 
@@ -237,6 +242,8 @@ def create(
 ) -> tuple[Database, Definition]:
     """Create or continue the study, without running a trial."""
     storage_url(storage, session.work)  # refuse a bad one before the data is read
+    with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
+        config = studies.read_as_stored(untouched, config)
     description = _described(session, config)
     Definition.create(config, description)  # and a bad space before a database is made
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:

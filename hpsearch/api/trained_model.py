@@ -5,7 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from torch import nn
 
@@ -66,9 +66,9 @@ class Model:
 
     @generators_kept()
     def predict(
-        self, source: Path | str | Iterable[str], *, probabilities: bool = False
+        self, source: Path | str | Iterable[str] | Iterable[tuple[str, str]], *, probabilities: bool = False
     ) -> "pandas.DataFrame":
-        """A row for each record of a file, or each of a list of sequences: id, prediction, confidence."""
+        """A row for each record of a file, or for each of a list of sequences or of pairs."""
         import pandas
 
         # Windows deletes no file that is still mapped, as the inputs are while a traceback holds them.
@@ -77,7 +77,7 @@ class Model:
                 path = Path(source).expanduser()
             else:
                 path = Path(scratch) / "sequences.jsonl"
-                path.write_text("".join(json.dumps({"sequence": sequence}) + "\n" for sequence in source))
+                path.write_text("".join(json.dumps(self._record(one)) + "\n" for one in source))
             self.task.shared_cache = Path(scratch)
             inputs = self.task.read(path, self.params, labelled=False)
             for warning in inputs.warnings:
@@ -86,6 +86,14 @@ class Model:
                 header, *records = rows(self._ensemble, inputs, self.params, probabilities)
             del inputs
         return pandas.DataFrame(records, columns=header)
+
+    def _record(self, given: str | tuple[str, str]) -> dict[str, str]:
+        data = self.task.study.data
+        if not (data and data.is_pair):
+            return {"sequence": cast(str, given)}
+        if isinstance(given, str) or len(given) != 2:
+            raise InputError(f"this model takes pairs of sequences, and {given!r:.60} is not one")
+        return dict(zip(map(str, cast(list[object], data.sequence_column)), given, strict=True))
 
 
 def load_model(folder: Path | str, *, device: DeviceKind = "cpu", trust_code: bool = False) -> Model:

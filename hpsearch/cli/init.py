@@ -20,7 +20,7 @@ from hpsearch.util.files import replacing
 
 if TYPE_CHECKING:
     from hpsearch.data.profile import SourceProfile
-
+    from hpsearch.targets import Target
 
 _LONG, _WINDOW, _MANY, _IMBALANCE = 20_000, 4096, 200_000, 10
 _COMMENT_COLUMN = 34
@@ -30,7 +30,7 @@ _STUDY_KEYS: dict[str, tuple[object, str]] = {
     "name": ("", "running this file again resumes the study"),
     "trials": (30, "in total, over all workers"),
     "timeout": ("2h", "per invocation; the search plans to end by then"),
-    "metric": ("accuracy", "accuracy, loss, mcc, f1_macro or auroc"),
+    "metric": ("", ""),
     "examples_per_epoch": (100_000, "shorter epochs, for a large file"),
 }
 _PARAMS = """\
@@ -47,7 +47,8 @@ _DATA_KEYS: dict[str, tuple[object, str]] = {
     "train": ("", "relative to this file; alone, it is split 70/20/10"),
     "validation": ("validation.csv", "your own splits, if you have them"),
     "test": ("test.csv", ""),
-    "label_column": ("label", "a name or a number, if the choice is in doubt"),
+    "target": ("class", "class, number or multilabel"),
+    "label_column": ("label", "a name or a number, or a list of them, if the choice is in doubt"),
     "group_column": ("patient", "records of one group stay in one split"),
     "label_pattern": ("label=(\\S+)", "finds the label in a header"),
     "group_pattern": ("^(\\S+)_", "records of one group stay in one split"),
@@ -67,7 +68,7 @@ def init(
     place: Place = HERE,
 ) -> None:
     """Write a commented study file for a data file."""
-    from hpsearch.data.readers.batches import guessed_label_pattern
+    from hpsearch.data.readers.batches import guessed_label_patterns
     from hpsearch.util.text import listed
 
     study, options = read_data_study(file, settings)
@@ -80,7 +81,8 @@ def init(
         raise InputError(f"{output}: a study file's name must end in .toml")
     if output.exists():
         raise InputError(f"{output}: already exists; remove it, or choose another name with --output")
-    if pattern := guessed_label_pattern(options):
+    patterns = guessed_label_patterns(options)
+    if pattern := next(iter(patterns), None):
         options = options.model_copy(update={"label_pattern": pattern})
     found = profile_with_progress(options, study.seed, place.workdir)
     if found.data is None:
@@ -88,10 +90,18 @@ def init(
     data = options.with_paths(lambda path: _seen_from(output.parent, path))
     # With forward slashes, since the study runs on Linux wherever its file is written.
     keys = json.loads(json.dumps(data.model_dump(exclude_defaults=True), default=Path.as_posix))
+    target = found.data.target
     with replacing(output) as scratch:
-        scratch.write_text(starter_text(study.name, keys, found.sources["train"]), encoding="utf-8")
+        scratch.write_text(starter_text(study.name, keys, found.sources["train"], target), encoding="utf-8")
     if pattern:
-        tell(f"Guessed label_pattern '{pattern}'. Check that these are classes: {listed(found.data.labels)}")
+        what, labels = (
+            ("classes", found.data.labels) if target.kind == "class" else ("labels", patterns[pattern])
+        )
+        tell(f"Guessed label_pattern '{pattern}'. Check that these are {what}: {listed(labels)}")
+    for other in list(patterns)[1:4]:
+        tell(f"With '{other}' they would be {listed(patterns[other])}")
+    for warning in found.warnings:
+        tell(f"warning: {warning}")
     show(f"Wrote {output}\nNext: {place.command('run', str(output))}")
 
 
@@ -104,24 +114,31 @@ def _seen_from(folder: Path, path: Path) -> Path:
     return path if relative.parts.count("..") > 1 or relative.parts[0].startswith("~") else relative
 
 
-def starter_text(name: str, data: Mapping[str, object], train: "SourceProfile") -> str:
+def starter_text(name: str, data: Mapping[str, object], train: "SourceProfile", target: "Target") -> str:
     """`data` has the [data] keys that are already settled."""
-    study: dict[str, object] = {"name": name, "trials": 30, "metric": "accuracy"}
-    fitted: dict[str, object] = {}
-    if max(train.classes.values()) >= _IMBALANCE * min(train.classes.values()):
+    study: dict[str, object] = {"name": name, "trials": 30, "metric": target.default_metric}
+    fitted: dict[str, object] = {} if target.kind == "class" else {"target": target.kind}
+    if target.kind == "class" and max(train.classes.values()) >= _IMBALANCE * min(train.classes.values()):
         study["metric"], fitted["class_weights"] = "f1_macro", "balanced"
     examples = train.records
-    if train.max_length > _LONG and "max_length" not in data:
+    if (
+        train.max_length > _LONG
+        and "max_length" not in data
+        and not isinstance(data.get("sequence_column"), list)
+    ):
         fitted |= {"max_length": _WINDOW, "long_records": "windows", "max_validation": 5000}
         examples += train.total_length // _WINDOW
     if examples > _MANY:
         study["examples_per_epoch"] = 10_000 if "max_length" in fitted else 100_000
-    unsuited = "_column" if train.files[0]["format"] in ("FASTA", "FASTQ") else "_pattern"
-    data_keys = {key: entry for key, entry in _DATA_KEYS.items() if not key.endswith(unsuited)}
+    unsuited = ["_column" if train.files[0]["format"] in ("FASTA", "FASTQ") else "_pattern"]
+    unsuited += [] if target.kind == "class" else ["class_weights"]
+    data_keys = {key: entry for key, entry in _DATA_KEYS.items() if not key.endswith(tuple(unsuited))}
+    study_keys = _STUDY_KEYS | {"metric": ("", f"{', '.join(target.directions)} or loss")}
+    aim = "in" if target.kind == "class" else "for"
     return "\n".join(
         [
-            f"# A search on {train.records:,} records in {len(train.classes):,} classes.",
-            *_lines(_STUDY_KEYS, study),
+            f"# A search on {train.records:,} records {aim} {target.summary()}.",
+            *_lines(study_keys, study),
             "\n[data]",
             *_lines(data_keys, {**fitted, **data}),
             f"\n{_PARAMS}",

@@ -83,6 +83,7 @@ def _as_json(found: "Profile") -> dict[str, Any]:
     return {
         "format": train["files"][0]["format"],
         "alphabet": found.alphabet,
+        "target": found.data.target.kind if found.data else None,
         **train,
         **sources,
         "splits": {name: len(split) for name, split in splits.items()},

@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 TrialNumber = Annotated[
     int | None, typer.Option("--trial", metavar="N", help="This trial, not the refit or the best.")
 ]
+Top = Annotated[
+    int | None,
+    typer.Option(metavar="K", min=1, help="An ensemble of the K best trials, as they were trained."),
+]
 ModelFolder = Annotated[
     Path | None, typer.Option("--model", metavar="DIR", help="An exported model, not a study's.")
 ]
@@ -107,6 +111,7 @@ def evaluate(
     split: Annotated[SplitName, typer.Option(help="One of the study's own.")] = SplitName.test,
     as_json: AsJson = False,
     trial: TrialNumber = None,
+    top: Top = None,
     model: ModelFolder = None,
     trust_code: TrustCode = False,
     limits: Limits = NO_LIMITS,
@@ -117,7 +122,7 @@ def evaluate(
     from hpsearch.reports.findings import evaluation_text
 
     require_linux("hpsearch evaluate")
-    chosen = _choose(name, trial, model, trust_code, place)
+    chosen = _choose(name, trial, top, model, trust_code, place)
     if split is SplitName.validation and data is None and "refit" in chosen.origin:
         tell("warning: a refit has trained on the validation split, so these figures flatter it")
     with exit_on_signal(""), _device(place, limits) as session:
@@ -131,22 +136,23 @@ def predict(
         Path | None, typer.Option("--output", "-o", metavar="OUT.csv", help="By default, standard output.")
     ] = None,
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class.")
+        bool, typer.Option("--probabilities", help="Add a column for each class or label.")
     ] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Do not guard cells against spreadsheets.")] = False,
     trial: TrialNumber = None,
+    top: Top = None,
     model: ModelFolder = None,
     trust_code: TrustCode = False,
     limits: Limits = NO_LIMITS,
     place: Place = HERE,
 ) -> None:
-    """Write a CSV row for each record of a file: id, prediction, confidence."""
+    """Write a CSV row for each record of a file: its id and the prediction."""
     from hpsearch.api import models
 
     require_linux("hpsearch predict", ", or in Python hpsearch.load_model(DIR).predict(FILE)")
     name, data = name_and(arguments, "FILE")
     output = output and destination(output)
-    chosen = _choose(name, trial, model, trust_code, place)
+    chosen = _choose(name, trial, top, model, trust_code, place)
     with exit_on_signal("Nothing was written."), tempfile.TemporaryDirectory() as scratch:
         # A pipe or a device such as /dev/stdout cannot be replaced by a finished file.
         streamed = output is None or (output.exists() and not output.is_file() and not output.is_dir())
@@ -165,6 +171,7 @@ def predict(
 def export(
     arguments: Annotated[list[str], typer.Argument(metavar="[NAME] DIR")],
     trial: TrialNumber = None,
+    top: Top = None,
     place: Place = HERE,
 ) -> None:
     """Write the model to a folder that opens anywhere, with no database and no pickle."""
@@ -172,7 +179,7 @@ def export(
 
     name, given = name_and(arguments, "DIR")
     folder = destination(given)
-    chosen = _choose(name, trial, None, False, place)
+    chosen = _choose(name, trial, top, None, False, place)
     with exit_on_signal("Nothing was written."):
         models.export(chosen, folder, lambda: _device(place, Limits("cpu")))
     words = ["predict", "--model", str(folder), *(["--trust-code"] if chosen.config.task else []), "FILE"]
@@ -182,19 +189,20 @@ def export(
 def _choose(
     name: str | None,
     trial: int | None,
+    top: int | None,
     folder: Path | None,
     trust_code: bool,
     place: Place,
 ) -> "Chosen":
     from hpsearch.api import models
 
-    if folder and (name or trial is not None):
-        raise InputError("--model takes the place of a study's name and of --trial")
+    if folder and (name or top or trial is not None):
+        raise InputError("--model takes the place of a study's name, of --trial and of --top")
     if folder:
         chosen = models.from_folder(folder, trust_code)
     else:
         result = place.load(name)
-        chosen = models.from_study(result.stored, result.work, trial)
+        chosen = models.from_study(result.stored, result.work, trial, top)
     tell(f"Using {chosen.origin}.")
     return chosen
 

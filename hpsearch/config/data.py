@@ -45,6 +45,18 @@ def _text_encoding(name: str) -> str:
 
 Pattern = Annotated[str, AfterValidator(_regular_expression)]
 Column = Annotated[Count | str, _one_message("a column's name, or its number counted from 1")]
+SequenceColumns = Annotated[
+    Column | Annotated[list[Column], Field(min_length=1, max_length=2)],
+    _one_message("a column's name, or its number counted from 1, or a list of two"),
+]
+LabelColumns = Annotated[
+    Column | Annotated[list[Column], Field(min_length=1)],
+    _one_message("a column's name, or its number counted from 1, or a list of those"),
+]
+SplitColumn = Annotated[
+    Column | Literal[False], _one_message("a column's name, or its number counted from 1, or false")
+]
+TargetKind = Literal["class", "number", "multilabel"]
 Source = Annotated[
     Path | Annotated[list[Path], Field(min_length=1)] | Annotated[dict[str, Path], Field(min_length=1)],
     _one_message('a path, a list of paths, or a table of class = "path"'),
@@ -63,20 +75,29 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    sequence_column: Column | None = None
-    label_column: Column | None = None
+    sequence_column: SequenceColumns | None = None
+    label_column: LabelColumns | None = None
     id_column: Column | None = None
     group_column: Column | None = None
+    split_column: SplitColumn | None = None
     label_pattern: Pattern | None = None
     group_pattern: Pattern | None = None
+    split_pattern: Pattern | None = None
     labels: Path | None = None
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     sheet: str | None = None
+    rules: Literal[1, 2] = 2
+    """A study or a model keeps those that it began with: 1 reads every file as release 0.1 did."""
+
+    @property
+    def is_pair(self) -> bool:
+        return isinstance(self.sequence_column, list) and len(self.sequence_column) == 2
 
     @model_validator(mode="after")
     def _one_origin_each(self) -> Self:
-        for first, second in ("label_pattern", "labels"), ("group_pattern", "group_column"):
-            if getattr(self, first) is not None and getattr(self, second) is not None:
+        rivals = {"label_pattern": "labels", "group_pattern": "group_column", "split_pattern": "split_column"}
+        for first, second in rivals.items():
+            if getattr(self, first) is not None and getattr(self, second) not in (None, False):
                 raise ValueError(f"set {first} or {second}, not both")
         return self
 
@@ -85,6 +106,7 @@ class DataOptions(ReadOptions):
     train: Source
     validation: Source | None = None
     test: Source | None = None
+    target: Literal["auto", TargetKind] = "auto"
     alphabet: Literal["auto", "dna", "rna", "protein"] = "auto"
     max_length: Annotated[Count, Field(lt=2**31)] | None = None  # lengths are 32-bit integers
     long_records: Literal["crop", "windows"] = "crop"
@@ -92,7 +114,9 @@ class DataOptions(ReadOptions):
     class_weights: Literal["none", "balanced"] = "none"
 
     @model_validator(mode="after")
-    def _windows_have_a_length(self) -> Self:
+    def _can_be_cut(self) -> Self:
+        if self.is_pair and self.max_length is not None:
+            raise ValueError("max_length would cut off a pair's second sequence; shorten them in the file")
         if self.windows and self.max_length is None:
             raise ValueError('long_records = "windows" needs max_length, the length of a window')
         return self
@@ -102,8 +126,9 @@ class DataOptions(ReadOptions):
         return self.long_records == "windows"
 
     def ungrouped(self) -> Self:
-        """The options for files that we do not split, which need not have the groups."""
-        return self.model_copy(update={"group_column": None, "group_pattern": None})
+        """The options for files that we do not split, which need not have the groups or the split."""
+        unsaid = dict.fromkeys(["group_column", "group_pattern", "split_pattern"])
+        return self.model_copy(update=unsaid | {"split_column": False})
 
     def sources(self) -> dict[str, Source]:
         """The splits that are given as files."""
@@ -115,7 +140,7 @@ class DataOptions(ReadOptions):
             if isinstance(value, dict):
                 return {label: change(path) for label, path in value.items()}
             if isinstance(value, list):
-                return [change(path) for path in value]
+                return list(map(changed, value))
             return change(value) if isinstance(value, Path) else value
 
         return self.model_copy(update={key: changed(value) for key, value in self})

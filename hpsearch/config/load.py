@@ -15,7 +15,7 @@ from hpsearch.errors import InputError, nearest
 from hpsearch.util.text import encoding_of
 
 _DATA_SUFFIXES = (
-    ".gz .bgz .bz2 .xz .zst .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
+    ".gz .bgz .bz2 .xz .zst .zip .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
 )
 _LARGEST_FILE = 2**20
 

@@ -15,7 +15,7 @@ from hpsearch.util.files import replacing, sync
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much is done, and how much there is."""
 
-LAYOUT_VERSION = 1  # raise it when the same file and options should give another store or split
+LAYOUT_VERSION = 2  # raise it when the same file and options should give another store or split
 _CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps among common file systems
 
 

@@ -1,7 +1,7 @@
 """A study's data, ready to train on."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from hpsearch.data.ingest.stores import open_store
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store
+from hpsearch.targets import Classes, Target, restored_target
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class SequenceData:
     """The records of the `train` key."""
     assignment: NDArray[np.int8]
     """For each of them, its split's index in SPLITS, or -1 if it was skipped."""
+    target: Target = field(default_factory=Classes)
 
     def splits(self) -> dict[str, Split]:
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
@@ -79,4 +81,5 @@ def load(options: DataOptions, cache: Path, seed: int, progress: Progress | None
         summary=facts["summary"],
         source=stores["train"],
         assignment=mapped(folder / "assignment", np.int8),
+        target=restored_target(facts["target"], facts["labels"], facts["target_facts"]),
     )

@@ -14,6 +14,8 @@ from hpsearch.data.ingest import checks
 from hpsearch.data.split import SPLITS
 from hpsearch.data.store import Store, common_alphabet
 from hpsearch.errors import InputError
+from hpsearch.targets import Target
+from hpsearch.targets.classes import NotLabels
 from hpsearch.util.files import replacing
 from hpsearch.util.text import for_spreadsheet
 
@@ -41,6 +43,9 @@ class SourceProfile:
     max_length: int
     histogram: list[Bin]
     classes: dict[str, int]
+    """How many records have each class, or each of several labels."""
+    values: dict[str, dict[str, float]]
+    """For each column of numbers, its min, median and max, and how many are missing."""
 
 
 @dataclass(frozen=True)
@@ -56,19 +61,26 @@ def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) ->
     """Broken files are refused. Files that are sound but unfit to train on (no labels, say) are described."""
     stores = open_stores(options, cache, progress)
     alphabet = common_alphabet(stores.values(), options.alphabet)
-    sources = {name: _profile_source(store) for name, store in stores.items()}
-    checks.refuse_ids_as_labels(stores["train"], sources["train"].classes)
+    data = None
     try:
         data = load(options, cache, seed, progress)
+        warnings = data.warnings
+    except NotLabels:
+        raise
     except InputError as error:
         notes = [note for store in stores.values() for note in store.notes()]
-        tail = checks.length_warnings(stores["train"].usable_lengths())
-        return Profile(sources, alphabet.name, [str(error), *notes, *tail], None)
-    return Profile(sources, alphabet.name, data.warnings, data)
+        tail = checks.length_warnings(stores["train"].lengths(stores["train"].usable()))
+        warnings = [str(error), *notes, *tail]
+    sources = {
+        name: _profile_source(store, data.target if data else None, options.is_pair)
+        for name, store in stores.items()
+    }
+    return Profile(sources, alphabet.name, warnings, data)
 
 
-def _profile_source(store: Store) -> SourceProfile:
-    lengths = store.usable_lengths()
+def _profile_source(store: Store, target: Target | None, is_pair: bool) -> SourceProfile:
+    targets, usable = store.parsed(target) if target else (store.label_indices, store.usable())
+    lengths = store.lengths(usable) - np.int32(is_pair)  # which has a joint
     lengths.sort()
     gaps = sum(report.gaps for _, report in store.files)
     return SourceProfile(
@@ -81,7 +93,8 @@ def _profile_source(store: Store) -> SourceProfile:
         median_length=int(lengths[(len(lengths) - 1) // 2]),
         max_length=int(lengths[-1]),
         histogram=_histogram(lengths),
-        classes=store.class_counts(),
+        classes=target.sizes(targets[usable]) if target else store.class_counts(),
+        values=target.ranges(targets[usable]) if target else {},
     )
 
 
@@ -101,12 +114,21 @@ def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
     for path in paths.values():
         if path.exists():
             raise InputError(f"{path}: already exists; choose another folder")
+    targets, _ = store.parsed(data.target)
+
+    def cells(row: int) -> dict[str, object]:
+        halves = data.alphabet.decode(store.sequences[row]).split()
+        names = ["sequence_1", "sequence_2"] if halves[1:] else ["sequence"]
+        return {
+            "id": store.id(row),
+            **dict(zip(names, halves, strict=True)),
+            **data.target.cells(targets[row]),
+        }
+
     for part, path in paths.items():
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["id", "sequence", "label"])
-            for row in map(int, np.flatnonzero(assignment == part)):
-                label = store.labels[store.label_indices[row]]
-                sequence = data.alphabet.decode(store.sequences[row])
-                writer.writerow([for_spreadsheet(store.id(row)), sequence, for_spreadsheet(label)])
+            rows = np.flatnonzero(assignment == part).tolist()
+            writer.writerow(map(for_spreadsheet, cells(rows[0])))
+            writer.writerows(map(for_spreadsheet, cells(row).values()) for row in rows)
     return [*paths.values()]

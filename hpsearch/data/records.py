@@ -16,7 +16,7 @@ from hpsearch.data.rows import mapped
 from hpsearch.data.split import Split
 from hpsearch.data.store import Store
 from hpsearch.errors import InputError
-from hpsearch.util.text import listed
+from hpsearch.targets import Classes, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,32 +42,29 @@ def open_records(
     alphabet: Alphabet,
     cache: Path,
     options: DataOptions | None = None,
-    vocabulary: Sequence[str] | None = None,
+    vocabulary: Sequence[str] | Target | None = None,
     progress: Progress | None = None,
 ) -> Records:
     """Read `source` as the study with these options read its own data.
 
     With a `vocabulary`, labels are required and become indices into it. Without one, they are not looked at.
+    For numbers or several labels, give the study's `Target` in its place.
     """
     options = options or DataOptions(train=source)
     store = _open_leniently(source, options, cache, progress or no_progress, vocabulary is not None)
     store.require_alphabet(alphabet)
-    warnings = list(store.notes())
+    target = vocabulary if vocabulary is None or isinstance(vocabulary, Target) else Classes([*vocabulary])
+    warnings = list(store.notes(target))
     if alphabet.name == "protein" and (file := store.nucleotide_file()):
         warnings.append(f"{file.name}: looks like nucleotides, but is read as protein")
-    if vocabulary is not None:
-        store.require_labels()
-        if unknown := sorted(set(store.class_counts()) - set(vocabulary)):
-            raise InputError(f"{store.name}: the model knows {listed(vocabulary)}, but not {listed(unknown)}")
 
     def build(folder: Path) -> None:
-        usable = store.usable()
+        targets, usable = store.parsed(target) if target else (store.label_indices, store.usable())
         usable.tofile(folder / "usable")
         rows = np.flatnonzero(usable)
-        targets = store.targets(vocabulary or [])[rows]
-        Split.cut(store.sequences, rows, targets, options.max_length, options.windows).save(folder)
+        Split.cut(store.sequences, rows, targets[rows], options.max_length, options.windows).save(folder)
 
-    key = key_of(store.folder.name, vocabulary, options.max_length, options.windows)
+    key = key_of(store.folder.name, repr(target), options.max_length, options.windows)
     folder = built_once(cache / "records" / key, build)
     return Records(Split.open(folder, store.sequences), mapped(folder / "usable", np.bool_), warnings, store)
 
@@ -81,6 +78,8 @@ def _open_leniently(
         try:
             return open_store(source, options, cache, progress, labelled=labelled)
         except InputError as error:
-            if not isinstance(error.__cause__, NotInFile):
+            if not isinstance(cause := error.__cause__, NotInFile) or (
+                options.is_pair and cause.key == "sequence_column"
+            ):
                 raise
-            options = options.model_copy(update={error.__cause__.key: None})
+            options = options.model_copy(update={cause.key: None})

@@ -1,7 +1,8 @@
 """Examples as stretches of a store: cropping and cutting into windows copy nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,16 +18,18 @@ class Split:
     sequences: Rows
     starts: NDArray[np.int64]
     lengths: NDArray[np.int32]
-    targets: NDArray[np.int32]
+    targets: NDArray[Any]
+    """Each example's class, or its row of numbers or of 0s and 1s, with NaN where one is missing."""
     records: NDArray[np.int32] | None
     """With windows, each example's record: ascending, from 0, with no number left out."""
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], int]:
-        start = self.starts[index]
-        return self.sequences.values[start : start + self.lengths[index]].copy(), int(self.targets[index])
+    def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], Any]:
+        start, target = self.starts[index], self.targets[index]
+        codes = self.sequences.values[start : start + self.lengths[index]].copy()
+        return codes, target.copy() if target.ndim else int(target)
 
     def codes(self, indices: ArrayLike, width: int) -> NDArray[np.uint8]:
         """These examples as [len(indices), width], padded with 0 and cropped if longer."""
@@ -51,7 +54,7 @@ class Split:
 
     @staticmethod
     def cut(
-        sequences: Rows, rows: NDArray[np.intp], targets: NDArray[np.int32], limit: int | None, windows: bool
+        sequences: Rows, rows: NDArray[np.intp], targets: NDArray[Any], limit: int | None, windows: bool
     ) -> "Split":
         """Examples of at most `limit` letters from these rows: the start of each, or its windows."""
         starts = sequences.offsets[rows]
@@ -74,18 +77,29 @@ class Split:
         columns = self.starts[indices], self.lengths[indices], self.targets[indices]
         return Split(self.sequences, *columns, records)
 
+    def trimmed(self, start: int, end: int) -> "Split":
+        """Without so many letters at each end. An example that would have none left stays whole."""
+        is_long = self.lengths > min(start + end, 2**31 - 1)
+        lengths = (self.lengths - is_long * (start + end)).astype(np.int32)
+        return replace(self, starts=self.starts + is_long * start, lengths=lengths)
+
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         for name in "starts", "lengths", "targets", "records":
             if (column := getattr(self, name)) is not None:
-                (folder / name).write_bytes(column.data)
+                (folder / ("numbers" if column.ndim > 1 else name)).write_bytes(
+                    np.ascontiguousarray(column).data
+                )
 
     @staticmethod
     def open(folder: Path, sequences: Rows) -> "Split":
+        starts = mapped(folder / "starts", np.int64)
         return Split(
             sequences,
-            mapped(folder / "starts", np.int64),
+            starts,
             mapped(folder / "lengths", np.int32),
-            mapped(folder / "targets", np.int32),
+            mapped(folder / "numbers", np.float32).reshape(len(starts), -1)
+            if (folder / "numbers").exists()
+            else mapped(folder / "targets", np.int32),
             mapped(folder / "records", np.int32) if (folder / "records").exists() else None,
         )

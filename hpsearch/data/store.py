@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.rows import Rows, mapped
 from hpsearch.errors import InputError
+from hpsearch.targets import Target
+from hpsearch.targets.answers import NO_LABEL, Answers
+from hpsearch.targets.classes import class_sizes
+from hpsearch.targets.metrics import Array
+from hpsearch.util.units import count
 
-NO_LABEL = -1
 NO_GROUP = 0
+NO_SPLIT = -1
 MAX_RECORD_LENGTH = 300_000_000  # the longest human chromosome has 249 million bases
-MAX_CLASSES = 100_000  # Pfam has about 25,000 families
 
 
 @dataclass
@@ -31,6 +35,15 @@ class FileReport:
     first_seen: dict[str, str] = field(default_factory=dict)
     """The place of each symbol's first use, for the message if the alphabet turns out to lack it."""
     why_unlabelled: str | None = None
+    label_names: list[str] = field(default_factory=lambda: ["label"])
+    empty_labels: str = ""
+    """The note of records that are skipped for that, which depends on the target."""
+    decimal_commas: bool = False
+    """Whether a comma in a number is surely the decimal sign, as it is between semicolons."""
+    first_text: str = ""
+    first_comma: str = ""
+    commas_may_group: bool = True
+    """These three are as in `Answers`, without the file's name."""
 
 
 class Store:
@@ -45,6 +58,8 @@ class Store:
         """A hash of the sequences and labels, whatever form they came in."""
         self.labels: list[str] = facts["labels"]
         self.label_indices: NDArray[np.int32] = mapped(folder / "labels", np.int32)
+        self.parts: NDArray[np.int8] = mapped(folder / "parts", np.int8)
+        """Each record's index in SPLITS by the source's own split, or NO_SPLIT; empty if it has none."""
         self.groups: NDArray[np.uint64] = mapped(folder / "groups", np.uint64)
         """A hash of each record's group; empty if no groups were asked for."""
         self.sequences = Rows(folder / "sequences")
@@ -57,30 +72,64 @@ class Store:
         """The record's own id, or else its number, counted from 1."""
         return self._ids[row].tobytes().decode(errors="replace").strip() or str(row + 1)
 
+    @property
+    def is_labelled(self) -> bool:
+        return any("labels" in report.layout and not report.why_unlabelled for _, report in self.files)
+
+    def answers(self) -> Answers:
+        """Those of records without a sequence are blanked, so that they have no say."""
+        names, indices = self.files[0][1].label_names, self.label_indices
+        numbers = mapped(self.folder / "numbers", np.float32).reshape(len(self), len(names))
+        if not (present := self._present()).all():
+            indices, numbers = (
+                np.where(present, indices, NO_LABEL),
+                np.where(present[:, None], numbers, np.nan),
+            )
+        texts = [f"{path}, {report.first_text}" for path, report in self.files if report.first_text]
+        commas = [f"{path}, {report.first_comma}" for path, report in self.files if report.first_comma]
+        return Answers(
+            self.name,
+            self.files[0][1].layout.get("labels", "the label"),
+            names,
+            self.labels,
+            indices,
+            numbers,
+            first_text=next(iter(texts), ""),
+            first_comma=next(iter(commas), ""),
+            commas_may_group=all(report.commas_may_group for _, report in self.files),
+        )
+
+    def parsed(self, target: Target) -> tuple[Array, NDArray[np.bool_]]:
+        """Each record's targets, and which records can be trained on or scored."""
+        self.require_labels()
+        targets = target.parse(self.answers())
+        if not (usable := self._present() & target.is_known(targets)).any():
+            raise InputError(f"{self.name}: every record's label is missing")
+        return targets, usable
+
     def usable(self) -> NDArray[np.bool_]:
-        """Which records have a sequence and, if there are labels at all, a label."""
+        """Which records have a sequence and, if there are labels at all, something in place of one."""
+        return self._present() & (self.label_indices != NO_LABEL) if self.is_labelled else self._present()
+
+    def _present(self) -> NDArray[np.bool_]:
         offsets = self.sequences.offsets
         has_sequence = offsets[1:] > offsets[:-1]
-        return has_sequence & (self.label_indices != NO_LABEL) if self.labels else has_sequence
+        return has_sequence & (self.parts != NO_SPLIT) if len(self.parts) else has_sequence
 
-    def usable_lengths(self) -> NDArray[np.int32]:
-        return np.diff(self.sequences.offsets).astype(np.int32)[self.usable()]
+    def lengths(self, usable: NDArray[np.bool_]) -> NDArray[np.int32]:
+        return np.diff(self.sequences.offsets).astype(np.int32)[usable]
 
     def class_counts(self) -> dict[str, int]:
-        """The usable records of each class, sorted by label."""
-        if not self.labels:
-            return {}
-        counts = np.bincount(self.label_indices[self.usable()], minlength=len(self.labels))
-        return {label: n for label, n in sorted(zip(self.labels, counts.tolist(), strict=True)) if n}
+        """The usable records with each text in the label column, sorted by it."""
+        return dict(class_sizes(self.answers())) if self.labels else {}
 
-    def targets(self, vocabulary: Sequence[str]) -> NDArray[np.int32]:
-        """Each record's index in `vocabulary`, or NO_LABEL."""
-        index = {label: target for target, label in enumerate(vocabulary)}
-        table = np.array([*(index.get(label, NO_LABEL) for label in self.labels), NO_LABEL], np.int32)
-        return table[self.label_indices]
-
-    def notes(self) -> Iterator[str]:
-        return (f"{path.name}: {note}" for path, report in self.files for note in report.notes)
+    def notes(self, target: Target | None = None) -> Iterator[str]:
+        for path, report in self.files:
+            empty = "" if target and target.reads_empty_cells else report.empty_labels
+            yield from (f"{path.name}: {note}" for note in [*report.notes, empty] if note)
+        if target and (marked := np.count_nonzero(self.usable() & ~self.parsed(target)[1])):
+            files = ", ".join(path.name for path, _ in self.files)
+            yield f"{files}: skipped {count(int(marked), 'record')} with a label marked as missing"
 
     def require_labels(self) -> None:
         for path, report in self.files:

@@ -6,13 +6,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Description, Member
 
-FORMAT = 1
+FORMAT = 2
 CARD, CODE, FILES = "model.json", "code", "files"  # in the model's folder
 _PATH_KEYS = {"train", "validation", "test", "labels"}
+_DESCRIBED = {"labels", "target", "target_facts", "alphabet", "metric", "direction", "sources"}
 
 
 def weights_name(index: int) -> Path:
@@ -25,6 +27,8 @@ class Card(BaseModel):
     origin: str  # which trials, in words
     members: list[Member]  # their weights' paths are relative to the folder
     labels: list[str]
+    target: TargetKind = "class"
+    target_facts: dict[str, Any] = {}
     alphabet: str | None
     metric: str
     direction: Direction
@@ -48,7 +52,7 @@ class Card(BaseModel):
             reading=reading,
             task=config.task and config.task.rpartition("/")[2],
             **config.model_dump(include={"precision", "options"}),
-            **description.model_dump(include={"labels", "alphabet", "metric", "direction", "sources"}),
+            **description.model_dump(include=_DESCRIBED),
         )
 
     @classmethod
@@ -76,11 +80,11 @@ class Card(BaseModel):
                 f"this model runs its own code ({self.task}); if you trust it, "
                 "pass --trust-code, or trust_code=True in Python"
             )
-        data = None if self.reading is None else self.reading | {"train": CARD}  # never read
+        implied = {"train": CARD} | ({"rules": 1} if self.format == 1 else {})  # that file is never read
+        data = None if self.reading is None else self.reading | implied
         table = {"name": self.study, "task": self.task, "data": data}
         table |= self.model_dump(include={"precision", "options"})
         return StudyConfig.model_validate(table).located(folder / CODE)
 
     def description(self) -> Description:
-        known = self.model_dump(include={"labels", "alphabet", "metric", "direction", "sources"})
-        return Description(parameters={}, size_parameters=[], **known)
+        return Description(parameters={}, size_parameters=[], **self.model_dump(include=_DESCRIBED))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import FILES
@@ -47,6 +48,8 @@ class Ensemble:
             model = runtime.mapping(partial(task.model, TrialParams(member.params, reporter)))
             network = Network(task, model.eval(), runtime, precision)
             modules.load_weights(model, read_weights(member, runtime), network.device)
+            if member.temperature != 1:
+                model.register_forward_hook(partial(_calibrated, member.temperature))
             self.networks.append(network)
 
     def passes(self, examples: Examples, *, labelled: bool) -> list[EvaluationPass]:
@@ -90,6 +93,10 @@ class Ensemble:
             needs_more = not classify(error) and self.task.study.max_micro_batch != 1
         network.runtime.release()
         return needs_more, True
+
+
+def _calibrated(temperature: float, model: object, inputs: object, logits: Tensor) -> Tensor:
+    return logits / temperature
 
 
 def read_weights(member: Member, runtime: Runtime) -> dict[str, Any]:

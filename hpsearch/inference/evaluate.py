@@ -3,13 +3,15 @@
 import statistics
 from typing import Any
 
+import torch
+
 from hpsearch.errors import InputError
 from hpsearch.inference.ensemble import open_task, start_ensemble
-from hpsearch.inference.scores import details
+from hpsearch.inference.scores import details, details_of_columns
 from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import Evaluate
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.tasks.task import Task
+from hpsearch.tasks.task import Task, target_of
 from hpsearch.training.examples import Examples
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
@@ -22,6 +24,7 @@ from hpsearch.training.validation import (
     collect,
     has_own_metrics,
     metrics,
+    scores_outputs,
 )
 
 
@@ -29,17 +32,19 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
     task, params, metric = open_task(job, reporter), TrialParams(job.params, reporter), job.description.metric
     examples = Examples.of(task, _dataset(job, task, params, reporter), params, "evaluation")
     passes = start_ensemble(job, task, reporter, runtime).passes(examples, labelled=True)
-    needs_outputs = len(passes) > 1 or metric == "auroc" or has_own_metrics(task)
-    keep: Keep = "all" if needs_outputs and metric != "loss" else "classes" if needs_outputs else "for AUROC"
+    needs_outputs = len(passes) > 1 or metric == "auroc" or scores_outputs(task)
+    target = target_of(task)
+    needs_all = metric != "loss" or target.kind != "class"
+    keep: Keep = "all" if needs_outputs and needs_all else "classes" if needs_outputs else "for AUROC"
     results = [collect(evaluation, examples, metric, keep) for evaluation in passes]
     runtime.lift()
 
     def figures_of(scored: Scored, with_auroc: bool) -> dict[str, Any]:
         classify(scored, passes[0].network, metric, with_auroc=with_auroc)
-        has_metrics = metric != "loss" or scored.classified
+        has_metrics = metric != "loss" or scored.classified or scored.in_columns(task)
         return (metrics(task, examples, scored, metric) if has_metrics else {}) | {"loss": scored.loss}
 
-    found: dict[str, Any] = {"metric": metric}
+    found: dict[str, Any] = {"metric": metric, "target": target.kind}
     if len(results) > 1:
         found["members"] = [figures_of(scored, metric == "auroc")[metric] for scored in results]
     combined = _average(results)
@@ -51,6 +56,11 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
             figures["loss"] = float(classified.losses.mean())
         labels = job.description.labels or [str(index) for index in range(classified.classes)]
         found |= details(classified, labels, metric)
+    elif (columns := combined.in_columns(task)) and not has_own_metrics(task):
+        if len(results) > 1 and not job.config.task:
+            total, weight = target.loss(*map(torch.from_numpy, columns))
+            figures["loss"] = float(total / weight)
+        found |= details_of_columns(target, *columns, metric)
     return Finished(outcome="complete", result=figures | found | {"metrics": list(figures)})
 
 

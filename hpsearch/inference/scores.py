@@ -1,11 +1,12 @@
-"""A classifier's figures, class by class, with their uncertainty and a baseline."""
+"""A model's figures, label by label, with their uncertainty and a baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from hpsearch.tasks.metrics import Array, auroc, class_counts, prediction_metrics
+from hpsearch.targets import Target
+from hpsearch.targets.metrics import Array, auroc, class_counts, prediction_metrics
 from hpsearch.training.outputs import Classified
 
 _MOST_CLASSES_IN_MATRIX = 1000
@@ -38,6 +39,22 @@ def details(classified: Classified, labels: Sequence[str], metric: str) -> dict[
     return found
 
 
+def details_of_columns(target: Target, outputs: Array, targets: Array, metric: str) -> dict[str, Any]:
+    """For numbers or several labels. The baseline is the best guess that ignores the input."""
+    constant = target.baseline(targets)
+    assert constant is not None
+    found: dict[str, Any] = {
+        "baseline": target.metrics(constant, targets),
+        "labels": list(target.labels),
+        "interval": None,
+    }
+    if metric != "loss":
+        found["interval"] = _bootstrap(
+            lambda rows: target.score(metric, outputs[rows], targets[rows]), len(targets)
+        )
+    return found | {"per_label": target.by_label(outputs, targets)}
+
+
 def interval(classified: Classified, metric: str) -> list[float] | None:
     """95%: Wilson's for accuracy, a bootstrap over records for our other metrics."""
     predictions, targets, total = classified.predictions, classified.targets, len(classified.targets)
@@ -58,9 +75,14 @@ def interval(classified: Classified, metric: str) -> list[float] | None:
             return auroc(classified.probabilities, targets, rows)
         return prediction_metrics(predictions[rows], targets[rows], classified.classes)[metric]
 
+    return _bootstrap(score, total)
+
+
+def _bootstrap(score: Callable[[Array], float], total: int) -> list[float] | None:
     rng = np.random.default_rng(0)
     scores = [score(rng.integers(total, size=total)) for _ in range(1000 if total < 10_000 else 200)]
-    return [float(bound) for bound in np.percentile(scores, [2.5, 97.5])]
+    defined = [value for value in scores if value == value]
+    return [float(bound) for bound in np.percentile(defined, [2.5, 97.5])] if defined else None
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -17,9 +17,11 @@ from hpsearch.protocol.jobs import (
 # A trial's system attributes.
 STORY = "hpsearch:story"
 CONFUSION = "hpsearch:confusion"
-PACE = (
-    "hpsearch:pace"  # its validations `done`, their number at its end (`length`), and `step_seconds` for each
-)
+SCATTER = "hpsearch:scatter"  # by column, a sample of [measured, predicted]
+BY_LABEL = "hpsearch:by_label"  # the figures of each of several labels
+TEMPERATURE = "hpsearch:temperature"
+# Its validations `done`, their number at its end (`length`), and `step_seconds` for each.
+PACE = "hpsearch:pace"
 FOLDS = "hpsearch:folds"  # its value on parts of the validation set, which are the same for all trials
 LOGGED = "hpsearch:logged:"  # and a step: all that was measured there, by name
 STALE_BATCHES = "loaders that made other batches than the trial would"  # a value of `answer_may_differ`

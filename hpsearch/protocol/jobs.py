@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from hpsearch.config.data import TargetKind
 from hpsearch.config.space import Decoded, Parameter
 from hpsearch.config.study import Direction, Precision, StudyConfig
 
@@ -73,6 +74,8 @@ class Description(Message):
     further_goals: dict[str, Direction] = {}  # by name, if a trial has several values
     examples_per_epoch: int | None = None  # unless the study says
     labels: list[str] = []
+    target: TargetKind = "class"
+    target_facts: dict[str, Any] = {}  # what that learned from the training data
     alphabet: str | None = None
     data_fingerprint: str = ""
     sources: dict[str, str] = {}  # digests of the user's code, by file
@@ -167,6 +170,7 @@ class Member(Message):
 
     params: Decoded
     weights: Path
+    temperature: float = 1.0  # that its logits are divided by, for confidences that came true in validation
 
 
 class Infer(SupervisedJob):

@@ -33,7 +33,10 @@ def probe_text(found: dict[str, Any]) -> str:
 
 def evaluation_text(found: dict[str, Any]) -> str:
     headline, baseline = found["metric"], found.get("baseline", {})
-    rows = [["", "model", "majority class" if baseline else "", ""]]
+    guess = {"number": "the mean", "multilabel": "common labels"}.get(
+        found.get("target", ""), "majority class"
+    )
+    rows = [["", "model", guess if baseline else "", ""]]
     for name in dict.fromkeys([headline, *found["metrics"]]):
         bounds = found.get("interval") if name == headline else None
         note = f"95% interval {bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else ""
@@ -53,12 +56,23 @@ def evaluation_text(found: dict[str, Any]) -> str:
                 ]
             )
         parts.append(aligned(rows))
+    if len(found.get("per_label", ())) > 1:
+        parts.append(aligned(label_rows(found["per_label"])))
     if 0 < len(matrix := found.get("confusion_matrix", [])) <= _WIDEST_MATRIX:
         rows = [["", "true \\ predicted", *map(str, range(1, len(matrix) + 1))]]
         for index, (label, counts) in enumerate(zip(found["labels"], matrix, strict=True), 1):
             rows.append([str(index), label, *(str(count or ".") for count in counts)])
         parts.append(aligned(rows))
     return "\n\n".join(parts)
+
+
+def label_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
+    """A header, and a row for each label. A figure that has no meaning for a label is left empty."""
+    keys = [key for key in max(figures.values(), key=len) if key != "records"]
+    return [["", *keys, "records"]] + [
+        [label, *(f"{own[key]:.4g}" if key in own else "" for key in keys), f"{own['records']:,}"]
+        for label, own in figures.items()
+    ]
 
 
 def spread_text(found: dict[str, Any]) -> str:

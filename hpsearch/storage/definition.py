@@ -31,7 +31,7 @@ from hpsearch.errors import InputError, nearest
 from hpsearch.paths import slug
 from hpsearch.protocol.jobs import Description
 
-FORMAT = 3
+FORMAT = 4
 FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
 _LARGEST_GRID = 100_000
 _SETTLED_KEYS = ("seed", "examples_per_epoch", "validations_per_epoch", "options", "metric_pattern")
@@ -87,6 +87,8 @@ class Definition(BaseModel):
         stored = json.loads(text)
         if (number := stored["format"]) > FORMAT:
             raise InputError(f"this study has format {number}, from a newer hpsearch; upgrade to open it")
+        if number < 4 and stored["config"]["data"]:
+            stored["config"]["data"]["rules"] = 1
         return cls.model_validate((_from_format_1(stored) if number == 1 else stored) | {"format": FORMAT})
 
     @property
@@ -135,9 +137,17 @@ class Definition(BaseModel):
         """As a later run states it. Defaults stay as they were resolved when the study was created."""
         defaulted = description.parameters.keys() - config.params.keys()
         kept = {name: old for name, old in self.description.parameters.items() if name in defaulted}
-        as_created = {"parameters": description.parameters | kept} | self.description.model_dump(
-            include={"packages", "examples_per_epoch"}
-        )
+        parameters = description.parameters | kept
+        if not config.has_own_loop and description.sources == self.description.sources:
+            # Those that a later hpsearch has added stay out of an older study.
+            parameters = {name: p for name, p in parameters.items() if name in kept or name not in defaulted}
+        lasting = {"packages", "examples_per_epoch"}
+        if (
+            description.data_fingerprint == self.description.data_fingerprint
+            and description.target == self.description.target
+        ):
+            lasting.add("target_facts")
+        as_created = {"parameters": parameters} | self.description.model_dump(include=lasting)
         unsaid = {key: getattr(self.config, key) for key in ("sampler", "pruner", "total_epochs")}
         config = config.model_copy(
             update={key: unsaid[key] for key in unsaid.keys() - config.model_fields_set}
@@ -146,10 +156,10 @@ class Definition(BaseModel):
         total_trials = config.trials or (
             self.total_trials or new.total_trials if config.sampler != "grid" else None
         )
-        lasting = {
+        own = {
             key: getattr(self, key) for key in ("uuid", "folder", "inherited", "began_in_optuna", "resumes")
         }
-        return new.model_copy(update=lasting | {"total_trials": total_trials})
+        return new.model_copy(update=own | {"total_trials": total_trials})
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
         """The differences that would mix two experiments in one study."""
@@ -170,7 +180,9 @@ class Definition(BaseModel):
 def description_conflicts(old: Description, new: Description) -> Iterator[str]:
     if (was := _goals(old)) != (now := _goals(new)):
         yield f"the metric was {was} and is now {now}"
-    if old.data_fingerprint != new.data_fingerprint:
+    if old.target != new.target:
+        yield f"the kind of target was {old.target} and is now {new.target}"
+    elif old.data_fingerprint != new.data_fingerprint:
         yield "the data differs (its fingerprint covers content, [data] options and the split)"
     for name in sorted(old.sources | new.sources):
         if old.sources.get(name) != new.sources.get(name):

@@ -184,6 +184,14 @@ def create_or_continue(
     return result
 
 
+def read_as_stored(database: Database, config: StudyConfig) -> StudyConfig:
+    """With the rules of reading that the study of this name began with, so that it keeps its examples."""
+    stored = find(database, config.name).definition.config.data if config.name in names(database) else None
+    if not (stored and config.data) or "rules" in config.data.model_dump(exclude_defaults=True):
+        return config
+    return config.model_copy(update={"data": config.data.model_copy(update={"rules": stored.rules})})
+
+
 def upgrade(database: Database, stored: Stored) -> None:
     """Store the definition in today's format, before a trial writes what an older release would misread."""
     database.run(lambda connection: amend(connection, stored.definition.uuid), lock=stored.name)

@@ -11,6 +11,7 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.data.cache import built_once, content_hash
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Description
+from hpsearch.targets import restored_target
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Facts, Task
@@ -30,7 +31,8 @@ def make_task(
     task: Task = kind()
     task.study, task.shared_cache, task.progress = study, cache, progress
     if known:
-        task.stored = Facts(known.labels, known.data_fingerprint, known.summary, alphabet=known.alphabet)
+        target = restored_target(known.target, known.labels, known.target_facts)
+        task.stored = Facts(known.labels, known.data_fingerprint, known.summary, (), known.alphabet, target)
     return task
 
 

@@ -16,7 +16,8 @@ from torch.utils.data import ConcatDataset, default_collate
 from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Device
-from hpsearch.tasks.metrics import classification_metrics
+from hpsearch.targets import KINDS, Classes, Target
+from hpsearch.targets.classes import as_logits as as_logits
 from hpsearch.tasks.randomness import seed_generators
 
 Indices = NDArray[np.int64]
@@ -40,6 +41,7 @@ class Facts:
     summary: str = ""
     warnings: Sequence[str] = ()
     alphabet: str | None = None
+    target: Target | None = None  # as `hpsearch.data.load` found it; by default, of the task's kind
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,10 @@ class Run:
 
 
 class Task:
-    """A model and its data. Only `datasets` and `model` must be written: the rest suits a classifier."""
+    """A model and its data. Only `datasets` and `model` must be written: the rest suits its `target`."""
+
+    target: Any = "auto"
+    """One of "class", "number" or "multilabel". By default, as [data] or the metric implies."""
 
     metric: str = "accuracy"
     """Unless the study file names one: "loss", or a key of what `metrics` returns."""
@@ -140,14 +145,13 @@ class Task:
     def loss(self, model: nn.Module, batch: Any) -> Loss | tuple[Tensor, Tensor | float]:
         """The summed loss and its weight, for training and for validation."""
         inputs, targets = batch
-        logits = model(inputs)
-        return Loss(_classifier_loss(logits, targets, type(self).__name__), len(targets), logits, targets)
+        target = target_of(self)
+        outputs = target.in_units(model(inputs))
+        return Loss(*target.loss(outputs, targets), outputs, targets)
 
     def metrics(self, dataset: Any, outputs: Tensor, targets: Tensor) -> Mapping[str, float]:
         """Metrics by name, from the `outputs` and `targets` of every example, in the dataset's order."""
-        return classification_metrics(
-            as_logits(outputs).float().softmax(1).numpy(), targets.flatten().long().numpy()
-        )
+        return target_of(self).metrics(outputs.detach().float().numpy(), targets.double().numpy())
 
     def records(self, dataset: Any) -> ArrayLike | None:
         """If examples are windows of longer records, each one's record: ascending, from 0.
@@ -210,46 +214,24 @@ class Task:
 
     def predict(self, model: nn.Module, batch: Any) -> Tensor:
         """A row of outputs for each example of a batch that may have no labels."""
-        logits: Tensor = model(batch[0] if isinstance(batch, list | tuple) else batch)
-        return logits
+        return target_of(self).in_units(model(batch[0] if isinstance(batch, list | tuple) else batch))
 
     def columns(self, outputs: Tensor, probabilities: bool) -> Mapping[str, Sequence[Any]]:
         """The columns that `predict` writes for these rows of outputs."""
-        scores = as_logits(outputs).double().softmax(1)
-        labels = self.stored.labels if self.stored and self.stored.labels else range(scores.shape[1])
-        confidence, best = scores.max(1)
-        columns: dict[str, Sequence[Any]] = {
-            "prediction": [labels[index] for index in best.tolist()],
-            "confidence": confidence.round(decimals=6).tolist(),
-        }
-        if probabilities:
-            columns |= {
-                f"p_{label}": p for label, p in zip(labels, scores.round(decimals=6).T.tolist(), strict=True)
-            }
-        return columns
+        return target_of(self).columns(outputs.detach().double().numpy(), probabilities)
 
     def export(self, model: nn.Module, folder: Path) -> None:
         """Add files, such as a tokeniser, to an exported model. There, this folder is the `cache`."""
 
 
-def as_logits(outputs: Tensor) -> Tensor:
-    """With a column for each class. One logit an example is that of the second class of two."""
-    has_one = outputs.shape[1:] in ((), (1,))
-    return nn.functional.pad(outputs.reshape(-1, 1), (1, 0)) if has_one else outputs
-
-
-def _classifier_loss(outputs: Tensor, targets: Tensor, task: str) -> Tensor:
-    logits, are_classes = as_logits(outputs), True
-    if logits is not outputs:
-        are_classes = targets.numel() == len(logits) and bool(((targets == 0) | (targets == 1)).all())
-        targets = targets.flatten().long()
-    elif targets.is_floating_point():  # cross-entropy takes any numbers for probabilities
-        shaped = targets.shape == logits.shape
-        are_classes = shaped and bool(((targets.sum(1) - 1).abs() < 0.02).all() & (targets >= 0).all())
-    if not are_classes:
-        raise InputError(
-            f"the default loss is a classifier's, but the targets are not classes of outputs shaped "
-            f"{tuple(outputs.shape)}. For numbers or several labels, write {task}.loss, with mse_loss or "
-            'binary_cross_entropy_with_logits and reduction="sum", and set metric = "loss"'
-        )
-    return nn.functional.cross_entropy(logits, targets, reduction="sum")
+def target_of(task: Task) -> Target:
+    """As the study stored it; before that, one of the kind that the task states or implies."""
+    if task.stored and task.stored.target:
+        return task.stored.target
+    study, labels = getattr(task, "study", None), task.stored.labels if task.stored else ()
+    stated = [task.target, study.data.target if study and study.data else None]
+    if type(task).metrics is Task.metrics:
+        metric = study.metrics[0] if study and study.metrics else task.metric
+        stated += [name for name, kind in KINDS.items() if metric in kind.directions]
+    kinds = (KINDS[name] for name in stated if isinstance(name, str) and name in KINDS)
+    return next(kinds, Classes)(labels)

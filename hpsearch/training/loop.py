@@ -13,8 +13,6 @@ from pydantic import BaseModel
 from hpsearch.memory.oom import Sign, classify
 from hpsearch.paths import StudyFolder, TrialFolder
 from hpsearch.protocol.events import (
-    CONFUSION,
-    FOLDS,
     PACE,
     Attributes,
     Checkpointed,
@@ -28,6 +26,7 @@ from hpsearch.protocol.events import (
 from hpsearch.protocol.jobs import Refit, Train
 from hpsearch.training import mistakes
 from hpsearch.training.checkpoints import Checkpoints
+from hpsearch.training.details import details
 from hpsearch.training.frozen import Frozen
 from hpsearch.training.hooks import Hooks, Sums
 from hpsearch.training.learner import Diverged
@@ -37,7 +36,7 @@ from hpsearch.training.rates import RateHistory, Rates
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
-from hpsearch.training.validation import Scored, confusion_cells, fold_values, score
+from hpsearch.training.validation import Scored, score
 from hpsearch.util.units import MB
 
 # The share of its time, and the seconds, from which waiting for data is told.
@@ -202,7 +201,8 @@ class Training:
                 with self._changing:
                     self._save_best(new.validation)
                     self.record.best = new
-                self._send_details(scored)
+                with self.setup.runtime.unlimited():
+                    self.reporter.send(Attributes(values=details(self.setup.task, scored, metric)))
             self._points = self.hooks.validated(new.validation, metrics, self.record.sums)
         self.training.begin()
         self.setup.runtime.take_peak()
@@ -232,15 +232,6 @@ class Training:
                 f"Only the loss is recorded, since the other metrics fail: {error!r:.200}", warning=True
             )
         return self._score(metric)
-
-    def _send_details(self, scored: Scored) -> None:
-        """Of the best validation, for the report and the summary."""
-        with self.setup.runtime.unlimited():
-            details = {
-                CONFUSION: scored.classified and confusion_cells(scored.classified),
-                FOLDS: fold_values(self.setup.task, scored, self.job.description.metric),
-            }
-        self.reporter.send(Attributes(values={key: value for key, value in details.items() if value}))
 
     def _send_pace(self, done: int, length: int) -> None:
         """By the clock, with validations and checkpoints; of this process, since devices differ."""

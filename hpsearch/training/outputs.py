@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hpsearch.errors import InputError
-from hpsearch.tasks.metrics import BLOCK, Array, auroc, prediction_metrics
-from hpsearch.tasks.task import Indices, as_logits
+from hpsearch.targets.classes import as_logits
+from hpsearch.targets.metrics import BLOCK, Array, auroc, prediction_metrics
+from hpsearch.tasks.task import Indices
 from hpsearch.training import spill
+from hpsearch.training.calibration import Calibration
 
 
 class Rows:
@@ -74,6 +76,7 @@ class Classified:
     targets: Array
     losses: Array
     probabilities: Array | None = field(default=None, repr=False)  # only for AUROC
+    calibration: Calibration = field(default_factory=Calibration, repr=False)
 
     @classmethod
     def blank(cls, count: int, classes: int) -> Self:
@@ -83,6 +86,8 @@ class Classified:
         losses = logits.float().logsumexp(1) - logits.gather(1, targets[:, None])[:, 0].float()
         self.predictions[rows], self.targets[rows] = logits.argmax(1).numpy(), targets.numpy()
         self.losses[rows] = losses.numpy()
+        numbers = np.arange(*rows.indices(len(self.targets))) if isinstance(rows, slice) else rows
+        self.calibration.add(logits, targets, numbers, len(self.targets))
 
     def metrics(self) -> dict[str, float]:
         found = prediction_metrics(self.predictions, self.targets, self.classes)

@@ -11,15 +11,14 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from hpsearch.errors import InputError, nearest
-from hpsearch.tasks.metrics import DIRECTIONS, auroc, prediction_metrics
-from hpsearch.tasks.task import Indices, Task
+from hpsearch.targets import Classes
+from hpsearch.targets.metrics import Array
+from hpsearch.tasks.task import Indices, Task, target_of
 from hpsearch.training.examples import Examples
 from hpsearch.training.network import Network
 from hpsearch.training.outputs import Classified, Rows, as_classes, classify_rows, pool_windows
 from hpsearch.training.passes import EvaluationPass
 
-_MOST_CELLS = 5000
-_FOLDS = 20
 MOST_FOR_AUROC = 2**28  # examples times classes, beyond which it is computed only as the study's metric
 
 Keep = Literal["nothing", "for AUROC", "classes", "all"]  # the middle two keep only a classifier's outputs
@@ -35,19 +34,31 @@ class Scored:
     classified: Classified | None = None
     more_padded: Callable[[], tuple[Tensor | None, Tensor | None]] | None = None  # if we padded them
 
+    def in_columns(self, task: Task) -> tuple[Array, Array] | None:
+        """Outputs and targets as [record, column], if they are numbers or several labels that match."""
+        if (
+            self.outputs is None
+            or self.targets is None
+            or target_of(task).kind == "class"
+            or self.more_padded
+        ):
+            return None
+        outputs, targets = (part.reshape(len(part), -1).numpy() for part in (self.outputs, self.targets))
+        return (outputs, targets.astype(np.float32, copy=False)) if outputs.shape == targets.shape else None
+
 
 def score(
     evaluation: EvaluationPass, examples: Examples, wanted: str, *, every: bool = False
 ) -> tuple[dict[str, float], Scored]:
     """The loss and the `wanted` metric by name, or `every` one at hand, and what they were made from."""
     task = evaluation.network.task
-    needs_outputs = wanted == "auroc" or ((every or wanted != "loss") and has_own_metrics(task))
+    needs_outputs = wanted == "auroc" or ((every or wanted != "loss") and scores_outputs(task))
     scored = collect(evaluation, examples, wanted, "all" if needs_outputs else "nothing")
     if not math.isfinite(scored.loss):
         return {"loss": scored.loss}, scored
     with evaluation.runtime.unlimited():
         classify(scored, evaluation.network, wanted, with_auroc=wanted == "auroc")
-        has_more = every and (scored.targets is not None if has_own_metrics(task) else scored.classified)
+        has_more = every and (scored.targets is not None if scores_outputs(task) else scored.classified)
         found = metrics(task, examples, scored, wanted) if wanted != "loss" or has_more else {}
     return found | {"loss": scored.loss} if wanted == "loss" else {"loss": scored.loss} | found, scored
 
@@ -60,10 +71,15 @@ def collect(evaluation: EvaluationPass, examples: Examples, wanted: str, keep: K
     total = weight = 0.0
     keeps: bool | None = None
     classified, are_classes = None, True
+    may_be_classes = target_of(network.task).kind == "class"
     for rows, loss in evaluation.run(examples):
         if loss.weight:
             total, weight = total + float(loss.sum), weight + float(loss.weight)
-        pair = as_classes(loss.outputs, loss.targets, expected=_expects_classes(wanted))
+        pair = (
+            as_classes(loss.outputs, loss.targets, expected=wanted in Classes.directions)
+            if may_be_classes
+            else None
+        )
         if keeps is None:
             small = pair and count * pair[0].shape[1] <= MOST_FOR_AUROC
             keeps = keep == "all" or bool(
@@ -100,9 +116,9 @@ def collect(evaluation: EvaluationPass, examples: Examples, wanted: str, keep: K
 
 def classify(scored: Scored, network: Network, wanted: str, *, with_auroc: bool) -> None:
     """Find the classes in outputs that were kept."""
-    if scored.outputs is not None:
+    if scored.outputs is not None and target_of(network.task).kind == "class":
         folder = network.runtime.folder if with_auroc else None
-        expected = _expects_classes(wanted)
+        expected = wanted in Classes.directions
         scored.classified = classify_rows(
             scored.outputs, scored.targets, expected=expected, auroc_folder=folder
         )
@@ -111,12 +127,12 @@ def classify(scored: Scored, network: Network, wanted: str, *, with_auroc: bool)
 def metrics(task: Task, examples: Examples, scored: Scored, wanted: str) -> dict[str, float]:
     name = type(task).__name__
     found: Mapping[str, float]
-    if has_own_metrics(task) and scored.outputs is not None and scored.targets is not None:
+    if scores_outputs(task) and scored.outputs is not None and scored.targets is not None:
         found = task.metrics(examples.dataset, scored.outputs, scored.targets)
     elif scored.classified:
         found = scored.classified.metrics()
     else:
-        shapes = "" if has_own_metrics(task) else ", with a row of logits and a class for each example"
+        shapes = "" if scores_outputs(task) else ", with a row of logits and a class for each example"
         raise InputError(
             f"metric {wanted!r} needs {name}.loss to return Loss(sum, weight, outputs, targets){shapes}; "
             f'or set metric = "loss"{", or write " + name + ".metrics" if shapes else ""}'
@@ -137,36 +153,9 @@ def has_own_metrics(task: Task) -> bool:
     return type(task).metrics is not Task.metrics
 
 
-def confusion_cells(classified: Classified) -> list[list[int]]:
-    """[true class, predicted class, count] for each cell that is not zero; none if there are too many."""
-    cells, counts = np.unique(
-        classified.targets * classified.classes + classified.predictions, return_counts=True
-    )
-    rows: list[list[int]] = np.column_stack([*np.divmod(cells, classified.classes), counts]).tolist()
-    return rows if len(rows) <= _MOST_CELLS else []
-
-
-def fold_values(task: Task, scored: Scored, metric: str) -> list[float]:
-    """The metric on equal parts of the examples, from which its noise follows. Only for our own metrics."""
-    found = scored.classified
-    if not found or len(found.targets) < 2 * _FOLDS:
-        return []
-    folds = np.array_split(np.random.default_rng(0).permutation(len(found.targets)), _FOLDS)
-    if metric == "loss":
-        is_cross_entropy = math.isclose(found.losses.mean(), scored.loss, rel_tol=0.01)
-        return [float(found.losses[rows].mean()) for rows in folds if is_cross_entropy]
-    if has_own_metrics(task):
-        return []
-    if metric == "auroc" and found.probabilities is not None:
-        return [auroc(found.probabilities, found.targets, rows) for rows in folds]
-    return [
-        prediction_metrics(found.predictions[rows], found.targets[rows], found.classes)[metric]
-        for rows in folds
-    ]
-
-
-def _expects_classes(metric: str) -> bool:
-    return metric != "loss" and metric in DIRECTIONS
+def scores_outputs(task: Task) -> bool:
+    """Whether its metrics need the outputs themselves, and not just a class for each example."""
+    return has_own_metrics(task) or target_of(task).kind != "class"
 
 
 def _padding_of(network: Network, examples: Examples, outputs: Rows, targets: Rows) -> tuple[float, bool]:

@@ -1,6 +1,8 @@
 """Telling the worker, which never imports a task, what it needs to know of one."""
 
 import sys
+from collections.abc import Iterable
+from itertools import chain
 
 from hpsearch.config.references import import_guarded, import_object
 from hpsearch.config.space import OPTIONAL_TRAINING, TRAINING, Parameter
@@ -8,12 +10,14 @@ from hpsearch.config.study import Direction
 from hpsearch.errors import InputError, nearest
 from hpsearch.protocol.events import Described
 from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Job, goal_fields
+from hpsearch.targets import KINDS, Classes, direction_of
 from hpsearch.tasks import user_code
 from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_cache
-from hpsearch.tasks.metrics import DIRECTIONS
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.tasks.task import Task
+from hpsearch.tasks.task import Task, target_of
+from hpsearch.training.fitting import fitted_to_sample
 from hpsearch.training.reporter import Reporter
+from hpsearch.training.validation import has_own_metrics
 
 
 def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
@@ -23,20 +27,26 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     # A study for Slurm's GPUs is created on a login node, which has none.
     task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
     digests = user_code.study_digests(study)
-    metric = next(iter(study.metrics), task.metric)
-    direction = _direction(task, metric)
+    _refuse_unknown_metric(
+        task, [*chain(*(kind.directions for kind in KINDS.values()))]
+    )  # before the data is read
     prepare_cache(task, digests)
     parameters = TRAINING | {name: known for name, known in OPTIONAL_TRAINING.items() if name in study.params}
     parameters |= {name: _parameter(name, default) for name, default in task.space().items()}
     facts = task.facts()
+    target = facts.target or fitted_to_sample(target_of(task), task, parameters)
+    _refuse_unknown_metric(task, target.directions, f" for {target.summary()}" if facts.target else "")
+    metric = _stated_metric(task) or ("accuracy" if has_own_metrics(task) else target.default_metric)
     description = Description(
         parameters=parameters,
         size_parameters=list(task.size_parameters),
         training_parameters=list(TRAINING),
         metric=metric,
-        direction=direction,
+        direction=_direction(task, metric),
         examples_per_epoch=task.examples_per_epoch(),
-        labels=list(facts.labels),
+        labels=list(facts.labels or target.labels),
+        target=target.kind,
+        target_facts=target.learned(),
         alphabet=facts.alphabet,
         data_fingerprint=data_fingerprint(task),
         sources=digests,
@@ -79,14 +89,25 @@ def _parameter(name: str, default: object) -> Parameter:
     return Parameter.of(default)
 
 
+def _stated_metric(task: Task) -> str | None:
+    return next(iter(task.study.metrics), None if task.metric == Task.metric else task.metric)
+
+
+def _refuse_unknown_metric(task: Task, known: Iterable[str], where: str = "") -> None:
+    names = {"loss", *known}
+    if (metric := _stated_metric(task)) and metric not in names and not has_own_metrics(task):
+        advice = f"choose from {', '.join(sorted(names))}" if direction_of(metric) else nearest(metric, names)
+        raise InputError(f"metric: unknown metric {metric!r}{where}; {advice}")
+
+
 def _direction(task: Task, metric: str) -> Direction:
-    own = task.direction if metric == task.metric else None
-    if metric in DIRECTIONS:
-        if task.study.direction not in (None, DIRECTIONS[metric]):
-            raise InputError(f"direction: {metric} is always to {DIRECTIONS[metric]}; leave the key out")
-        return DIRECTIONS[metric]
-    if type(task).metrics is Task.metrics:
-        raise InputError(f"metric: unknown metric {metric!r}; {nearest(metric, DIRECTIONS)}")
-    if direction := next(iter(task.study.directions), own):
-        return direction
+    stated = next(iter(task.study.directions), task.direction if metric == task.metric else None)
+    # A task's own metric may have the name of one that we have for another kind of target.
+    is_its_own = has_own_metrics(task) and metric not in ("loss", *Classes.directions)
+    if (usual := direction_of(metric)) and not (is_its_own and stated):
+        if task.study.direction not in (None, usual):
+            raise InputError(f"direction: {metric} is always to {usual}; leave the key out")
+        return usual
+    if stated:
+        return stated
     raise InputError(f'metric {metric!r} needs direction = "maximize" or "minimize"')

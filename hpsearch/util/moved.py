@@ -17,6 +17,7 @@ _MOVED = {
     "hpsearch.slurm_options": ["config.slurm"],
     "hpsearch.space": ["config.space"],
     "hpsearch.study_file": ["config.load"],
+    "hpsearch.tasks.metrics": ["targets.metrics"],
     "hpsearch.text": ["util.text"],
     "hpsearch.units": ["util.units"],
 }

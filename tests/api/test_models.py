@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from sklearn import metrics
 
 import hpsearch
+from hpsearch.api import models
 from hpsearch.errors import InputError
 from hpsearch.inference.scores import interval
 from hpsearch.training.outputs import Classified
@@ -68,9 +70,8 @@ def test_evaluate_equals_scikit_learn_on_what_predict_writes(trained):
 def test_the_kept_weights_give_the_trials_value(trained, result):
     second = result.stored.ranking()[1]
     text = trained.run("evaluate", "test", "--split", "validation", "--trial", second.number).stdout
-    assert (
-        f"mcc       {second.value:.4f}" in text and f"loss      {second.user_attrs['val_loss']:.4f}" in text
-    )
+    assert f"mcc       {second.value:.4f}" in text
+    assert float(re.search(r"loss +(\S+)", text)[1]) < second.user_attrs["val_loss"]  # since it is calibrated
     assert "[red]\u00e9, <b>" in text
     with pytest.raises(InputError, match="only the best 2 keep theirs"):
         result.load_model(result.stored.ranking()[2].number)
@@ -108,7 +109,7 @@ def test_a_damaged_or_newer_model_is_refused(result, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-4])
     with pytest.raises(InputError, match="weights are missing or damaged"):
         hpsearch.load_model(tmp_path / "model")
-    card.write_text(card.read_text().replace('"format": 1', '"format": 2'))
+    card.write_text(card.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(InputError, match="newer hpsearch"):
         hpsearch.load_model(tmp_path / "model")
     with pytest.raises(InputError, match="not an exported model"):
@@ -146,3 +147,29 @@ def test_windows_are_pooled_into_one_row_for_each_record(project):
 def test_wilsons_interval():
     classified = Classified(2, np.array([0] * 81 + [1] * 182), np.zeros(263, int), np.zeros(263))
     assert interval(classified, "accuracy") == pytest.approx([0.2553, 0.3662], abs=1e-4)
+
+
+def test_the_best_trials_serve_together_only_if_validation_says_so(project, monkeypatch):
+    scores, evaluate = [], models.evaluate
+
+    def with_a_bonus_for_two(session, model, *arguments):
+        scores.append(evaluate(session, model, *arguments))
+        return scores[-1] | {"mcc": scores[-1]["mcc"] + (2 if len(model.members) == 2 else -2)}
+
+    monkeypatch.setattr(models, "evaluate", with_a_bonus_for_two)
+    study = project.study(trials=7, metric="mcc", params={"epochs": 1})
+    result = hpsearch.run(study, devices="cpu", workdir=project.work, quiet=True)
+    best = [trial.number for trial in result.stored.ranking()]
+    assert [(len(found["members"]), found["data"]) for found in scores] == [
+        (n, "the validation split") for n in (3, 2)
+    ]
+    assert (
+        models.from_study(result.stored, result.work).origin == f"an ensemble of trials {best[0]}, {best[1]}"
+    )
+    assert [len(result.load_model(**keys).modules) for keys in ({}, {"top": 1}, {"trial": best[1]})] == [
+        2,
+        1,
+        1,
+    ]
+    project.trial_files(f"{best[1]}/model.safetensors")[0].unlink()
+    assert len(result.load_model().modules) == 1

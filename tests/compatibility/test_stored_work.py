@@ -13,7 +13,8 @@ import pytest
 
 import hpsearch
 from tests.compatibility.public_face import json_keys
-from tests.harness import open_folder
+from tests.data.samples import reads
+from tests.harness import invoke, open_folder
 from tests.support import ROOT, Project, wait_for
 
 HERE = Path(__file__).parent
@@ -103,20 +104,25 @@ def test_exported_models_predict_what_they_did(released):
             assert_same_rows(released.run(*line.split()).stdout.splitlines(), expected)
 
 
-def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
+def with_the_release(project):
+    """An environment in which commands run its code."""
     archive = subprocess.run(["git", "archive", RELEASE, "hpsearch"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("needs the repository's history")
     subprocess.run(
-        ["tar", "--extract", "--one-top-level=old"], cwd=released.folder, input=archive.stdout, check=True
+        ["tar", "--extract", "--one-top-level=old"], cwd=project.folder, input=archive.stdout, check=True
     )
-    old = released.environment | {"PYTHONPATH": str(released.folder / "old")}
+    return project.environment | {"PYTHONPATH": str(project.folder / "old")}
+
+
+def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
+    old = with_the_release(released)
     released.run("status", "task")
     assert "6 of 7 trials" in released.run("status", "task", env=old).stdout
     for name, command in {"task": ["worker", "task"], "cnn": ["run", "cnn.toml"]}.items():
         released.run(*command, *LIMIT)
         refusal = released.run("status", name, env=old, code=2).stderr
-        assert refusal == "error: this study has format 3, from a newer hpsearch; upgrade to open it\n"
+        assert refusal == "error: this study has format 4, from a newer hpsearch; upgrade to open it\n"
 
 
 def test_json_keeps_its_keys(released):
@@ -153,3 +159,13 @@ def test_new_trials_keep_their_attributes_and_workers_their_keys(released, name)
 def test_exit_codes(released, line, code):
     """Those of signals are in test_stopping.py."""
     assert "Traceback" not in released.run(*line.split(), code=code).stderr
+
+
+def test_an_older_study_reads_its_file_as_it_did(project):
+    """Today its numbers would be amounts, its own split would hold, and the CNN has more parameters."""
+    rows = [f"{s},{n % 12}.5,{'test' if n % 2 else 'train'}" for n, (s, _) in enumerate(reads(120))]
+    project.write("reads.csv", "\n".join(["sequence,label,split", *rows]))
+    project.run("run", project.study(), env=with_the_release(project))
+    said = project.run("run", project.study(trials=2)).stderr
+    assert "84 train, 24 validation, 12 test records; 12 classes" in said and len(project.trials()) == 2
+    assert "own split; a number" in invoke("inspect", project.folder / "reads.csv", "--workdir", project.work)

@@ -161,7 +161,7 @@ def test_a_first_row_without_a_sequence_is_not_a_header(desk: Desk) -> None:
 
 
 def test_ids_are_not_taken_for_labels(desk: Desk) -> None:
-    for content in "id,sequence,gc\n" + lines("r{n},{s},0.{n}", READS), lines("r{n},{s}", READS):
+    for content in "id,sequence,start\n" + lines("r{n},{s},1{n}", READS), lines("r{n},{s}", READS):
         store = desk.store(content)
         assert (store.labels, store.id(3)) == ([], "r3")
 

@@ -82,7 +82,7 @@ def test_a_test_file_that_does_not_match_is_refused(desk: Desk) -> None:
 
 
 def test_limits_are_enforced_while_reading(desk: Desk, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr("hpsearch.data.ingest.parse.MAX_CLASSES", 5)
+    monkeypatch.setattr("hpsearch.data.ingest.labels.MAX_CLASSES", 5)
     with pytest.raises(InputError, match="line 7: column 'label' passes the limit of 5 classes"):
         desk.load(reads(30, "uvwxyz"))
     monkeypatch.setattr("hpsearch.data.ingest.letters.MAX_RECORD_LENGTH", 40)

@@ -76,13 +76,13 @@ def test_a_sequence_that_excel_cut_short_is_reported(desk: Desk) -> None:
     ("content", "message"),
     [
         (FRAME.to_parquet()[:-20], "damaged or incomplete Parquet"),
-        (FRAME.assign(Label=[[1]] * 12).to_parquet(), "'Label' should hold one text"),
+        (FRAME.assign(Label=[[[1]]] * 12).to_parquet(), "'Label' should hold texts, numbers or lists"),
         (workbook(reads=READS)[:-50], "damaged workbook"),
         (workbook(reads=[*READS, ("AC%T", "NA")]), "row 13: '%'"),
         (FRAME.to_json(), "orient='records'"),
         (FRAME.to_json(orient="records", lines=True) + '{"Sequence": ACGT}\n', "line 13: is not valid JSON"),
         (FRAME.to_json(orient="records")[:-1], "ends inside the array"),
-        ('{"sequence": "ACGT", "label": ["a", "b"]}', "line 1: 'label' should be one text"),
+        ('{"sequence": "ACGT", "label": {"a": "b"}}', "line 1: 'label' should be a text, a number or a list"),
     ],
     ids=range(8),
 )

@@ -32,7 +32,12 @@ PARAMS = {
     "norm": "layer",
     "reverse_complement": False,
 }
-VARIANTS = [{}, {"pooling": "max", "kernel_size": 4}, {"pooling": "mean", "reverse_complement": True}]
+VARIANTS = [
+    {},
+    {"pooling": "max", "kernel_size": 4},
+    {"pooling": "mean", "reverse_complement": True},
+    {"positions": 40},
+]
 _rng = np.random.default_rng(0)
 SEQUENCES = ["".join(_rng.choice(list("ACGTN"), length)) for length in (1, 7, 300, 40, 256, 19)]
 
@@ -48,7 +53,10 @@ def pack(sequences, first_seed=0):
 
 def cnn(**changes):
     torch.manual_seed(0)
-    return MaskedCNN(PARAMS | changes, DNA, classes=3)
+    model = MaskedCNN(PARAMS | changes, DNA, classes=3)
+    if model.places:
+        torch.nn.init.normal_(model.places.weight[:-1])
+    return model
 
 
 @pytest.mark.parametrize("changes", [*VARIANTS, {"norm": "batch"}])

@@ -7,6 +7,7 @@ from hpsearch.config.load import read_study
 from hpsearch.config.study import StudyConfig
 from hpsearch.storage.definition import Definition
 from hpsearch.tasks.cnn.scale import scale
+from tests.data.samples import reads
 from tests.rig import CPU
 
 TWO_CORES = CPU.model_copy(update={"threads": 2})
@@ -83,3 +84,35 @@ def test_a_stated_learning_rate_is_taken_for_adamws(rig, params, optimizer):
     rig.project.reads()
     config = StudyConfig(name="test", data={"train": rig.project.folder / "reads.csv"}, params=params)
     assert rig.session().describe(config).parameters["optimizer"].default == optimizer
+
+
+def defaults_for(rig, sequences, labels):
+    rows = "".join(f"{sequence},{label}\n" for sequence, label in zip(sequences, labels, strict=True))
+    config = StudyConfig(name="test", data={"train": rig.project.write("reads.csv", "sequence,y\n" + rows)})
+    found = rig.session().describe(config).parameters
+    return [
+        found[name].default for name in ("trim_start", "trim_end", "positions", "reverse_complement")
+    ], found
+
+
+def test_adapters_are_trimmed_and_places_and_strands_are_searched(rig):
+    inserts, labels = zip(*reads(60), strict=True)
+    chosen, found = defaults_for(rig, [f"TGCATTTTTTTC{insert}GGTTACGGC" for insert in inserts], labels)
+    assert chosen == [12, 9, [0, 30], [False, True]] and found["mutation_rate"].guess > 0
+    chosen, _ = defaults_for(rig, [f"ATG{insert[n % 5 :]}" for n, insert in enumerate(inserts)], labels)
+    assert chosen == [0, 0, 0, [False, True]]
+
+
+def test_variants_of_a_protein_are_learned_from_the_part_that_varies(rig):
+    rng, letters = np.random.default_rng(0), "ACDEFGHIKLMNPQRSTVWY"
+    protein, sites = "".join(rng.choice(list(letters), 200)), rng.integers(6, size=(300, 3))
+    variants = [f"{protein[:50]}{letters[a]}{letters[b]}MKW{letters[c]}{protein[56:]}" for a, b, c in sites]
+    chosen, found = defaults_for(rig, variants, sites @ [0.7, -0.3, 0.1])
+    assert chosen == [50, 144, [0, 6], False] and found["mutation_rate"].default == 0
+    trial = rig.train(
+        rig.project.write("s.toml", 'name = "test"\ndata.train = "reads.csv"\nparams.epochs = 8\n')
+    )
+    assert (
+        trial.evaluate()["spearman"] == pytest.approx(trial.ending.value, abs=0.01)
+        and trial.ending.value > 0.9
+    )

@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpsearch.data.ingest.partition import common_values, runs
-from hpsearch.data.store import Store
-from hpsearch.errors import InputError
 from hpsearch.util.text import listed
 from hpsearch.util.units import count
 
@@ -19,16 +17,6 @@ _RARE = 10
 _IMBALANCE = 10
 _LONG_TAIL = 8
 _TOO_LONG = 100_000
-
-
-def refuse_ids_as_labels(store: Store, counts: Mapping[str, int]) -> None:
-    records, alone = sum(counts.values()), sum(size == 1 for size in counts.values())
-    if records >= 20 and alone > 0.8 * records:
-        origin = store.files[0][1].layout.get("labels", "the label")
-        raise InputError(
-            f"{store.name}: {origin} looks like an id or a measurement, not a class: it has "
-            f"{len(counts):,} values in {records:,} records; set data.label_column or data.label_pattern"
-        )
 
 
 def length_warnings(lengths: NDArray[np.integer]) -> Iterator[str]:
@@ -81,12 +69,12 @@ def conflict_warnings(identities: NDArray[np.uint64], targets: NDArray[np.int32]
         yield f"{count(int(conflicts), 'sequence')} found under two labels (reverse complements included)"
 
 
-def leak_warnings(identities: Mapping[str, NDArray[np.uint64]]) -> Iterator[str]:
-    """`identities` has those of each source; splits that we cut from one source share none."""
+def leak_warnings(identities: Mapping[str, NDArray[np.uint64]], unit: str) -> Iterator[str]:
+    """`identities` has those of each split that is given; splits that we cut share none."""
     for earlier, later in combinations(identities, 2):
         if leaks := np.count_nonzero(_among(identities[later], np.sort(identities[earlier]))):
             yield (
-                f"{leaks:,} of {len(identities[later]):,} {later} records are also in the {earlier} file "
+                f"{leaks:,} of {len(identities[later]):,} {later} records are also in the {earlier} {unit} "
                 "(reverse complements included), so scores will be too high"
             )
 

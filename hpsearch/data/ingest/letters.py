@@ -1,5 +1,7 @@
 """From sequences as people type them to stored codes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +11,12 @@ from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.table import Place
+from hpsearch.data.readers.text import line_feeds
 from hpsearch.data.rows import RowWriter
 from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
 
 _SPACE, _GAP, _FOREIGN = 253, 254, 255
+_JOINT = b"\xff"  # between the sequences of a pair; no UTF-8 text has it, and its code is padding's
 _SLICE = 2**18  # small enough to stay in the processor's cache through several passes
 _UNICODE_SPACE = r"[\p{Z}\p{Cf}]"
 # What R, pandas, SQL and Excel write for a missing value. "NA" and "NAN" would pass as bases.
@@ -21,6 +25,8 @@ _COMMON_CODES = bytes(map(SYMBOLS.index, COMMON_BASES))
 
 
 def _code_of(byte: int) -> int:
+    if byte == _JOINT[0]:
+        return 0
     symbol = chr(byte).upper() if byte < 128 else "?"
     if symbol.isspace():
         return _SPACE
@@ -31,14 +37,14 @@ _CODES = bytes(map(_code_of, range(256)))
 
 
 def write_sequences(
-    sequences: pa.Array, place: Place, writer: RowWriter, report: FileReport
+    columns: Sequence[pa.Array], place: Place, writer: RowWriter, report: FileReport
 ) -> NDArray[np.int64]:
     """Append each sequence without its white space and gaps, and return their lengths."""
-    text, offsets = cells.to_buffers(_tidied(sequences))
+    text, offsets = cells.to_buffers(_joined(*map(_tidied, columns)))
 
     def place_of(position: int) -> str:
         row = int(np.searchsorted(offsets, position, "right")) - 1
-        return place(row, cells.line_feeds(text[offsets[row] : position]))
+        return place(row, line_feeds(text[offsets[row] : position]))
 
     ends = offsets.copy()
     before = writer.written
@@ -51,7 +57,7 @@ def write_sequences(
                 position = start + int(np.argmax(codes == code))
                 character = text[position : position + 4].tobytes().decode(errors="replace")[0]
                 raise Misread(f"{character!r} cannot be part of a sequence", place_of(position))
-            elif code != _SPACE:
+            elif code not in (0, _SPACE):
                 symbol = SYMBOLS[code]
                 report.symbols[symbol] = report.symbols.get(symbol, 0) + count
                 if symbol not in report.first_seen:
@@ -66,6 +72,16 @@ def write_sequences(
         raise Misread(cause, place(int(lengths.argmax()), 0))
     writer.end_rows(before + ends[1:])
     return lengths
+
+
+def _joined(first: pa.Array, second: pa.Array | None = None) -> pa.Array:
+    """Half a pair counts as no sequence."""
+    if second is None:
+        return first
+    halves = zip(first.to_pylist(), second.to_pylist(), strict=True)
+    return cells.from_bytes(
+        [_JOINT.join(pair) if all(h.strip(b"-.~ \t\n") for h in pair) else b"" for pair in halves]
+    )
 
 
 def _tidied(sequences: pa.Array) -> pa.Array:

@@ -1,7 +1,6 @@
 """The one streaming pass from files to a store."""
 
 import json
-import unicodedata
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -14,19 +13,22 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from hpsearch.config.data import ReadOptions
 from hpsearch.data.cache import Progress
+from hpsearch.data.ingest.labels import LabelWriter, trimmed
 from hpsearch.data.ingest.letters import write_sequences
-from hpsearch.data.readers import cells
-from hpsearch.data.readers.batches import Batch, read_batches
+from hpsearch.data.readers import cells, recognise
+from hpsearch.data.readers.batches import Batch, Labelling, read_batches
 from hpsearch.data.readers.faults import Misread, blamed_on
 from hpsearch.data.readers.table import Place
 from hpsearch.data.rows import Rows, RowWriter, mapped
-from hpsearch.data.store import MAX_CLASSES, NO_GROUP, NO_LABEL, FileReport
+from hpsearch.data.store import NO_GROUP, NO_SPLIT, FileReport
+from hpsearch.targets.answers import NO_LABEL, is_missing
 from hpsearch.util import units
+from hpsearch.util.text import quoted
 
 _SKIPPED_SEQUENCE = "skipped {} with no sequence"
 _SKIPPED_LABEL = "skipped {} with no label"
 _UNGROUPED = "no group for {}"
-_INVISIBLE = str.maketrans("\xa0", " ", "\0\u200b\ufeff")
+_UNSPLIT = "skipped {} in no split"
 
 
 def ingest(
@@ -36,25 +38,30 @@ def ingest(
     progress: Progress,
     *,
     labelled: bool,
+    by_line: bool,
 ) -> None:
     reports = []
     with ExitStack() as stack:
-        writer = _StoreWriter(folder, stack)
+        writer = _StoreWriter(folder, stack, options.rules)
         for path, label in files:
             with blamed_on(path):
                 report = FileReport()
                 tally = _Tally()
-                batches = read_batches(path, options, report, progress, labelled=labelled, label=label)
+                batches = read_batches(path, options, report, progress, Labelling(labelled, label, by_line))
                 with closing(_read_ahead(batches)) as stream:
                     for batch in stream:
                         writer.append(batch, report, tally)
                 tally.close(report)
-                reports.append(asdict(report))
+                reports.append(report)
+    if len(writer.parts_seen) < 2:  # as in a file that is one of the splits
+        (folder / "parts").write_bytes(b"")
+        for report in reports:
+            report.layout.pop("splits", None)
     sequences = Rows(folder / "sequences")
-    digest = xxh3_128(json.dumps([*writer.vocabulary]).encode())
+    digest = xxh3_128(json.dumps(writer.labels.texts).encode())
     for column in sequences.values, sequences.offsets, mapped(folder / "labels", np.int32):
         digest.update(column.data)
-    facts = {"files": reports, "labels": [*writer.vocabulary], "digest": digest.hexdigest()}
+    facts = {"files": list(map(asdict, reports)), "labels": writer.labels.texts, "digest": digest.hexdigest()}
     (folder / "store.json").write_text(json.dumps(facts))
 
 
@@ -90,60 +97,68 @@ class _Tally:
             report.why_unlabelled = f"{report.layout['labels']} gives none for any record"
         if self._counts.get(_UNGROUPED) == report.records:
             raise Misread(f"{report.layout['groups']} gives no group for any record")
+        if self._counts.get(_UNSPLIT) == report.records:
+            raise Misread(f"{report.layout['splits']} gives no split for any record")
+        notes = {}
         for message, count in self._counts.items():
             first = "at" if count == 1 else "the first at"
-            report.notes.append(
-                f"{message.format(units.count(count, 'record'))}, {first} {self._first[message]}"
-            )
+            notes[message] = f"{message.format(units.count(count, 'record'))}, {first} {self._first[message]}"
+        report.empty_labels = notes.pop(_SKIPPED_LABEL, "")
+        report.notes.extend(notes.values())
 
 
 class _StoreWriter:
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.vocabulary: dict[str, int] = {}
+    def __init__(self, folder: Path, stack: ExitStack, rules: int) -> None:
+        self.labels = LabelWriter(folder, stack, rules)
+        self.parts_seen: set[int] = set()
         self._sequences = stack.enter_context(RowWriter(folder / "sequences", np.uint8))
         self._ids = stack.enter_context(RowWriter(folder / "ids", np.uint8))
-        self._labels = stack.enter_context((folder / "labels").open("wb"))
         self._groups = stack.enter_context((folder / "groups").open("wb"))
+        self._parts = stack.enter_context((folder / "parts").open("wb"))
 
     def append(self, batch: Batch, report: FileReport, tally: _Tally) -> None:
-        count = len(batch.sequences)
+        count = len(batch.sequences[0])
         report.records += count
         has_sequence = write_sequences(batch.sequences, batch.place, self._sequences, report) > 0
         tally.add(_SKIPPED_SEQUENCE, ~has_sequence, batch.place)
 
-        labels = np.full(count, NO_LABEL, np.int32)
-        if batch.labels is not None:
-            names, indices = cells.distinct(batch.labels)
-            labels = np.array([self._index_of(name) for name in names], np.int32)[indices]
+        labels = self.labels.append(batch, has_sequence, report)
+        if batch.labels:
             tally.add(_SKIPPED_LABEL, has_sequence & (labels == NO_LABEL), batch.place)
-            if len(self.vocabulary) > MAX_CLASSES:
-                cause = f"{report.layout['labels']} passes the limit of {MAX_CLASSES:,} classes; is it an id?"
-                raise Misread(cause, batch.place(int(np.argmax(labels >= MAX_CLASSES)), 0))
-        self._labels.write(labels.data)
 
-        if batch.groups is not None:
-            names, indices = cells.distinct(batch.groups)
+        for names, indices in map(cells.distinct, batch.groups):
             groups = np.array([_group_hash(name) for name in names], np.uint64)[indices]
             tally.add(_UNGROUPED, groups == NO_GROUP, batch.place)
             self._groups.write(groups.data)
 
+        parts = _parts(batch, report)
+        tally.add(_UNSPLIT, parts == NO_SPLIT, batch.place)
+        self.parts_seen.update(np.unique(parts[has_sequence]).tolist())
+        self._parts.write(parts.data)
+
         ends = np.full(count, self._ids.written)
-        if batch.ids is not None:
-            text, offsets = cells.to_buffers(batch.ids)
+        for text, offsets in map(cells.to_buffers, batch.ids):
             self._ids.write(text)
             ends += offsets[1:]
         self._ids.end_rows(ends)
 
-    def _index_of(self, cell: str) -> int:
-        label = _trimmed(cell)
-        return self.vocabulary.setdefault(label, len(self.vocabulary)) if label else NO_LABEL
 
-
-def _trimmed(cell: str) -> str:
-    """Without the differences that nobody can see: space around it, kinds of space, composed accents."""
-    return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
+def _parts(batch: Batch, report: FileReport) -> NDArray[np.int8]:
+    """A file without a split of its own is all for training."""
+    if not batch.splits:
+        return np.zeros(len(batch.sequences[0]), np.int8)
+    words, indices = cells.distinct(batch.splits[0])
+    parts = [recognise.SPLIT_WORDS.get(recognise.split_word(word), NO_SPLIT) for word in words]
+    for index, word in enumerate(words):
+        if parts[index] == NO_SPLIT and not is_missing(word):
+            raise Misread(
+                f"{quoted(word)} in {report.layout['splits']} is not train, validation or test; give folds "
+                "as groups, or set data.split_column = false to split anew",
+                batch.place(int(np.argmax(indices == index)), 0),
+            )
+    return np.array(parts, np.int8)[indices]
 
 
 def _group_hash(cell: str) -> int:
-    group = _trimmed(cell)
+    group = trimmed(cell)
     return xxh3_64_intdigest(group.encode()) if group else NO_GROUP

@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from hpsearch.config.data import DataOptions
-from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import Progress
 from hpsearch.data.ingest import checks
 from hpsearch.data.ingest.identity import identities
-from hpsearch.data.ingest.partition import join_groups, partition, stratified_sample
+from hpsearch.data.ingest.partition import TRAIN, join_groups, partition, stratified_sample
 from hpsearch.data.split import SPLITS, Split
-from hpsearch.data.store import Store, common_alphabet
+from hpsearch.data.store import NO_SPLIT, Store, common_alphabet
 from hpsearch.errors import InputError
-from hpsearch.util.text import listed
+from hpsearch.targets import Target, chosen_target
 
-# The shares of `train` that go to validation and to test, by whether each has a file of its own.
+# The shares of `train` that go to validation and to test, by whether each is given.
 _SHARES = {(False, False): (0.2, 0.1), (False, True): (0.1, 0.0), (True, False): (0, 0), (True, True): (0, 0)}
 
 
@@ -28,81 +27,101 @@ def prepare(
     stores: dict[str, Store], options: DataOptions, seed: int, folder: Path, progress: Progress
 ) -> None:
     alphabet = common_alphabet(stores.values(), options.alphabet)
-    labels = _vocabulary(stores)
-    assignment, overlaps = _assign(stores, labels, alphabet, seed, progress)
+    target, doubts = _target(stores, options)
+    targets, usable = {}, {}
+    for name, store in stores.items():
+        targets[name], usable[name] = store.parsed(target)
+    keys = {name: identities(s.sequences, alphabet, progress)[usable[name]] for name, s in stores.items()}
+    strata = {name: target.strata(targets[name][usable[name]]) for name in stores}
+    conflicts = [*checks.conflict_warnings(_joined(keys), _joined(strata))] if target.kind == "class" else []
+    assignment, leaks = _assign(stores["train"], usable["train"], keys, strata.pop("train"), seed)
     assignment.tofile(folder / "assignment")
     splits: dict[str, Split] = {}
     sizes = []
     for part, name in enumerate(SPLITS):
-        store = stores.get(name, stores["train"])
-        rows = np.flatnonzero(assignment == part if store is stores["train"] else store.usable())
+        source = name if name in stores else "train"
+        rows = np.flatnonzero(assignment == part if source == "train" else usable[name])
         if not len(rows):
             continue
-        split = Split.cut(
-            store.sequences, rows, store.targets(labels)[rows], options.max_length, options.windows
-        )
+        sequences = stores[source].sequences
+        split = Split.cut(sequences, rows, targets[source][rows], options.max_length, options.windows)
         sizes.append(f"{len(split):,} {name}")
         if name == "validation" and len(split) > options.max_validation:
             sizes[-1] = f"{options.max_validation:,} (of {len(split):,}) {name}"
-            split = split.subset(stratified_sample(split.targets, options.max_validation, seed))
+            split = split.subset(
+                stratified_sample(target.strata(split.targets), options.max_validation, seed)
+            )
         split.save(folder / name)
         del split, rows
-        splits[name] = Split.open(folder / name, store.sequences)
+        splits[name] = Split.open(folder / name, sequences)
     if "validation" not in splits:
         raise InputError(
             f"{stores['train'].name}: too little to split: no class has two records that differ in "
             "sequence and group; add records, or give a validation file"
         )
-    trained = np.bincount(splits["train"].targets, minlength=len(labels))
-    weights = _balanced(trained) if options.class_weights == "balanced" else None
+    target, labels, weights = target.fitted(splits["train"].targets), list(target.labels), None
+    if options.class_weights == "balanced":
+        weights = _balanced(np.bincount(splits["train"].targets, minlength=len(labels)))
     unit = "windows" if options.windows else "records"
+    own = ", by the file's own split" if len(stores["train"].parts) else ""
     facts = {
         "alphabet": alphabet.name,
         "labels": labels,
+        "target": target.kind,
+        "target_facts": target.learned(),
         "class_weights": weights,
         "fingerprint": _fingerprint(stores, splits, [alphabet.letters, labels, weights]),
-        "warnings": [*_warnings(stores, splits, labels, options), *overlaps],
-        "summary": f"{', '.join(sizes)} {unit}; {len(labels):,} classes; {alphabet.name}",
+        "warnings": [*doubts, *_warnings(stores, splits, target, options), *leaks, *conflicts],
+        "summary": f"{', '.join(sizes)} {unit}{own}; {target.summary()}; {alphabet.name}",
     }
     (folder / "data.json").write_text(json.dumps(facts))
 
 
-def _vocabulary(stores: dict[str, Store]) -> list[str]:
-    """The sorted labels of every split, once it is plain that they are classes to train on."""
-    counts = {}
-    for name, store in stores.items():
+def _target(stores: dict[str, Store], options: DataOptions) -> tuple[Target, list[str]]:
+    for store in stores.values():
         store.require_labels()
-        counts[name] = store.class_counts()
-    train = counts["train"]
-    checks.refuse_ids_as_labels(stores["train"], train)
-    if len(train) < 2:
-        raise InputError(
-            f"{stores['train'].name}: two classes are needed, and it has only {listed([*train])}"
-        )
-    for name, classes in counts.items():
-        unknown = [label for label in classes if label not in train]
-        if 2 * sum(classes[label] for label in unknown) >= sum(classes.values()):
-            raise InputError(
-                f"{stores[name].name}: its labels {listed(unknown)} are not among "
-                f"those of the training data, {listed([*train])}"
-            )
-    return sorted({label for classes in counts.values() for label in classes})
+    is_class = options.rules == 1 or isinstance(options.train, dict)
+    kind = "class" if is_class and options.target == "auto" else options.target
+    target, doubts = chosen_target({name: store.answers() for name, store in stores.items()}, kind)
+    if options.class_weights != "none" and target.kind != "class":
+        raise InputError(f"data.class_weights is for classes, and the target is {target.summary()}")
+    return target, doubts
 
 
 def _assign(
-    stores: dict[str, Store], labels: list[str], alphabet: Alphabet, seed: int, progress: Progress
+    train: Store,
+    usable: NDArray[np.bool_],
+    keys: dict[str, NDArray[np.uint64]],
+    strata: NDArray[np.int32],
+    seed: int,
 ) -> tuple[NDArray[np.int8], list[str]]:
-    """The split of each record of `train`, and warnings about sequences that occur twice."""
-    keys = {name: identities(s.sequences, alphabet, progress)[s.usable()] for name, s in stores.items()}
-    targets = {name: store.targets(labels)[store.usable()] for name, store in stores.items()}
-    warnings = [*checks.leak_warnings(keys), *checks.conflict_warnings(_joined(keys), _joined(targets))]
-    train, usable = stores["train"], stores["train"].usable()
+    """The split of each record of `train`, and warnings about sequences that are in two splits.
+
+    `keys` has the identities of each source's usable records, and is used up.
+    """
+    assignment = np.full(len(train), NO_SPLIT, np.int8)
+    assignment[usable] = train.parts[usable] if len(train.parts) else TRAIN
+    ours = assignment == TRAIN
+    if len(train.parts):
+        own, all_keys = assignment[usable], keys.pop("train")
+        named = {name: all_keys[own == part] for part, name in enumerate(SPLITS) if (own == part).any()}
+        advice = "set data.split_column = false to split anew"
+        if "train" not in named:
+            raise InputError(f"{train.name}: its own split leaves nothing to train on; {advice}")
+        if twice := sorted(named.keys() & keys.keys()):
+            raise InputError(
+                f"{train.name}: has its own {twice[0]} split; leave out data.{twice[0]}, or {advice}"
+            )
+        keys, strata = (
+            {name: (named | keys)[name] for name in SPLITS if name in named | keys},
+            strata[own == TRAIN],
+        )
+    leaks = [*checks.leak_warnings(keys, "split" if len(train.parts) else "file")]
     if len(train.groups):
-        keys["train"] = join_groups(keys["train"], train.groups[usable])
-    validation, test = _SHARES["validation" in stores, "test" in stores]
-    assignment = np.full(len(train), -1, np.int8)
-    assignment[usable] = partition(keys.pop("train"), targets["train"], validation, test, seed)
-    return assignment, warnings
+        keys["train"] = join_groups(keys["train"], train.groups[ours])
+    validation, test = _SHARES["validation" in keys, "test" in keys]
+    assignment[ours] = partition(keys.pop("train"), strata, validation, test, seed)
+    return assignment, leaks
 
 
 def _joined(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
@@ -125,15 +144,13 @@ def _fingerprint(stores: dict[str, Store], splits: dict[str, Split], facts: obje
 
 
 def _warnings(
-    stores: dict[str, Store], splits: dict[str, Split], labels: list[str], options: DataOptions
+    stores: dict[str, Store], splits: dict[str, Split], target: Target, options: DataOptions
 ) -> Iterator[str]:
     for store in stores.values():
-        yield from store.notes()
+        yield from store.notes(target)
     if options.max_length is None:
         yield from checks.length_warnings(np.concatenate([split.lengths for split in splits.values()]))
-    yield from checks.class_warnings(stores["train"].class_counts(), options.class_weights != "none")
-    yield from checks.spelling_warnings(labels)
-    for name in "train", "validation":
-        counts = np.bincount(splits[name].targets, minlength=len(labels))
-        if absent := [labels[target] for target in np.flatnonzero(counts == 0)]:
-            yield f"the {name} split has no record of {listed(absent)}"
+    if target.kind == "class":
+        yield from checks.class_warnings(stores["train"].class_counts(), options.class_weights != "none")
+    yield from checks.spelling_warnings(target.labels)
+    yield from target.warnings({name: split.targets for name, split in splits.items()})

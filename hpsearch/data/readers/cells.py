@@ -59,9 +59,4 @@ def hashes(cells: pa.Array) -> NDArray[np.uint64]:
     return np.fromiter(map(xxh3_64_intdigest, cells.to_pylist()), np.uint64, len(cells))
 
 
-def line_feeds(text: bytes | NDArray[np.uint8]) -> int:
-    """How many there are; numpy counts several times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-
-
 EMPTY = from_text([""])[0]

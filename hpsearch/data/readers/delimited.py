@@ -15,32 +15,34 @@ from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.grid import Grid, Row, find_grid, usual_width
 from hpsearch.data.readers.header_row import is_blank
+from hpsearch.data.readers.quotes import StrayQuotes
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
-from hpsearch.data.readers.text import MAX_BLOCK, DataFile, blocks
+from hpsearch.data.readers.text import MAX_BLOCK, DataFile, blocks, line_feeds
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}
-_LONG_RUN = re.compile(rb"(?<![A-Za-z-])([A-Za-z-]{1000})[A-Za-z-]+")
+_LONG_RUN = re.compile(rb'(?<![^\s,;|"])([^\s,;|"]{1000}[\x80-\xbf]*+)[^\s,;|"]+')
 _QUOTE, _LINE_FEED = ord('"'), ord("\n")
 
 
 def open_delimited(file: DataFile, wanted: Collection[str]) -> Table:
     csv.field_size_limit(MAX_BLOCK)
     head = _LONG_RUN.sub(rb"\1", file.head())
-    separator = max(_SEPARATORS, key=lambda separator: _merit(head, separator, wanted))
-    grid = find_grid(_first_rows(head, separator, SAMPLE_ROWS), wanted, "line")
+    separator = max(_SEPARATORS, key=lambda separator: _merit(head, separator, wanted, file.rules))
+    grid = find_grid(_first_rows(head, separator, SAMPLE_ROWS, file.rules), wanted, "line")
     layout = {"separator": _SEPARATORS[separator] if grid.width > 1 else "none", **grid.layout}
     kind = "TSV" if separator == "\t" and grid.width > 1 else "CSV"
     return Table(kind, grid.names, grid.sample, _Parser(file, separator, grid).read, layout)
 
 
-def _first_rows(head: bytes, separator: str, count: int) -> list[Row]:
-    rows = _rows(io.BytesIO(head), separator, 1, strict=False)
+def _first_rows(head: bytes, separator: str, count: int, rules: int) -> list[Row]:
+    strays = StrayQuotes(separator) if rules > 1 and separator == "\t" else None
+    rows = _rows(io.BytesIO(head), separator, 1, strays, strict=False)
     return list(islice(((n, row) for n, row in rows if not is_blank(row) and row[0] != "sep="), count))
 
 
-def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[float, ...]:
+def _merit(head: bytes, separator: str, wanted: Collection[str], rules: int) -> tuple[float, ...]:
     """How much like a table of sequences the text is when cut at `separator`."""
-    rows = [row for _, row in _first_rows(head, separator, 200)]
+    rows = [row for _, row in _first_rows(head, separator, 200, rules)]
     width = usual_width(rows) if rows else 0
     regular = [row for row in rows if len(row) == width]
     names = {recognise.plain(cell[:100]) for row in rows for cell in row if len(row) > 1}
@@ -56,8 +58,17 @@ def _merit(head: bytes, separator: str, wanted: Collection[str]) -> tuple[float,
     return is_table and is_clean, is_table, width > 1 and separator != " ", width > 1, regularity
 
 
-def _rows(lines: Iterable[bytes], separator: str, first_line: int, *, strict: bool = True) -> Iterator[Row]:
-    text = (line.decode() for line in lines)
+def _rows(
+    lines: Iterable[bytes],
+    separator: str,
+    first_line: int,
+    strays: StrayQuotes | None,
+    *,
+    strict: bool = True,
+) -> Iterator[Row]:
+    text: Iterator[str] = (line.decode() for line in lines)
+    if strays:
+        text = strays.mended(text, first_line)
     if strict:  # which would refuse a space after a closing quote
         padding = re.compile(rf'(?<=[^"{separator}]") +(?=[{separator}\n])')
         text = (padding.sub("", line) if '" ' in line else line for line in text)
@@ -67,6 +78,8 @@ def _rows(lines: Iterable[bytes], separator: str, first_line: int, *, strict: bo
     number = first_line
     try:
         for row in reader:
+            if strays:
+                strays.row_ended(row)
             yield number, row
             number = first_line + reader.line_num
     except csv.Error as error:
@@ -79,19 +92,19 @@ class _Parser:
 
     def read(self, columns: Sequence[int]) -> Iterator[Chunk]:
         line, pending = 1, b""
-        stream = blocks(self._file.text())
+        stream = blocks(self._file.short_lines())
         for block in stream:
             while line < self._grid.first and block:  # titles need not be valid CSV
                 line, block = line + 1, block[block.index(b"\n") + 1 :]
             block = pending + block
             end = self._end_of_rows(block)
-            if end is None or len(block) > MAX_BLOCK:
+            if end is None or (block and not end):
                 pending = block
                 break
             block, pending = block[:end], block[end:]
             if block:
                 yield from self._quickly(block, line, columns) or self._carefully([block], line, columns)
-                line += cells.line_feeds(block)
+                line += line_feeds(block)
             del block
         yield from self._carefully(chain([pending], stream), line, columns)
 
@@ -130,7 +143,7 @@ class _Parser:
             )
         except pa.ArrowInvalid:
             return None
-        if not table.num_rows:
+        if not table.num_rows or (quoted and table.num_rows != line_feeds(block)):
             return None
         arrays = [
             column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
@@ -139,10 +152,10 @@ class _Parser:
             return None
 
         def place(row: int, line_ends: int) -> str:
-            if not quoted and b"\n\n" not in block and not block.startswith(b"\n"):
+            if b"\n\n" not in block and not block.startswith(b"\n"):
                 return f"line {line + row}"
-            numbers = (number for number, found in _rows(io.BytesIO(block), self._separator, line) if found)
-            return f"line {next(islice(numbers, row, None)) + line_ends}"
+            numbers = (number for number, text in enumerate(io.BytesIO(block), line) if text != b"\n")
+            return f"line {next(islice(numbers, row, None))}"
 
         return [Chunk(arrays, place)]
 
@@ -157,5 +170,6 @@ class _Parser:
         return bool(pc.any(pc.equal(column, cells.from_text([header[index]])[0])).as_py())
 
     def _carefully(self, text: Iterable[bytes], line: int, columns: Sequence[int]) -> Iterator[Chunk]:
-        rows = _rows(chain.from_iterable(map(io.BytesIO, text)), self._separator, line)
+        strays = StrayQuotes(self._separator, self._grid.width) if self._file.rules > 1 else None
+        rows = _rows(chain.from_iterable(map(io.BytesIO, text)), self._separator, line, strays)
         return chunked(self._grid.body(rows, "line", self._file.notes), columns, "line", multiline=True)

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.fasta import COLUMNS
 from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.table import Chunk, Table, numbered
+from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, numbered
 from hpsearch.data.readers.text import CHUNK, DataFile, blocks
 
 _Record = tuple[int, bytes, bytes]
@@ -32,15 +32,15 @@ def open_fastq(file: DataFile) -> Table:
         for arrays, place in _chunks(file):
             yield Chunk([arrays[column] for column in columns], place)
 
-    with closing(file.text(quiet=True)) as text:
-        _, _, header = next(_records(blocks(text), 1))
-    return Table("FASTQ", COLUMNS, [["", header.decode()]], read)
+    with closing(file.short_lines(quiet=True)) as text:
+        first = _some(islice(_records(blocks(text), 1), SAMPLE_ROWS))
+    return Table("FASTQ", COLUMNS, [["", header.decode()] for _, _, header in first], read)
 
 
 def _chunks(file: DataFile) -> Iterator[Chunk]:
     """Quickly for as long as records have the usual four lines, and line by line from there on."""
     line, pending = 1, b""
-    stream = blocks(file.text())
+    stream = blocks(file.short_lines())
     for block in stream:
         pending += block
         del block

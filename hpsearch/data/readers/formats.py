@@ -13,6 +13,7 @@ from hpsearch.data.readers.text import DataFile
 
 _SUPPORTED = "CSV, TSV, FASTA, FASTQ, JSON, Parquet or xlsx"
 _BINARY = re.compile(rb"\A[^\n]{0,200}\0\0|[\1-\6]")
+_MERGED_HEADER = re.compile(rb"(?m)^>.*\x01.*")
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "is an old (.xls) or password-protected workbook; save it as xlsx or CSV",
     b"BAM\1": "is a BAM file; convert it with samtools fastq",
@@ -39,7 +40,7 @@ def open_table(file: DataFile, wanted: Collection[str], sheet: str | None) -> Ta
     start = file.opening()
     if not start.strip():
         raise Misread("is empty")
-    if _BINARY.search(start[:4096]):
+    if _BINARY.search(_MERGED_HEADER.sub(b">", start[:4096])):
         raise Misread(f"is not {_SUPPORTED}")
     if is_json(start):
         return open_json(file)

@@ -1,15 +1,20 @@
-"""Ids, labels and groups from FASTA and FASTQ headers."""
+"""Ids, labels, groups and splits from FASTA and FASTQ headers."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from hpsearch.data.readers import cells
+from hpsearch.data.readers import cells, recognise
 
+# A word alone in its field. In "VALIDATION=False" it is a key.
+SPLIT_PATTERN = rf"(?i)(?<![^\s|;,:=_])({'|'.join(recognise.SPLIT_WORDS)})(?![^\s|;,_])"
+
+_MOST_FIELDS = 12
+_NAMED = r"(?i)\b(?:label|class|target)[=:]([^\s|;,\]]+)"
 _USUAL_PATTERNS = (
-    r"(?i)\b(?:label|class)[=:]([^\s|;,\]]+)",
+    _NAMED,
     r"^(.+)$",
     r"\|([^|]+)$",
     r"\t([^\t]+)$",
@@ -31,10 +36,34 @@ def matches(pattern: str, texts: Sequence[str]) -> list[str]:
     return [(found and found[compiled.groups]) or "" for found in map(compiled.search, map(str.strip, texts))]
 
 
-def guess_label_pattern(headers: Sequence[str]) -> str | None:
-    """The first usual pattern that sorts all these headers into a few classes."""
-    for pattern in _USUAL_PATTERNS:
-        counts = Counter(matches(pattern, headers))
-        if "" not in counts and 2 <= len(counts) <= len(headers) / 2:
-            return pattern
-    return None
+def has_split_words(headers: Sequence[str]) -> bool:
+    return all(matches(SPLIT_PATTERN, headers))
+
+
+def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
+    """Patterns that find a label in all these headers, the likeliest first, with their different labels."""
+    ranked: dict[str, tuple[int, list[str]]] = {}
+    for pattern in dict.fromkeys([*_USUAL_PATTERNS, *_field_patterns(headers[0])]):
+        if not all(matches(pattern, headers[:100])) or "" in (counts := Counter(matches(pattern, headers))):
+            continue
+        labels = [*counts]
+        is_split = any(matches(SPLIT_PATTERN, labels[:100])) and has_split_words(labels)
+        if len(labels) < 2 or is_split or any(labels == known for _, known in ranked.values()):
+            continue
+        is_few, numbers = len(labels) <= len(headers) / 2, recognise.numbers_in(labels)
+        if pattern == _NAMED and (is_few or numbers):
+            ranked[pattern] = 0, labels
+        elif is_few:  # whole numbers may be folds, or lengths
+            ranked[pattern] = (1 if not numbers else 2 if len(numbers) == 2 else 3), labels
+        elif recognise.are_measurements(labels):
+            ranked[pattern] = 4, labels
+    return {pattern: ranked[pattern][1] for pattern in sorted(ranked, key=lambda pattern: ranked[pattern][0])}
+
+
+def _field_patterns(header: str) -> Iterator[str]:
+    """For each key=value of this header, and each of its fields."""
+    for key in re.findall(r"\b(\w+)=", header)[:_MOST_FIELDS]:
+        yield rf"\b{key}=([^\s|;\]]+)"
+    for separator in "|", r"\t", ";", ",", ":", " ":
+        for index in range(1, min(len(re.findall(f"[{separator}]", header)) + 1, _MOST_FIELDS)):
+            yield f"^(?:[^{separator}]*[{separator}]){{{index}}}([^{separator}]+)"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.data.readers.faults import Misread, blamed_on
-from hpsearch.data.readers.text import MAX_BLOCK, DataFile
+from hpsearch.data.readers.text import MAX_BLOCK, MAX_LINE, DataFile
 
 _NOT_SPACE = re.compile(r"\S")
 _LONGEST_TOKEN = 16  # "-Infinity", or a pair of \u escapes
@@ -33,7 +33,7 @@ def numbered_items(
 ) -> Iterator[tuple[int, Any]]:
     """Each item, after the line on which it starts."""
     with closing(file.text(quiet=quiet)) as chunks:
-        window = _Window(chunks, decoder)
+        window = _Window(chunks, decoder, MAX_LINE if file.rules > 1 else MAX_BLOCK)
         if window.peek() == "[" and not window.starts_with_whole_line():
             yield from _array(window)
         else:
@@ -56,8 +56,8 @@ def _array(window: "_Window") -> Iterator[tuple[int, Any]]:
 
 
 class _Window:
-    def __init__(self, chunks: Iterator[bytes], decoder: json.JSONDecoder) -> None:
-        self._chunks, self._decoder = chunks, decoder
+    def __init__(self, chunks: Iterator[bytes], decoder: json.JSONDecoder, limit: int) -> None:
+        self._chunks, self._decoder, self._limit = chunks, decoder, limit
         self._text = ""
         self._at = self._counted = 0
         self._line = 1
@@ -120,15 +120,15 @@ class _Window:
     def _read_more(self) -> bool:
         """At least double what is unread, so that a long item is parsed a few times at most."""
         unread = len(self._text) - self._at
-        if unread > MAX_BLOCK:
+        if unread > self._limit:
             raise Misread(
-                f"an item has more than the limit of {MAX_BLOCK:,} characters", f"line {self.line()}"
+                f"an item has more than the limit of {self._limit:,} characters", f"line {self.line()}"
             )
         added, size = [], 0
         for chunk in self._chunks:
             added.append(chunk.decode())
             size += len(chunk)
-            if size > unread:
+            if size > min(unread, self._limit - unread):
                 break
         if size:
             self.line()

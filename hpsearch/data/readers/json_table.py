@@ -8,7 +8,7 @@ from typing import Any
 
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.json_stream import numbered_items
-from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked
+from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked, list_text
 from hpsearch.data.readers.text import CHUNK, DataFile
 
 _START = re.compile(rb'(?:(?://|#|```).*\n)*\s*(?:\[\s*[\[{"\]]|\{\s*["}])')
@@ -58,6 +58,8 @@ def _records(file: DataFile, *, quiet: bool = False) -> Iterator[tuple[int, dict
 
 
 def _text(value: object, key: object, line: int) -> str:
+    if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
+        return list_text(value)
     if isinstance(value, list | dict):
-        raise Misread(f"{key!r} should be one text or number, not a list or an object", f"line {line}")
+        raise Misread(f"{key!r} should be a text, a number or a list of those", f"line {line}")
     return value if isinstance(value, str) else "" if value is None else json.dumps(value)

@@ -1,6 +1,9 @@
-"""Labels from a separate table of id and label."""
+"""Labels from a separate file: by each record's id, or else line by line."""
 
+import io
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -9,53 +12,124 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hpsearch.config.data import ReadOptions
-from hpsearch.data.readers import cells
+from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.columns import Columns, wanted_names
 from hpsearch.data.readers.faults import Misread, blamed_on
 from hpsearch.data.readers.formats import open_table
-from hpsearch.data.readers.text import DataFile
+from hpsearch.data.readers.table import Chunk, Table, chunked
+from hpsearch.data.readers.text import DataFile, blocks
+from hpsearch.targets.answers import number_in
 from hpsearch.util.text import quoted
 
 
 class LabelTable:
-    """Holds a hash of each id, not its text: 12 bytes a row."""
+    """Holds a hash of each id, not its text: 12 bytes a row, and 4 for each further column."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        with blamed_on(path), closing(DataFile(path, options.encoding)) as file:
-            table = open_table(file, wanted_names(options), None)
+    def __init__(self, path: Path, options: ReadOptions, *, has_ids: bool) -> None:
+        """`has_ids` says whether the records that it labels have any."""
+        with blamed_on(path), closing(DataFile.with_options(path, options)) as file:
+            table = _open(file, options, has_ids)
             columns = Columns(table, options)
-            identifier = columns.id([columns.given("label_column")]) or 0
-            if (label := columns.label([identifier])) is None:
-                raise Misread(
-                    "needs a column of ids and one of labels; set data.id_column and data.label_column"
-                )
-            self.origin = f"{columns.describe(label)} of the labels table"
-            vocabulary, keys, indices = {"": 0}, [], []
-            for chunk in table.read([identifier, label]):
-                names, found = cells.distinct(chunk.columns[1])
-                known = [vocabulary.setdefault(name.strip(), len(vocabulary)) for name in names]
-                keys.append(_keys(chunk.columns[0]))
-                indices.append(np.array(known, np.int32)[found])
-            self.notes = [f"the labels table: {note}" for note in file.notes.values()]
-            order = np.argsort(np.concatenate(keys), kind="stable")
-            self._keys, self._indices = np.concatenate(keys)[order], np.concatenate(indices)[order]
-            self._labels = cells.from_text([*vocabulary])
-            clashes = (self._keys[1:] == self._keys[:-1]) & (self._indices[1:] != self._indices[:-1])
-            if clashes.any():
-                row = int(order[1:][clashes].min())
-                for chunk in table.read([identifier]):
-                    if row < len(ids := cells.to_text(chunk.columns[0])):
-                        raise Misread(f"the id {quoted(ids[row])} has two labels", chunk.place(row, 0))
-                    row -= len(ids)
+            identifier, labels = _ids_and_labels(table, columns, has_ids)
+            self.by_line = identifier is None
+            self.names = [columns.name(column) if table.names else "label" for column in labels]
+            self.names = self.names if len(set(self.names)) == len(labels) else [*map(columns.name, labels)]
+            self.origin = f"{columns.describe(*labels)} of the labels table" + ", by line" * self.by_line
+            self.layout = table.layout
+            self._read(table, identifier, labels)
+            self.notes = [f"the labels table: {note}" for note in (*file.notes.values(), *columns.notes)]
+        self._given = 0
 
-    def look_up(self, *forms_of_id: pa.Array) -> pa.Array:
-        """Each record's label under the first form of its id that the table has, else an empty cell."""
-        indices = np.zeros(len(forms_of_id[0]), np.int32)
-        for ids in forms_of_id:
-            keys = _keys(ids)
+    def _read(self, table: Table, identifier: int | None, labels: list[int]) -> None:
+        vocabulary, keys, rows = {"": 0}, [], []
+        for chunk in table.read(labels if identifier is None else [identifier, *labels]):
+            row = []
+            for names, found in map(cells.distinct, chunk.columns[-len(labels) :]):
+                known = [vocabulary.setdefault(name.strip(), len(vocabulary)) for name in names]
+                row.append(np.array(known, np.int32)[found])
+            rows.append(np.column_stack(row))
+            keys += [] if identifier is None else [_keys(chunk.columns[0])]
+        self._labels, self._indices = cells.from_text([*vocabulary]), np.concatenate(rows)
+        if identifier is None:
+            return
+        order = np.argsort(np.concatenate(keys), kind="stable")
+        self._keys, self._indices = np.concatenate(keys)[order], self._indices[order]
+        clashes = (self._keys[1:] == self._keys[:-1]) & (self._indices[1:] != self._indices[:-1]).any(1)
+        if clashes.any():
+            clash = int(order[1:][clashes].min())
+            for chunk in table.read([identifier]):
+                if clash < len(ids := cells.to_text(chunk.columns[0])):
+                    cause = f"the id {quoted(ids[clash])} has two labels; for both, write a;b in one row"
+                    raise Misread(cause, chunk.place(clash, 0))
+                clash -= len(ids)
+
+    def look_up(self, *forms_of_id: pa.Array) -> list[pa.Array]:
+        """Each record's labels under the first form of its id that the table has, else empty cells."""
+        indices = np.zeros((len(forms_of_id[0]), len(self.names)), np.int32)
+        for keys in map(_keys, forms_of_id):
             at = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
-            indices = np.where((indices == 0) & (self._keys[at] == keys), self._indices[at], indices)
-        return cells.take(self._labels, indices)
+            new = ~indices.any(1) & (self._keys[at] == keys)
+            indices[new] = self._indices[at[new]]
+        return [cells.take(self._labels, column) for column in indices.T]
+
+    def next_lines(self, records: pa.Array) -> list[pa.Array]:
+        """The labels of so many records. Any surplus on either side is for `require_all_used` to tell."""
+        rows = np.arange(self._given, self._given + len(records)) % len(self._indices)
+        self._given += len(records)
+        return [cells.take(self._labels, column) for column in self._indices[rows].T]
+
+    def require_all_used(self) -> None:
+        if self.by_line and self._given != len(self._indices):
+            raise Misread(
+                f"has {self._given:,} records, and data.labels has {len(self._indices):,} lines of labels, "
+                "without ids to match them by; call a header 'label', and leave no label's line empty"
+            )
+
+
+def _open(file: DataFile, options: ReadOptions, has_ids: bool) -> Table:
+    table = open_table(file, wanted_names(options), None)
+    if table.format not in ("CSV", "TSV") or options.rules == 1:
+        return table
+    first, *rest = table.sample
+    numeric = [column for column, found in enumerate(zip(*rest, strict=True)) if recognise.numbers_in(found)]
+    if table.names is None and any(number_in(first[column]) is None for column in numeric):
+        table = open_table(file, [*wanted_names(options), *first], None)
+    may_be_ids = has_ids and 2 * len({row[0] for row in table.sample}) > len(table.sample)
+    is_one_column = table.width == 1 or (table.names is None and not may_be_ids)
+    return _whole_lines(file, table.names) if is_one_column and options.label_column is None else table
+
+
+def _whole_lines(file: DataFile, names: list[str] | None) -> Table:
+    """A label may have spaces or commas in it."""
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        lines = (
+            line.decode().strip() for line in chain.from_iterable(map(io.BytesIO, blocks(file.short_lines())))
+        )
+        found = ((n, [_unquoted(line.replace("\t", " "))]) for n, line in enumerate(lines, 1) if line)
+        return islice(found, bool(names), None)
+
+    def read(columns: Sequence[int]) -> Iterator[Chunk]:
+        return chunked(rows(), columns, "line")
+
+    return Table("text", names, [row for _, row in islice(rows(), 1)], read)
+
+
+def _unquoted(line: str) -> str:
+    return line[1:-1] if line.count('"') == 2 and line[0] == line[-1] == '"' else line
+
+
+def _ids_and_labels(table: Table, columns: Columns, has_ids: bool) -> tuple[int | None, list[int]]:
+    if table.width == 1:
+        return None, [0]
+    identifier = columns.id(given := columns.given("label_column"))
+    if identifier is None and (not has_ids or 0 in given or columns.has_flags(0)):
+        labels = columns.labels([])
+    else:
+        labels = columns.labels([identifier := identifier or 0])
+    if not labels:
+        raise Misread("needs a column of ids and one of labels; set data.id_column and data.label_column")
+    return identifier, labels
 
 
 def _keys(ids: pa.Array) -> NDArray[np.uint64]:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, numbered
+from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, list_text, numbered
 from hpsearch.data.readers.text import CHUNK, DataFile
 
 _TEXT_TYPES = {
@@ -20,6 +20,8 @@ _TEXT_TYPES = {
     pa.large_binary(),
     pa.binary_view(),
 }
+# As for a date beyond the year 9999, an unknown time zone, or text that is not UTF-8.
+_ODD_VALUES = (ValueError, OverflowError, KeyError, ImportError, pa.ArrowNotImplementedError)
 
 
 def open_parquet(file: DataFile) -> Table:
@@ -31,7 +33,7 @@ def open_parquet(file: DataFile) -> Table:
         size = sum(parquet.metadata.row_group(g).total_byte_size for g in range(parquet.num_row_groups))
         rows = min(max(1, CHUNK * total // max(1, size)), 20_000)
         first = next(parquet.iter_batches(min(rows, SAMPLE_ROWS), use_threads=False))
-    sample = [[_text(value)[:SAMPLE_CELL] for value in column.to_pylist()] for column in first.columns]
+    sample = list(map(_sampled, first.columns))
 
     def read(columns: Sequence[int]) -> Iterator[Chunk]:
         chosen, done = [names[column] for column in columns], 0
@@ -46,6 +48,14 @@ def open_parquet(file: DataFile) -> Table:
     return Table("Parquet", names, [list(row) for row in zip(*sample, strict=True)], read)
 
 
+def _sampled(column: pa.Array) -> list[str]:
+    """Empty for a column that Python cannot hold, which need not be one that we use."""
+    try:
+        return [_text(value)[:SAMPLE_CELL] for value in column.to_pylist()]
+    except _ODD_VALUES:
+        return [""] * len(column)
+
+
 @contextmanager
 def _refusing_damage() -> Iterator[None]:
     try:
@@ -57,16 +67,22 @@ def _refusing_damage() -> Iterator[None]:
 
 
 def _as_cells(column: pa.Array, name: str) -> pa.Array:
-    if pa.types.is_nested(column.type):
-        raise Misread(f"column {name!r} should hold one text or number per row, not {column.type}")
+    is_list = hasattr(column.type, "value_field") and not pa.types.is_nested(column.type.value_type)
+    if pa.types.is_nested(column.type) and not is_list:
+        raise Misread(f"column {name!r} should hold texts, numbers or lists of those, not {column.type}")
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if column.type in _TEXT_TYPES:
         return pc.fill_null(column.cast(cells.CELLS), cells.EMPTY)
-    return cells.from_text([_text(value) for value in column.to_pylist()])
+    try:
+        return cells.from_text([_text(value) for value in column.to_pylist()])
+    except _ODD_VALUES as error:
+        raise Misread(f"column {name!r} has a value that cannot be read: {error}") from None
 
 
 def _text(value: object) -> str:
     if value is None or value != value:  # pandas writes a missing number as NaN
         return ""
+    if isinstance(value, list):
+        return list_text(_text(item) or None for item in value)
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,11 +1,13 @@
-"""Telling what a cell is: a familiar column name, or a sequence."""
+"""Telling what a cell is: a familiar column name, a sequence, a number or the name of a split."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from statistics import median
 
 from hpsearch.data.alphabet import COMMON_BASES
 from hpsearch.data.readers.table import SAMPLE_CELL
+from hpsearch.targets.answers import is_missing, number_in
 
 SEQUENCE_NAMES = {"sequence", "sequences", "seq", "seqs"}
 LABEL_NAMES = {"label", "labels", "class", "classes", "target", "y", "classlabel"}
@@ -21,8 +23,15 @@ ID_NAMES = {
     "readid",
     "seqname",
 }
+# Each one's index in SPLITS.
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], 0),
+    **dict.fromkeys(["validation", "validate", "valid", "val", "dev", "development"], 1),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout"], 2),
+}
 
 _IUPAC = set("ACGTURYSWKMBDHVN")
+_ITEM = re.compile(r"[^\s,;|\[\]]+")
 _FILLER = re.compile(r"[ \n\xa0.~*-]")
 
 
@@ -71,6 +80,35 @@ def _claim(column: list[str]) -> int:
     if length >= 3 and varied and (bases or capitals or length >= 8):
         return 2
     return int(length >= 3 and bases)
+
+
+def split_word(cell: str) -> str:
+    """As SPLIT_WORDS would have it: "Training set" is "training"."""
+    return plain(unicodedata.normalize("NFKC", cell[:100])).removesuffix("set")
+
+
+def are_split_words(column: Sequence[str], *, or_some: bool) -> bool:
+    words = {split_word(cell) for cell in set(column) if not is_missing(cell)}
+    return not words.isdisjoint(SPLIT_WORDS) and (or_some or words <= SPLIT_WORDS.keys())
+
+
+def numbers_in(column: Sequence[str]) -> set[float]:
+    """The different numbers; none if there is anything but numbers and missing values."""
+    found = {number_in(cell) for cell in set(column) if not is_missing(cell)}
+    return set() if None in found else {number for number in found if number is not None}
+
+
+def are_measurements(column: Sequence[str]) -> bool:
+    numbers = numbers_in(column)
+    return len(numbers) > 2 and any(number % 1 for number in numbers)
+
+
+def are_per_position(labels: Sequence[str], sequences: Sequence[str]) -> bool:
+    """Whether a label has a mark, or an item, for each letter. A few short ones may by chance."""
+    lengths = [(len("".join(text.split())), label) for text, label in zip(sequences, labels, strict=True)]
+    equal = [(n, label) for n, label in lengths if n in (len(label.strip()), len(_ITEM.findall(label)))]
+    sizes = {size for size, _ in equal}
+    return 2 * len(equal) > len(labels) and len(set(equal)) > 3 and (len(sizes) > 3 or min(sizes) >= 20)
 
 
 def _share_of_bases(letters: str) -> float:

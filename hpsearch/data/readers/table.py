@@ -1,5 +1,6 @@
 """What every reader gives: named columns of text, a sample of them, and a stream of all rows."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -35,6 +36,11 @@ class Table:
     @property
     def width(self) -> int:
         return len(self.names if self.names is not None else self.sample[0])
+
+
+def list_text(items: Iterable[object]) -> str:
+    """A list as one cell."""
+    return json.dumps(["NA" if item is None else str(item) for item in items], ensure_ascii=False)
 
 
 def numbered(unit: str, numbers: Sequence[int], *, multiline: bool = False) -> Place:

@@ -6,20 +6,28 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.config.data import ReadOptions
 from hpsearch.data.cache import Progress, no_progress
+from hpsearch.data.readers import zips
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.store import MAX_RECORD_LENGTH
 from hpsearch.util.text import encoding_of
 
 CHUNK = 2**21
 MAX_BLOCK = MAX_RECORD_LENGTH + MAX_RECORD_LENGTH // 10  # with room for line ends
+MAX_LINE = 2**27  # outside FASTA, since a row takes ten times its size to parse
 
 
 class DataFile:
-    def __init__(self, path: Path, encoding: str | None = None, progress: Progress = no_progress) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, encoding: str | None = None, progress: Progress = no_progress, rules: int = 1
+    ) -> None:
+        self.path, self.rules = path, rules
         self._progress = progress
         self._open_files = ExitStack()
         self._is_text = True
@@ -27,13 +35,18 @@ class DataFile:
         """What a reader had to assume or leave out, by kind, so that each is said once."""
         try:
             with path.open("rb") as file:
-                self.compression = _compression(file.read(4096))
+                self._member = zips.only_file(file)
+                self.compression = "zip" if self._member else _compression(file.read(4096))
         except OSError as error:
             raise Misread(str(error.strerror)) from None
         with closing(self.content(4096, quiet=True)) as chunks:
             self.start = next(chunks, b"")
         self._chosen = encoding
         self.encoding = encoding_of(self.start, encoding)
+
+    @classmethod
+    def with_options(cls, path: Path, options: ReadOptions, progress: Progress = no_progress) -> Self:
+        return cls(path, options.encoding, progress, options.rules)
 
     def close(self) -> None:
         self._open_files.close()
@@ -64,7 +77,9 @@ class DataFile:
         with ExitStack() as stack:
             stream: IO[bytes]
             stream = raw = stack.enter_context(self.path.open("rb"))
-            if self.compression:
+            if self._member:
+                stream = stack.enter_context(zips.opened(raw, self._member))
+            elif self.compression:
                 stream = stack.enter_context(xopen(raw, "rb", threads=0, format=self.compression))
             while True:
                 try:
@@ -102,6 +117,24 @@ class DataFile:
             yield chunk if ready else decoded(chunk)
         yield decoded(b"", final=True)
 
+    def short_lines(
+        self, limit: int = MAX_LINE, start: bytes = b"", *, quiet: bool = False
+    ) -> Generator[bytes, None, None]:
+        """The same chunks, until a line that begins with `start` passes `limit`, which is above CHUNK."""
+        line, size, is_limited = 1, 0, False
+        with closing(self.text(quiet=quiet)) as chunks:
+            for chunk in chunks:
+                is_limited = is_limited if size else chunk.startswith(start)
+                end = chunk.find(b"\n")
+                size += len(chunk) if end < 0 else end
+                if size > limit and is_limited and self.rules > 1:
+                    advice = "" if start else "; sequences so long can be read from FASTA"
+                    raise Misread(f"is longer than the limit of {limit:,} bytes{advice}", f"line {line}")
+                if last := chunk.rfind(b"\n") + 1:
+                    line, size = line + line_feeds(chunk), len(chunk) - last
+                    is_limited = chunk.startswith(start, last)
+                yield chunk
+
     def opening(self) -> bytes:
         """The first text, enough to tell the format by."""
         opening = b""
@@ -114,7 +147,7 @@ class DataFile:
     def head(self, size: int = 2**18) -> bytes:
         """The first lines, whole: at least `size` bytes of them if the file has as many."""
         head = b""
-        with closing(self.text(quiet=True)) as chunks:
+        with closing(self.short_lines(quiet=True)) as chunks:
             for block in blocks(chunks):
                 head += block
                 if len(head) >= size:
@@ -135,6 +168,11 @@ def blocks(chunks: Iterable[bytes], boundary: bytes = b"\n") -> Iterator[bytes]:
     if any(pending):
         pending.append(b"\n")
         yield _drain(pending)
+
+
+def line_feeds(text: bytes | NDArray[np.uint8]) -> int:
+    """How many there are; numpy counts several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _drain(parts: list[bytes | memoryview]) -> bytes:

@@ -98,4 +98,4 @@ def _refusing_damage() -> Iterator[None]:
     except (MemoryError, InputError):
         raise
     except Exception as error:  # whatever zipfile, the XML parser or openpyxl's own checks raise
-        raise Misread(f"is a damaged workbook, or a zip archive to unpack first: {error}") from None
+        raise Misread(f"is a damaged workbook or zip archive: {error}") from None

@@ -9,6 +9,7 @@ from typing import Any
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import show_value
+from hpsearch.protocol.events import SCATTER
 from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.importance import importances
@@ -151,6 +152,27 @@ def logged(stored: Stored) -> dict[str, Json]:
         plots[f"logged-{index}"] = _figure(
             traces[::-1], xaxis=_counting_axis("epoch", last), yaxis=_axis(name), height=240, showlegend=False
         )
+    return plots
+
+
+def predicted_against_measured(trial: FrozenTrial) -> dict[str, Json]:
+    """A plot of each column of numbers, with the line on which a perfect model's dots would lie."""
+    plots = {}
+    for index, (name, points) in enumerate(trial.system_attrs.get(SCATTER, {}).items()):
+        measured, predicted = [point[0] for point in points], [point[1] for point in points]
+        ends = [min(measured, default=0), max(measured, default=0)]
+        traces = [
+            {"x": ends, "y": ends, "mode": "lines", "line": {"color": _GREY}, "hoverinfo": "skip"},
+            {
+                "x": measured,
+                "y": predicted,
+                "mode": "markers",
+                "name": "",
+                "marker": {"color": _BLUE, "opacity": 0.55},
+            },
+        ]
+        axes = {"xaxis": _axis(f"measured {name}"), "yaxis": _axis("predicted")}
+        plots[f"scatter-{index}"] = _figure(traces, **axes, showlegend=False)
     return plots
 
 

@@ -9,8 +9,8 @@ from optuna.trial import FrozenTrial
 from plotly.offline import get_plotlyjs
 
 from hpsearch.config.space import searched, show, show_value
-from hpsearch.protocol.events import STORY
-from hpsearch.reports import gain, status, tables, wording
+from hpsearch.protocol.events import BY_LABEL, STORY
+from hpsearch.reports import findings, gain, status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.storage.studies import Stored
@@ -46,6 +46,8 @@ def render(stored: Stored) -> str:
     plots = (
         {name: plot for name, plot in plots.items() if plot} | figures.pareto(stored) | figures.logged(stored)
     )
+    plots |= figures.predicted_against_measured(best) if best else {}
+    by_label = best and best.system_attrs.get(BY_LABEL)
     return _template().render(
         stored=stored,
         definition=definition,
@@ -62,6 +64,7 @@ def render(stored: Stored) -> str:
             stored, list({t.number: t for t in ranking + tables.select(stored, "value")}.values())
         ),
         confusion=confusion,
+        by_label=by_label and findings.label_rows(by_label),
         eventful=[trial for trial in stored.trials if _is_eventful(trial)],
         calm=[trial for trial in stored.trials if trial.system_attrs.get(STORY) and not _is_eventful(trial)],
         plots=plots,

@@ -26,6 +26,20 @@ class MaskedBatchNorm(nn.BatchNorm1d):
         return functional.pad(super().forward(features[:used]), (0, 0, 0, len(features) - used))
 
 
+class Places(nn.Embedding):
+    """For each of a read's first positions, a mark that tells the layers the place, and pooling weights."""
+
+    def __init__(self, count: int, filters: int) -> None:
+        super().__init__(count + 1, 2 * filters, padding_idx=count)  # the later positions get zeros
+        nn.init.zeros_(self.weight)
+
+    def forward(self, reads: Reads) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        count = self.num_embeddings - 1
+        places = (reads.positions() - reads.bounds[reads.owner]).clamp_(max=count)
+        marks, weights = super().forward(places).chunk(2, dim=1)
+        return marks, weights * count**-0.5
+
+
 def max_pool(features: Tensor, reads: Reads) -> Tensor:
     # Only to find each maximum: its own backward pass takes several operations for every channel.
     *_, places = torch.embedding_bag(
@@ -35,5 +49,9 @@ def max_pool(features: Tensor, reads: Reads) -> Tensor:
 
 
 def mean_pool(features: Tensor, reads: Reads) -> Tensor:
+    return sum_pool(features, reads) / reads.bounds.diff()[:-1, None]
+
+
+def sum_pool(features: Tensor, reads: Reads) -> Tensor:
     sums = features.new_zeros(len(reads.seeds) + 1, features.shape[1], dtype=torch.float32)
-    return sums.index_add(0, reads.owner, features.float())[:-1] / reads.bounds.diff()[:-1, None]
+    return sums.index_add(0, reads.owner, features.float())[:-1]

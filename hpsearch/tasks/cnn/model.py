@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hpsearch.data import Alphabet
 from hpsearch.tasks.cnn.convolution import Pointwise, ReadConv, Stem
-from hpsearch.tasks.cnn.layers import MaskedBatchNorm, PositionNorm, max_pool, mean_pool
+from hpsearch.tasks.cnn.layers import MaskedBatchNorm, Places, PositionNorm, max_pool, mean_pool, sum_pool
 from hpsearch.tasks.cnn.plan import Plan
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.randomness import dropout, first_places, uniform_at_each
@@ -48,7 +48,7 @@ class MaskedCNN(nn.Module):
         super().__init__()
         self.dropout: float = params["dropout"]
         self.mutation_rate: float = params["mutation_rate"]
-        self.label_smoothing: float = params["label_smoothing"]
+        self.label_smoothing: float = params.get("label_smoothing", 0.0)
         self.both_strands: bool = params["reverse_complement"]
         self.pools = _POOLS[params["pooling"]]
         self.register_buffer("encoding", torch.tensor(alphabet.encoding), persistent=False)
@@ -59,7 +59,9 @@ class MaskedCNN(nn.Module):
             self.register_buffer("complement", torch.tensor(alphabet.complement).long(), persistent=False)
         self.stem = Stem(alphabet.encoding.shape[1], params["filters"], params["kernel_size"])
         self.blocks = nn.ModuleList(ResidualBlock(params, dilation) for dilation in dilations(params))
-        self.head = nn.Linear(params["filters"] * len(self.pools), classes)
+        places = params.get("positions", 0)
+        self.places = Places(places, params["filters"]) if places else None
+        self.head = nn.Linear(params["filters"] * (len(self.pools) + bool(places)), classes)
 
     def forward(self, reads: Reads) -> Tensor:
         plan = self.plan(reads)
@@ -96,14 +98,20 @@ class MaskedCNN(nn.Module):
         if self.both_strands:
             places["strands"] = first_places(reads.origins, 1, stream=1)
         if self.dropout:
-            places["features"] = first_places(reads.origins[:-1], self.stem.out_channels * len(self.pools))
+            places["features"] = first_places(reads.origins[:-1], self.head.in_features)
         return uniform_at_each(places)
 
     def _pooled(self, codes: Tensor, plan: Plan) -> Tensor:
         features = self.stem(self.encoding, codes, plan)
+        if self.places:
+            marks, weights = self.places(plan.reads)
+            features = features + marks.to(features.dtype)
         for block in self.blocks:
             features = block(features, plan)
-        return torch.cat([pool(features, plan.reads) for pool in self.pools], dim=1)
+        pooled = [pool(features, plan.reads) for pool in self.pools]
+        if self.places:
+            pooled.append(sum_pool(features * weights, plan.reads))
+        return torch.cat(pooled, dim=1)
 
     def _logits(self, pooled: Tensor) -> Tensor:
         with torch.autocast(pooled.device.type, enabled=False):

@@ -2,14 +2,21 @@
 
 from typing import Any
 
+import numpy as np
+
 from hpsearch.config.space import TRAINING, Parameter
 from hpsearch.config.study import StudyConfig
 from hpsearch.data import SequenceData
 from hpsearch.errors import InputError
+from hpsearch.tasks.cnn.likeness import Likeness
 from hpsearch.tasks.cnn.scale import KERNEL_SIZE, WIDTHS, Scale
 
+_SHORT = 50  # letters, below which narrow kernels do as well, and are faster
 
-def default_space(data: SequenceData, study: StudyConfig, scale: Scale) -> dict[str, Parameter]:
+
+def default_space(
+    data: SequenceData, study: StudyConfig, scale: Scale, like: Likeness
+) -> dict[str, Parameter]:
     strands: Any = study.params.get("reverse_complement", False)
     if data.alphabet.complement is None and True in (strands if isinstance(strands, list) else [strands]):
         raise InputError("params.reverse_complement: a protein has no second strand")
@@ -17,6 +24,17 @@ def default_space(data: SequenceData, study: StudyConfig, scale: Scale) -> dict[
     depths = {"low": max(scale.num_layers - 1, 1), "high": scale.num_layers + 1}
     smoothing = 0.0 if study.metric == "loss" else 0.1  # it makes a model more accurate, and its loss worse
     optimizer = "adamw" if "learning_rate" in study.params else "muon"  # a stated rate was meant for AdamW
+    is_measured = data.target.kind == "number"  # one letter, and its place, may change a measurement
+    mutations, mutation = (
+        ({"low": 0, "high": 0.05}, 0.02) if is_measured else ({"low": 0, "high": 0.15}, 0.08)
+    )
+    kernels = (
+        [5, 9, KERNEL_SIZE]
+        if np.median(data.train.lengths) - like.start - like.end < _SHORT
+        else [9, KERNEL_SIZE, 17]
+    )
+    is_pair = study.data is not None and study.data.is_pair
+    has_two_strands = data.alphabet.name == "dna" and not (is_pair or like.are_variants)
     training = {
         "batch_size": ([-(-scale.batch_size // 2), scale.batch_size, 2 * scale.batch_size], scale.batch_size),
         "epochs": (scale.epochs, scale.epochs),
@@ -24,9 +42,9 @@ def default_space(data: SequenceData, study: StudyConfig, scale: Scale) -> dict[
         "learning_rate": ({"low": 2e-3, "high": 1e-2, "log": True}, 6e-3),
         "weight_decay": ({"low": 0.02, "high": 0.3, "log": True}, 0.1),
     }
-    return {
+    space = {
         "filters": Parameter(kind="int", default=widths, first=scale.filters, at_least=1),
-        "kernel_size": Parameter(kind="int", default=[9, KERNEL_SIZE, 17], first=KERNEL_SIZE, at_least=1),
+        "kernel_size": Parameter(kind="int", default=kernels, first=kernels[1], at_least=1),
         "num_layers": Parameter(kind="int", default=depths, first=scale.num_layers, at_least=0, at_most=1000),
         "dilation_rate": Parameter(kind="int", default=2, first=2, at_least=1),
         "first_dilated_layer": Parameter(kind="int", default=1, first=1, at_least=0),
@@ -36,12 +54,30 @@ def default_space(data: SequenceData, study: StudyConfig, scale: Scale) -> dict[
         ),
         "dropout": Parameter(kind="float", default={"low": 0, "high": 0.3}, first=0.1, at_least=0, below=1),
         "mutation_rate": Parameter(
-            kind="float", default={"low": 0, "high": 0.15}, first=0.08, at_least=0, below=1
+            kind="float",
+            default=0.0 if like.are_variants else mutations,
+            first=0.0 if like.are_variants else mutation,
+            at_least=0,
+            below=1,
         ),
         "label_smoothing": Parameter(kind="float", default=smoothing, first=smoothing, at_least=0, below=1),
+        "positions": Parameter(
+            kind="int",
+            default=[0, like.length] if like.length else 0,
+            first=like.length * is_measured,
+            at_least=0,
+            at_most=10**6,
+        ),
+        "trim_start": Parameter(kind="int", default=like.start, first=like.start, at_least=0, at_most=10**9),
+        "trim_end": Parameter(kind="int", default=like.end, first=like.end, at_least=0, at_most=10**9),
         "norm": Parameter(kind="word", default="layer", first="layer", words=("layer", "batch")),
-        "reverse_complement": Parameter(kind="bool", default=False, first=False),
-    } | {
+        "reverse_complement": Parameter(
+            kind="bool", default=[False, True] if has_two_strands else False, first=False
+        ),
+    }
+    if data.target.kind != "class":
+        del space["label_smoothing"]
+    return space | {
         name: TRAINING[name].model_copy(update={"default": default, "first": first})
         for name, (default, first) in training.items()
     }

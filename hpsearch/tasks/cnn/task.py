@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from hpsearch.data import Alphabet, SequenceData, Split, load, open_records
 from hpsearch.errors import InputError
+from hpsearch.tasks.cnn.likeness import Likeness, likeness
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.cnn.scale import Scale, scale
@@ -21,7 +22,7 @@ from hpsearch.tasks.task import Facts, Indices, Inputs, Loss, Task
 
 class SequenceClassifier(Task):
     packed = True
-    size_parameters = ("filters", "kernel_size", "num_layers", "bottleneck_factor", "norm")
+    size_parameters = ("filters", "kernel_size", "num_layers", "bottleneck_factor", "norm", "positions")
     _weights: Tensor | None = None
 
     @cached_property
@@ -32,20 +33,31 @@ class SequenceClassifier(Task):
 
     def facts(self) -> Facts:
         data = self.data
-        return Facts(data.labels, data.fingerprint, data.summary, data.warnings, data.alphabet.name)
+        return Facts(
+            data.labels, data.fingerprint, data.summary, data.warnings, data.alphabet.name, data.target
+        )
 
     def space(self) -> Mapping[str, Any]:
-        return default_space(self.data, self.study, self._scale)
+        return default_space(self.data, self.study, self._scale, self._likeness)
 
     def examples_per_epoch(self) -> int | None:
         return self._scale.examples_per_epoch
 
     @cached_property
     def _scale(self) -> Scale:
-        return scale(self.data.train.lengths, self.study, self.device)
+        trimmed = self.data.train.trimmed(self._likeness.start, self._likeness.end)
+        return scale(trimmed.lengths, self.study, self.device)
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        found = likeness(self.data.train)
+        # A subclass may make its examples in its own way, and the user may trim otherwise.
+        is_ours = not (self.study.task or self.study.params.keys() & {"trim_start", "trim_end"})
+        length = found.length and found.length + found.start + found.end
+        return found if is_ours else Likeness(0, 0, length, found.are_variants)
 
     def datasets(self, params: Mapping[str, Any]) -> tuple[Split, Split]:
-        return self.data.train, self.data.validation
+        return _trimmed(self.data.train, params), _trimmed(self.data.validation, params)
 
     def model(self, params: Mapping[str, Any]) -> nn.Module:
         facts = self.stored or self.facts()
@@ -74,10 +86,14 @@ class SequenceClassifier(Task):
                 np.array([len(r) for r in reads]),
                 np.array(labels),
             )
-        return Reads.pack(codes, lengths, seeds), torch.tensor(targets).long()
+        return Reads.pack(codes, lengths, seeds), torch.from_numpy(
+            targets.astype(np.int64) if targets.ndim == 1 else targets
+        )
 
     def loss(self, model: nn.Module, batch: tuple[Reads, Tensor]) -> Loss:
         reads, targets = batch
+        if targets.ndim > 1:
+            return Loss(*super().loss(model, batch))
         logits = model(reads)
         smoothing: Any = model.label_smoothing if model.training else 0.0
         losses = nn.functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
@@ -100,15 +116,20 @@ class SequenceClassifier(Task):
         return dataset.records
 
     def test_set(self, params: Mapping[str, Any]) -> Split | None:
-        return self.data.test
+        return self.data.test and _trimmed(self.data.test, params)
 
     def read(self, path: Path, params: Mapping[str, Any], labelled: bool) -> Inputs:
         facts = self.stored or self.facts()
-        vocabulary = facts.labels if labelled else None
+        vocabulary = (facts.target or facts.labels) if labelled else None
         found = open_records(
             path, _alphabet(facts), self.shared_cache, self.study.data, vocabulary, self.progress
         )
-        return Inputs(found.split, found.ids(), found.usable, found.warnings)
+        return Inputs(_trimmed(found.split, params), found.ids(), found.usable, found.warnings)
+
+
+def _trimmed(split: Split, params: Mapping[str, Any]) -> Split:
+    start, end = params.get("trim_start", 0), params.get("trim_end", 0)
+    return split.trimmed(start, end) if start or end else split
 
 
 def _alphabet(facts: Facts) -> Alphabet:

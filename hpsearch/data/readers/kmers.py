@@ -1,0 +1,53 @@
+"""Sequences that are written as overlapping k-mers with spaces between them, as for DNABERT."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.table import Place
+
+_LONGEST = 12
+
+
+class Kmers(NamedTuple):
+    size: int
+    stride: int
+
+    @classmethod
+    def found_in(cls, cells: Sequence[bytes]) -> Self | None:
+        """Words that do not overlap, such as codons or blocks of ten, need no joining."""
+        pairs = {pair for cell in cells for pair in pairwise(_words(cell[:1000])[:50])}
+        size = max((len(first) for first, _ in pairs), default=0)
+        for stride in range(1, size if size <= _LONGEST else 0):
+            fitting = sum(len(one) == size and one[stride:] == other[:-stride] for one, other in pairs)
+            if fitting >= max(5, 0.9 * len(pairs)) and fitting * (size - stride) >= 12:  # beyond chance
+                return cls(size, stride)
+        return None
+
+    def joined(self, cells: Sequence[bytes], place: Place) -> Iterator[bytes]:
+        for row, cell in enumerate(cells):
+            words = _words(cell)
+            text = " ".join(words).encode()
+            if len(words) > 1 and not (text := self._overlaid(text, len(words))):
+                raise Misread(
+                    f"the other sequences are overlapping {self.size}-mers, and this is not", place(row, 0)
+                )
+            yield text
+
+    def _overlaid(self, text: bytes, words: int) -> bytes:
+        """Empty if the words disagree."""
+        if len(text) + 1 != words * (self.size + 1):
+            return b""
+        sequence = bytearray((words - 1) * self.stride + self.size)
+        letters = [text[offset :: self.size + 1] for offset in range(self.size)]  # one from each word
+        places = [
+            slice(offset, offset + (words - 1) * self.stride + 1, self.stride) for offset in range(self.size)
+        ]
+        for where, found in zip(places, letters, strict=True):
+            sequence[where] = found
+        return bytes(sequence) if [sequence[where] for where in places] == letters else b""
+
+
+def _words(cell: bytes) -> list[str]:
+    return cell.decode(errors="replace").split()  # at no-break spaces too

@@ -1,0 +1,111 @@
+"""What the label columns of a source hold, before anyone has decided what that means."""
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.errors import InputError
+from hpsearch.util.text import listed
+
+NO_LABEL = -1
+MAX_CLASSES = 100_000  # Pfam has about 25,000 families
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", ".", "?"}
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_LARGEST = 1e37  # they are kept in 32 bits
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def number_in(cell: str) -> float | None:
+    """NaN for a missing value, and None for any other text. A comma is taken for a decimal point."""
+    text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
+    if _NUMBER.fullmatch(text):
+        return number if abs(number := float(text.replace(",", "."))) < _LARGEST else None
+    return math.nan if text in _MISSING else _TRUTHS.get(text)
+
+
+def is_bracketed(cell: str) -> bool:
+    return cell[:1] + cell[-1:] in ("[]", "()", "{}")
+
+
+def items_in(cell: str, separator: str) -> list[str]:
+    """Those of a list as Python, JSON or NumPy writes it, or else what lies between separators."""
+    if is_bracketed(cell) and (quoted := re.findall(r"""(?:^|[\s,])(["'])(.*?)\1(?=[\s,]|$)""", cell[1:-1])):
+        return [item for _, item in quoted]
+    text = (cell[1:-1] if is_bracketed(cell) else cell).replace("\n", " ")
+    items = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    return list(filter(None, map(str.strip, items)))
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    source: str
+    origin: str
+    """Where in the source they are, in words."""
+    names: Sequence[str]
+    """Of the columns."""
+    texts: Sequence[str]
+    """The different cells of a single column. There are none for several, or for very many numbers."""
+    indices: NDArray[np.int32]
+    """Each record's among `texts`, or NO_LABEL if its cells are empty."""
+    numbers: NDArray[np.float32]
+    """[record, column], with NaN for a cell that is no number."""
+    first_text: str = ""
+    """The file, the place and the text of the first cell that is neither a number nor missing."""
+    first_comma: str = ""
+    """The same of a number with a comma, unless that is surely a decimal point."""
+    commas_may_group: bool = False
+    """Whether three digits follow every such comma."""
+
+    @cached_property
+    def separator(self) -> str:
+        """Between the items of a list in one cell."""
+        return next((mark for mark in ";|," if any(mark in text for text in self.texts)), " ")
+
+    def lists(self, separator: str | None = None) -> list[list[str]]:
+        """The items of each of `texts`."""
+        return [items_in(text, separator or self.separator) for text in self.texts]
+
+    def in_columns(self) -> Self:
+        """With a vector in one cell, such as [0, 1, 0] or [0.3, 1.7], spread over columns."""
+        if not self.first_text:
+            return self
+        rows = [[] if is_missing(t) else items for t, items in zip(self.texts, self.lists(), strict=True)]
+        widths = {len(row) for row in rows} - {0}
+        if len(widths) != 1 or (width := min(widths)) < 2:
+            return self
+        values = [[number_in(item) for item in row] or [math.nan] * width for row in rows]
+        if any(None in row for row in values):
+            return self
+        table = np.array([*values, [math.nan] * width], np.float32)
+        if not (are_flags(table) or (table % 1 > 0).any()):  # they are numbered labels
+            return self
+        names = [str(column + 1) for column in range(width)]
+        return replace(
+            self, names=names, texts=[], numbers=table[self.indices], first_text="", first_comma=""
+        )
+
+    def columns_named(self, names: Sequence[str]) -> NDArray[np.float32]:
+        """Their numbers, in this order. A single column may have any name."""
+        if len(names) == len(self.names) == 1 or list(names) == list(self.names):
+            return self.numbers
+        if lacking := [name for name in names if name not in self.names]:
+            raise InputError(
+                f"{self.source}: the model predicts {listed(lacking)}, which is not in {self.origin}"
+            )
+        return self.numbers[:, [self.names.index(name) for name in names]]
+
+
+def are_flags(numbers: NDArray[np.float32]) -> bool:
+    return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())

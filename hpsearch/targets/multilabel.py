@@ -1,0 +1,185 @@
+"""Any number of labels for each record: 1 where it has one, 0 where not, and NaN where nobody knows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from hpsearch.config.data import TargetKind
+from hpsearch.config.study import Direction
+from hpsearch.errors import InputError
+from hpsearch.targets import metrics
+from hpsearch.targets.answers import Answers, are_flags, is_missing
+from hpsearch.targets.metrics import Array
+from hpsearch.targets.numbers import in_one_shape
+from hpsearch.targets.target import Target, over_columns
+from hpsearch.util.text import listed
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MAX_FLAGS = 2**29  # records times labels, of lists
+_RARE = 10
+
+
+@dataclass(frozen=True)
+class Multilabel(Target):
+    separator: str = ""
+    """Between the labels of a list in one cell; none if each has a column."""
+    never_empty: bool = False
+    """Whether every training record has a label. At least one is then always predicted."""
+
+    kind: ClassVar[TargetKind] = "multilabel"
+    directions: ClassVar[Mapping[str, Direction]] = {
+        "jaccard": "maximize",
+        "f1_macro": "maximize",
+        "auroc": "maximize",
+        "auprc": "maximize",
+    }
+
+    @classmethod
+    def found_in(cls, sources: Mapping[str, Answers]) -> Self:
+        train = sources["train"].in_columns()
+        if len(train.names) > 1 or (not train.first_text and are_flags(train.numbers)):
+            return cls(train.names)
+        lists = (items for answers in sources.values() for items in _lists(answers, train.separator))
+        if not (labels := sorted({label for items in lists for label in items or ()})):
+            raise InputError(f"{train.source}: no record has a label in {train.origin}")
+        return cls(labels, train.separator)
+
+    @property
+    def reads_empty_cells(self) -> bool:
+        return bool(self.separator)
+
+    def parse(self, answers: Answers) -> Array:
+        answers = answers.in_columns()
+        if len(answers.names) == 1 and (self.separator or len(self.labels) > 1):
+            return self._parse_lists(answers)
+        if answers.first_text:
+            raise InputError(f"{answers.first_text} is neither 0 nor 1; correct it, or leave the cell empty")
+        if not are_flags(flags := answers.columns_named(self.labels)):
+            odd = flags[(flags != 0) & (flags != 1) & (flags == flags)][0]
+            raise InputError(
+                f"{answers.source}: {odd:g} in {answers.origin} is neither 0 nor 1; "
+                'leave a cell empty where the answer is unknown, or set data.target = "number"'
+            )
+        return flags
+
+    def _parse_lists(self, answers: Answers) -> Array:
+        if (size := len(answers.indices) * len(self.labels)) > MAX_FLAGS:
+            raise InputError(
+                f"{answers.source}: its records times the {len(self.labels):,} labels are {size:,}, "
+                f"and the limit is {MAX_FLAGS:,}; leave out the rarest labels"
+            )
+        lists, index = (
+            _lists(answers, self.separator or ";"),
+            {label: n for n, label in enumerate(self.labels)},
+        )
+        if unknown := sorted({label for items in lists for label in items or ()} - index.keys()):
+            raise InputError(
+                f"{answers.source}: the model knows {listed(self.labels)}, but not {listed(unknown)}"
+            )
+        table = np.zeros((len(lists) + 1, len(index)), np.float32)  # the last row is for an empty cell
+        for row, items in zip(table, lists, strict=False):
+            row[:] = np.nan if items is None else 0
+            row[[index[label] for label in items or ()]] = 1
+        return table[answers.indices]
+
+    def is_known(self, targets: Array) -> Array:
+        return np.asarray(~np.isnan(targets).all(1))
+
+    def strata(self, targets: Array) -> Array:
+        """By a record's rarest label."""
+        strata, has = np.zeros(len(targets), np.int32), targets == 1
+        for label in np.argsort(-has.sum(0), kind="stable"):
+            strata[has[:, label]] = label + 1
+        return strata
+
+    def fitted(self, targets: Array) -> Self:
+        return replace(self, never_empty=bool((targets == 1).reshape(len(targets), -1).any(1).all()))
+
+    def summary(self) -> str:
+        return f"any of {len(self.labels):,} labels"
+
+    def cells(self, targets: Array) -> dict[str, Any]:
+        return {
+            name: int(flag) if flag == flag else "" for name, flag in zip(self.labels, targets, strict=True)
+        }
+
+    def sizes(self, targets: Array) -> dict[str, int]:
+        return dict(zip(self.labels, (targets == 1).sum(0).tolist(), strict=True))
+
+    def warnings(self, splits: Mapping[str, Array]) -> Iterator[str]:
+        if rare := [label for label, size in self.sizes(splits["train"]).items() if size < _RARE]:
+            yield f"labels with fewer than {_RARE} training records cannot be learned well: {listed(rare)}"
+
+    def loss(self, outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        logits, flags = in_one_shape(outputs, targets)
+        known = flags == flags
+        total = binary_cross_entropy_with_logits(logits, flags.nan_to_num(), known.float(), reduction="sum")
+        return total, known.sum()
+
+    def score(self, metric: str, outputs: Array, targets: Array) -> float:
+        if metric == "jaccard":
+            return metrics.jaccard(self._predicted(outputs), targets.reshape(len(targets), -1))
+        return metrics.mean_of_defined(self._each(metric, outputs, targets))
+
+    def by_label(self, outputs: Array, targets: Array) -> dict[str, dict[str, float]]:
+        scores = {
+            name: self._each(name, outputs, targets)
+            for name in ("precision", "recall", "f1", "auroc", "auprc")
+        }
+        scores["records"] = over_columns(lambda _, true: int((true == 1).sum()), outputs, targets)
+        return metrics.by_name(self.names(outputs[0].size), scores)
+
+    def baseline(self, targets: Array) -> Array:
+        flags = targets.reshape(len(targets), -1)
+        odds = ((flags == 1).sum(0) + 1e-6) / ((flags == 0).sum(0) + 1e-6)
+        return np.broadcast_to(np.log(odds), flags.shape)
+
+    def columns(self, outputs: Array, probabilities: bool) -> dict[str, Sequence[Any]]:
+        predicted = self._predicted(outputs)
+        names, separator = self.names(predicted.shape[1]), self.separator or ";"
+        columns: dict[str, Sequence[Any]] = {
+            "prediction": [
+                separator.join(str(names[n]) for n in np.flatnonzero(row).tolist()) for row in predicted
+            ]
+        }
+        if probabilities:
+            chances = _chances(outputs).round(6).T.tolist()
+            columns |= {f"p_{name}": p for name, p in zip(names, chances, strict=True)}
+        return columns
+
+    def _predicted(self, outputs: Array) -> Array:
+        """The likeliest labels, as many as give the highest expected Jaccard index."""
+        chances = _chances(outputs)
+        ordered = -np.sort(-chances, axis=1)
+        both, sizes = ordered.cumsum(1), np.arange(1, chances.shape[1] + 1)
+        expected = both / (sizes + both[:, -1:] - both)
+        least = np.take_along_axis(ordered, expected.argmax(1)[:, None], 1)
+        has_any = self.never_empty | (expected.max(1) > (1 - chances).prod(1))
+        return np.asarray((chances >= least) & has_any[:, None])
+
+    def _each(self, metric: str, outputs: Array, targets: Array) -> list[float]:
+        """For each label."""
+        if ranking := {"auroc": metrics.roc_area, "auprc": metrics.average_precision}.get(metric):
+            return over_columns(lambda scores, true: ranking(scores, true == 1), outputs, targets)
+        score = {"precision": metrics.precision, "recall": metrics.recall}.get(metric, metrics.f1)
+        return over_columns(lambda found, true: score(found, true == 1), self._predicted(outputs), targets)
+
+
+def _chances(logits: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits.reshape(len(logits), -1).astype(float))))
+
+
+def _lists(answers: Answers, separator: str) -> list[list[str] | None]:
+    """The labels in each text, or None if it says that they are unknown."""
+    lists = answers.lists(separator if answers.separator == " " else None)  # another file may have its own
+    texts = [text.lower() for text in answers.texts]
+    return [
+        [] if text in ("none", "-") else None if is_missing(text) else items
+        for text, items in zip(texts, lists, strict=True)
+    ]

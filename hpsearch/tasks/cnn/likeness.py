@@ -1,0 +1,42 @@
+"""What the training sequences have in common: their flanks, their length, or nearly all their letters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpsearch.data import Split
+
+_SHORTEST_FLANK = 8  # a start codon is not worth trimming
+_LONGEST_ALIGNED = 2000
+_SAMPLE = 500
+
+
+@dataclass(frozen=True)
+class Likeness:
+    start: int
+    end: int
+    """The letters at each end that are the same in all of them, such as adapters."""
+    length: int
+    """Of the rest, if that is the same in all and not very long; otherwise 0."""
+    are_variants: bool
+    """Whether they are a few changes to one sequence, so that a random change would spoil a label."""
+
+
+def likeness(train: Split) -> Likeness:
+    shortest = int(train.lengths.min())
+    start = _shared(train, train.starts, 1, shortest - 1)
+    end = _shared(train, train.starts + train.lengths - 1, -1, shortest - 1 - start)
+    length = shortest - start - end
+    if train.lengths.max() > shortest or length > _LONGEST_ALIGNED:
+        return Likeness(start, end, 0, False)
+    rows = np.linspace(0, len(train) - 1, min(len(train), _SAMPLE)).astype(int)
+    columns = train.trimmed(start, end).codes(rows, length).T
+    agreeing = sum(int(np.bincount(column).max()) for column in columns) / len(rows) + start + end
+    return Likeness(start, end, length, agreeing > 0.8 * shortest)
+
+
+def _shared(train: Split, firsts: np.ndarray, step: int, most: int) -> int:
+    values = train.sequences.values
+    differs = (n for n in range(most) if np.ptp(values[firsts + step * n]))
+    count = next(differs, most)
+    return count if count >= _SHORTEST_FLANK else 0

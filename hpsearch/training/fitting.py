@@ -1,0 +1,36 @@
+"""What the target of a user's own task learns from its data, once, as the study is created."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hpsearch.config.space import Parameter, closest, decoded, resolve
+from hpsearch.protocol.events import Suggest
+from hpsearch.targets import Target
+from hpsearch.tasks.randomness import seed_generators
+from hpsearch.tasks.task import Task
+from hpsearch.training.reporter import Reporter, TrialParams
+
+_SAMPLE, _AT_ONCE = 1000, 2  # a few at once, since no probe has said what fits
+
+
+class _FirstChoices(Reporter):
+    def ask(self, question: Any) -> Any:
+        assert isinstance(question, Suggest)
+        drawn_from = question.distribution
+        return drawn_from["choices"][0] if "choices" in drawn_from else drawn_from["low"]
+
+
+def fitted_to_sample(target: Target, task: Task, parameters: Mapping[str, Parameter]) -> Target:
+    """A loss or a `predict` of the user's own has the model's outputs as they are, so nothing is scaled."""
+    if target.kind == "class" or (type(task).loss, type(task).predict) != (Task.loss, Task.predict):
+        return target
+    space = resolve(parameters, task.study.params)
+    central = {name: closest(setting, parameters[name].guess) for name, setting in space.items()}
+    seed_generators(task.study.seed)
+    dataset, _ = task.datasets(TrialParams(decoded(central, parameters), _FirstChoices()))
+    chosen = np.random.default_rng(0).choice(len(dataset), min(len(dataset), _SAMPLE), replace=False)
+    parts = np.array_split(chosen, max(len(chosen) // _AT_ONCE, 1))
+    rows = [task.batch(dataset, part, part)[1].double().reshape(len(part), -1) for part in parts if len(part)]
+    return target.fitted(np.concatenate(rows)) if len({row.shape[1] for row in rows}) == 1 else target

@@ -1,0 +1,331 @@
+"""Files as papers publish them are read right, or refused by name."""
+
+import gzip
+import io
+import json
+import random
+import tracemalloc
+import zipfile
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from hpsearch.config.data import DataOptions
+from hpsearch.data import load, open_records
+from hpsearch.data.readers import text
+from hpsearch.data.readers.batches import guessed_label_patterns
+from hpsearch.errors import InputError
+from tests.data.samples import as_csv, lines, pairs_of, reads
+from tests.data.test_tables import workbook
+
+READS = reads(40)
+RNG = random.Random(0)
+
+
+def protein(length):
+    return "".join(RNG.choices("ACDEFGHIKLMNPQRSTVWY", k=length))
+
+
+def wrapped(sequence, width):
+    return "\n".join(sequence[start : start + width] for start in range(0, len(sequence), width))
+
+
+def zipped(**files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def words(sequence, size, stride):
+    return " ".join(sequence[start : start + size] for start in range(0, len(sequence) - size + 1, stride))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride"), [(6, 1), (3, 1), (2, 1), (6, 2), (6, 3), (3, 3), (10, 10), (1, 1)]
+)
+def test_spaced_words_give_the_sequence(desk, size, stride):
+    spaced = [(words(sequence, size, stride), label) for sequence, label in READS]
+    assert desk.read("sequence\tlabel\n" + lines("{s}\t{l}", spaced)) == READS
+    assert desk.read(as_csv(spaced).replace(" ", "\xa0", 3)) == READS
+    assert desk.read(lines(">{l}\n{s}", spaced), label_pattern=".+") == READS
+
+
+def test_kmers_that_disagree_are_refused(desk):
+    spaced = [(words(sequence, 6, 1), label) for sequence, label in READS] + [("AAAAAA CCCCCC", "pos")]
+    with pytest.raises(InputError, match="line 42: the other sequences are overlapping 6-mers"):
+        desk.read(as_csv(spaced))
+
+
+ANNOTATED = {
+    "of one length": (lambda: 30, lambda s: f"{s}\n{'S' * RNG.randrange(12):O<30}"),
+    "of many lengths": (lambda: RNG.randint(20, 90), lambda s: f"{s}\n{protein(len(s))}"),
+    "wrapped": (lambda: RNG.randint(70, 200), lambda s: f"{wrapped(s, 60)}\n{wrapped('H' * len(s), 60)}"),
+    "twice": (lambda: RNG.randint(20, 90), lambda s: f"{s}\n{'(' * len(s)}\n{'1' * len(s)}"),
+}
+
+
+@pytest.mark.parametrize("form", ANNOTATED)
+def test_an_annotation_under_each_sequence_is_left_out(desk, form):
+    length, record = ANNOTATED[form]
+    sequences = [protein(length()) for _ in range(20)]
+    content = "".join(f">p\n{record(sequence)}\n" for sequence in sequences)
+    assert [sequence for sequence, _ in desk.read(content)] == sequences
+    assert "the annotation under each sequence" in next(desk.store(content).notes())
+    with pytest.raises(InputError, match=r"line \d+: the other records have an annotation"):
+        desk.read(f"{content}>q\n{protein(41)}\n")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: protein(120),
+        lambda n: protein(60 * (2 + n % 3 * 2)),
+        lambda n: READS[n][0] * 2 + "A" * 60,
+        lambda n: READS[n][0] * 2 + "N" * 50 + READS[n][0][:10],
+        lambda n: READS[n][0] * 2 + "ACGT"[n % 4],
+    ],
+)
+def test_wrapped_lines_are_no_annotation(desk, make):
+    sequences = list(map(make, range(40)))
+    assert [s for s, _ in desk.read("".join(f">p\n{wrapped(s, 60)}\n" for s in sequences))] == sequences
+
+
+def test_a_label_under_each_sequence_is_refused(desk):
+    with pytest.raises(
+        InputError, match="line 3: the last line of each record, like 'pos', looks like a label"
+    ):
+        desk.read(lines(">p{n}\n{s}\n{l}", [(protein(20 + n), label) for n, (_, label) in enumerate(READS)]))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "s{n}|{l}|{split}",
+        "s{n}|{split}|{l}|{fold}",
+        "s{n} len=30 family={l} set={split}",
+        "s{n};{fold};{l};x{n}",
+    ],
+)
+def test_labels_and_the_split_are_found_in_any_field(desk, header):
+    splits = ["training"] * 30 + ["testing"] * 10
+    titles = [header.format(n=n, l=label, split=splits[n], fold=n % 5) for n, (_, label) in enumerate(READS)]
+    options = DataOptions(
+        train=desk.write("".join(f">{t}\n{s}\n" for t, (s, _) in zip(titles, READS, strict=True)))
+    )
+    pattern, labels = next(iter(guessed_label_patterns(options).items()))
+    data = load(options.model_copy(update={"label_pattern": pattern}), desk.cache, 0)
+    assert labels == ["pos", "neg"] and (pairs_of(data, "test") == READS[30:]) == ("split" in header)
+
+
+def test_a_number_in_a_header(desk):
+    content = lines(">s{n} TARGET=0.{n}1 SET=train VALIDATION=False\n{s}", READS)
+    assert next(iter(guessed_label_patterns(DataOptions(train=desk.write(content))).values()))[0] == "0.01"
+
+
+def test_merged_headers_go_by_their_first_title(desk):
+    assert desk.read(lines(">a{n} {l}\x01b{n} other\n{s}", READS), label_pattern=r"(\S+)$") == READS
+
+
+def own_split(words, name="split"):
+    return f"sequence,label,{name}\n" + "".join(
+        f"{s},{x},{w}\n" for (s, x), w in zip(READS, words, strict=True)
+    )
+
+
+@pytest.mark.parametrize("name", ["split", "Set", "stage"])
+def test_the_files_own_split_is_kept(desk, name):
+    path = desk.write(own_split(["Train"] * 20 + ["dev"] * 9 + [""] + ["TEST"] * 10, name))
+    data = load(DataOptions(train=path), desk.cache, 0)
+    assert [pairs_of(data, part) for part in data.splits()] == [READS[:20], READS[20:29], READS[30:]]
+    assert "own split" in data.summary and "skipped 1 record in no split, at line 31" in data.warnings[0]
+    for keys in {"split_column": False}, {"rules": 1}:
+        assert load(DataOptions(train=path, **keys), desk.cache, 0).summary.startswith(
+            "28 train, 8 validation"
+        )
+    assert (
+        len(open_records(path, data.alphabet, desk.cache, DataOptions(train=path), data.labels).split) == 40
+    )
+
+
+def test_validation_comes_out_of_its_training_part_and_leaks_are_told(desk):
+    content = own_split(["train"] * 30 + ["test"] * 10) + f"{READS[0][0]},pos,test\n"
+    data = load(DataOptions(train=desk.write(content)), desk.cache, 0)
+    assert sorted(pairs_of(data, "train") + pairs_of(data, "validation")) == sorted(READS[:30])
+    assert "1 of 11 test records are also in the train split" in data.warnings[0]
+
+
+def test_one_word_is_no_split_and_folds_are_pointed_out(desk):
+    assert load(DataOptions(train=desk.write(own_split(["test"] * 40))), desk.cache, 0).warnings == []
+    (note,) = load(
+        DataOptions(train=desk.write(own_split([0, 1, 2, 3] * 10, "fold"))), desk.cache, 0
+    ).warnings
+    assert "column 'fold' does not say train, validation or test" in note
+
+
+@pytest.mark.parametrize(
+    ("words", "keys", "message"),
+    [
+        (
+            ["train", "other"] * 20,
+            {},
+            "line 3: 'other' in column 'split' is not train",
+        ),
+        (["val", "test"] * 20, {}, "leaves nothing to train on"),
+        (["train", "test"] * 20, {"test": True}, "has its own test split; leave out data.test"),
+    ],
+)
+def test_a_split_that_cannot_be_kept_is_refused(desk, words, keys, message):
+    path = desk.write(own_split(words))
+    with pytest.raises(InputError, match=message):
+        load(DataOptions(train=path, **{k: path if v is True else v for k, v in keys.items()}), desk.cache, 0)
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {5: '"tentative', 15: 'so to say"'},
+        {5: '"open'},
+        {39: '"open'},
+        {5: '"big" one'},
+        {0: '"', 1: '"'},
+        {5: '"two\nlines"'},
+    ],
+)
+@pytest.mark.parametrize("chunk", [300, text.CHUNK])
+def test_quotes_in_a_tsv_lose_no_record(desk, monkeypatch, notes, chunk):
+    monkeypatch.setattr(text, "CHUNK", chunk)
+    rows = [f"{s}\t{label}\t{notes.get(n, 'plain')}\n" for n, (s, label) in enumerate(READS)]
+    assert desk.read("sequence\tlabel\tnote\n" + "".join(rows)) == READS
+
+
+def test_a_quote_that_swallows_records_of_a_csv_is_refused(desk):
+    notes = {5: '"tentative', 15: 'so to say"'}
+    rows = [f"{s},{label},{notes.get(n, 'plain')}\n" for n, (s, label) in enumerate(READS)]
+    with pytest.raises(InputError, match="line 7: a quote is never closed"):
+        desk.read("sequence,label,note\n" + "".join(rows))
+
+
+@pytest.mark.parametrize("names", [["0", "1"], ["Homo sapiens", "yeast"], ["kinase, putative", "x"]])
+@pytest.mark.parametrize("header", ["", "label\n"])
+@pytest.mark.parametrize("template", ["{s}", ">r{n}\n{s}"])
+def test_labels_by_line(desk, names, header, template):
+    pairs = reads(24, names)
+    assert (
+        desk.read(lines(template, pairs), labels=desk.write(header + lines("{l}", pairs), "labels")) == pairs
+    )
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["activity\n" + "0.5\n1.5\n2.5\n3.5\n" * 10, "a,b,c\n" + "0,1,0\n1,0,1\n" * 20, "0 1\n1 0\n" * 20],
+)
+def test_numbers_and_flags_by_line_for_fasta(desk, labels):
+    options = DataOptions(train=desk.write(lines(">r{n}\n{s}", READS)), labels=desk.write(labels, "labels"))
+    assert load(options.model_copy(update={"target": "number"}), desk.cache, 0).assignment.min() == 0
+
+
+def test_labels_by_line_must_be_as_many_and_serve_one_file(desk):
+    train, other = desk.write(lines("{s}", READS)), desk.write(lines("{s}", reads(40, seed=1)), "other")
+    with pytest.raises(InputError, match=r"has 40 records, and data\.labels has 39 lines"):
+        desk.read(train, labels=desk.write(lines("{l}", READS[1:]), "short"))
+    options = DataOptions(train=train, labels=desk.write(lines("{l}", READS), "labels"))
+    with pytest.raises(InputError, match="serve only a single train file"):
+        load(options.model_copy(update={"test": other}), desk.cache, 0)
+    data = load(options, desk.cache, 0)
+    with pytest.raises(InputError, match="has no labels"):
+        open_records(other, data.alphabet, desk.cache, options, data.labels)
+
+
+def test_several_columns_of_a_labels_table(desk):
+    labels = "id,a,b\n" + "".join(f"r{n},{n}.5,{-n}\n" for n in reversed(range(40)))
+    store = desk.store(
+        lines(">r{n}\n{s}", READS), labels=desk.write(labels, "labels"), label_column=["a", "b"]
+    )
+    assert store.answers().numbers.tolist() == [[n + 0.5, -n] for n in range(40)]
+
+
+def test_a_zip_that_holds_one_table(desk):
+    extras = {"README.md": "Ours.", "__MACOSX/._reads.csv": "\0", "set/": ""}
+    assert desk.read(zipped(**{"set/reads.csv": as_csv(READS)}, **extras)) == READS
+    assert desk.read(zipped(book=workbook(reads=READS))) == READS
+    with pytest.raises(InputError, match="is a zip archive with 'train', 'test'; unpack it"):
+        desk.read(zipped(train=as_csv(READS), test=as_csv(READS)))
+
+
+def test_a_pair_keeps_both_sequences_apart(desk):
+    rows = [(protein(14), protein(9), label) for _, label in READS]
+    content = (
+        "cdr3,peptide,binder\n" + "".join(",".join(row) + "\n" for row in rows) + f"{protein(9)},NA,pos\n"
+    )
+    expected = [(f"{first} {second}", label) for first, second, label in rows] + [("", "pos")]
+    assert desk.read(content, sequence_column=["cdr3", "peptide"]) == expected
+    options = DataOptions(train=desk.write(content), sequence_column=["cdr3", "peptide"])
+    data = load(options, desk.cache, 0)
+    with pytest.raises(InputError, match="no column is named 'cdr3'"):
+        open_records(desk.write(lines("{s}", READS), "single"), data.alphabet, desk.cache, options)
+
+
+def test_booleans_are_spelled_alike(desk):
+    pairs = reads(8, [True, False])
+    frame = pd.DataFrame(pairs, columns=["sequence", "label"])
+    for content in (
+        frame.to_csv(),
+        as_csv(pairs).lower(),
+        frame.to_parquet(),
+        json.dumps(pairs),
+        workbook(a=pairs),
+    ):
+        assert desk.store(content).labels == ["True", "False"]
+
+
+def test_odd_values_in_parquet_columns_that_are_not_used(desk):
+    columns = {
+        **dict(zip(["sequence", "label"], zip(*READS, strict=True), strict=True)),
+        "far": pa.array([2**62] * 40, pa.timestamp("ms")),
+        "zoned": pa.array([1] * 40, pa.timestamp("s", "Nowhere/Land")),
+        "broken": pa.array([b"\xff"] * 40).view(pa.string()),
+        "nested": [{"a": [1]}] * 40,
+    }
+    pq.write_table(pa.table(columns), content := io.BytesIO())
+    assert desk.read(content.getvalue()) == READS
+    with pytest.raises(InputError, match="column 'far' has a value that cannot be read"):
+        desk.read(content.getvalue(), label_column="far")
+
+
+@pytest.mark.parametrize("spell", ["".join, " ".join, json.dumps])
+@pytest.mark.parametrize("name", ["labels", "structure"])
+def test_labels_for_each_position_are_refused_as_that(desk, spell, name):
+    sequences = [protein(RNG.randint(30, 60)) for _ in range(30)]
+    frame = pd.DataFrame(
+        {"sequence": sequences, name: [spell(RNG.choices("HEC", k=len(s))) for s in sequences]}
+    )
+    with pytest.raises(InputError, match=f"column '{name}' has a label for each position"):
+        load(DataOptions(train=desk.write(frame.to_csv(index=False))), desk.cache, 0)
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        ("sequence,label\nACGT,a\nACGT,", "line 3: is longer than the limit"),
+        (">a\nACGT\n>b ", "line 3: is longer than the limit"),
+        ('{"sequence": "ACGT", "label": "', "an item has more than the limit"),
+    ],
+)
+def test_a_line_of_250_mb_is_refused_in_little_memory(desk, start, message):
+
+    path = desk.write(gzip.compress(start.encode()) + gzip.compress(b"x" * 10**7) * 25)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=message):
+            desk.read(path)
+        assert tracemalloc.get_traced_memory()[1] < 450e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_very_long_label_is_refused(desk):
+    with pytest.raises(InputError, match="line 42: a label is longer than the limit of 100,000"):
+        desk.read(as_csv([*READS, ("ACGT", "x" * 200_000)]))
