@@ -33,7 +33,8 @@ def study(folder: Path, trials: int) -> dict:
         "pruner": "none",
         "checkpoint_interval": "2s",
         "data": {"train": str(folder / "reads.csv")},
-        "params": {"filters": [24, 32, 48], "num_layers": [2, 3], "batch_size": 64, "epochs": 3},
+        "params": {"filters": [24, 32, 48], "num_layers": [2, 3], "batch_size": 64, "epochs": 3}
+        | {"reverse_complement": False},
     }
 
 

@@ -36,6 +36,8 @@ ROOT = Path(__file__).parents[1]
 MODEL = {"filters": 128, "num_layers": 4, "kernel_size": 9, "pooling": "max", "batch_size": 64, "epochs": 1}
 MODEL |= {"optimizer": "muon", "learning_rate": 3e-3, "weight_decay": 0.1}
 MODEL |= {"dropout": 0.1, "mutation_rate": 0.05, "label_smoothing": 0.1}
+PLAIN = {"reverse_complement": False, "positions": 0}  # which the plain loop lacks
+MODEL |= PLAIN
 # Of the direct sums, for each base: the stem forward and to its weights, the blocks to their inputs too.
 USEFUL_FLOPS = 2 * (2 * 9 * 4 * 128 + 3 * 4 * (9 + 1) * 128 * 64)
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
@@ -152,6 +154,7 @@ class Bench:
         options = [
             f"--set=seed={seed}",
             f"--set=data.test={test}",
+            *(f"--set={name}={str(value).lower()}" for name, value in PLAIN.items()),
             f"--devices={self.devices}",
             f"--workdir={work}",
         ]
