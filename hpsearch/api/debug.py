@@ -1,9 +1,7 @@
 """`run --debug`: one trial in this very process, so that a debugger has the terminal. Nothing is recorded."""
 
 import os
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from hpsearch.config.space import show_params
@@ -25,6 +23,7 @@ from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Message
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import History
 from hpsearch.training.reporter import Reporter
+from hpsearch.util.files import scratch_folder
 from hpsearch.worker.assignment import Tracker
 from hpsearch.worker.launcher import environment
 from hpsearch.worker.worker import trial_job
@@ -46,9 +45,8 @@ def debug(
     definition = Definition.create(config, described.description)
     params = definition.decoded(definition.central_point() | next(iter(definition.starts), {}))
     say(f"One trial on {device.label}, which is not recorded. {show_params(params)}".rstrip())
-    work.cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=work.cache, prefix=".") as folder:
-        job = trial_job(definition, params=params, folder=Path(folder), **place)
+    with scratch_folder(work.cache) as folder:
+        job = trial_job(definition, params=params, folder=folder, **place)
         finished = do(job, reporter, open_runtime(job))
     assert isinstance(finished, Finished)
     return finished

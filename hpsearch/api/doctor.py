@@ -4,7 +4,6 @@ import os
 import platform
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
@@ -16,6 +15,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory import devices, gpus, host
 from hpsearch.paths import WorkFolder
 from hpsearch.storage import studies, urls
+from hpsearch.util.files import is_writable, scratch_folder
 from hpsearch.util.units import MB, count, format_size
 from hpsearch.worker.listener import Listener
 from hpsearch.worker.session import Hardware, open_session
@@ -27,11 +27,11 @@ def examine(work: WorkFolder, storage: str | None, hardware: Hardware) -> dict[s
     machine = [*_versions(), _work_folder(work, place), _database(work, storage)]
     listener = Listener()
     listener.say = lambda text: machine.append(Finding("note", text))  # type: ignore[method-assign]
-    within = place if _is_writable(place) else None
+    within = place if is_writable(place) else None
     try:
         machine += _hardware()
         with (
-            tempfile.TemporaryDirectory(prefix=".doctor-", dir=within) as scratch,
+            scratch_folder(within) as scratch,
             open_session(WorkFolder(scratch), hardware, listener) as session,
         ):
             return {"machine": machine} | check_each_device(replace(session, listener=Listener()))
@@ -86,14 +86,10 @@ def _hardware() -> Iterator[Finding]:
         yield Finding(f"cuda:{index}", ", ".join(facts))
 
 
-def _is_writable(folder: Path) -> bool:
-    return folder.is_dir() and os.access(folder, os.W_OK)
-
-
 def _work_folder(work: WorkFolder, place: Path) -> Finding:
     free = shutil.disk_usage(place).free
     text = f"on {urls.file_system(place) or 'an unknown file system'}, with {format_size(free)} free"
-    if not _is_writable(place):
+    if not is_writable(place):
         return Finding("work folder", text, f"{place} cannot be written to. Choose another with --workdir.")
     cramped = "Checkpoints and spilling need room. Free some, or choose another with --workdir."
     return Finding("work folder", text, cramped * (free < 1024 * MB))

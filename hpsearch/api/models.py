@@ -1,8 +1,8 @@
 """From a study's trials to a model in use: refit, evaluate, predict, export."""
 
 import math
+import os
 import shutil
-import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock
 from optuna.trial import FrozenTrial
 from pydantic import BaseModel
 
@@ -23,8 +22,8 @@ from hpsearch.paths import TrialFolder, WorkFolder
 from hpsearch.protocol.events import TEMPERATURE
 from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
 from hpsearch.reports import status, wording
-from hpsearch.storage.studies import Stored, require_ours
-from hpsearch.util.files import duplicate, replacing
+from hpsearch.storage.studies import Stored, require_original, require_ours
+from hpsearch.util.files import duplicate, is_writable, locked, replacing, scratch_folder, sync
 from hpsearch.util.units import count
 from hpsearch.worker.session import Session, assign, complete
 
@@ -141,6 +140,7 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
     """Train the `top` trials' parameters, or one trial's, `seeds` times each. Finished ones are reused."""
     definition, folder = stored.definition, stored.folder(session.work).refit
     trials = _best(_ranking(stored), top, number)
+    require_original(stored)
     if number is None and top == 1 < (better := best_ensemble_size(stored, session.work)):
         session.listener.warn(f"the {better} best trials did better together; --top {better} refits them all")
     if top > 1 and definition.config.task:
@@ -149,12 +149,12 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
         )
     members = []
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
+    with locked(folder / "lock"):
         for trial in trials:
             params = stored.params(trial) | _epochs_run(stored, trial)
             for seed in range(seeds):
                 own = TrialFolder(folder / f"trial-{trial.number}-seed-{seed}")
-                if not own.model.exists():
+                if _damage(own.model):
                     session.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
                     job = {"number": trial.number, "params": params, "folder": own.root, "seed_index": seed}
                     study = {
@@ -191,10 +191,12 @@ def predict(session: Session, model: Chosen, data: Path, output: Path, probabili
             f"--output: {output} is {'a folder' if output.is_dir() else 'the input'}; name another file"
         )
     columns = {"probabilities": probabilities, "raw": raw}
-    with replacing(output) as scratch:
-        return int(
-            _infer(session, Predict, model, data=_existing(data), output=scratch, **columns)["records"]
-        )
+    with scratch_folder(output.parent) as scratch:
+        table = scratch / "predictions.csv"
+        found = _infer(session, Predict, model, data=_existing(data), output=table, **columns)
+        sync(table)
+        table.replace(output)
+    return int(found["records"])
 
 
 def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
@@ -204,9 +206,8 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
     folder = folder.expanduser().absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists; name a new or empty folder")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        staged = Path(scratch) / "model"
+    with scratch_folder(folder.parent) as scratch:
+        staged = scratch / "model"
         staged.mkdir()
         members = [
             one.model_copy(update={"weights": weights_name(index)}) for index, one in enumerate(model.members)
@@ -216,21 +217,48 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
                 _infer(session, ExportFiles, model, output=staged)
         else:
             for source, member in zip(model.members, members, strict=True):
+                if damage := _damage(source.weights):
+                    raise InputError(
+                        f"the model's weights are missing or damaged ({damage}); hpsearch refit trains anew"
+                    )
                 shutil.copyfile(source.weights, staged / member.weights)
         _write_card(Card.of(model.config, model.description, model.origin, members), staged)
         staged.replace(folder)
 
 
 def _infer(session: Session, kind: type[Infer], model: Chosen, **fields: Any) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(
-        dir=session.work.root if session.work.root.is_dir() else None, prefix="."
-    ) as scratch:
+    work = session.work
+    with scratch_folder(work.root if is_writable(work.root) else None) as scratch:
         # A file that is read once should not stay in the cache, unless the task needs what is there.
         needs_cache = not model.exported and (model.config.task or not fields.get("data"))
-        fields |= {"cache": session.work.cache if needs_cache else Path(scratch), "folder": Path(scratch)}
+        cache = work.cache if needs_cache and is_writable(work.root) else scratch / "cache"
+        if needs_cache and cache != work.cache and work.cache.is_dir():
+            _link_files(work.cache, cache)
+        fields |= {"cache": cache, "folder": scratch}
         fields |= {"members": model.members, "params": model.members[0].params, "exported": model.exported}
         fields |= {"config": model.config, "description": model.description}
         return complete(assign(session, kind, **fields)).result or {}
+
+
+def _link_files(source: Path, target: Path) -> None:
+    """A folder that can be added to, with all that a read-only one has."""
+    for folder, _, names in os.walk(source):
+        (likeness := target / Path(folder).relative_to(source)).mkdir()
+        for name in names:
+            if not name.endswith(".lock"):
+                (likeness / name).symlink_to(Path(folder, name))
+
+
+def _damage(weights: Path) -> str | None:
+    if not weights.exists():
+        return f"there is no {weights}"
+    from hpsearch.training import frozen, tensors  # which import PyTorch
+
+    try:
+        frozen.completed(tensors.load(weights), weights)
+    except tensors.Damaged as error:
+        return str(error)
+    return None
 
 
 def _ranking(stored: Stored) -> list[FrozenTrial]:

@@ -1,7 +1,5 @@
 """`hpsearch probe`: what a study's largest trial needs on this device, and a rehearsal of it."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from hpsearch.config.space import Decoded, closest, searched
@@ -9,6 +7,7 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Rehearse
 from hpsearch.storage.definition import Definition
+from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import MB
 from hpsearch.worker.session import Session, assign, attend
 from hpsearch.worker.supervisor import estimate
@@ -38,10 +37,9 @@ def _extreme(definition: Definition, size: int) -> Decoded:
 
 
 def _rehearse(session: Session, definition: Definition, params: Decoded) -> dict[str, Any]:
-    session.work.cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=session.work.cache, prefix=".") as scratch:
+    with scratch_folder(session.work.cache) as scratch:
         study = {"config": definition.config, "description": definition.description}
-        assignment = assign(session, Rehearse, **study, params=params, folder=Path(scratch))
+        assignment = assign(session, Rehearse, **study, params=params, folder=scratch)
         ending, footprint = attend(assignment), estimate(assignment)
     device = assignment.job.device
     found = {"device": device.label, "limit_mb": device.capacity / MB, "params": params}

@@ -172,8 +172,8 @@ def work(
     """
     with working(workdir, Hardware(devices, memory_limit, start_method, share), quiet) as session:
         database = open_database(session.work, storage, create=False, connections=len(session.launchers))
-        stored = studies.find(database, name)
-        studies.require_ours(stored)
+        stored = studies.find(database, name).seen_from(session.work)
+        studies.require_original(stored)
         definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})
         studies.upgrade(database, stored)
         if retry:
@@ -181,14 +181,14 @@ def work(
             session.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
         run_workers(session, database, definition)
         models.try_ensembles(session, replace(studies.find(database, stored.name), definition=definition))
-    return Result(studies.find(database, stored.name), session.work, database)
+    return Result(studies.find(database, stored.name).seen_from(session.work), session.work, database)
 
 
 def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
     """An existing study. Its name may be left out when there is only one."""
     folder = work_folder(workdir)
     database = open_database(folder, storage)
-    return Result(studies.find(database, name), folder, database)
+    return Result(studies.find(database, name).seen_from(folder), folder, database)
 
 
 def study_config(
@@ -242,10 +242,14 @@ def create(
 ) -> tuple[Database, Definition]:
     """Create or continue the study, without running a trial."""
     storage_url(storage, session.work)  # refuse a bad one before the data is read
+    stored = None
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
-        config = studies.read_as_stored(untouched, config)
-    description = _described(session, config)
-    Definition.create(config, description)  # and a bad space before a database is made
+        if config.name in studies.names(untouched):
+            stored = studies.find(untouched, config.name).definition
+            config = studies.read_as_stored(stored, config)
+    description = _described(session, config, stored)
+    if stored is None:  # one that exists keeps the space that suited its first timeout
+        Definition.create(config, description)  # refuses a bad space before a database is made
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
         studies.check(untouched, config, description, start_from)  # or changed, if it is Optuna's
     database = open_database(session.work, storage, create=True, connections=len(session.launchers))
@@ -268,7 +272,7 @@ def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any
     except InputError as error:
         advice = "; say where it is here with --set KEY=PATH" if "no such file" in str(error) else ""
         raise InputError(f"{error}{advice}") from None
-    description = _described(session, config)
+    description = _described(session, config, definition)
     if conflicts := "; ".join(description_conflicts(definition.description, description)):
         raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")
     for note in package_changes(definition.description, description):
@@ -276,9 +280,9 @@ def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any
     return definition.model_copy(update={"config": config})
 
 
-def _described(session: Session, config: StudyConfig) -> Description:
+def _described(session: Session, config: StudyConfig, stored: Definition | None) -> Description:
     tensorboard.check(config)
-    description = session.describe(config)
+    description = session.describe(config, stored.description if stored else None)
     own_objects.check(config)  # now that importing their files is known to start no search
     return description
 

@@ -9,6 +9,7 @@ import typer
 
 from hpsearch.cli.options import DEFAULT_WORKDIR, Place, Workdir
 from hpsearch.cli.output import show, tell
+from hpsearch.errors import HpsearchError
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import WorkFolder
 
@@ -29,7 +30,7 @@ def start(
     workdir: Workdir = DEFAULT_WORKDIR,
 ) -> None:
     """Start the server. Every command with this work folder then uses it."""
-    from hpsearch.storage import studies, urls
+    from hpsearch.storage import management, urls
     from hpsearch.storage.database import Database, require_driver
     from hpsearch.util.files import write_secret
 
@@ -38,14 +39,14 @@ def start(
     require_driver()
     if work.sqlite.exists() and not work.postgres_url.exists():
         sqlite = Database(urls.storage_url(None, work), create=True)
-        studies.require_idle(sqlite)
+        management.require_idle(sqlite)
     url = server.start(listen, port)
     if (host := server.running_on()) != socket.gethostname():
         show(
             f"It was started on {host} and not stopped. If it is gone from there, delete {server.lock_file}."
         )
     with closing(Database(url, create=True)) as database:
-        if sqlite and (names := studies.copy_studies(sqlite, database)):
+        if sqlite and (names := management.copy_studies(sqlite, database)):
             show(f"Copied from {work.sqlite.name}, which is no longer used: {', '.join(names)}")
     write_secret(
         work.postgres_url, url.set(drivername="postgresql").render_as_string(hide_password=False) + "\n"
@@ -64,14 +65,21 @@ def stop(workdir: Workdir = DEFAULT_WORKDIR) -> None:
 
 @db.command()
 def status(workdir: Workdir = DEFAULT_WORKDIR) -> None:
-    """Say whether the server is running; exit with 1 if it is not."""
+    """Say whether the server takes connections; exit with 1 if it does not."""
     from hpsearch.storage import urls
+    from hpsearch.storage.database import refusal
 
     server = _server(WorkFolder(workdir))
     if not (host := server.running_on()):
         show(f"PostgreSQL is not running; start it with {Place(workdir).command('db', 'start')}")
         raise typer.Exit(1)
     state = "is running" if host == socket.gethostname() else f"was started on {host}"
+    if cause := refusal(server.url()):
+        restart = " and ".join(Place(workdir).command("db", word) for word in ("stop", "start"))
+        raise HpsearchError(
+            f"PostgreSQL was started on {host}, but takes no connections ({cause}); "
+            f"see {server.log}, or there run {restart}"
+        )
     show(f"PostgreSQL {state} at {urls.public(server.url())}")
 
 

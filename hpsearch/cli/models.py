@@ -4,7 +4,6 @@ import json
 import shlex
 import shutil
 import sys
-import tempfile
 from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum, auto
 from pathlib import Path
@@ -26,6 +25,7 @@ from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import destination
+from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import count
 
 if TYPE_CHECKING:
@@ -153,10 +153,10 @@ def predict(
     name, data = name_and(arguments, "FILE")
     output = output and destination(output)
     chosen = _choose(name, trial, top, model, trust_code, place)
-    with exit_on_signal("Nothing was written."), tempfile.TemporaryDirectory() as scratch:
+    with exit_on_signal("Nothing was written."), scratch_folder() as scratch:
         # A pipe or a device such as /dev/stdout cannot be replaced by a finished file.
         streamed = output is None or (output.exists() and not output.is_file() and not output.is_dir())
-        target = output if output and not streamed else Path(scratch) / "predictions.csv"
+        target = output if output and not streamed else scratch / "predictions.csv"
         with _device(place, limits) as session:
             rows = models.predict(session, chosen, Path(data), target, probabilities, raw)
         if not streamed:

@@ -40,11 +40,11 @@ def stop(
 ) -> None:
     """Ask a study's workers, on any host, to checkpoint and leave."""
     from hpsearch.storage import workers
-    from hpsearch.storage.studies import require_ours
+    from hpsearch.storage.studies import require_original
     from hpsearch.worker import slurm
 
     result = place.load(name)
-    require_ours(result.stored)
+    require_original(result.stored)
     live = [member.id for member in result.stored.workers]
     if worker and worker not in live:
         raise InputError(f"there is no live worker {worker!r}; {nearest(worker, live)}")
@@ -60,7 +60,7 @@ def delete(
     place: Place = HERE,
 ) -> None:
     """Delete a study with its logs, checkpoints and weights."""
-    from hpsearch.storage import studies
+    from hpsearch.storage import management, studies
     from hpsearch.worker import slurm
 
     result = place.load(name)
@@ -70,5 +70,5 @@ def delete(
         typer.confirm(for_terminal(f"Delete {what}?"), abort=True, err=True)
     if not result.stored.workers:
         slurm.cancel_pending(result.work, result.stored.name)
-    studies.delete(result.database, result.work, result.stored.name)
+    management.delete(result.database, result.work, result.stored.name)
     show(f"Deleted {what}.")

@@ -18,6 +18,8 @@ _DATA_SUFFIXES = (
     ".gz .bgz .bz2 .xz .zst .zip .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
 )
 _LARGEST_FILE = 2**20
+_DEEPEST = 100
+_TOO_DEEP = f"lists and tables may be nested at most {_DEEPEST} deep"
 
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
@@ -41,7 +43,8 @@ def make_config(
     """Check a study file's content. Relative paths in it start from `folder`."""
     merged = dict(table)
     for key, value in (overrides or {}).items():
-        merged = _with(merged, key.split("."), _from_here(key, value))
+        merged = _with(merged, key.split(".", _DEEPEST), _from_here(key, value))
+    _refuse_deep(merged)
     try:
         config = StudyConfig.model_validate(merged).located(folder)
     except ValidationError as error:
@@ -68,10 +71,20 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
             key = f"params.{key}"
         try:
             value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except RecursionError:
+            raise InputError(f"--set {key}: {_TOO_DEEP}") from None
+        except ValueError:
             value = text
         overrides[key] = text if key == "name" and not isinstance(value, str) else value
     return overrides
+
+
+def _refuse_deep(value: Any, depth: int = 0) -> None:
+    if depth > _DEEPEST:
+        raise InputError(_TOO_DEEP)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _refuse_deep(item, depth + 1)
 
 
 def _from_here(key: str, value: Any) -> Any:
@@ -105,7 +118,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise InputError(f"{path}: not a text file; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
+    except ValueError as error:  # also for a number of thousands of digits
         hint = "; use straight quotes" if any(quote in text for quote in "\u201c\u201d\u2018\u2019") else ""
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
 

@@ -1,10 +1,13 @@
 """The study file's schema."""
 
+import os
 import unicodedata
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -13,6 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from hpsearch.config.command import check_command
 from hpsearch.config.data import Count, DataOptions
@@ -26,20 +30,44 @@ Direction = Literal["maximize", "minimize"]
 Precision = Literal["fp32", "bf16", "fp16"]
 
 DEFAULT_TRIALS = 30
+_LONGEST_NAME = 200
 BY_NAME = {
     "sampler": ("auto", "tpe", "random", "gp", "grid", "cmaes", "qmc"),
     "pruner": ("auto", "median", "none", "hyperband"),
 }
 
 
-class StudyConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+def checked_name(name: str) -> str:
+    if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name):
+        raise ValueError("must be one line of printable text")
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(f"may have at most {_LONGEST_NAME} characters")
+    return name
 
-    name: str = Field(min_length=1, max_length=200)
+
+def _as_stored(option: Any) -> Any:
+    """As a trial gets it, and as it is stored: a tuple is a list, and a path or a date is text."""
+    if isinstance(option, Mapping):
+        option = {key: _as_stored(item) for key, item in option.items()}
+    elif isinstance(option, list | tuple | set | frozenset):
+        items = list(map(_as_stored, option))
+        option = items if isinstance(option, list | tuple) else sorted(items, key=repr)
+    try:
+        return to_jsonable_python(option)
+    except (PydanticSerializationError, UnicodeError):
+        raise ValueError(
+            f"cannot store a {type(option).__name__}; give numbers, text, paths, dates, lists and tables"
+        ) from None
+
+
+class StudyConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants")
+
+    name: Annotated[str, AfterValidator(checked_name)]
     trials: Count | None = None
     timeout: Duration | None = None
     total_epochs: Count | None = None
-    seed: int = Field(0, strict=True, ge=0)
+    seed: int = Field(0, strict=True, ge=0, lt=2**64)  # as PyTorch has it
     metric: str | list[str] | None = None  # lists are for several values
     direction: Direction | list[Direction] | None = None
     sampler: str = "auto"
@@ -67,15 +95,8 @@ class StudyConfig(BaseModel):
     data: DataOptions | None = None
     params: dict[str, Any] = {}
     start: list[dict[str, Any]] = []
-    options: dict[str, Any] = {}
+    options: Annotated[dict[str, Any], AfterValidator(_as_stored)] = {}
     slurm: SlurmOptions = SlurmOptions()
-
-    @field_validator("name")
-    @classmethod
-    def _printable(cls, name: str) -> str:
-        if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name):
-            raise ValueError("must be one line of printable text")
-        return name
 
     @field_validator("task", "objective")
     @classmethod
@@ -175,12 +196,16 @@ class StudyConfig(BaseModel):
         named = {key: getattr(self, key) for key in ("task", "objective", "sampler", "pruner")}
         return {key: text for key, text in named.items() if text and is_reference(text)}
 
-    def located(self, folder: Path) -> Self:
-        """The same study with every path absolute, relative ones taken from `folder`."""
-        changes: dict[str, Any] = {"data": self.data and self.data.located(folder)}
+    def with_paths(self, change: Callable[[Path], Path]) -> Self:
+        changes: dict[str, Any] = {"data": self.data and self.data.with_paths(change)}
         for key, reference in self.references.items():
             if file := file_of(reference):
-                changes[key] = f"{folder / file.expanduser()}:{reference.rpartition(':')[2]}"
+                changes[key] = f"{change(file)}:{reference.rpartition(':')[2]}"
         if self.command:
-            changes["command_folder"] = folder / (self.command_folder or Path()).expanduser()
+            changes["command_folder"] = change(self.command_folder or Path())
         return self.model_copy(update=changes)
+
+    def located(self, folder: Path) -> Self:
+        """The same study with every path absolute, relative ones taken from `folder`."""
+        # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
+        return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111

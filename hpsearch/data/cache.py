@@ -4,13 +4,14 @@ import json
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
 import xxhash
 
 from hpsearch.errors import InputError
-from hpsearch.util.files import replacing, sync
+from hpsearch.util.files import locked, replacing, sync
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much is done, and how much there is."""
@@ -56,7 +57,7 @@ def content_hash(path: Path, cache: Path) -> str:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if settled:
-        with replacing(memo) as scratch:
+        with suppress(OSError), replacing(memo) as scratch:  # the work folder may be read-only
             scratch.write_text(digest.hexdigest())
     return digest.hexdigest()
 
@@ -70,10 +71,8 @@ def built_once(folder: Path, build: Callable[[Path], object], *, sealed: bool = 
     done = folder.with_name(f"{folder.name}.done")
     if _is_whole(folder, done):
         return folder
-    from filelock import FileLock  # brings asyncio, which a trial need not pay for
-
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f"{folder.name}.lock")):
+    with locked(folder.with_name(f"{folder.name}.lock")):
         if _is_whole(folder, done):
             return folder
         done.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction, StudyConfig
@@ -22,6 +22,8 @@ def weights_name(index: int) -> Path:
 
 
 class Card(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     format: int = FORMAT
     study: str
     origin: str  # which trials, in words

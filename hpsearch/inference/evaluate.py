@@ -55,7 +55,7 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
         if len(results) > 1 and not job.config.task:  # the ensemble's own loss, not its members' mean
             figures["loss"] = float(classified.losses.mean())
         labels = job.description.labels or [str(index) for index in range(classified.classes)]
-        found |= details(classified, labels, metric)
+        found |= details(classified, labels, metric, figures)
     elif (columns := combined.in_columns(task)) and not has_own_metrics(task):
         if len(results) > 1 and not job.config.task:
             total, weight = target.loss(*map(torch.from_numpy, columns))

@@ -1,6 +1,7 @@
 """A model's figures, label by label, with their uncertainty and a baseline."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from hpsearch.training.outputs import Classified
 _MOST_CLASSES_IN_MATRIX = 1000
 
 
-def details(classified: Classified, labels: Sequence[str], metric: str) -> dict[str, Any]:
+def details(
+    classified: Classified, labels: Sequence[str], metric: str, figures: Mapping[str, float]
+) -> dict[str, Any]:
+    """A task's own loss or metric gets an interval and a baseline only if it agrees with ours."""
     classes, predictions, targets = len(labels), classified.predictions, classified.targets
     right, predicted, true = class_counts(predictions, targets, classes)
     entropy = float(-np.log(true[targets] / len(targets)).mean())
@@ -26,10 +30,19 @@ def details(classified: Classified, labels: Sequence[str], metric: str) -> dict[
         }
         for index, label in enumerate(labels)
     }
+    ours = prediction_metrics(predictions, targets, classes) | {"loss": float(classified.losses.mean())}
+    if classified.probabilities is not None and "auroc" in figures:
+        ours["auroc"] = auroc(classified.probabilities, targets)
+    differing = {
+        name
+        for name in ours.keys() & figures
+        if not math.isclose(ours[name], figures[name], rel_tol=1e-3, abs_tol=1e-6)
+    }
+    baseline = majority | {"auroc": 0.5, "loss": entropy}
     found: dict[str, Any] = {
-        "interval": interval(classified, metric),
+        "interval": None if metric in differing else _around(figures[metric], interval(classified, metric)),
         "majority_class": labels[int(true.argmax())],
-        "baseline": majority | {"auroc": 0.5, "loss": entropy},
+        "baseline": {name: value for name, value in baseline.items() if name not in differing},
         "labels": list(labels),
         "per_class": by_class,
     }
@@ -49,9 +62,8 @@ def details_of_columns(target: Target, outputs: Array, targets: Array, metric: s
         "interval": None,
     }
     if metric != "loss":
-        found["interval"] = _bootstrap(
-            lambda rows: target.score(metric, outputs[rows], targets[rows]), len(targets)
-        )
+        bounds = _bootstrap(lambda rows: target.score(metric, outputs[rows], targets[rows]), len(targets))
+        found["interval"] = _around(target.score(metric, outputs, targets), bounds)
     return found | {"per_label": target.by_label(outputs, targets)}
 
 
@@ -76,6 +88,11 @@ def interval(classified: Classified, metric: str) -> list[float] | None:
         return prediction_metrics(predictions[rows], targets[rows], classified.classes)[metric]
 
     return _bootstrap(score, total)
+
+
+def _around(estimate: float, bounds: list[float] | None) -> list[float] | None:
+    """A resample lacks some rare classes, which can move all of a macro average's values to one side."""
+    return bounds and [min(bounds[0], estimate), max(bounds[1], estimate)]
 
 
 def _bootstrap(score: Callable[[Array], float], total: int) -> list[float] | None:

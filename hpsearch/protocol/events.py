@@ -108,6 +108,7 @@ class Progress(Message):
     epochs: int = 0
     done: float = 0  # of the whole trial, from 0 to 1
     seconds: float = 0  # that those steps took
+    seconds_left: float = 0  # if it is trained to its end; 0 until that can be told
     peak: int = 0
     loaders: int = 0
 

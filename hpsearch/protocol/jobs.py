@@ -117,11 +117,15 @@ class Job(Message):
     device: Device
 
 
-class DescribeTask(Job):
+class Describe(Job):
+    sources: dict[str, str] = {}  # the digests of a stored study's code
+
+
+class DescribeTask(Describe):
     pass
 
 
-class DescribeObjective(Job):
+class DescribeObjective(Describe):
     pass
 
 
@@ -136,6 +140,7 @@ class SupervisedJob(Job):
     lease_generation: int = 1
     precision: Precision | None = None
     knowledge: Knowledge = Knowledge()
+    largest_step: int = 2**31 - 1  # of a report, as the database can hold it
     shows_life: bool = True  # regularly, so that silence means a hang
 
 

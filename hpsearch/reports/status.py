@@ -13,7 +13,8 @@ from hpsearch.search.curves import Curve
 from hpsearch.search.scheduler import Next, Standing
 from hpsearch.storage.database import Database
 from hpsearch.storage.paused import is_shelved
-from hpsearch.storage.studies import Stored, find
+from hpsearch.storage.studies import Mirrors, Stored, find
+from hpsearch.storage.workers import Member
 from hpsearch.util.text import one_line
 from hpsearch.util.units import MB, count, format_duration, format_size
 
@@ -70,7 +71,9 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
         is_shelved(one) and wording.outcome(one) == "paused" for one in stored.trials
     ):
         lines.append("Running again with more time goes on from the paused trials.")
-    if not stored.is_ours:
+    if stored.copy_of:
+        lines.append(f"This study is a copy of {stored.copy_of}, and shares its files.")
+    elif not stored.is_ours:
         lines.append("This study is Optuna's own; hpsearch has never run it.")
     elif with_workers:
         if is_over(stored) and not stored.ranking():
@@ -94,10 +97,11 @@ def is_over(stored: Stored) -> bool:
 
 def follow(database: Database, stored: Stored) -> Iterator[Stored]:
     """The study every few seconds, up to the moment when it is over."""
+    mirrors: Mirrors = {}
     yield stored
     while not is_over(stored):
         time.sleep(_FOLLOW_SECONDS)
-        stored = find(database, stored.name)
+        stored = find(database, stored.name, mirrors)
         yield stored
 
 
@@ -154,13 +158,27 @@ def _what_to_shrink(stored: Stored, least: dict[str, Any]) -> str:
     )
 
 
+def doing(stored: Stored, worker: Member) -> str:
+    is_silent = worker.seconds_since_seen > stored.definition.config.lease / 2
+    return worker.activity + f"; silent for {format_duration(worker.seconds_since_seen)}" * is_silent
+
+
+def liveness(stored: Stored) -> str:
+    if stored.workers:
+        return f"Running, with {count(len(stored.workers), 'worker')}."
+    if stored.copy_of:
+        return f"A copy of {stored.copy_of}."
+    if is_over(stored):
+        return "Finished."
+    return f"Stopped: no worker is running. To go on, run hpsearch worker {shlex.quote(stored.name)}"
+
+
 def _workers(stored: Stored) -> Iterator[str]:
     yield "Workers:" if stored.workers else "No worker is running."
     for worker in stored.workers:
-        doing = worker.activity if worker.trial is None else f"trial {worker.trial}, {worker.activity}"
-        silent = worker.seconds_since_seen > stored.definition.config.lease / 2
-        silence = f"; silent for {format_duration(worker.seconds_since_seen)}" if silent else ""
-        yield f"  {worker.id}  {worker.host} {worker.device} (pid {worker.pid}): {doing}{silence}"
+        trial = "" if worker.trial is None else f"trial {worker.trial}, "
+        place = f"{worker.host} {worker.device} (pid {worker.pid})"
+        yield f"  {worker.id}  {place}: {trial}{doing(stored, worker)}"
     if not stored.workers and not is_over(stored):
         yield f"To go on from the last checkpoints: hpsearch worker {shlex.quote(stored.name)}"
 

@@ -7,7 +7,7 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import fixed, searched, show, show_params
-from hpsearch.protocol.events import STALE_BATCHES
+from hpsearch.protocol.events import STALE_BATCHES, STORY
 from hpsearch.protocol.jobs import Device
 from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
@@ -21,8 +21,10 @@ _BY_STATE = {TrialState.FAIL: "error"}
 def outcome(trial: FrozenTrial) -> str:
     """Also for a trial that is unfinished, or that somebody finished from outside."""
     stated = trial.user_attrs.get("outcome")
-    is_outdated = stated in ("running", "paused") and trial.state.is_finished() and not is_shelved(trial)
-    return str(stated if stated and not is_outdated else _BY_STATE.get(trial.state, trial.state.name.lower()))
+    if trial.state.is_finished() and not is_shelved(trial) and stated in (None, "running", "paused"):
+        was_ours = stated or STORY in trial.system_attrs
+        return "cancelled" if was_ours else _BY_STATE.get(trial.state, trial.state.name.lower())
+    return str(stated or trial.state.name.lower())
 
 
 def values(definition: Definition, trial: FrozenTrial) -> list[float]:
@@ -67,10 +69,7 @@ def finished_count(trials: list[FrozenTrial]) -> int:
 def tally(stored: Stored) -> str:
     total, done = stored.definition.total_trials, finished_count(stored.trials)
     head = f"{done} of {count(total, 'trial')}" if total else count(done, "trial")
-    names = [
-        "paused" if name == "running" and stored.is_ours and not stored.workers else name
-        for name in map(outcome, stored.trials)
-    ]
+    names = map(outcome, stored.trials)
     outcomes = ", ".join(f"{number} {name}" for name, number in Counter(names).most_common())
     epochs = epochs_spent(stored.definition, stored.trials)
     return f"{head} finished" + (f" ({outcomes})" if outcomes else "") + (f", in {epochs}" if epochs else "")

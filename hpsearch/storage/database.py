@@ -2,12 +2,14 @@
 
 import importlib.util
 import math
+import sqlite3
 import threading
 import time
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +22,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, Pending
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.storage import urls
 from hpsearch.storage.schema import NoStudies, open_storage
-from hpsearch.util.files import is_disk_full
+from hpsearch.util.files import is_disk_full, is_writable
 
 _CONNECT_SECONDS = 10  # for a server that is just restarting
 _REFUSALS = (
@@ -32,6 +34,17 @@ _REFUSALS = (
     "resolve host",
     "not a database",
 )
+_ARGUMENTS: dict[str, dict[str, Any]] = {  # unless the URL has its own
+    "sqlite": {"timeout": 5},
+    "postgresql": {
+        # Without these, a cut cable leaves a call waiting for a quarter of an hour.
+        "connect_timeout": 5,
+        "keepalives_idle": 20,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 30_000,
+        "prepare_threshold": None,  # PgBouncer gives each transaction another connection
+    },
+}
 Result = TypeVar("Result")
 _CLOCKS = {
     "sqlite": "(julianday('now') - 2440587.5) * 86400.0",
@@ -61,24 +74,19 @@ def through_outages(
 
 def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
     """Optuna's storage, with our tables beside its own."""
-    if url.get_backend_name() == "sqlite":
-        path = Path(url.database or "")
-        if not create and not path.exists():
-            raise NoStudies(
-                f"there are no studies in {path}; start one with hpsearch run, or check --workdir"
-            )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        arguments: dict[str, Any] = {"timeout": 5}
-    else:
+    is_sqlite, path = url.get_backend_name() == "sqlite", Path(url.database or "")
+    if not is_sqlite:
         require_driver()
-        # Without these, a cut cable leaves a call waiting for a quarter of an hour.
-        arguments = {
-            "connect_timeout": 5,
-            "keepalives_idle": 20,
-            "keepalives_interval": 5,
-            "tcp_user_timeout": 30_000,
-        }
+    elif create:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not path.exists():
+        raise NoStudies(f"there are no studies in {path}; start one with hpsearch run, or check --workdir")
+    arguments = {
+        key: value for key, value in _ARGUMENTS[url.get_backend_name()].items() if key not in url.query
+    }
     options = {"connect_args": arguments, "pool_pre_ping": True, "pool_size": connections, "max_overflow": -1}
+    if is_sqlite and not create and not is_writable(path.parent):
+        options = {"connect_args": {}, "creator": partial(_only_reading, path), "poolclass": sql.NullPool}
 
     def attempt() -> RDBStorage:
         try:
@@ -88,12 +96,39 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
             message = f"cannot open {urls.public(url)}: {cause}"
             if any(refusal in cause for refusal in _REFUSALS):
                 raise InputError(message) from None
-            if url.get_backend_name() == "sqlite" and "locked" not in cause:
+            if is_sqlite and "locked" not in cause:
                 raise HpsearchError(message) from None
             advice = "; if it is hpsearch's own, run hpsearch db start" if "refused" in cause else ""
             raise Unreachable(message + advice) from None
 
     return through_outages(attempt, _CONNECT_SECONDS)
+
+
+def _only_reading(path: Path) -> sqlite3.Connection:
+    """In WAL mode even a reader makes files beside the database, unless it is told that nobody writes."""
+    log, index = (Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-shm"))
+    with path.open("rb") as file:
+        has_wal = file.read(19)[18:] == b"\x02"
+    reader = sqlite3.connect(
+        path.as_uri()
+        + ("?mode=ro" if index or not has_wal else "?mode=ro&vfs=unix-none" if log else "?immutable=1"),
+        uri=True,
+        check_same_thread=False,
+    )
+    if log and not index:  # as an archive may have it: the index is then built in memory
+        reader.execute("PRAGMA locking_mode=EXCLUSIVE")
+    return reader
+
+
+def refusal(url: sql.URL) -> str | None:
+    """Why a PostgreSQL server takes no connection just now."""
+    require_driver()
+    engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args=_ARGUMENTS["postgresql"])
+    try:
+        engine.connect().close()
+    except DBAPIError as error:
+        return reason(error)
+    return None
 
 
 def require_driver() -> None:
@@ -124,6 +159,7 @@ class Database:
         self.url = url
         self.optuna = connect(url, create, connections)
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.largest_integer = 2**63 - 1 if self.is_sqlite else 2**31 - 1  # in a column of Optuna's
         self.now = sql.literal_column(_CLOCKS[url.get_backend_name()], sql.Double)
         self.say: Callable[[str], None] = lambda _: None
         self.frozen_seconds = 30.0  # PostgreSQL ends a transaction whose worker is silent for this long

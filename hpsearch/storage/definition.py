@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from hpsearch.config.space import (
     TRAINING,
@@ -34,10 +34,20 @@ from hpsearch.protocol.jobs import Description
 FORMAT = 4
 FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
 _LARGEST_GRID = 100_000
-_SETTLED_KEYS = ("seed", "examples_per_epoch", "validations_per_epoch", "options", "metric_pattern")
+_SETTLED_KEYS = (
+    "seed",
+    "precision",
+    "patience",
+    "examples_per_epoch",
+    "validations_per_epoch",
+    "options",
+    "metric_pattern",
+)
 
 
 class Definition(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     format: int = FORMAT
     uuid: str
     folder: str  # under WORKDIR/studies
@@ -164,7 +174,7 @@ class Definition(BaseModel):
     def conflicts(self, new: "Definition") -> Iterator[str]:
         """The differences that would mix two experiments in one study."""
         for key in _SETTLED_KEYS:
-            if (old_value := getattr(self.config, key)) != (value := getattr(new.config, key)):
+            if not _is_as_stored(old_value := getattr(self.config, key), value := getattr(new.config, key)):
                 yield f"{key} was {old_value} and is now {value}"
         if _code_name(self.config) != _code_name(new.config):
             yield f"the task was {_code_name(self.config)} and is now {_code_name(new.config)}"
@@ -207,10 +217,21 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"total_trials": stored["budget"]}
 
 
+def _is_as_stored(old: Any, new: Any) -> bool:
+    """Release 0.1 stored an infinity or a NaN as None."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_is_as_stored(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_is_as_stored, old, new))
+    if isinstance(new, float) and not math.isfinite(new):
+        return old is None or repr(old) == repr(new)
+    return bool(old == new)
+
+
 def _compatible(old: Setting, new: Setting) -> bool:
     if isinstance(old, Range) and isinstance(new, Range):
         return (old.log, old.step, old.whole) == (new.log, new.step, new.whole)
-    return old == new
+    return _is_as_stored(old, new)
 
 
 def _goals(description: Description) -> str:

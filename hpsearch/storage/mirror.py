@@ -1,4 +1,4 @@
-"""A worker's copy of its study's trials, of which only those that have changed are read again.
+"""A copy of a study's trials, of which only those that have changed are read again.
 
 Optuna's own cache would read every paused trial each time, and never see a shelved one go on.
 """
@@ -23,15 +23,12 @@ class Mirror:
         self._complete: list[FrozenTrial] = []
 
     def all(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
-        its_lease = (leases.c.study == self._definition.uuid) & (leases.c.number == trials.c.number)
-        columns = (
-            trials.c.trial_id,
-            trials.c.state,
-            trials.c.datetime_complete,
-            leases.c.owner,
-            leases.c.expires,
-        )
-        query = sql.select(*columns).outerjoin_from(trials, leases, its_lease)
+        query = sql.select(trials.c.trial_id, trials.c.state, trials.c.datetime_complete)
+        if identity := self._definition.uuid:  # a database that only Optuna has used has no leases
+            its_lease = (leases.c.study == identity) & (leases.c.number == trials.c.number)
+            query = query.add_columns(leases.c.owner, leases.c.expires).outerjoin_from(
+                trials, leases, its_lease
+            )
         rows = connection.execute(
             query.where(trials.c.study_id == study_id).order_by(trials.c.trial_id)
         ).all()
@@ -57,7 +54,7 @@ class Mirror:
         return self._complete
 
     def _read(self, study_id: int, trial_ids: list[int]) -> dict[int, FrozenTrial]:
-        if len(trial_ids) > max(_MOST_SINGLY, len(self._known) // 10):
+        if not self._known or len(trial_ids) > max(_MOST_SINGLY, len(self._known) // 10):
             return {
                 trial._trial_id: trial for trial in self._storage.get_all_trials(study_id, deepcopy=False)
             }
@@ -66,4 +63,5 @@ class Mirror:
 
 def _may_change(row: Any) -> bool:
     """With no sign in its row. A paused trial cannot: taking it up renews its lease."""
-    return not row.state.is_finished() and (row.owner is not None or row.expires is None)
+    is_paused = getattr(row, "expires", None) is not None and row.owner is None
+    return not (row.state.is_finished() or is_paused)

@@ -23,6 +23,7 @@ listen_addresses = '{listen}'
 port = {port}
 unix_socket_directories = ''
 max_connections = 500
+dynamic_shared_memory_type = mmap  # systemd empties /dev/shm of a user's files when they log out
 """
 
 

@@ -1,19 +1,20 @@
 """Our tables, beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
 
 import shlex
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
-from filelock import FileLock
 from optuna.storages import RDBStorage
 from optuna.trial import TrialState
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, String, Table, Text
 
 from hpsearch.errors import InputError
 from hpsearch.storage import urls
+from hpsearch.util.files import locked
 
 FORMAT = 1
 
@@ -66,6 +67,7 @@ workers = Table(
 )
 
 # The parts of Optuna's tables that its storage cannot read cheaply, or refuses to change.
+studies = sql.table("studies", sql.column("study_name", String))
 trials = sql.table(
     "trials",
     sql.column("trial_id", Integer),
@@ -89,7 +91,8 @@ def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStor
         except RuntimeError as error:
             raise _other_optuna(url, is_older="storage upgrade" in str(error)) from None
 
-    engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args=options["connect_args"])
+    connecting = {key: options[key] for key in options.keys() & {"connect_args", "creator"}}
+    engine = sql.create_engine(url, poolclass=sql.NullPool, **connecting)
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         # SQLite's journal mode is chosen again by each run, since the file may have moved.
         if _has_our_tables(connection) and not (create and connection.dialect.name == "sqlite"):
@@ -140,11 +143,15 @@ def _has_our_tables(connection: sql.Connection) -> bool:
 @contextmanager
 def _schema_lock(connection: sql.Connection) -> Iterator[None]:
     if connection.dialect.name != "sqlite":
-        connection.execute(sql.select(sql.func.pg_advisory_lock(_SCHEMA_LOCK)))  # until the connection closes
-        yield
-        return
+        # Behind PgBouncer only a transaction can hold a lock, and one that waited would hold a connection.
+        while True:
+            with connection.engine.begin() as holder:
+                if holder.scalar(sql.select(sql.func.pg_try_advisory_xact_lock(_SCHEMA_LOCK))):
+                    yield
+                    return
+            time.sleep(0.1)
     path = Path(connection.engine.url.database or "")
-    with FileLock(f"{path}.lock"):
+    with locked(Path(f"{path}.lock")):
         # WAL needs memory shared between processes, which a network file system cannot give.
         connection.exec_driver_sql(
             f"PRAGMA journal_mode={'DELETE' if urls.on_network_file_system(path) else 'WAL'}"

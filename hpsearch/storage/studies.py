@@ -1,15 +1,18 @@
-"""Finding, creating, continuing and deleting studies."""
+"""Finding, creating and continuing studies."""
 
+import copy
 import shlex
 import shutil
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import optuna
 import sqlalchemy as sql
+from optuna.study._frozen import FrozenStudy
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Decoded, Params, contains, fixed, searched
@@ -20,11 +23,14 @@ from hpsearch.protocol.jobs import Description
 from hpsearch.storage import plain_optuna, schema, urls, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, package_changes
+from hpsearch.storage.mirror import Mirror
 from hpsearch.util.units import count
 
 UUID = "hpsearch_uuid"  # a study attribute
 RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the study's total
 _CARRIED_OVER = 5  # trials that --from starts with
+
+Mirrors = dict[tuple[int, str], Mirror]  # kept by whoever looks again and again, to read only what changed
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Stored:
     study: optuna.Study
     trials: list[FrozenTrial]
     workers: list[workers.Member]
+    copy_of: str | None = None  # the study from which Optuna copied it, and whose files it shares
 
     def folder(self, work: WorkFolder) -> StudyFolder:
         return work.study(self.definition.folder)
@@ -48,6 +55,11 @@ class Stored:
     def params(self, trial: FrozenTrial) -> Decoded:
         """Fixed ones too."""
         return self.definition.decoded(trial.params)
+
+    def seen_from(self, work: WorkFolder) -> "Stored":
+        """With the data and the code where they are now, if they have moved along with the work folder."""
+        config = self.definition.config.with_paths(work.after_moving)
+        return replace(self, definition=self.definition.model_copy(update={"config": config}))
 
     def ranking(self) -> list[FrozenTrial]:
         return ranking(self.trials, self.definition)
@@ -93,14 +105,15 @@ def names(database: Database, *, only_ours: bool = True) -> list[str]:
     return sorted(study.study_name for study in studies if UUID in study.user_attrs or not only_ours)
 
 
-def find(database: Database, name: str | None) -> Stored:
+def find(database: Database, name: str | None, mirrors: Mirrors | None = None) -> Stored:
     """Without a name, the only study; or the only one of ours."""
     known = names(database, only_ours=False)
     if not known:
         raise InputError(f"there are no studies in {urls.public(database.url)}; start one with hpsearch run")
     if name is None and len(meant := names(database) or known) > 1:
         raise InputError(f"there are several studies; name one of {', '.join(known)}")
-    stored = database.read(lambda connection: _load(database, connection, meant[0] if name is None else name))
+    wanted = meant[0] if name is None else name
+    stored = database.read(lambda connection: load(database, connection, wanted, mirrors))
     if stored is None:
         raise InputError(f"there is no study {name!r}; {nearest(name or '', known)}")
     return stored
@@ -111,6 +124,16 @@ def require_ours(stored: Stored) -> None:
         raise InputError(
             f"study {stored.name!r} is Optuna's own, and hpsearch has never run it; "
             "to continue it, give hpsearch run a study file with its name and its objective"
+        )
+
+
+def require_original(stored: Stored) -> None:
+    """Before any training, which would write over the original's files."""
+    require_ours(stored)
+    if stored.copy_of:
+        raise InputError(
+            f"study {stored.name!r} is a copy of {stored.copy_of!r} and shares its files, so cannot train; "
+            f"start from its best trials with hpsearch run --name NEW --from {shlex.quote(stored.name)}"
         )
 
 
@@ -142,16 +165,17 @@ def create_or_continue(
 ) -> tuple[Definition, list[str]]:
     """The study's definition from now on, and what the user should be told."""
     old_study = check(database, config, description, ancestor)
-    replaced: list[Stored] = []
+    leftovers: list[Path] = []
 
     def settle(connection: sql.Connection) -> tuple[Definition, list[str]]:
-        stored, notes = _load(database, connection, config.name), []
+        stored, notes = load(database, connection, config.name), []
         if stored and not stored.is_ours:
             definition = plain_optuna.taken_over(stored.definition, stored.trials, config, description)
             _label(stored.study, definition)
             so_far = f"its {count(len(stored.trials), 'trial')} count toward this study's total"
             return definition, [f"Continuing a study that began in Optuna: {so_far}."]
         if stored:
+            require_original(stored)
             definition = stored.definition.continued(config, description)
             if not (conflicts := "; ".join(stored.definition.conflicts(definition))):
                 return definition, package_changes(stored.definition.description, description)
@@ -160,8 +184,7 @@ def create_or_continue(
                     f"study {config.name!r} cannot take this change: {conflicts}. Undo it, or start from "
                     f"its best trials with hpsearch run --name NEW --from {shlex.quote(config.name)}"
                 )
-            _delete(database, connection, stored)
-            replaced.append(stored)
+            leftovers[:] = remove(database, connection, stored, work)
             notes = [f"Starting the study anew: {conflicts}, and no trial had trained yet."]
         definition = Definition.create(config, description)
         directions = list(description.goals.values())
@@ -179,17 +202,17 @@ def create_or_continue(
         return definition, notes
 
     result = database.run(store, lock=config.name)
-    for stored in replaced:
-        shutil.rmtree(stored.folder(work).root, ignore_errors=True)
+    for folder in leftovers:
+        shutil.rmtree(folder, ignore_errors=True)
     return result
 
 
-def read_as_stored(database: Database, config: StudyConfig) -> StudyConfig:
-    """With the rules of reading that the study of this name began with, so that it keeps its examples."""
-    stored = find(database, config.name).definition.config.data if config.name in names(database) else None
-    if not (stored and config.data) or "rules" in config.data.model_dump(exclude_defaults=True):
+def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:
+    """With the rules of reading that the study began with, so that it keeps its examples."""
+    was, now = stored.config.data, config.data
+    if not (was and now) or "rules" in now.model_dump(exclude_defaults=True):
         return config
-    return config.model_copy(update={"data": config.data.model_copy(update={"rules": stored.rules})})
+    return config.model_copy(update={"data": now.model_copy(update={"rules": was.rules})})
 
 
 def upgrade(database: Database, stored: Stored) -> None:
@@ -197,27 +220,25 @@ def upgrade(database: Database, stored: Stored) -> None:
     database.run(lambda connection: amend(connection, stored.definition.uuid), lock=stored.name)
 
 
-def delete(database: Database, work: WorkFolder, name: str) -> None:
-    def remove(connection: sql.Connection) -> Stored | None:
-        if stored := _load(database, connection, name):
-            require_ours(stored)
-            if stored.workers:
-                raise InputError(
-                    f"study {name!r} has live workers; first run hpsearch stop {shlex.quote(name)}"
-                )
-            _delete(database, connection, stored)
-        return stored
-
-    if stored := database.run(remove, lock=name):
-        for folder in (stored.folder(work).root, work.slurm(name), work.code(name)):
-            shutil.rmtree(folder, ignore_errors=True)
+def remove(database: Database, connection: sql.Connection, stored: Stored, work: WorkFolder) -> list[Path]:
+    """From the database, leaving what a copy still needs. Returns the folders that no study needs now."""
+    identity, folder = stored.definition.uuid, stored.folder(work)
+    optuna.delete_study(study_name=stored.name, storage=database.optuna)
+    if sharers := _sharers(database, identity):
+        needed = max(database.optuna.get_n_trials(study._study_id) for study in sharers)
+        its_leases = schema.leases.delete().filter_by(study=identity)
+        connection.execute(its_leases.where(schema.leases.c.number >= needed))
+        return [folder.trial(trial.number).root for trial in stored.trials[needed:]]
+    for table in (schema.definitions, schema.leases, schema.workers):
+        connection.execute(table.delete().filter_by(study=identity))
+    return [folder.root]
 
 
 def enqueue_retries(database: Database, name: str) -> list[int]:
     """Queue the failed and unfitting trials again, as new trials. Returns the old ones' numbers."""
 
     def enqueue(connection: sql.Connection) -> list[int]:
-        stored = _load(database, connection, name)
+        stored = load(database, connection, name)
         assert stored
         retried = {trial.user_attrs.get(RETRY_OF) for trial in stored.trials}
         lost = [
@@ -231,23 +252,48 @@ def enqueue_retries(database: Database, name: str) -> list[int]:
     return database.run(enqueue, lock=name)
 
 
-def _load(database: Database, connection: sql.Connection, name: str) -> Stored | None:
+def load(
+    database: Database, connection: sql.Connection, name: str, mirrors: Mirrors | None = None
+) -> Stored | None:
     try:
         study = optuna.load_study(study_name=name, storage=database.optuna)
     except KeyError:
         return None
+
+    def trials(definition: Definition) -> list[FrozenTrial]:
+        key, new = (study._study_id, definition.uuid), Mirror(database.optuna, definition)
+        return (new if mirrors is None else mirrors.setdefault(key, new)).all(connection, study._study_id)
+
     # A copy that Optuna made may have our attribute in a database without our tables.
     is_marked = UUID in study.user_attrs and sql.inspect(connection).has_table(schema.definitions.name)
-    if definition := read_definition(connection, study.user_attrs[UUID]) if is_marked else None:
-        # The dashboard can rename a study.
-        definition = definition.model_copy(
-            update={"config": definition.config.model_copy(update={"name": name})}
-        )
-        live = workers.live(database, connection, definition)
-    else:
-        definition, live = plain_optuna.definition_of(study), []
-    trials = [plain_optuna.as_ours(trial, definition) for trial in study.get_trials(deepcopy=False)]
-    return Stored(name, definition, study, trials, live)
+    if not (definition := read_definition(connection, study.user_attrs[UUID]) if is_marked else None):
+        definition = plain_optuna.definition_of(study)
+        return Stored(name, definition, study, trials(definition), [])
+    # Optuna's own dashboard renames a study by copying it, and deleting the original.
+    sharers = [sharer.study_name for sharer in _sharers(database, definition.uuid)] or [name]
+    original = definition.config.name if definition.config.name in sharers else sharers[0]
+    config = definition.config.model_copy(update={"name": name})
+    definition = definition.model_copy(update={"config": config})
+    found = trials(definition)
+    live = workers.live(database, connection, definition) if name == original else []
+    in_work = workers.trials_held(connection, live)
+    shown = [trial if trial.number in in_work else _without_a_worker(trial) for trial in found]
+    return Stored(name, definition, study, shown, live, None if name == original else original)
+
+
+def _sharers(database: Database, identity: str) -> list[FrozenStudy]:
+    """The study with this UUID and its copies, oldest first."""
+    found = (study for study in database.optuna.get_all_studies() if study.user_attrs.get(UUID) == identity)
+    return sorted(found, key=lambda study: study._study_id)
+
+
+def _without_a_worker(trial: FrozenTrial) -> FrozenTrial:
+    """A worker that is killed has no chance to say that its trial is paused."""
+    if trial.state != TrialState.RUNNING or trial.user_attrs.get("outcome") == "paused":
+        return trial
+    shown = copy.copy(trial)
+    shown.user_attrs = trial.user_attrs | {"outcome": "paused"}
+    return shown
 
 
 def _write_definition(connection: sql.Connection, definition: Definition) -> None:
@@ -292,36 +338,3 @@ def _inherited(ancestor: Stored, definition: Definition) -> list[Params]:
 
 def _has_trained(trial: FrozenTrial) -> bool:
     return bool(trial.user_attrs.get("optimizer_steps") or trial.intermediate_values or trial.values)
-
-
-def _delete(database: Database, connection: sql.Connection, stored: Stored) -> None:
-    optuna.delete_study(study_name=stored.name, storage=database.optuna)
-    for table in (schema.definitions, schema.leases, schema.workers):
-        connection.execute(table.delete().filter_by(study=stored.definition.uuid))
-
-
-def require_idle(database: Database) -> None:
-    for name in names(database):
-        if find(database, name).workers:
-            raise InputError(
-                f"study {name!r} has live workers on SQLite; first run hpsearch stop {shlex.quote(name)}"
-            )
-
-
-def copy_studies(source: Database, target: Database) -> list[str]:
-    """Those that `target` lacks, each whole or not at all. Paused trials go on from their checkpoints."""
-    lacking = sorted(set(names(source)) - set(names(target)))
-    for name in lacking:
-        _copy(source, target, find(source, name))
-    return lacking
-
-
-def _copy(source: Database, target: Database, stored: Stored) -> None:
-    def write(connection: sql.Connection) -> None:
-        optuna.copy_study(from_study_name=stored.name, from_storage=source.optuna, to_storage=target.optuna)
-        with source.optuna.engine.connect() as reading:
-            for table in (schema.definitions, schema.leases):
-                for row in reading.execute(table.select().filter_by(study=stored.definition.uuid)):
-                    connection.execute(table.insert().values(tuple(row)))
-
-    target.run(write, lock=stored.name)

@@ -11,8 +11,9 @@ from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 
 _SECRET_KEYS = ("password", "sslpassword")
-_NETWORK_FILE_SYSTEMS = re.compile(
-    r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|sshfs|panfs|afs|weka|9p|orangefs"
+_LOCAL_FILE_SYSTEMS = re.compile(
+    r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|jfs|nilfs2|reiserfs|(tmp|ram|root|ecrypt|au)fs|overlay"
+    r"|apfs|hfs|ntfs3?|refs|vfat|exfat"
 )
 
 
@@ -34,7 +35,8 @@ def storage_url(storage: str | None, work: WorkFolder) -> URL:
         raise InputError(f"--storage: {url.get_backend_name()} is not supported; use SQLite or PostgreSQL")
     if not url.database or url.database == ":memory:":
         raise InputError("--storage: SQLite needs a file, like sqlite:///studies.db")
-    return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
+    query = {key: url.query[key] for key in url.query.keys() & {"timeout"}}
+    return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()), query=query)
 
 
 def has_secret(url: URL) -> bool:
@@ -56,4 +58,5 @@ def file_system(path: Path) -> str:
 
 
 def on_network_file_system(path: Path) -> bool:
-    return bool(_NETWORK_FILE_SYSTEMS.match(file_system(path).removeprefix("fuse.")))
+    """Or on any other that is not known to be local."""
+    return not _LOCAL_FILE_SYSTEMS.fullmatch(file_system(path).lower())

@@ -22,7 +22,7 @@ from hpsearch.storage import urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.mirror import Mirror
-from hpsearch.storage.schema import workers
+from hpsearch.storage.schema import leases, workers
 
 Result = TypeVar("Result")
 
@@ -47,6 +47,11 @@ def dependable(database: Database, connection: sql.Connection, definition: Defin
     """The live workers; just after an outage, also those that have had no time to show it."""
     settled = database.settled_for(connection, definition.config.lease)
     return (live if settled else _members)(database, connection, definition)
+
+
+def trials_held(connection: sql.Connection, members: list[Member]) -> set[int]:
+    owners = [member.id for member in members]
+    return set(connection.scalars(sql.select(leases.c.number).where(leases.c.owner.in_(owners))))
 
 
 def enrolled(connection: sql.Connection, definition: Definition) -> set[str]:

@@ -1,16 +1,16 @@
 """Which code is the user's own, so that an edit in mid-study is noticed."""
 
 import ast
-import hashlib
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from hpsearch.config.references import PICKLED, Header, file_of
 from hpsearch.config.study import StudyConfig
+from hpsearch.tasks.code_digest import code_digest
 
 _SCRIPTS = (".py", ".sh", ".r", ".jl", ".js", ".lua", ".m", ".pl", ".rb")
 
@@ -32,28 +32,31 @@ def source_files(reference: str) -> dict[str, Path]:
     return {file.name: file} | _with_imports(used, root)
 
 
-def digests(reference: str) -> dict[str, str]:
-    """Of the code alone: comments, layout and line ends may change."""
+def digests(reference: str, known: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Of the code alone: comments, layout and line ends may change. A `known` one stays, if true."""
     found: dict[str, str] = {}
     for name, path in source_files(reference).items():
-        found |= Header.read(path).digests if path.suffix == PICKLED else {name: _digest(path)}
+        if path.suffix == PICKLED:
+            found |= Header.read(path).digests
+        else:
+            found[name] = code_digest(path, (known or {}).get(name))
     return found
 
 
-def study_digests(study: StudyConfig) -> dict[str, str]:
+def study_digests(study: StudyConfig, known: Mapping[str, str] | None = None) -> dict[str, str]:
     """Of its task or objective, or of the first script that its command names."""
     if study.code:
-        return digests(study.code)
+        return digests(study.code, known)
     for word in study.command or []:
         path = Path(study.command_folder or "", word)
         if path.suffix.lower() in _SCRIPTS and path.is_file():
-            return digests(f"{path}:") if path.suffix == ".py" else {path.name: _digest(path)}
+            return digests(f"{path}:", known) if path.suffix == ".py" else {path.name: code_digest(path)}
     return {}
 
 
 def changed_files(study: StudyConfig, known: dict[str, str]) -> list[str]:
     try:
-        now = study_digests(study)
+        now = study_digests(study, known)
     except (SyntaxError, FileNotFoundError) as error:  # in the middle of an edit
         return [str(error.filename)]
     return [name for name in known | now if known.get(name) != now.get(name)]
@@ -67,12 +70,6 @@ def package_versions(before: set[str]) -> dict[str, str]:
         with suppress(importlib.metadata.PackageNotFoundError, ValueError):
             versions[name] = importlib.metadata.version(name)
     return versions
-
-
-def _digest(path: Path) -> str:
-    content = path.read_bytes()
-    code = ast.unparse(ast.parse(content, path)).encode() if path.suffix == ".py" else content
-    return hashlib.sha256(code).hexdigest()[:16]
 
 
 def _with_imports(pending: list[Path], root: Path, package: str | None = None) -> dict[str, Path]:

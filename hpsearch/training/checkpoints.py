@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,20 +45,23 @@ class Checkpoints:
                 path.unlink(missing_ok=True)
 
     def latest(self, complain: Callable[[str], None]) -> dict[str, Any] | None:
-        """The newest state that is whole, together with the best weights that it refers to."""
+        """The newest state that is whole. Its best weights come along, if they are still there."""
         for path in sorted(self._all.glob("lease-*/step-*"), reverse=True):
             try:
                 state: dict[str, Any] = tensors.load(path)
                 state["model"] = frozen.completed(state.get("model", {}), path)
-                if best := state["record"]["best"]:
-                    self._adopt(path.with_name(self.best(best["validation"]).name))
-                return state
             except tensors.Damaged as error:
                 complain(f"Passing over a damaged checkpoint ({error}).")
                 path.unlink(missing_ok=True)
+                continue
+            if (best := state["record"]["best"]) and path.parent != self._own:
+                own = self.best(best["validation"])
+                with suppress(FileNotFoundError):
+                    duplicate(path.with_name(own.name), own)
+            return state
         return None
 
-    def _adopt(self, weights: Path) -> None:
-        tensors.load(weights)
-        if weights.parent != self._own:
-            duplicate(weights, self._own / weights.name)
+    def require_best(self, validation: int) -> None:
+        """Raises Damaged."""
+        path = self.best(validation)
+        frozen.completed(tensors.load(path), path)

@@ -36,6 +36,7 @@ from hpsearch.training.rates import RateHistory, Rates
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
+from hpsearch.training.tensors import Damaged
 from hpsearch.training.validation import Scored, score
 from hpsearch.util.units import MB
 
@@ -152,6 +153,7 @@ class Training:
             epochs=self.schedule.epochs,
             done=record.step / self.schedule.steps,
             seconds=record.seconds,
+            seconds_left=record.timed * (self.schedule.steps / record.step - 1) if record.step else 0,
             peak=record.peak,
             loaders=self.batches.loaders,
         )
@@ -182,27 +184,9 @@ class Training:
         record.peak = max(record.peak, self.setup.runtime.take_peak())
 
     def validate(self) -> Report | None:
-        """Score the model, and keep its weights if they are the best so far. None if it has no value yet."""
-        metric, direction = self.job.description.metric, self.job.description.direction
-        if self.plan.coupling.in_validation and not self.validation.cutter.whole:
-            self._mark()
+        """None if the model has no value yet."""
         with self._in_use():
-            began = time.monotonic()
-            metrics, scored = self._score(metric)
-            self._count_time(began)
-            if not math.isfinite(metrics["loss"]):
-                raise Diverged(f"the validation loss became {metrics['loss']}")
-            new = Best(value=metrics[metric], loss=metrics["loss"], validation=self.record.validations + 1)
-            best, sign = self.record.best, 1 if direction == "maximize" else -1
-            has_value = math.isfinite(new.value)  # a precision has none until something is called positive
-            if has_value and (
-                best is None or (sign * new.value, -new.loss) > (sign * best.value, -best.loss)
-            ):
-                with self._changing:
-                    self._save_best(new.validation)
-                    self.record.best = new
-                with self.setup.runtime.unlimited():
-                    self.reporter.send(Attributes(values=details(self.setup.task, scored, metric)))
+            new, metrics = self._keep_if_best(self.record.validations + 1)
             self._points = self.hooks.validated(new.validation, metrics, self.record.sums)
         self.training.begin()
         self.setup.runtime.take_peak()
@@ -211,7 +195,41 @@ class Training:
         self.send_attributes()
         last = self.schedule.validations_by(self.schedule.steps)
         self._send_pace(new.validation, last)
-        return Report(step=new.validation, value=new.value, last_step=last) if has_value else None
+        return (
+            Report(step=new.validation, value=new.value, last_step=last) if math.isfinite(new.value) else None
+        )
+
+    def _keep_if_best(self, validation: int) -> tuple[Best, dict[str, float]]:
+        """Score the model, and keep its weights if they are the best so far."""
+        metric, sign = self.job.description.metric, self.job.description.sign
+        if self.plan.coupling.in_validation and not self.validation.cutter.whole:
+            self._mark()
+        began = time.monotonic()
+        metrics, scored = self._score(metric)
+        self._count_time(began)
+        if not math.isfinite(metrics["loss"]):
+            raise Diverged(f"the validation loss became {metrics['loss']}")
+        new, best = Best(value=metrics[metric], loss=metrics["loss"], validation=validation), self.record.best
+        has_value = math.isfinite(new.value)  # a precision has none until something is called positive
+        if has_value and (best is None or (sign * new.value, new.loss) < (sign * best.value, best.loss)):
+            with self._changing:
+                self._save_best(validation)
+                self.record.best = new
+            with self.setup.runtime.unlimited():
+                self.reporter.send(Attributes(values=details(self.setup.task, scored, metric)))
+        return new, metrics
+
+    def _replace_lost_best(self, best: Best) -> None:
+        """A trial's value must be that of the weights that it leaves."""
+        try:
+            with self.setup.runtime.unlimited():  # they are mapped
+                return self.checkpoints.require_best(best.validation)
+        except Damaged as error:
+            lost = f"The weights of trial {self.job.number}'s best epoch are missing or damaged ({error})"
+            self.reporter.note(f"{lost}; it ends with the weights and the value of its last.", warning=True)
+        with self._in_use():
+            self.record.best = None
+            self._keep_if_best(self.record.validations)
 
     def count_validation(self) -> None:
         with self._changing:
@@ -336,6 +354,8 @@ class Training:
             with self._in_use():
                 self._save_best(0)
             return Finished(outcome=outcome, model=self.checkpoints.best(0))
+        if outcome == "complete" and self.record.best:
+            self._replace_lost_best(self.record.best)
         if (best := self.record.best) is None:
             return Finished(
                 outcome="diverged", reason=f"{self.job.description.metric} had no value in any epoch"

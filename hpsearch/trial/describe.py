@@ -26,7 +26,7 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     task = make_task(study, job.cache, reporter.reading)
     # A study for Slurm's GPUs is created on a login node, which has none.
     task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
-    digests = user_code.study_digests(study)
+    digests = user_code.study_digests(study, job.sources)
     _refuse_unknown_metric(
         task, [*chain(*(kind.directions for kind in KINDS.values()))]
     )  # before the data is read
@@ -67,7 +67,7 @@ def describe_objective(job: DescribeObjective, reporter: Reporter) -> Described:
         size_parameters=[],
         **goal_fields(study.metrics, study.directions),
         data_fingerprint=data_digest(study, job.cache),
-        sources=user_code.study_digests(study),
+        sources=user_code.study_digests(study, job.sources),
         packages=user_code.package_versions(before),
     )
     return Described(description=description)

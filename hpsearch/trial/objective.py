@@ -94,6 +94,11 @@ class Trial(optuna.Trial):
             raise NotImplementedError("as in Optuna, a trial with several values cannot report on its way")
         if int(step) < 0:
             raise ValueError(f"a report's step must not be negative, and is {step}")
+        if int(step) > self._job.largest_step:
+            raise ValueError(
+                f"a report's step may be at most {self._job.largest_step:,} in this database, "
+                f"and is {step:,}; count in larger units, such as thousands of tokens"
+            )
         self.last_value = self._frozen.intermediate_values[int(step)] = float(value)
         self._reports, self._has_reported = self._reports + 1, True
         if self._length:
@@ -183,7 +188,10 @@ class Trial(optuna.Trial):
         pace = {"done": done, "length": self._length, "step_seconds": round(seconds / self._reports, 4)}
         self._reporter.send(Attributes(values={PACE: pace}))
         self._reporter.progress = Progress(
-            epoch=min(done + 1, self._length), epochs=self._length, done=done / self._length
+            epoch=min(done + 1, self._length),
+            epochs=self._length,
+            done=done / self._length,
+            seconds_left=max(self._length - done, 0) * pace["step_seconds"],
         )
 
     def _get_latest_trial(self) -> FrozenTrial:

@@ -3,10 +3,23 @@
 import errno
 import os
 import shutil
+import socket
+import tempfile
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from hpsearch.errors import HpsearchError
+
+_SCRATCH = ".hpsearch-"
+_DAY = 86400
+
+
+class LockRefused(HpsearchError):
+    pass
 
 
 @contextmanager
@@ -20,6 +33,47 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, seconds: float = -1) -> Iterator[None]:
+    """Alone among the processes that name this file; they wait for so many `seconds`, or for ever."""
+    from filelock import FileLock  # brings asyncio, which a trial need not pay for
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path, timeout=seconds))
+        except (OSError, NotImplementedError) as error:
+            if getattr(error, "filename", None) or isinstance(error, TimeoutError):  # not flock's own
+                raise
+            raise LockRefused(
+                f"the file system of {path.parent} refuses to lock files ({error}); "
+                "choose a --workdir on another, such as a scratch or a local disk"
+            ) from None
+        yield
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """An empty, hidden folder. One that a killed process has left is removed by the next to come here."""
+    parent = parent or Path(tempfile.gettempdir())
+    parent.mkdir(parents=True, exist_ok=True)
+    prefix = f"{_SCRATCH}{zlib.crc32(os.fsencode(socket.gethostname())):08x}-"
+    for other in parent.glob(f"{_SCRATCH}*"):
+        with suppress(OSError, LockRefused):
+            age = time.time() - (other / "files").stat().st_mtime  # it is made once the lock is held
+            if other.name.startswith(prefix) or age > _DAY:  # another host's lock may not be seen from here
+                with locked(other / "lock", seconds=0):
+                    shutil.rmtree(other)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as name, ExitStack() as stack:
+        with suppress(LockRefused):
+            stack.enter_context(locked(Path(name, "lock")))
+        Path(name, "files").mkdir()
+        yield Path(name, "files")
+
+
+def is_writable(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.W_OK)
 
 
 def sync(path: Path) -> None:

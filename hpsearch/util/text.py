@@ -57,6 +57,11 @@ def aligned(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
 
 
+def shortened(name: str) -> str:
+    """Without its middle, since long names often differ only at their ends."""
+    return name if len(name) <= 32 else f"{name[:19]}…{name[-12:]}"
+
+
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
 

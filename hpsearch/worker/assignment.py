@@ -143,8 +143,8 @@ class Assignment:
     def log(self) -> Path:
         return TrialFolder(self.job.folder).log
 
-    def doing(self, text: str, done: float = 0) -> None:
-        self.show(Activity(self.job.number, text, done))
+    def doing(self, text: str, done: float = 0, seconds_left: float = 0) -> None:
+        self.show(Activity(self.job.number, text, done, seconds_left))
 
     def tell(self, line: str) -> None:
         """In the trial's story, and in its log."""

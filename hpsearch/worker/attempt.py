@@ -89,7 +89,7 @@ class Attempt:
                     self._assignment.doing(message.stage)
                 self.risk = message
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
-                self._assignment.doing(f"epoch {epoch}/{epochs}", done)
+                self._assignment.doing(f"epoch {epoch}/{epochs}", done, message.seconds_left)
                 if seat := self._assignment.seat:
                     seat.granted = self._assignment.tracker.granted()
                     seat.progress, before, self._cores = message, self._cores, seat.cores()

@@ -37,6 +37,7 @@ INSIDE_TRIAL = "HPSEARCH_INSIDE_TRIAL"
 _SERVER_ATTEMPTS = 5
 _LAST_MESSAGES = (Described, Failed, Finished, Footprint, Paused)
 _POLL_SECONDS = 0.1
+_FROZEN_SECONDS, _STOPPING_SECONDS = 30.0, 2.0  # for which a fork server may do nothing, and not answer
 _LEAVING_SECONDS = 25  # to write a checkpoint; Slurm kills after 30
 
 
@@ -49,6 +50,7 @@ class Launcher:
         self.device, self.start_method = device, start_method
         self._pid: int | None = None
         self._closed = False
+        self._stop, self._frozen_seconds = threading.Event(), _FROZEN_SECONDS  # those of the latest job
         self._start_server()
 
     def __enter__(self) -> Self:
@@ -57,25 +59,32 @@ class Launcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def start(self, job: Job, log: Path) -> Channel:
+    def start(self, job: Job, log: Path, stop: threading.Event) -> Channel:
+        """Raises Interrupted if `stop` is set while the server does not answer."""
         log.parent.mkdir(parents=True, exist_ok=True)
         request = b"O" if isinstance(job, RunObjective) else b"+"
-        for _ in range(_SERVER_ATTEMPTS):
+        self._stop = stop
+        for attempt in range(_SERVER_ATTEMPTS):
             ours, theirs = socket.socketpair()
             with theirs, log.open("ab") as output, suppress(ConnectionError):
                 socket.send_fds(self._control, [request], [theirs.fileno(), output.fileno()])
+            self._frozen_seconds = min(job.config.hang_timeout, _FROZEN_SECONDS) * 2**attempt
             self._pid = self._answer()
             if self._pid is not None:
+                ours.settimeout(_LEAVING_SECONDS)  # or a long message to a frozen process would never be sent
                 channel, self._has_forked = Channel(ours), True
                 channel.send(job)
                 return channel
             ours.close()
+            self._server.kill()
             if self._server.wait() > 0:  # it was not killed, so it would fail again
                 break
             self._restart_server()
+            if stop.is_set():
+                raise Interrupted
         self._errors.seek(0)
-        reason = (self._errors.read().decode(errors="replace").strip().splitlines() or ["it was killed"])[-1]
-        raise HpsearchError(f"cannot start trial processes: {reason}")
+        lines = self._errors.read().decode(errors="replace").strip().splitlines()
+        raise HpsearchError(f"cannot start trial processes: {lines[-1] if lines else 'killed, or frozen'}")
 
     def end(self, grace: float = 0) -> int:
         """Kill the process and all it started, unless it leaves within `grace`. Returns its exit code."""
@@ -84,8 +93,7 @@ class Launcher:
         if not readable(self._control, grace):
             with suppress(ConnectionError):
                 self._control.sendall(b"-")
-        code = self._answer() if readable(self._control, 60) else None
-        if code is None:  # the server is gone or stuck
+        if (code := self._answer()) is None:
             with suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
             self._restart_server()
@@ -108,7 +116,14 @@ class Launcher:
         self._stop_server()
 
     def _answer(self) -> int | None:
-        with suppress(ConnectionError, struct.error):
+        """None if the server is gone or frozen. One that is only slow still uses the processor."""
+        idle, used = 0.0, None
+        with suppress(OSError, ValueError, struct.error, psutil.Error):
+            while not readable(self._control, _POLL_SECONDS):
+                before, used = used, psutil.Process(self._server.pid).cpu_times()
+                idle = idle + _POLL_SECONDS if used == before else 0
+                if idle > (_STOPPING_SECONDS if self._stop.is_set() else self._frozen_seconds):
+                    return None
             return int(struct.unpack("i", self._control.recv(4, socket.MSG_WAITALL))[0])
         return None
 
@@ -187,7 +202,10 @@ def run_process(
 
     `silence_limit` gives the seconds of silence that mean a hang; it may raise to end the process.
     """
-    channel = launcher.start(job, log)
+    try:
+        channel = launcher.start(job, log, stop)
+    except Interrupted:
+        return Paused()
     last, grace = None, 0.0
     try:
         last = _converse(channel, stop, handle, silence_limit)
@@ -203,19 +221,6 @@ def run_process(
         code = launcher.end(0 if isinstance(last, Paused) else grace)
         channel.close()
     return last or _death(code)
-
-
-def run_errand(
-    launcher: Launcher, job: Job, stop: threading.Event, handle: Callable[[Message], Any]
-) -> Message:
-    """Run a job that is no trial, and raise its failure as an error for the user."""
-    with tempfile.TemporaryDirectory() as folder:
-        last = run_process(launcher, job, Path(folder) / "log", stop, handle)
-    if isinstance(last, Paused):
-        raise Interrupted
-    if isinstance(last, Failed):
-        raise failure_error(last)
-    return last
 
 
 def failure_error(failure: Failed) -> HpsearchError:

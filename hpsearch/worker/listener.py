@@ -12,6 +12,7 @@ class Activity(NamedTuple):
     trial: int | None
     text: str
     done: float = 0
+    seconds_left: float = 0
 
 
 class Listener:

@@ -14,13 +14,17 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, SearchInsideTrial, Signalled
 from hpsearch.memory.devices import choose_devices
 from hpsearch.paths import WorkFolder
-from hpsearch.protocol.events import Described, Reading
+from hpsearch.protocol.events import Described, Failed, Fault, Reading
 from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Message, SupervisedJob
 from hpsearch.storage.leases import Ending, History
+from hpsearch.util.files import scratch_folder
 from hpsearch.worker.assignment import Assignment, Tracker
-from hpsearch.worker.launcher import INSIDE_TRIAL, Interrupted, Launcher, run_errand
+from hpsearch.worker.launcher import INSIDE_TRIAL, Interrupted, Launcher, failure_error, run_process
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.supervisor import supervise
+
+_READINGS = 3
+_SIGNAL_SECONDS = 0.5  # for one that was sent to all processes to reach this one too
 
 
 class Stopping:
@@ -66,16 +70,32 @@ class Session:
     stopping: Stopping
     began: float
 
-    def describe(self, config: StudyConfig) -> Description:
+    def describe(self, config: StudyConfig, stored: Description | None = None) -> Description:
+        """It reads the data, which may take long enough for its process to be killed."""
+
         def handle(message: Message) -> None:
             if isinstance(message, Reading):
                 self.listener.reading(message.what, message.done, message.total)
 
-        kind = DescribeObjective if config.has_own_loop else DescribeTask
-        job = kind(config=config, cache=self.work.cache, device=self.launchers[0].device)
-        answer = run_errand(self.launchers[0], job, self.stopping.requested, handle)
-        assert isinstance(answer, Described)
-        return answer.description
+        kind, launcher = DescribeObjective if config.has_own_loop else DescribeTask, self.launchers[0]
+        job = kind(
+            config=config,
+            cache=self.work.cache,
+            device=launcher.device,
+            sources=stored.sources if stored else {},
+        )
+        with scratch_folder() as folder:
+            for tries_left in reversed(range(_READINGS)):
+                last = run_process(launcher, job, folder / "log", self.stopping.requested, handle)
+                if isinstance(last, Described):
+                    return last.description
+                is_lost = not isinstance(last, Failed) or last.fault in (Fault.KILLED, Fault.CRASHED)
+                if not (is_lost and tries_left) or self.stopping.requested.wait(_SIGNAL_SECONDS):
+                    break
+                self.listener.warn(
+                    "The process that reads the data and the code was ended; starting another."
+                )
+        raise failure_error(last) if isinstance(last, Failed) else Interrupted
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import getpass
 import math
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import tenacity
 from pydantic import BaseModel
 from sqlalchemy import URL
 
@@ -26,6 +28,9 @@ from hpsearch.util.units import MB, parse_size
 _WARNING_SECONDS = 90  # before the time limit, to checkpoint and requeue
 _CORES_PER_GPU = 6  # for loaders and for sharing; Slurm would give a job one
 MOST_IDLE_RUNS = 3
+_PATIENT_SECONDS = 45  # with a busy controller, of those before the time limit
+# sbatch would hand the URL, with any password, to the controller. The others filter jobs, or ask, or wait.
+_WITHHELD = re.compile(r"HPSEARCH_STORAGE|(SQUEUE|SCANCEL|SCONTROL)_.*|SBATCH_(WAIT|ERROR)")
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,11 @@ class Submission:
         path = self.folder / "job.sh"
         with replacing(path) as scratch:
             scratch.write_text(self.script() + "\n")
-        return call("sbatch", "--parsable", str(path)).splitlines()[-1].partition(";")[0]
+        try:  # SBATCH_ variables outrank a script's directives, but not the command line
+            flags = [word for line in self._directives() for word in shlex.split(line, comments=True)]
+        except ValueError as error:
+            raise InputError(f"slurm.options: {str(error).lower()}") from None
+        return call("sbatch", "--parsable", *flags, str(path)).splitlines()[-1].partition(";")[0]
 
     def _directives(self) -> list[str]:
         slurm = self.config.slurm
@@ -139,8 +148,7 @@ def cancel_pending(work: WorkFolder, study_name: str) -> int:
 
 def call(*command: str) -> str:
     """A Slurm command's output."""
-    # sbatch would hand the URL, with any password, to the controller.
-    environment = {name: value for name, value in os.environ.items() if name != "HPSEARCH_STORAGE"}
+    environment = {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
     result = subprocess.run(
         command, capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL
     )
@@ -175,10 +183,20 @@ def requeuing(stored: Stored, work: WorkFolder) -> Iterator[None]:
     try:
         yield
     except Signalled:
-        # In any other state it was cancelled, or Slurm is requeuing it already.
-        if call("squeue", "--noheader", "--format=%T", f"--jobs={job}") == "RUNNING":
-            call("scontrol", "requeue", job)
+        _requeue(job)
         raise
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(HpsearchError),
+    stop=tenacity.stop_after_delay(_PATIENT_SECONDS),
+    wait=tenacity.wait_exponential(0.5, max=5),
+    reraise=True,
+)
+def _requeue(job: str) -> None:
+    # In any other state it was cancelled, or Slurm is requeuing it already.
+    if call("squeue", "--noheader", "--format=%T", f"--jobs={job}") == "RUNNING":
+        call("scontrol", "requeue", job)
 
 
 def count_run(stored: Stored, path: Path) -> None:

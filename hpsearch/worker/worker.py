@@ -26,6 +26,7 @@ from hpsearch.storage.paused import is_shelved
 from hpsearch.storage.studies import ranking
 from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
 from hpsearch.util.files import duplicate
+from hpsearch.util.units import format_duration
 from hpsearch.worker.assignment import Assignment, StudyTracker
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
@@ -142,6 +143,7 @@ class Worker:
             folder=folder.root,
             study_folder=self._folder.root,
             lease_generation=lease.generation,
+            largest_step=self._database.largest_integer,
         )
         self._lease = lease
         self._show(Activity(lease.number, "starting"))
@@ -228,7 +230,8 @@ class Worker:
             lease, activity = self._lease, self._activity
             if lease and not lease.renew(connection):
                 lease.lost.set()
-            return workers.sign(self._database, connection, self.id, activity.trial, activity.text)
+            left = f", about {format_duration(activity.seconds_left)} left" if activity.seconds_left else ""
+            return workers.sign(self._database, connection, self.id, activity.trial, activity.text + left)
 
         while not self._leaving.wait(min(self._member.definition.config.lease / 5, 2)):
             with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error

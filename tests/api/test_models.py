@@ -2,8 +2,11 @@
 
 import csv
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -14,7 +17,8 @@ from hpsearch.api import models
 from hpsearch.errors import InputError
 from hpsearch.inference.scores import interval
 from hpsearch.training.outputs import Classified
-from tests.support import Project
+from tests.rig import POINTS
+from tests.support import Project, wait_for
 
 LABELS = {"alpha": "=1+1", "beta": "-1", "gamma": "007", "delta": "[red]\u00e9, <b>"}
 SORTED = sorted(LABELS.values())
@@ -114,6 +118,76 @@ def test_a_damaged_or_newer_model_is_refused(result, tmp_path):
         hpsearch.load_model(tmp_path / "model")
     with pytest.raises(InputError, match="not an exported model"):
         hpsearch.load_model(tmp_path)
+
+
+def test_damaged_weights_are_not_exported_and_a_refit_replaces_its_own(trained, rig):
+    shutil.copytree(trained.work, rig.project.work)
+    result, session = hpsearch.load(workdir=rig.project.work), rig.session()
+    for model in (
+        lambda: models.from_study(result.stored, result.work),
+        lambda: models.refit(session, result.stored, 1, 1),
+    ):
+        weights = model().members[0].weights
+        weights.write_bytes(weights.read_bytes()[:-4])
+        with pytest.raises(InputError, match=r"missing or damaged.*refit trains anew"):
+            result.export(rig.project.folder / "model")
+        assert [path.name for path in rig.project.folder.iterdir()] == ["hpsearch-work"]
+    models.refit(session, result.stored, 1, 1)
+    result.export(rig.project.folder / "model")
+
+
+def test_a_project_is_used_after_a_move_and_when_it_is_read_only(tmp_path):
+    (tmp_path / "old/data").mkdir(parents=True)
+    old, new = Project(tmp_path / "old"), Project(tmp_path / "new")
+    old.write("data/notes.txt", "its data")
+    old.write("task.py", POINTS)
+    value = hpsearch.run(
+        old.study(task="task.py:Points", metric="loss", data={"train": "data/notes.txt"}),
+        devices="cpu",
+        workdir=old.work,
+        quiet=True,
+    ).best_value
+    old.folder.rename(new.folder)
+    subprocess.run(["chmod", "-R", "a-w", new.folder], check=True)
+    before = sorted(new.folder.rglob("*"))
+    script = f"""if True:
+        import hpsearch
+        result = hpsearch.load(workdir={str(new.work)!r})
+        print(result.best_value, result.load_model().module is not None)
+        result.export({str(tmp_path / "model")!r})
+    """
+    as_anyone = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    output = subprocess.check_output(
+        [*as_anyone, sys.executable, "-c", script], env=new.environment, text=True
+    )
+    assert output.split() == [str(value), "True"] and (tmp_path / "model/code/task.py").exists()
+    assert sorted(new.folder.rglob("*")) == before
+    subprocess.run(["chmod", "-R", "u+w", new.folder], check=True)
+
+
+def test_a_killed_predict_leaves_nothing_once_it_is_run_again(trained, project):
+    arguments = ["predict", trained.folder / "test.csv", "-o", "out.csv", "--workdir", trained.work]
+    killed = project.start(*arguments)
+    wait_for(lambda: list(trained.work.glob(".*/files")))
+    killed.kill()
+    killed.wait()
+    assert list(project.folder.glob(".*"))
+    project.run(*arguments)
+    assert [path.name for path in project.folder.iterdir()] == ["out.csv"] and not list(
+        trained.work.glob(".*")
+    )
+
+
+def test_a_loss_of_the_tasks_own_has_no_interval_of_another_loss(rig):
+    own = """
+        def loss(self, model, batch):
+            total, *rest = super().loss(model, batch)
+            return 3 * total, *rest
+    """
+    found = rig.train(task=rig.task(own), metric="loss").evaluate()
+    assert found["interval"] is None and "loss" not in found["baseline"] and "accuracy" in found["baseline"]
+    found = rig.train(task=rig.task("pass"), metric="loss").evaluate()
+    assert found["interval"][0] < found["loss"] < found["interval"][1]
 
 
 def test_predict_will_not_overwrite_its_input(trained):

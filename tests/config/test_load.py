@@ -69,6 +69,13 @@ def test_a_path_given_with_set_starts_from_the_current_folder(folder, monkeypatc
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("timeout", f"seed = {2**64}\ntimeout", "seed: should be less than 18446744073709551616"),
+        ("timeout", f"trials = {2**63}\ntimeout", "trials: should be less than"),
+        pytest.param("timeout", f"seed = {'9' * 5000}\ntimeout", "not valid TOML", id="digits"),
+        pytest.param(
+            "timeout", f"options.a = {'[' * 5000}{']' * 5000}\ntimeout", "at most 100 deep", id="lists"
+        ),
+        pytest.param("timeout", f"options{'.a' * 300} = 1\ntimeout", "at most 100 deep", id="tables"),
         ("timeout", "timout", "timout: unknown key; did you mean 'timeout'"),
         ("train =", "trian =", "data.trian: unknown key; did you mean 'train'"),
         ("[params]", "trials = 3\n[params]", "trials belongs at the top"),

@@ -96,13 +96,13 @@ def eventful(folder, name="test"):
     return study(folder, trials, name, labels=["exon", MARKUP])
 
 
-def many(number):
-    """A loss that depends on `rate`, and hardly on `layers` or on `width`, which only some trials have."""
+def many(number, rate="rate"):
+    """A loss that depends on the rate, and hardly on `layers` or on `width`, which only some trials have."""
     rng = random.Random(0)
     for index in range(number):
-        params = {"rate": 10 ** rng.uniform(-4, 0), "layers": rng.randint(1, 9)}
+        params = {rate: 10 ** rng.uniform(-4, 0), "layers": rng.randint(1, 9)}
         params |= {"width": rng.randint(1, 9)} if params["layers"] > 4 else {}
-        loss = 100 * params["rate"] * rng.uniform(1, 1.2)
+        loss = 100 * params[rate] * rng.uniform(1, 1.2)
         outcome = "pruned" if index % 5 == 4 else "complete"
         yield trial(loss, outcome, params, [3 * loss, loss], peak_memory_mb=40 * params["layers"])
 
@@ -110,4 +110,4 @@ def many(number):
 def _distribution(value):
     if isinstance(value, str):
         return CategoricalDistribution(["plain", "=1+1", "a\rb\x1b[31m\n", MARKUP])
-    return IntDistribution(1, 9) if isinstance(value, int) else FloatDistribution(1e-4, 1, log=True)
+    return IntDistribution(0, 9) if isinstance(value, int) else FloatDistribution(1e-4, 1, log=True)

@@ -10,13 +10,16 @@ from typing import NamedTuple
 from wsgiref.util import setup_testing_defaults
 
 import optuna
+import optuna_dashboard
 import pytest
 
+from hpsearch import api
 from hpsearch.protocol.jobs import Device
 from hpsearch.reports.dashboard.app import application
 from hpsearch.reports.dashboard.guard import Guard
 from hpsearch.reports.dashboard.server import Address
-from hpsearch.storage import studies, workers
+from hpsearch.storage import management, studies, workers
+from tests.harness import Bench, finish, take
 from tests.reports import made_up
 
 WRITES = [
@@ -43,7 +46,8 @@ class Client:
         content, head = json.dumps(body).encode(), []
         environment = {f"HTTP_{name.upper()}": value for name, value in headers.items()} | {
             "REQUEST_METHOD": method,
-            "PATH_INFO": path,
+            "PATH_INFO": path.partition("?")[0],
+            "QUERY_STRING": path.partition("?")[2],
             "CONTENT_TYPE": "application/json",
             "CONTENT_LENGTH": str(len(content)),
             "wsgi.input": io.BytesIO(content),
@@ -51,6 +55,9 @@ class Client:
         setup_testing_defaults(environment)
         text = b"".join(self.app(environment, lambda *given: head.extend(given))).decode()
         return Answer(int(head[0][:3]), dict(head[1]), text)
+
+    def poll(self, query=""):
+        return json.loads(self.ask(f"/api/studies/1?{query}").text)
 
     def note(self, number):
         return json.loads(self.ask("/api/studies/1").text)["trials"][number]["note"]["body"]
@@ -94,7 +101,13 @@ def test_the_csv_download_is_safe_to_open(shared):
 
 def test_read_only_changes_nothing(shared):
     before, client = dump(shared), Client(shared)
-    for path in ("/dashboard", "/api/studies", "/api/studies/1", "/api/studies/1/param_importances"):
+    for path in (
+        "/dashboard",
+        "/api/studies",
+        "/api/studies/1",
+        "/api/studies/1/param_importances",
+        "/overview/1",
+    ):
         assert client.ask(path).status == 200
     for method, path in WRITES:
         answer = client.ask(path, method, {})
@@ -124,7 +137,7 @@ def test_the_host_header_is_checked(shared, host, guard, status):
 
 def test_every_page_needs_the_password(shared):
     client = Client(shared, password="sé:same")
-    for path in ("/dashboard", "/api/studies", "/logs/1/0", "/csv/1"):
+    for path in ("/dashboard", "/api/studies", "/logs/1/0", "/csv/1", "/overview/1", "/static/bundle.js"):
         assert client.ask(path).headers["Www-Authenticate"].startswith("Basic")
         for login, status in (("me:sé:same", 200), ("me:wrong", 401), ("sé:same", 401), ("nonsense", 401)):
             header = f"Basic {base64.b64encode(login.encode()).decode()}"
@@ -155,6 +168,87 @@ def test_an_edited_note_keeps_the_users_words_below_one_story(tmp_path):
     assert client.note(1) == edited
 
 
+@pytest.fixture
+def live(tmp_path):
+    work = api.work_folder(tmp_path)
+    return Bench(api.open_database(work, None, create=True), work, "live").create(trials=40)
+
+
+def test_words_above_the_marker_are_kept_though_our_note_has_changed_meanwhile(live):
+    client, lease = Client(live, writable=True), take(live.worker())
+    edited = "First.\n" + client.note(0).replace("[//]", "Second.\n\n[//]") + "Third."
+    finish(lease)
+    client.poll()
+    assert client.ask("/api/studies/1/1/note", "PUT", {"version": 1, "body": edited}).status == 204
+    assert client.note(0).startswith("**Complete") and "Running" not in client.note(0)
+    assert client.note(0).endswith(")\n\nFirst.\n\nSecond.\n\nThird.")
+
+
+def test_words_that_an_earlier_release_hid_come_back(tmp_path):
+    result = made_up.eventful(tmp_path)
+    optuna_dashboard.save_note(result.study, "Mine.\n\n" + Client(result).poll()["note"]["body"])
+    assert Client(result).poll()["note"]["body"].endswith(")\n\nMine.")
+
+
+def test_a_trial_is_running_only_while_a_worker_has_it(live):
+    client, member = Client(live), live.worker()
+    take(member)
+    assert client.poll()["trials"][0]["state"] == "Running"
+    member.leave()  # with its lease, as if it had died
+    detail = client.poll()
+    assert (detail["trials"][0]["state"], client.note(0)[:8]) == ("Waiting", "**Paused")
+    assert "Stopped: no worker is running" in detail["note"]["body"]
+
+
+@pytest.mark.parametrize("ending", [{"state": "Fail"}, {"state": "Complete", "values": [0]}])
+def test_a_trial_that_is_ended_here_is_cancelled_and_never_the_best(live, ending):
+    client = Client(live, writable=True)
+    take(live.worker()).save()
+    assert client.ask("/api/trials/1/tell", "POST", ending).status == 204
+    assert client.note(0).startswith("**Cancelled") and client.poll()["best_trials"] == []
+    assert "already ended" in client.ask("/api/trials/1/tell", "POST", ending).text
+
+
+def test_a_poll_reads_and_sends_only_what_has_changed(live, monkeypatch):
+    client, member = Client(live), live.worker()
+    first, other = take(member), live.worker()
+    for _ in range(35):
+        finish(take(other))
+    whole = client.poll("after=0&since=")
+    assert whole["is_whole"] and len(whole["trials"]) == 36
+
+    read, storage = [], live.database.optuna
+    monkeypatch.setattr(storage, "get_all_trials", None)
+    monkeypatch.setattr(
+        storage, "get_trial", lambda key, real=storage.get_trial: read.append(key) or real(key)
+    )
+    assert client.poll(f"after=0&since={whole['revision']}")["trials"] == [] and read == [first.trial_id]
+    storage.set_trial_intermediate_value(first.trial_id, 1, 2)
+    changes = client.poll(f"after=0&since={whole['revision']}")
+    assert [trial["number"] for trial in changes["trials"]] == [0] and not changes["is_whole"]
+    assert changes["union_search_space"] == whole["union_search_space"] != []
+    assert [trial["number"] for trial in client.poll("after=34")["trials"]] == [34, 35]
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_new_study_with_a_deleted_ones_id_inherits_nothing(tmp_path, is_ours):
+    def create(parameter):
+        trials = [made_up.trial(0.5, params={parameter: 1}, **{f"about_{parameter}": 1})]
+        if is_ours:
+            return made_up.study(tmp_path, trials)
+        optuna.create_study(storage=result.database.optuna, study_name="test").add_trials(trials)
+
+    result = made_up.study(tmp_path, [])
+    management.delete(result.database, result.work, "test")
+    create("old")
+    client = Client(result, writable=True)
+    revision = client.poll().get("revision")
+    assert client.ask("/api/studies/1", "DELETE").status == 204
+    create("new")
+    answer = client.ask(f"/api/studies/1?since={revision}").text
+    assert "about_new" in answer and "old" not in answer
+
+
 def test_renaming_and_deleting_wait_for_workers_and_keep_the_files_in_step(tmp_path):
     result = made_up.eventful(tmp_path)
     client, database = Client(result, writable=True), result.database
@@ -168,8 +262,10 @@ def test_renaming_and_deleting_wait_for_workers_and_keep_the_files_in_step(tmp_p
     database.run(lambda connection: workers.leave(connection, "w"))
     assert client.ask("/api/studies/1/rename", "POST", {"study_name": "new"}).status == 201
     assert studies.find(database, "new").folder(result.work).root == files
-    assert json.loads(client.ask("/api/studies/2").text)["objective_names"] == ["accuracy"]
-    assert client.ask("/api/studies/2", "DELETE").status == 204
+    assert json.loads(client.ask("/api/studies/1").text)["objective_names"] == ["accuracy"]
+    for name in ("", " ", None, "new", "a\nb", "x" * 201):
+        assert client.ask("/api/studies/1/rename", "POST", {"study_name": name}).status == 400
+    assert client.ask("/api/studies/1", "DELETE").status == 204
     assert (studies.names(database), files.exists()) == ([], False)
 
 

@@ -44,9 +44,10 @@ def test_recoveries_and_losses_are_told_and_users_text_stays_text(view, browser,
     assert text(browser, ".matrix .right, .matrix .wrong").split() == ["8", "2", "10"]
     assert {"does not fit", "diverged", "error"} < {trace["name"] for trace in drawn(browser, "history-plot")}
 
-    for place in ("h1", "#best", ".matrix", "#recoveries", "#trials"):
+    assert MARKUP[:19] in text(browser, ".matrix")
+    for place in ("h1", "#best", ".mistakes", "#recoveries", "#trials"):
         assert MARKUP in text(browser, place)
-    assert MARKUP[:31] in text(browser, "#importance .ytick")
+    assert "Too few trials to tell" in text(browser, "#importance")
     browser.execute_script("Plotly.Fx.hover('memory-plot', [{curveNumber: 2, pointNumber: 0}])")
     wait_for_text(browser, '<a href="/planted">a</a>', ".hovertext")
     assert planted(browser) == []
@@ -74,15 +75,16 @@ def test_one_trial_of_a_users_objective(view, browser, tmp_path):
 
 
 def test_hundreds_of_trials_with_a_minimised_metric_and_conditional_parameters(view, browser, tmp_path):
-    trials = [*made_up.many(200), trial(float("inf"), curve=[float("inf")])]
+    trials = [*made_up.many(200, rate=MARKUP), trial(float("inf"), curve=[float("inf")])]
     result = made_up.study(tmp_path, trials, metric="loss", direction="minimize")
     view(result)
     best_so_far = drawn(browser, "history-plot")[0]["y"]
     assert best_so_far == sorted(best_so_far, reverse=True)
     assert best_so_far[-1] == result.study.best_value
     shares = importances(result.stored)
-    assert shares.keys() == {"rate", "layers", "width"}
-    assert shares["rate"] > 0.8
+    assert shares.keys() == {MARKUP, "layers", "width"}
+    assert shares[MARKUP] > 0.8
+    assert MARKUP[:19] in text(browser, "#importance .ytick") and planted(browser) == []
     assert len(drawn(browser, "curves-plot")) == 6
     assert len(browser.find_elements("css selector", "#trials tr")) == 202
 
@@ -96,19 +98,23 @@ def test_thousands_of_unnamed_classes_are_a_plot_of_the_filled_cells(view, brows
 
 def test_curves_count_epochs_when_an_epoch_has_several_validations(tmp_path):
     result = made_up.study(tmp_path, [trial(0.9, curve=[0.5, 0.6, 0.9])], validations_per_epoch=2)
-    assert figures.curves(result.stored)["data"][0]["x"][:3] == (0.5, 1, 1.5)
+    assert figures.curves(result.stored, result.stored.trials, [])["data"][0]["x"][:3] == (0.5, 1, 1.5)
 
 
-@pytest.mark.parametrize(
-    "trials",
-    [
-        [trial(0.5), trial(0.5, params={"rate": 0.1})],
-        [trial(0.5, params={}), trial(0.6, params={})],
-        [trial(0.5), trial(0.1, "pruned", {"rate": 0.1})],
-    ],
-)
-def test_no_importances_are_invented(tmp_path, trials):
-    assert importances(made_up.study(tmp_path, trials).stored) == {}
+@pytest.mark.parametrize("classes", [12, 24])
+def test_a_confusion_matrix_of_long_names_is_legible_on_a_phone(view, browser, tmp_path, classes):
+    labels = [f"Glycosyl_transferase_family_with_a_long_name_{index}" for index in range(classes)]
+    cells = [[index, index, 9] for index in range(classes)] + [[0, 5, 3]]
+    phone = {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        view(made_up.study(tmp_path, [trial(0.9, confusion=cells)], labels=labels))
+        assert browser.execute_script("return document.documentElement.scrollWidth") == 375
+        drawing = browser.find_element("css selector", "#confusion .nsewdrag, .matrix").rect
+        assert min(drawing["width"], drawing["height"]) > 15 * classes
+        assert len(set(text(browser, "#confusion .ytick, .matrix th[scope=row]").split())) == classes
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def test_the_file_is_named_safely_and_replaces_only_a_page(project):

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import shutil
 import socket
 import sqlite3
 import threading
@@ -60,10 +61,11 @@ def test_sqlite_uses_wal_in_a_folder_of_any_name(tmp_path):
     assert list(tmp_path.iterdir()) == [folder]
 
 
-def test_sqlite_on_a_network_file_system_serves_one_host(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["nfs4", "dvs", "gfs2", "virtiofs", "fuse.rclone", "unheard-of"])
+def test_sqlite_on_a_network_file_system_serves_one_host(tmp_path, monkeypatch, kind):
     mounts = [
         SimpleNamespace(mountpoint="/", fstype="ext4"),
-        SimpleNamespace(mountpoint=str(tmp_path), fstype="nfs4"),
+        SimpleNamespace(mountpoint=str(tmp_path), fstype=kind),
     ]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
     bench = Bench(open_sqlite(tmp_path), WorkFolder(tmp_path)).create()
@@ -208,3 +210,18 @@ def test_a_worker_frozen_with_the_lock_loses_it_and_writes_nothing(server, postg
         with pytest.raises(Lost):
             finishing.result()
     assert [trial.value for trial in bench.trials()] == [0.5]
+
+
+@pytest.mark.parametrize("left", [[], ["-wal"], ["-wal", "-shm"]])
+def test_a_read_only_folder_is_read_with_what_a_killed_run_left_in_it(tmp_path, monkeypatch, left):
+    bench = Bench(open_sqlite(tmp_path / "live"), WorkFolder(tmp_path)).create()
+    bench.search()
+    if not left:
+        bench.database.close()
+    (tmp_path / "kept").mkdir()
+    for suffix in ["", *left]:
+        shutil.copy(f"{bench.database.url.database}{suffix}", tmp_path / "kept")
+    monkeypatch.setattr("hpsearch.storage.database.is_writable", lambda _: False)  # root may write anywhere
+    bench.database = Database(urls.storage_url(None, WorkFolder(tmp_path / "kept")))
+    assert len(bench.stored().ranking()) == 3
+    assert len(list((tmp_path / "kept").iterdir())) == 1 + len(left)

@@ -1,8 +1,13 @@
 """hpsearch db"""
 
 import os
+import shutil
 import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import psutil
 import pytest
 import sqlalchemy as sql
 from typer.testing import CliRunner
@@ -13,8 +18,10 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
 from hpsearch.search import claims
+from hpsearch.storage.database import Database
 from hpsearch.storage.postgres import Server
-from tests.harness import Bench, finish, invoke, open_folder, take
+from tests.harness import Bench, empty_database, finish, free_port, invoke, open_folder, take
+from tests.support import require
 
 
 @pytest.fixture
@@ -105,3 +112,62 @@ def test_in_a_private_folder_only_root_is_turned_away(work):
     else:
         with pytest.raises(InputError, match="run this as an ordinary user"):
             invoke("db", "start", "--listen=127.0.0.1")
+
+
+def test_the_server_keeps_nothing_where_a_logout_would_remove_it(server):
+    postmaster = psutil.Process(int(server.lock_file.read_text().split()[0]))
+    assert not [mapped for mapped in postmaster.memory_maps() if mapped.path.startswith("/dev/shm")]
+
+
+def test_status_says_so_if_a_running_server_takes_no_connections(work):
+    invoke("db", "start", "--listen=127.0.0.1")
+    (work.postgres / "data/global/pg_filenode.map").unlink()
+    with pytest.raises(HpsearchError, match=r"takes no connections \(.*pg_filenode.map"):
+        invoke("db", "status")
+
+
+def test_a_urls_own_options_hold(server):
+    with closing(
+        Database(server.url().update_query_dict({"connect_timeout": "77"}), create=True)
+    ) as database:
+        used = database.read(lambda connection: connection.connection.driver_connection.info.get_parameters())
+    assert (used["connect_timeout"], used["keepalives_idle"]) == ("77", "20")
+
+
+PGBOUNCER = """
+[databases]
+* = host={url.host} port={url.port} user={url.username} password={url.password}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 4
+server_round_robin = 1
+"""
+
+
+def test_a_search_runs_behind_pgbouncer_in_transaction_mode(server, tmp_path):
+    program, port = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer"), free_port()
+    require(program, "pgbouncer")
+    direct, settings = empty_database(server), tmp_path / "pgbouncer.ini"
+    settings.write_text(PGBOUNCER.format(url=direct, port=port))
+    with subprocess.Popen(
+        [program, "-q", *(["--user=nobody"] if os.geteuid() == 0 else []), settings]
+    ) as pooler:
+        try:
+            url = direct.set(port=port)
+            with ThreadPoolExecutor() as threads:
+                databases = list(threads.map(lambda _: Database(url, create=True), range(2)))
+            benches = [
+                Bench(database, WorkFolder(tmp_path), "pooled").create(trials=14) for database in databases
+            ]
+            members = [bench.worker() for bench in benches]
+            for member in members * 7:
+                finish(take(member))
+            assert [trial.value for trial in benches[0].trials()] == [1] * 14
+            locks = sql.text("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'")
+            assert databases[0].read(lambda connection: connection.scalar(locks)) == 0
+        finally:
+            pooler.kill()

@@ -12,7 +12,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol.events import Report, Suggest
 from hpsearch.search import claims
 from hpsearch.search.claims import Idle, claim
-from hpsearch.storage import schema, studies, workers
+from hpsearch.storage import management, schema, studies, workers
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.util.units import MB
 from hpsearch.worker.assignment import StudyTracker
@@ -123,7 +123,7 @@ def test_a_failed_finish_leaves_no_trace(bench):
     with pytest.raises(OSError, match="No space"):
         lease.finish(Ending("complete", 1.0), disk_full)
     lease.release()
-    [trial] = bench.trials()
+    [trial] = bench.stored().study.trials
     assert trial.state == TrialState.RUNNING
     assert "outcome" not in trial.user_attrs
 
@@ -186,9 +186,9 @@ def test_delete_spares_a_study_in_use_and_a_namesake_starts_clean(bench):
     folder = bench.stored().folder(bench.work).root
     folder.mkdir(parents=True)
     with pytest.raises(InputError, match="live workers"):
-        studies.delete(bench.database, bench.work, bench.name)
+        management.delete(bench.database, bench.work, bench.name)
     member.leave()
-    studies.delete(bench.database, bench.work, bench.name)
+    management.delete(bench.database, bench.work, bench.name)
     assert bench.name not in studies.names(bench.database)
     assert not folder.exists()
 

@@ -1,6 +1,9 @@
 """Which changes a study takes, and starting one study from another."""
 
+import datetime
+import math
 import re
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +31,9 @@ def test_more_trials_and_other_bounds_extend_a_study(lite):
         ({"params": {"rate": {"low": 0.001, "high": 1.0}}}, "params.rate was { low"),
         ({"params": {"epochs": 3}}, "params.epochs was 9 and is now 3"),
         ({"seed": 1}, "seed was 0 and is now 1"),
+        ({"precision": "bf16"}, "precision was auto and is now bf16"),
+        ({"patience": 2}, "patience was 8 and is now 2"),
+        ({"options": {"a": math.inf}}, "options was {} and is now {'a': inf}"),
         ({"task": "other.py:Toy"}, "the task was toy.py:Toy and is now other.py:Toy"),
         ({"described": {"metric": "mcc"}}, "the metric was loss"),
         ({"described": {"data_fingerprint": "new"}}, "the data differs"),
@@ -40,6 +46,22 @@ def test_any_other_change_is_refused_by_name(lite, change, named):
     with pytest.raises(InputError, match=f"{re.escape(named)}.*run --name NEW --from {lite.name}"):
         lite.create(trials=5, **change)
     assert lite.stored().definition == before
+
+
+def test_an_unchanged_study_resumes_whatever_its_options_hold(lite):
+    odd = {"pair": (1, 2), "path": Path("a/b"), "day": datetime.date(2020, 1, 2), "set": {"b", "a"}}
+    keys = {"options": odd | {"limits": {1: [math.inf, -math.inf, math.nan]}}}
+    lite.create(trials=1, **keys).search()
+    assert repr(lite.stored().definition.config.options) == (
+        "{'pair': [1, 2], 'path': 'a/b', 'day': '2020-01-02', 'set': ['a', 'b'], "
+        "'limits': {'1': [inf, -inf, nan]}}"
+    )
+    assert len(lite.create(trials=2, **keys).search()) == 2
+
+
+def test_so_does_one_whose_infinity_was_stored_as_none(lite):
+    lite.create(trials=1, options={"limit": None}).search()
+    assert len(lite.create(trials=2, options={"limit": math.inf}).search()) == 2
 
 
 def test_a_study_in_which_nothing_trained_starts_anew(lite):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hpsearch.api.search import create
 from hpsearch.config.load import read_study
 from hpsearch.config.study import StudyConfig
 from hpsearch.storage.definition import Definition
@@ -67,6 +68,16 @@ def test_a_shortened_epoch_is_what_a_trial_runs_and_lasts_when_the_time_changes(
     continued = short.continued(long.config, long.description)
     assert (continued.space, continued.description) == (short.space, short.description)
     assert rig.train(study)["optimizer_steps"] == 3 * -(-epoch // short.first_guess()["batch_size"])
+
+
+def test_a_starting_point_holds_when_the_time_changes(rig):
+    rig.project.reads(3000)
+    study = rig.project.write(
+        "study.toml", 'name = "test"\ndata.train = "reads.csv"\nstart = [{filters = 24}]'
+    )
+    for timeout in ("2s", "5h"):
+        _, definition = create(rig.session(), read_study(study, {"timeout": timeout}), None, None)
+        assert definition.starts == [{"filters": 24}]
 
 
 def test_the_defaults_learn_a_motif_in_proteins(rig):

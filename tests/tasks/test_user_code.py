@@ -1,6 +1,7 @@
 import pytest
 
 from hpsearch.config.study import StudyConfig
+from hpsearch.tasks.code_digest import code_digest
 from hpsearch.tasks.user_code import changed_files, digests
 
 
@@ -32,3 +33,22 @@ def test_only_a_change_of_code_counts(project, reference):
     assert changed_files(StudyConfig(name="a", task=reference), known) == ["nets/small.py"]
     project.write("nets/small.py", "WIDTH = (")
     assert changed_files(StudyConfig(name="a", task=reference), known) == [f"{project.folder}/nets/small.py"]
+
+
+CODE = """
+def show(row, width, *rest):
+    match row:
+        case {"a": None | False}:
+            return f"{row['a']!r:>{width}} é" "{" f'{width:.2f}', lambda: (yield)
+"""
+DIGEST, RELEASED = "e23f389d4d51a06c", "aff4bc4fece7344a"  # the second by release 0.1, under Python 3.11
+
+
+def test_a_digest_is_the_same_under_any_python_and_a_released_one_stays_true(tmp_path):
+    path = tmp_path / "task.py"
+    path.write_text(CODE, encoding="utf-8")
+    assert code_digest(path) == DIGEST
+    assert code_digest(path, known=RELEASED) == RELEASED
+    for old, new in (("False", "True"), (".2f", ".3f"), ("!r", ""), ("*rest", "**rest")):
+        path.write_text(CODE.replace(old, new), encoding="utf-8")
+        assert code_digest(path, known=RELEASED) not in (DIGEST, RELEASED)

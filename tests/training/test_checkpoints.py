@@ -2,7 +2,6 @@ import collections
 import dataclasses
 
 import numpy as np
-import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -43,13 +42,12 @@ def save(checkpoints, step, best=None):
     checkpoints.save({"record": {"step": step, "best": best and {"validation": best}}}, step, 0)
 
 
-@pytest.mark.parametrize("damaged", ["step-*3-*", "best-*3.*"])
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, damaged):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path):
     folder, complaints = TrialFolder(tmp_path), []
     for step in (1, 2, 3):
         save(Checkpoints(folder, 1), step, best=step)
     assert len(list(tmp_path.rglob("step-*"))) == 2
-    path = next(tmp_path.rglob(damaged))
+    path = next(tmp_path.rglob("step-*3-*"))
     path.write_bytes(path.read_bytes()[:-1])
     successor = Checkpoints(folder, 2)
     assert successor.latest(complaints.append)["record"]["step"] == 2

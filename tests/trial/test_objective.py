@@ -2,7 +2,9 @@
 
 import pytest
 
+import hpsearch
 from hpsearch.errors import InputError
+from tests.harness import empty_database
 
 OBJECTIVE = {"objective": "train.py:objective", "direction": "minimize"}
 
@@ -117,3 +119,15 @@ def test_mistakes_in_the_file(rig, code, message):
     rig.project.write("train.py", code)
     with pytest.raises(InputError, match=message):
         rig.train(**OBJECTIVE)
+
+
+def test_a_step_that_the_database_cannot_hold_fails_only_its_trial(project, server):
+    project.write("train.py", "def objective(trial): return trial.report(1, 2**31 - trial.number) or 1")
+    url = empty_database(server).render_as_string(hide_password=False)
+    result = hpsearch.run(
+        project.study(**OBJECTIVE, trials=2), devices="cpu", storage=url, workdir=project.work, quiet=True
+    )
+    first, second = result.stored.trials
+    assert "at most 2,147,483,647" in first.user_attrs["reason"] and second.intermediate_values == {
+        2**31 - 1: 1
+    }

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -42,11 +43,25 @@ def state(job):
     return slurm.call("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}")
 
 
-def test_a_job_warned_of_its_time_limit_requeues_and_finishes_its_trial(project, server, real_slurm):
+def test_a_job_warned_of_its_time_limit_requeues_and_finishes_its_trial(
+    project, server, real_slurm, monkeypatch
+):
+    # Variables as a user's profile may have them, and an squeue that fails once in the job.
+    for name, value in {
+        "PARTITION": "absent",
+        "TIMELIMIT": "5",
+        "NO_REQUEUE": "1",
+        "COMMENT": "theirs",
+    }.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    monkeypatch.setenv("SQUEUE_PARTITION", "absent")
+    failing = f'mkdir {project.folder}/failed && exit 1\nexec {shutil.which("squeue")} "$@"'
+    project.write("squeue", f"#!/bin/sh\n{failing}").chmod(0o755)
+    setup = ["echo set up", f"PATH={project.folder}:$PATH"]
     url, name = empty_database(server), "-it's $(touch pwned) #1"
     where = {"workdir": project.folder / "a 'b' 5%j #c", "storage": url.render_as_string(hide_password=False)}
     options = [f"--{key}={value}" for key, value in where.items()]
-    study = line_study(project, name=name, trials=2, slurm={"setup": ["echo set up"], "memory": "3GB"})
+    study = line_study(project, name=name, trials=2, slurm={"setup": setup, "memory": "3GB"})
     hold = project.write("hold", "")
     output = invoke("submit", study, "--time=1h", "--partition=main", "--sbatch=--comment=mine", *options)
     job = re.search(r"job (\d+)", output)[1] + "_0"
@@ -55,10 +70,11 @@ def test_a_job_warned_of_its_time_limit_requeues_and_finishes_its_trial(project,
         return hpsearch.load(name, **where).stored.trials
 
     wait_for(lambda: any(trial.user_attrs.get("optimizer_steps") for trial in trials()), 300)
-    assert "Comment=mine" in slurm.call("scontrol", "show", "job", job)
+    assert {"Comment=mine", "TimeLimit=01:00:00"} < set(slurm.call("scontrol", "show", "job", job).split())
     assert not any(url.password in " ".join(process.cmdline()) for process in project.processes())
     slurm.call("scancel", "--batch", "--signal=TERM", job)  # what --signal sends
     wait_for(lambda: state(job) == "PENDING")
+    assert (project.folder / "failed").exists()
     hold.unlink()
     wait_for(lambda: state(job) in ("COMPLETED", "FAILED"), 300)
 

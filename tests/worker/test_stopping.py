@@ -3,10 +3,14 @@
 import os
 import resource
 import signal
+import threading
 
 import pytest
 
-from tests.rig import POINTS
+from hpsearch.config.load import read_study
+from hpsearch.errors import HpsearchError
+from hpsearch.worker.launcher import Interrupted, Launcher
+from tests.rig import CPU, POINTS, Rig
 from tests.support import wait_for
 
 # Step 7 never ends while the file "slow" exists.
@@ -86,6 +90,54 @@ def test_a_killed_fork_server_is_replaced(project):
     trial.parent().kill()
     project.finish(run)
     assert project.trials()[0].user_attrs["resumed_from_step"] == 4
+
+
+def test_a_frozen_fork_server_is_replaced_and_does_not_hold_up_a_stop(project):
+    with Launcher(CPU, "spawn") as launcher:
+        rig = Rig(project, launcher)
+        config = read_study(project.study(task=rig.task("pass"), hang_timeout=1))
+        os.kill(launcher._server.pid, signal.SIGSTOP)
+        assert rig.session().describe(config).metric == "accuracy"
+        os.kill(launcher._server.pid, signal.SIGSTOP)
+        threading.Timer(0.2, rig.stopping.requested.set).start()
+        with pytest.raises(Interrupted):
+            rig.session().describe(config.model_copy(update={"hang_timeout": 10**6}))
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_process_that_is_ended_while_the_data_is_first_read_is_replaced(rig, number):
+    task = rig.task(f"""
+        def prepare(self):
+            if times_here("prepare") == 1:
+                os.kill(os.getpid(), {number})
+                time.sleep(1000)
+    """)
+    assert rig.train(task=task).ending.outcome == "complete"
+
+
+def test_one_that_is_always_killed_is_given_up(rig):
+    with pytest.raises(HpsearchError, match="OOM killer"):
+        rig.train(task=rig.task("def prepare(self): os.kill(os.getpid(), 9)"))
+
+
+@pytest.mark.parametrize("harm", ["path.write_bytes(path.read_bytes()[:-9])", "path.unlink()"])
+@pytest.mark.parametrize("then", ["pass", "os.kill(os.getpid(), 9)"])
+def test_a_trial_whose_best_weights_are_lost_ends_with_its_last_and_their_value(rig, harm, then):
+    task = rig.task(f"""
+        metric = "loss"
+
+        def on_update(self, run):
+            if run.step == 5 and times_here("harm") == 1:
+                for path in HERE.rglob("best-*"):
+                    {harm}
+                {then}
+            if run.step > 4:  # so that the first epoch stays the best
+                run.model[2].bias.data[0] = 9
+    """)
+    trial = rig.train(task=task)
+    assert "best epoch are missing or damaged" in trial.said[0]
+    assert (trial["best_epoch"], trial["resumed_from_step"]) == (2, 0 if then == "pass" else 4)
+    assert trial.evaluate()["loss"] == pytest.approx(trial.ending.value)
 
 
 def test_the_timeout_checkpoints_and_with_no_result_exits_1(project):

@@ -1,1 +1,1 @@
-"""optuna-dashboard, with a note for each trial and a guard in front."""
+"""optuna-dashboard, with a note for each trial, an overview of our own, and a guard in front."""

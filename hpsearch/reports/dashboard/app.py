@@ -1,26 +1,34 @@
-"""optuna-dashboard's application, with some of its answers amended on their way out.
+"""optuna-dashboard's application, with some of its answers replaced or amended.
 
 Nothing that we add is stored, so a read-only dashboard writes nothing.
 """
 
 import csv
+import gzip
 import io
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import optuna
 import optuna_dashboard
 from bottle import Bottle, request, response
+from optuna_dashboard._serializer import serialize_frozen_study
+from optuna_dashboard._storage import get_study
+from plotly.offline import get_plotlyjs
 
-from hpsearch.errors import InputError
+from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder, slug
-from hpsearch.reports import tables, wording
-from hpsearch.reports.dashboard import notes
+from hpsearch.reports import importance, tables
+from hpsearch.reports.dashboard import script
 from hpsearch.reports.dashboard.guard import Guard, refusal
-from hpsearch.reports.importance import importances
-from hpsearch.storage import studies
+from hpsearch.reports.dashboard.polls import Polls, as_text
+from hpsearch.reports.html import overview
+from hpsearch.storage import management, studies
 from hpsearch.storage.database import Database
-from hpsearch.util.text import for_plot, for_terminal
+from hpsearch.util.text import for_terminal
+from hpsearch.worker import slurm
 
 Stock = Callable[..., Any]  # optuna-dashboard's own handler
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}
@@ -28,18 +36,25 @@ _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"
 
 def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
     app: Bottle = optuna_dashboard.wsgi(database.optuna)
-    ours = _Handlers(database, work)
+    ours = _Handlers(database, work, app._inmemory_cache.clear)
     for method, example, handler in (
         ("GET", "/api/studies/0", ours.study),
         ("GET", "/api/studies/0/param_importances", ours.importances),
         ("GET", "/api/meta", _without_server_side_plots),
         ("GET", "/csv/0", ours.csv),
+        ("PUT", "/api/studies/0/note", ours.save_note),
+        ("PUT", "/api/studies/0/0/note", ours.save_note),
+        ("POST", "/api/trials/0/tell", ours.end_trial),
         ("POST", "/api/studies/0/rename", ours.rename),
         ("DELETE", "/api/studies/0", ours.delete),
     ):
         route, _ = app.match({"REQUEST_METHOD": method, "PATH_INFO": example})
         route.callback = partial(handler, route.callback)
     app.get("/logs/<study_id:int>/<number:int>")(ours.log)
+    app.get("/overview/<study_id:int>")(ours.overview)
+    app.get("/static/bundle.js")(partial(_script, script.mended()))
+    app.get("/overview/plotly.js")(lambda: _script(gzip.compress(get_plotlyjs().encode(), 1)))
+    app.install(_with_reasons)
     app.add_hook("before_request", lambda: guard.check(request))
     app.add_hook(
         "before_request", lambda: request.environ.setdefault("HTTP_ACCEPT_ENCODING", "")
@@ -49,37 +64,36 @@ def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
 
 
 class _Handlers:
-    def __init__(self, database: Database, work: WorkFolder) -> None:
-        self._database, self._work = database, work
+    def __init__(self, database: Database, work: WorkFolder, forget: Callable[[], None]) -> None:
+        """`forget` empties optuna-dashboard's cache, which goes by ids that SQLite uses again."""
+        self._database, self._work, self._forget = database, work, forget
+        self._mirrors: studies.Mirrors = {}
+        self._polls: dict[int, Polls] = {}
+        self._looking = threading.RLock()
 
     def study(self, stock: Stock, study_id: int) -> Any:
-        detail = stock(study_id=study_id)
-        if response.status_code != 200 or not (stored := self._find(study_id)):
-            return _as_text(detail)
-        detail["objective_names"] = list(stored.definition.description.goals)  # a rename loses Optuna's
-        detail["note"]["body"] = notes.above(notes.on_study(stored), detail["note"]["body"])
-        for entry in detail["trials"] + detail["best_trials"]:
-            for trial in stored.trials[entry["number"] :][:1]:
-                note = notes.on_trial(stored, trial, f"/logs/{study_id}/{trial.number}")
-                entry["note"]["body"] = notes.above(note, entry["note"]["body"])
-                if wording.outcome(trial) == "paused":  # the nearest state that the page has, and polls
-                    entry |= {"state": "Waiting", "fixed_params": _as_queued(entry["params"])}
-        return _as_text(detail)
+        with self._looking:
+            stored, polls = self._find_with_polls(study_id)
+            after, study = request.query.get("after", "0"), get_study(self._database.optuna, study_id)
+            if stored.is_ours and study and after.isdecimal():
+                return polls.answer(stored, study, int(after), request.query.get("since"))
+        return as_text(stock(study_id=study_id))
 
-    def importances(self, stock: Stock, study_id: int) -> Any:
+    def importances(self, _: Stock, study_id: int) -> Any:
         """The same figures as in the report."""
-        if not (stored := self._find(study_id)):
-            return stock(study_id=study_id)
+        stored = self._find(study_id)
         kinds = {name: type(kind).__name__ for t in stored.trials for name, kind in t.distributions.items()}
-        by_goal = [importances(stored, goal) for goal in range(len(stored.definition.description.goals))]
+        goals = stored.definition.description.goals
+        found = [importance.estimate(stored, goal) for goal in range(len(goals))]
         rows = [
             [
                 {"name": name, "importance": share, "distribution": kinds[name]}
-                for name, share in shares.items()
+                for name, share in one.shares.items()
             ]
-            for shares in by_goal
+            for one in found
         ]
-        return _as_text({"param_importances": rows})
+        notes = [f"{name}: " * (len(goals) > 1) + one.note for name, one in zip(goals, found, strict=True)]
+        return as_text({"param_importances": rows, "note": " ".join(notes)})
 
     def csv(self, stock: Stock, study_id: int) -> Any:
         table = stock(study_id=study_id)
@@ -90,54 +104,98 @@ class _Handlers:
         response.set_header("Content-Disposition", f'attachment; filename="{name}.csv"')
         return tables.csv_text(csv.reader(io.StringIO(table)), raw=False) + "\n"
 
-    def rename(self, stock: Stock, study_id: int) -> Any:
-        self._find_idle(study_id)
-        return stock(study_id=study_id)
+    def save_note(self, stock: Stock, study_id: int, **trial: int) -> Any:
+        """Only the user's part of it."""
+        if isinstance(edited := _sent("body"), str):
+            with self._looking:
+                request.json["body"] = self._find_with_polls(study_id)[1].users_own(
+                    trial.get("trial_id"), edited
+                )
+        return stock(study_id=study_id, **trial)
 
-    def delete(self, stock: Stock, study_id: int) -> Any:
+    def end_trial(self, stock: Stock, trial_id: int) -> Any:
+        try:
+            if self._database.optuna.get_trial(trial_id).state.is_finished():
+                raise refusal(409, "This trial has already ended.")
+        except KeyError:
+            raise refusal(404, "There is no such trial.") from None
+        return stock(trial_id=trial_id)
+
+    def rename(self, _: Stock, study_id: int) -> Any:
+        """In place, where optuna-dashboard would copy the study and delete the original."""
+        stored, name = self._find_idle(study_id), _sent("study_name")
+        management.rename(self._database, stored.name, name if isinstance(name, str) else "")
+        response.status = 201
+        return serialize_frozen_study(get_study(self._database.optuna, study_id))
+
+    def delete(self, _: Stock, study_id: int) -> Any:
         """With its logs, checkpoints and weights."""
-        if not (stored := self._find_idle(study_id)):
-            return stock(study_id=study_id)
-        studies.delete(self._database, self._work, stored.name)
+        if (stored := self._find_idle(study_id)).is_ours:
+            slurm.cancel_pending(self._work, stored.name)
+            management.delete(self._database, self._work, stored.name)
+        else:
+            optuna.delete_study(study_name=stored.name, storage=self._database.optuna)
+        with self._looking:
+            self._polls.pop(study_id, None)
         response.status = 204
         return ""
 
     def log(self, study_id: int, number: int) -> str:
         stored = self._find(study_id)
-        if not stored or not 0 <= number < len(stored.trials):
+        if not 0 <= number < len(stored.trials):
             raise refusal(404, "There is no such trial.")
         response.content_type = "text/plain; charset=utf-8"
         return for_terminal(tables.log(stored, self._work, number))
 
-    def _find(self, study_id: int) -> studies.Stored | None:
-        """None also for a study that hpsearch did not make."""
-        try:
-            stored = studies.find(self._database, self._database.optuna.get_study_name_from_id(study_id))
-        except (KeyError, InputError):
-            return None
-        return stored if stored.is_ours else None
+    def overview(self, study_id: int) -> str:
+        return overview.render(self._find(study_id), study_id)
 
-    def _find_idle(self, study_id: int) -> studies.Stored | None:
+    def _find(self, study_id: int) -> studies.Stored:
+        try:
+            name = self._database.read(lambda _: self._database.optuna.get_study_name_from_id(study_id))
+        except KeyError:
+            raise refusal(404, "There is no such study.") from None
+        with self._looking:
+            return studies.find(self._database, name, self._mirrors)
+
+    def _find_with_polls(self, study_id: int) -> tuple[studies.Stored, Polls]:
         stored = self._find(study_id)
-        if stored and stored.workers:
+        identity = (
+            stored.definition.uuid or f"{stored.name} {[one.datetime_start for one in stored.trials[:1]]}"
+        )
+        if study_id not in self._polls or self._polls[study_id].identity != identity:
+            self._polls[study_id] = Polls(identity)
+            self._forget()
+        return stored, self._polls[study_id]
+
+    def _find_idle(self, study_id: int) -> studies.Stored:
+        if (stored := self._find(study_id)).workers:
             raise refusal(409, "This study has live workers; first run hpsearch stop.")
         return stored
 
 
-def _as_queued(params: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{key: param[key] for key in ("name", "param_external_value")} for param in params]
+def _sent(key: str) -> Any:
+    return request.json.get(key) if isinstance(request.json, dict) else None
+
+
+def _script(compressed: bytes) -> bytes:
+    response.content_type = "text/javascript; charset=utf-8"
+    if "gzip" not in request.get_header("Accept-Encoding"):
+        return gzip.decompress(compressed)
+    response.set_header("Content-Encoding", "gzip")
+    return compressed
+
+
+def _with_reasons(handler: Stock) -> Stock:
+    def handle(**arguments: Any) -> Any:
+        try:
+            return handler(**arguments)
+        except HpsearchError as error:
+            raise refusal(400 if isinstance(error, InputError) else 503, str(error)) from None
+
+    return handle
 
 
 def _without_server_side_plots(stock: Stock) -> Any:
-    """Those would be drawn from labels that `_as_text` never sees."""
+    """Those would be drawn from labels that `as_text` never sees."""
     return stock() | {"plotlypy_is_available": False}
-
-
-def _as_text(value: Any) -> Any:
-    """The page puts names and values into plots as they are, and a plot reads tags in them."""
-    if isinstance(value, dict):
-        kept = ("note", "plotly_graph_objects")
-        return {key: item if key in kept else _as_text(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
-    return for_plot(value) if isinstance(value, str) else value

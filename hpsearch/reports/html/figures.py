@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, cycle
 from typing import Any
 
 from optuna.trial import FrozenTrial
@@ -12,14 +12,14 @@ from hpsearch.config.space import show_value
 from hpsearch.protocol.events import SCATTER
 from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
-from hpsearch.reports.importance import importances
 from hpsearch.reports.tables import first_value
 from hpsearch.storage.studies import Stored
-from hpsearch.util.text import for_plot
+from hpsearch.util.text import for_plot, shortened
 
 Json = dict[str, Any]
 _BLUE, _GREY, _RED, _GOLD = "#2563b0", "#a3adba", "#c2412d", "#e09b1a"
 _LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # the colours of the best curves
+_MAP_SIDE = 720
 _OUTCOMES = {"complete": _BLUE, "does_not_fit": _RED, "diverged": "#8a5cc2", "error": "#30363f"}
 
 
@@ -65,8 +65,7 @@ def pareto(stored: Stored) -> dict[str, Json]:
     return plots
 
 
-def importance(stored: Stored) -> Json | None:
-    shares = importances(stored)
+def importance(shares: dict[str, float]) -> Json | None:
     if not shares:
         return None
     places = list(range(len(shares)))
@@ -87,7 +86,12 @@ def importance(stored: Stored) -> Json | None:
     )
 
 
-def curves(stored: Stored) -> Json | None:
+def leaders(stored: Stored) -> list[FrozenTrial]:
+    """The trials whose curves are drawn in colour."""
+    return (stored.ranking() or stored.trials)[: len(_LEADERS)]
+
+
+def curves(stored: Stored, coloured: list[FrozenTrial], grey: list[FrozenTrial]) -> Json | None:
     config = stored.definition.config
     per_unit = 1 if config.has_own_loop else config.validations_per_epoch
 
@@ -112,15 +116,14 @@ def curves(stored: Stored) -> Json | None:
             "hoverinfo": "text+x+y",
         } | looks
 
-    drawn = [trial for trial in stored.trials if any(map(_finite, trial.intermediate_values.values()))]
+    shown = {trial.number: trial for trial in [*coloured, *grey]}.values()
+    drawn = [trial for trial in shown if any(map(_finite, trial.intermediate_values.values()))]
     if not drawn:
         return None
-    leaders = [trial for trial in stored.ranking() if trial.intermediate_values][: len(_LEADERS)]
-    traces = [
-        trace(f"trial {t.number}", [t], color, 2.5) for t, color in zip(leaders, _LEADERS, strict=False)
-    ]
-    if others := [trial for trial in drawn if trial not in leaders]:
-        traces.append(trace("other trials" if leaders else "trials", others, _GREY, 1) | {"opacity": 0.6})
+    colours = dict(zip((trial.number for trial in coloured), cycle(_LEADERS), strict=False))
+    traces = [trace(f"trial {t.number}", [t], colours[t.number], 2.5) for t in drawn if t.number in colours]
+    if others := [trial for trial in drawn if trial.number not in colours]:
+        traces.append(trace("other trials", others, _GREY, 1) | {"opacity": 0.6})
     last = max(max(trial.intermediate_values) for trial in drawn) / per_unit
     return _figure(
         [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # the best is drawn on top
@@ -129,13 +132,11 @@ def curves(stored: Stored) -> Json | None:
     )
 
 
-def logged(stored: Stored) -> dict[str, Json]:
-    """A small plot of each of the other curves, for the best trials."""
+def logged(stored: Stored, trials: list[FrozenTrial]) -> dict[str, Json]:
+    """A small plot of each of these trials' other curves."""
     per_epoch, plots = stored.definition.config.validations_per_epoch, {}
-    leaders = {
-        trial.number: tables.curves(trial) for trial in (stored.ranking() or stored.trials)[: len(_LEADERS)]
-    }
-    names = dict.fromkeys(name for found in leaders.values() for name in found)
+    found = {trial.number: tables.curves(trial) for trial in trials}
+    names = dict.fromkeys(name for own in found.values() for name in own)
     for index, name in enumerate(name for name in names if name != stored.definition.description.metric):
         traces = [
             {
@@ -144,11 +145,11 @@ def logged(stored: Stored) -> dict[str, Json]:
                 "line": {"color": color},
                 "marker": {"size": 4},
             }
-            | {"x": [step / per_epoch for step in found[name]], "y": list(found[name].values())}
-            for (number, found), color in zip(leaders.items(), _LEADERS, strict=False)
-            if name in found
+            | {"x": [step / per_epoch for step in own[name]], "y": list(own[name].values())}
+            for (number, own), color in zip(found.items(), cycle(_LEADERS), strict=False)
+            if name in own
         ]
-        last = max(step for found in leaders.values() for step in found.get(name, ())) / per_epoch
+        last = max(step for own in found.values() for step in own.get(name, ())) / per_epoch
         plots[f"logged-{index}"] = _figure(
             traces[::-1], xaxis=_counting_axis("epoch", last), yaxis=_axis(name), height=240, showlegend=False
         )
@@ -211,7 +212,7 @@ def confusion_map(confusion: Confusion) -> Json:
         "hoverinfo": "text",
         "marker": {
             "symbol": "square",
-            "size": max(2, 480 / len(places)),
+            "size": max(2, 440 / len(places)),
             "color": [_BLUE if true == predicted else _RED for true, predicted in cells],
             "opacity": [0.2 + 0.8 * confusion.share(*cell) for cell in cells],
         },
@@ -222,7 +223,8 @@ def confusion_map(confusion: Confusion) -> Json:
         [squares],
         xaxis=_axis("predicted") | ticks,
         yaxis=_axis("true") | ticks | {"autorange": "reversed"},
-        height=640,
+        height=_MAP_SIDE,
+        width=_MAP_SIDE + 40,  # a narrow screen scrolls it, where squeezing would leave only the names
         showlegend=False,
     )
 
@@ -301,4 +303,4 @@ def _peak(trial: FrozenTrial) -> Any:
 
 
 def _short(name: str) -> str:
-    return for_plot(name if len(name) <= 32 else f"{name[:31]}…")
+    return for_plot(shortened(name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -10,11 +11,11 @@ from plotly.offline import get_plotlyjs
 
 from hpsearch.config.space import searched, show, show_value
 from hpsearch.protocol.events import BY_LABEL, STORY
-from hpsearch.reports import findings, gain, status, tables, wording
+from hpsearch.reports import findings, gain, importance, status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.storage.studies import Stored
-from hpsearch.util.text import for_terminal
+from hpsearch.util.text import for_terminal, shortened
 from hpsearch.util.units import MB, count, format_duration, format_size
 
 _TABLE_CLASSES = 20  # with more, the confusion matrix is a plot
@@ -34,27 +35,31 @@ def render(stored: Stored) -> str:
     best = ranking[0] if ranking and not definition.description.further_goals else None
     front = stored.front() if definition.description.further_goals else []
     confusion = Confusion.of(best, definition.description.labels) if best else None
+    importances, leaders = importance.estimate(stored), figures.leaders(stored)
     plots: dict[str, Any] = {
         "history": figures.history(stored),
-        "importance": figures.importance(stored),
-        "curves": figures.curves(stored),
+        "importance": figures.importance(importances.shares),
+        "curves": figures.curves(stored, leaders, stored.trials),
         "memory": figures.memory(stored),
         "confusion": confusion
         and len(confusion.classes) > _TABLE_CLASSES
         and figures.confusion_map(confusion),
     }
     plots = (
-        {name: plot for name, plot in plots.items() if plot} | figures.pareto(stored) | figures.logged(stored)
+        {name: plot for name, plot in plots.items() if plot}
+        | figures.pareto(stored)
+        | figures.logged(stored, leaders)
     )
     plots |= figures.predicted_against_measured(best) if best else {}
     by_label = best and best.system_attrs.get(BY_LABEL)
-    return _template().render(
+    return template("page.html").render(
         stored=stored,
         definition=definition,
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         ranking=ranking,
         best=best,
         front=front and tables.table(stored, front),
+        importance_note=importances.note,
         gain=gain.in_words(stored),
         why_no_result=None if ranking else status.why_no_result(stored),
         tiles=_tiles(stored),
@@ -65,14 +70,15 @@ def render(stored: Stored) -> str:
         ),
         confusion=confusion,
         by_label=by_label and findings.label_rows(by_label),
-        eventful=[trial for trial in stored.trials if _is_eventful(trial)],
-        calm=[trial for trial in stored.trials if trial.system_attrs.get(STORY) and not _is_eventful(trial)],
+        eventful=[trial for trial in stored.trials if is_eventful(trial)],
+        calm=[trial for trial in stored.trials if trial.system_attrs.get(STORY) and not is_eventful(trial)],
         plots=plots,
         plotly=get_plotlyjs() if plots else "",
     )
 
 
-def _template() -> jinja2.Template:
+@cache
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -82,7 +88,8 @@ def _template() -> jinja2.Template:
         finalize=_visible,
     )
     environment.globals |= {"wording": wording, "count": count, "show_value": show_value, "STORY": STORY}
-    return environment.get_template("page.html")
+    environment.globals["shortened"] = shortened
+    return environment.get_template(name)
 
 
 def _visible(value: Any) -> Any:
@@ -90,7 +97,7 @@ def _visible(value: Any) -> Any:
     return for_terminal(value) if type(value) is str else value
 
 
-def _is_eventful(trial: FrozenTrial) -> bool:
+def is_eventful(trial: FrozenTrial) -> bool:
     return any(map(trial.user_attrs.get, _EVENTS))
 
 

@@ -1,0 +1,103 @@
+"""Answering the page's polls of a study, at the cost of what has changed since the last."""
+
+import uuid
+from collections import deque
+from typing import Any, NamedTuple
+
+from optuna.study._frozen import FrozenStudy
+from optuna.trial import FrozenTrial
+from optuna_dashboard._custom_plot_data import get_plotly_graph_objects
+from optuna_dashboard._inmemory_cache import _CachedExtraStudyProperty
+from optuna_dashboard._note import note_ver_key
+from optuna_dashboard._serializer import serialize_frozen_trial, serialize_study_detail
+
+from hpsearch.reports import wording
+from hpsearch.reports.dashboard import notes
+from hpsearch.storage.studies import Stored
+from hpsearch.util.text import for_plot
+
+Json = dict[str, Any]
+_MOST_VERSIONS = 200  # of a note of ours, of which an editor may still have one open
+
+
+class _Entry(NamedTuple):
+    trial: FrozenTrial
+    note_version: int | None
+    shown: Json
+    revision: int  # at which it last changed
+    shape: str  # equal for trials that have the same columns
+
+
+class Polls:
+    """Of one study of ours."""
+
+    def __init__(self, identity: str) -> None:
+        self.identity = identity
+        self._name, self._revision = uuid.uuid4().hex[:8], 0  # a page may outlive a study, or the server
+        self._entries: dict[int, _Entry] = {}
+        self._notes: dict[int | None, deque[str]] = {}  # by Optuna's id of the trial
+
+    def answer(self, stored: Stored, study: FrozenStudy, after: int, since: str | None) -> Json:
+        """With the trials that changed `since` an earlier revision, or else those from `after` on."""
+        self._revision += 1
+        self._entries = {trial.number: self._entry(stored, study, trial) for trial in stored.trials}
+        entries = list(self._entries.values())
+        # One that has yet to ask for its parameters would leave the trials none in common.
+        kinds = {entry.shape: entry.trial for entry in entries if entry.trial.params}
+        columns = _CachedExtraStudyProperty()
+        columns.update(list(kinds.values()) or stored.trials[:1])
+        spaces = (columns.intersection_search_space, columns.union_search_space, columns.union_user_attrs)
+        has_curves = any(trial.intermediate_values for trial in stored.trials)
+        plots = get_plotly_graph_objects(study.system_attrs)
+        detail: Json = as_text(serialize_study_detail(study, [], [], *spaces, has_curves, plots, []))
+        self._add_note(detail, None, notes.on_study(stored, f"/overview/{study._study_id}"))
+
+        name, _, revision = (since or "").partition("-")
+        known = int(revision) if name == self._name and revision.isdecimal() else 0
+        wanted = entries[after:] if since is None else [entry for entry in entries if entry.revision > known]
+        best = stored.front() if stored.definition.description.further_goals else stored.ranking()[:1]
+        return detail | {
+            "objective_names": as_text(list(stored.definition.description.goals)),  # a copy loses Optuna's
+            "trials": [entry.shown for entry in wanted],
+            "best_trials": [self._entries[trial.number].shown for trial in best],
+            "revision": f"{self._name}-{self._revision}",
+            "is_whole": len(wanted) == len(entries),
+        }
+
+    def users_own(self, trial_id: int | None, edited: str) -> str:
+        return notes.users_own(edited, self._notes.get(trial_id, ()))
+
+    def _entry(self, stored: Stored, study: FrozenStudy, trial: FrozenTrial) -> _Entry:
+        old, version = self._entries.get(trial.number), study.system_attrs.get(note_ver_key(trial._trial_id))
+        if old and old.trial is trial and old.note_version == version:
+            return old
+        shown = as_text(serialize_frozen_trial(study._study_id, trial, study.system_attrs))
+        self._add_note(
+            shown, trial._trial_id, notes.on_trial(stored, trial, f"/logs/{study._study_id}/{trial.number}")
+        )
+        if (outcome := wording.outcome(trial)) == "paused":  # the nearest state that the page has
+            queued = [
+                {key: param[key] for key in ("name", "param_external_value")} for param in shown["params"]
+            ]
+            shown |= {"state": "Waiting", "fixed_params": queued}
+        elif outcome == "cancelled":  # or a value that was typed in would be plotted as a result
+            shown |= {"state": "Fail"}
+        attributes = {key: type(value) for key, value in trial.user_attrs.items()}
+        revision = old.revision if old and old.shown == shown else self._revision
+        return _Entry(trial, version, shown, revision, repr((trial.state, trial.distributions, attributes)))
+
+    def _add_note(self, shown: Json, trial_id: int | None, ours: str) -> None:
+        versions = self._notes.setdefault(trial_id, deque(maxlen=_MOST_VERSIONS))
+        if ours not in versions:
+            versions.append(ours)
+        shown["note"]["body"] = notes.above(ours, shown["note"]["body"])
+
+
+def as_text(value: Any) -> Any:
+    """The page puts names and values into plots as they are, and a plot reads tags in them."""
+    if isinstance(value, dict):
+        kept = ("note", "plotly_graph_objects")
+        return {key: item if key in kept else as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_text(item) for item in value]
+    return for_plot(value) if isinstance(value, str) else value

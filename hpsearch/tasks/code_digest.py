@@ -1,0 +1,58 @@
+"""A digest of a file's code, which is the same under every version of Python."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def code_digest(path: Path, known: str | None = None) -> str:
+    """`known` itself, if release 0.1 would have made it of this code."""
+    if path.suffix != ".py":
+        return _hashed(path.read_bytes())
+    tree = ast.parse(path.read_bytes(), path)
+    digest = _hashed(ascii(_essence(tree)).encode())
+    return known if known and known != digest and known in _as_released(tree) else digest
+
+
+def _hashed(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _essence(node: Any) -> Any:
+    """Without empty fields, since new syntax adds those to old code."""
+    if isinstance(node, ast.Constant):
+        return repr(node.value) if not isinstance(node.value, str) else ("text", node.value)
+    if isinstance(node, ast.JoinedStr):  # parsers differ in where they cut it, and in wrapping a plain format
+        parts: list[Any] = [""]
+        for part in node.values:
+            if isinstance(part, ast.Constant):
+                parts[-1] += part.value
+            else:
+                parts += [_essence(part), ""]
+        return parts if parts[1:] else ("text", parts[0])
+    if isinstance(node, ast.AST):
+        fields = sorted(
+            (name, _essence(value)) for name, value in ast.iter_fields(node) if value not in (None, [])
+        )
+        return type(node).__name__, fields
+    return list(map(_essence, node)) if isinstance(node, list) else node
+
+
+def _as_released(tree: ast.AST) -> Iterator[str]:
+    """Those of the code as `ast.unparse` writes it: under this Python, and under 3.11."""
+    yield _hashed(ast.unparse(tree).encode())
+    yield _hashed(ast.unparse(_OtherQuotes().visit(tree)).encode())
+
+
+class _OtherQuotes(ast.NodeTransformer):
+    """Before Python 3.12, an f-string could not have the quotes of a string inside it."""
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        text = ast.unparse(node)
+        inside = text[2:-1]
+        if text.startswith("f'") and not text.startswith("f'''") and "'" in inside:
+            quotes = '"""' if '"' in inside else '"'
+            text = f"f{quotes}{inside}{quotes}"
+        return ast.Name(text)
