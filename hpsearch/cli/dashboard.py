@@ -53,9 +53,10 @@ def dashboard(
         )
     work = api.work_folder(place.workdir)
     database = api.open_database(work, place.storage)
-    page = "/dashboard"
+    page, overview = "/dashboard", None
     if name or len(studies.names(database) or studies.names(database, only_ours=False)) == 1:
-        page += f"/studies/{database.optuna.get_study_id_from_name(studies.find(database, name).name)}"
+        study_id = database.optuna.get_study_id_from_name(studies.find(database, name).name)
+        page, overview = f"{page}/studies/{study_id}", f"/overview/{study_id}"
     guard = Guard(allow_writes, password, address.names(allow_host or []), address.exposed)
     app = application(database, work, guard)
     with address.listen() as listening:
@@ -63,6 +64,8 @@ def dashboard(
         access = "writable" if allow_writes else "read-only"
         login = " Log in with the password and any user name." if password else ""
         tell(f"The dashboard is {access}; Ctrl-C ends it.{login}")
+        if overview:
+            tell(f"The workers and the running trials are at {address.url}{overview}")
         if address.exposed:
             tell("warning: the password and the pages cross the network unencrypted; an SSH tunnel is safer")
         if tunnel := address.tunnel(os.environ):

@@ -54,7 +54,7 @@ class Mirror:
         return self._complete
 
     def _read(self, study_id: int, trial_ids: list[int]) -> dict[int, FrozenTrial]:
-        if not self._known or len(trial_ids) > max(_MOST_SINGLY, len(self._known) // 10):
+        if not self._known or len(trial_ids) > max(_MOST_SINGLY, len(self._known) // 4):
             return {
                 trial._trial_id: trial for trial in self._storage.get_all_trials(study_id, deepcopy=False)
             }
@@ -64,4 +64,4 @@ class Mirror:
 def _may_change(row: Any) -> bool:
     """With no sign in its row. A paused trial cannot: taking it up renews its lease."""
     is_paused = getattr(row, "expires", None) is not None and row.owner is None
-    return not (row.state.is_finished() or is_paused)
+    return row.state == TrialState.RUNNING and not is_paused
