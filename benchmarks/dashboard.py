@@ -46,7 +46,13 @@ def main() -> None:
     rows = [["", "first poll, CPU s", "later polls, CPU s", "later polls, KB"]]
     with tempfile.TemporaryDirectory() as folder:
         result = made_up.study(Path(folder), [*trials, made_up.trial(outcome="running")])
-        idle = {"study": result.stored.definition.uuid, "generation": 1, "expires": 0, "needs": 0, "history": ""}
+        idle = {
+            "study": result.stored.definition.uuid,
+            "generation": 1,
+            "expires": 0,
+            "needs": 0,
+            "history": "",
+        }
         leases = [idle | {"number": number} for number in range(3, len(trials), 10)]
         result.database.run(lambda connection: connection.execute(schema.leases.insert(), leases))
         storage, stock = result.database.optuna, optuna_dashboard.wsgi(result.database.optuna)
@@ -59,7 +65,9 @@ def main() -> None:
                 stock._inmemory_cache._trials_cache.clear()  # which lasts no longer than between two polls
                 seconds, answer = poll(app, f"after=3&since={json.loads(answer).get('revision')}")
                 later.append(seconds)
-            rows.append([name, f"{first:.2f}", f"{statistics.median(later):.3f}", f"{len(answer) / 1000:,.0f}"])
+            rows.append(
+                [name, f"{first:.2f}", f"{statistics.median(later):.3f}", f"{len(answer) / 1000:,.0f}"]
+            )
     print(aligned(rows))
 
 

@@ -5,7 +5,6 @@ import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 DEFAULT_WORKDIR = Path("hpsearch-work")
@@ -77,6 +76,11 @@ class StudyFolder:
         return self.root / "ensemble.json"
 
     @property
+    def database(self) -> Path:
+        """Names the database from which its trials last ran here. Another may have a copy of the study."""
+        return self.root / "database.txt"
+
+    @property
     def tensorboard(self) -> Path:
         return self.root / "tensorboard"
 
@@ -112,20 +116,6 @@ class WorkFolder:
     def code(self, study_name: str) -> Path:
         """For the objects that a script hands to a study."""
         return self.root / "code" / f"{slug(study_name)}-{zlib.crc32(study_name.encode()):08x}"
-
-    def after_moving(self, path: Path) -> Path:
-        """Where a file is that is gone from `path`, if it has moved along with this folder.
-
-        A study knows the content of its files, so a wrong guess is refused.
-        """
-        if os.path.exists(path):  # noqa: PTH110 (Path.exists raises where a folder is closed to us)
-            return path
-        for start, base in product(range(1, len(path.parts)), (self.root, *self.root.parents)):
-            with suppress(OSError):
-                guess = base.joinpath(*path.parts[start:])
-                if guess.stat().st_uid == self.root.stat().st_uid:  # never a stranger's code
-                    return guess
-        return path
 
     def study(self, folder_name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / folder_name)

@@ -94,7 +94,7 @@ def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top:
     definition, folder, ranking = stored.definition, stored.folder(work), _ranking(stored)
     if number is not None and top is not None:
         raise InputError("give --trial or --top, not both")
-    if number is None and top is None and (folder.refit / CARD).exists():
+    if number is None and top is None and not stored.copy_of and (folder.refit / CARD).exists():
         card = Card.read(folder.refit)
         current = card.members[0].weights.parts[0].startswith(f"trial-{ranking[0].number}-")
         origin = card.origin + ("" if current else f"; the best is trial {ranking[0].number}")

@@ -22,6 +22,7 @@ from hpsearch.search import own_objects
 from hpsearch.storage import studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
+from hpsearch.storage.relocation import relocated
 from hpsearch.storage.schema import NoStudies
 from hpsearch.storage.urls import storage_url
 from hpsearch.worker import tensorboard
@@ -172,7 +173,7 @@ def work(
     """
     with working(workdir, Hardware(devices, memory_limit, start_method, share), quiet) as session:
         database = open_database(session.work, storage, create=False, connections=len(session.launchers))
-        stored = studies.find(database, name).seen_from(session.work)
+        stored = relocated(studies.find(database, name), session.work, database)
         studies.require_original(stored)
         definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})
         studies.upgrade(database, stored)
@@ -181,14 +182,16 @@ def work(
             session.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
         run_workers(session, database, definition)
         models.try_ensembles(session, replace(studies.find(database, stored.name), definition=definition))
-    return Result(studies.find(database, stored.name).seen_from(session.work), session.work, database)
+    return Result(
+        relocated(studies.find(database, stored.name), session.work, database), session.work, database
+    )
 
 
 def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
     """An existing study. Its name may be left out when there is only one."""
     folder = work_folder(workdir)
     database = open_database(folder, storage)
-    return Result(studies.find(database, name).seen_from(folder), folder, database)
+    return Result(relocated(studies.find(database, name), folder, database), folder, database)
 
 
 def study_config(

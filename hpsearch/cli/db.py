@@ -46,7 +46,7 @@ def start(
             f"It was started on {host} and not stopped. If it is gone from there, delete {server.lock_file}."
         )
     with closing(Database(url, create=True)) as database:
-        if sqlite and (names := management.copy_studies(sqlite, database)):
+        if sqlite and (names := management.copy_studies(sqlite, database, work)):
             show(f"Copied from {work.sqlite.name}, which is no longer used: {', '.join(names)}")
     write_secret(
         work.postgres_url, url.set(drivername="postgresql").render_as_string(hide_password=False) + "\n"

@@ -70,5 +70,5 @@ def delete(
         typer.confirm(for_terminal(f"Delete {what}?"), abort=True, err=True)
     if not result.stored.workers:
         slurm.cancel_pending(result.work, result.stored.name)
-    management.delete(result.database, result.work, result.stored.name)
-    show(f"Deleted {what}.")
+    doubt = management.delete(result.database, result.work, result.stored.name)
+    show(f"Deleted {what}. {doubt}".rstrip())

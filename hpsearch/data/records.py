@@ -16,7 +16,7 @@ from hpsearch.data.rows import mapped
 from hpsearch.data.split import Split
 from hpsearch.data.store import Store
 from hpsearch.errors import InputError
-from hpsearch.targets import Classes, Target
+from hpsearch.targets import Classes, Numbers, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,11 @@ def open_records(
     For numbers or several labels, give the study's `Target` in its place.
     """
     options = options or DataOptions(train=source)
+    if isinstance(vocabulary, Numbers) and not (
+        options.label_column or options.labels or options.label_pattern
+    ):
+        named = not any(map(str.isdecimal, vocabulary.labels))  # the file may have other columns too
+        options = options.model_copy(update={"label_column": list(vocabulary.labels) if named else None})
     store = _open_leniently(source, options, cache, progress or no_progress, vocabulary is not None)
     store.require_alphabet(alphabet)
     target = vocabulary if vocabulary is None or isinstance(vocabulary, Target) else Classes([*vocabulary])

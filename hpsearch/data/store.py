@@ -16,6 +16,7 @@ from hpsearch.targets import Target
 from hpsearch.targets.answers import NO_LABEL, Answers
 from hpsearch.targets.classes import class_sizes
 from hpsearch.targets.metrics import Array
+from hpsearch.util.text import quoted
 from hpsearch.util.units import count
 
 NO_GROUP = 0
@@ -124,10 +125,12 @@ class Store:
         return dict(class_sizes(self.answers())) if self.labels else {}
 
     def notes(self, target: Target | None = None) -> Iterator[str]:
+        usable = self.parsed(target)[1] if target else self.usable()
+        skips_empty = (self._present() & ~usable & (self.label_indices == NO_LABEL)).any()
         for path, report in self.files:
-            empty = "" if target and target.reads_empty_cells else report.empty_labels
-            yield from (f"{path.name}: {note}" for note in [*report.notes, empty] if note)
-        if target and (marked := np.count_nonzero(self.usable() & ~self.parsed(target)[1])):
+            notes = [*report.notes, report.empty_labels * bool(skips_empty), _other_quantity(report, target)]
+            yield from (f"{path.name}: {note}" for note in notes if note)
+        if marked := np.count_nonzero(self.usable() & ~usable):
             files = ", ".join(path.name for path, _ in self.files)
             yield f"{files}: skipped {count(int(marked), 'record')} with a label marked as missing"
 
@@ -148,6 +151,17 @@ class Store:
             if sum(report.symbols.values()) >= 100 and Alphabet.detect(report.symbols).name != "protein":
                 return path
         return None
+
+
+def _other_quantity(report: FileReport, target: Target | None) -> str:
+    """A single column of numbers is taken under any name."""
+    if not (target and target.kind == "number" and len(target.labels) == len(report.label_names) == 1):
+        return ""
+    (its,), (ours,) = report.label_names, target.labels
+    is_other = its.casefold() != ours.casefold() and not its.isdecimal()
+    return (
+        f"its column {quoted(its)} is taken for {quoted(ours)}; check that they measure the same" * is_other
+    )
 
 
 def common_alphabet(stores: Iterable[Store], name: str) -> Alphabet:

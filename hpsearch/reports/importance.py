@@ -21,7 +21,7 @@ from hpsearch.storage.studies import Stored
 
 _FEWEST, _FOR_EACH_PARAMETER, _MOST = 10, 2, 300  # trials
 _AMPLE = 5  # trials for each parameter
-_LEAST_EXPLAINED = 0.15
+_LEAST_EXPLAINED, _WELL_EXPLAINED = 0.15, 0.5
 _SHUFFLED = 590  # trials, over all the fits that show what chance can do
 _POINTS = 2048
 
@@ -47,52 +47,70 @@ def estimate(stored: Stored, goal: int = 0) -> Importances:
     if not sides or not np.ptp(values):
         return Importances({}, "The trials do not differ in both their parameters and their value.")
 
-    cube, scores = Cube(sides), values / np.abs(values).max()
+    cube = Cube(sides)
     # A parameter that a trial never asked for might have had any value.
-    filled = [
-        cube.params(point) | trial.params
-        for point, trial in zip(cube.random(len(trials), rng), trials, strict=True)
-    ]
-    inputs, scores = cube.features(cube.points(filled)), (scores - scores.mean()) / scores.std()
-    model, explained = _fitted(inputs, scores)
-    # Among few trials, some parameter always seems to explain much.
-    by_chance = (
-        _fitted(inputs, rng.permutation(scores))[1] for _ in range(min(_SHUFFLED // len(trials), 39))
+    others = map(cube.params, cube.random(len(trials), rng))
+    inputs = cube.features(
+        cube.points([one | trial.params for one, trial in zip(others, trials, strict=True)])
     )
-    if explained < _LEAST_EXPLAINED or any(other >= explained for other in by_chance):
+    fit = by_value = _Fit.of(inputs, values / np.abs(values).max())
+    if by_value.explained < _WELL_EXPLAINED:  # a few exploded losses may hide all else
+        ranks = np.searchsorted(np.sort(values), values) + np.searchsorted(np.sort(values), values, "right")
+        fit = max(by_value, _Fit.of(inputs, ranks / 2), key=lambda one: one.explained)
+    # Among few trials, some parameter always seems to explain much.
+    shuffled = (
+        _Fit.of(inputs, rng.permutation(fit.scores)) for _ in range(min(_SHUFFLED // len(trials), 39))
+    )
+    if fit.explained < _LEAST_EXPLAINED or any(other.explained >= fit.explained for other in shuffled):
         return Importances(
             {}, f"Too few trials to tell: in these {len(trials)}, no parameter matters beyond chance."
         )
 
-    effects = _total_effects(model, cube, rng)
+    effects = _total_effects(fit.model, cube, rng)
     shares = sorted(zip(sides, (effects / effects.sum()).tolist(), strict=True), key=lambda pair: -pair[1])
-    note = f"From {len(trials)} trials, in which the parameters explain {explained:.0%} of the variance."
-    if cut := sum(trial.state != TrialState.COMPLETE for trial in trials):
-        note += f" For the {cut} that were cut short, the final value is an estimate."
+    what = "the variance" if fit is by_value else "the variance in rank"
+    note = f"From {len(trials)} trials, in which the parameters explain {fit.explained:.0%} of {what}."
+    if estimated := sum(
+        trial.state != TrialState.COMPLETE or not np.isfinite(trial.values).all() for trial in trials
+    ):
+        note += f" For the {estimated} that were cut short or diverged, the value is an estimate."
+    if left_out := sum(trial.state.is_finished() and trial.number not in known for trial in stored.trials):
+        note += f" Another {left_out} have no value, and are left out."
     if len(trials) < _AMPLE * len(sides):
         note += " With so few trials, take this as a hint."
     return Importances(dict(shares), note)
 
 
-def _fitted(inputs: Points, scores: Points) -> tuple[GaussianProcess, float]:
-    """And the share of the variance that it explains, with each trial left out in turn."""
-    model = GaussianProcess(inputs, scores, steps=60, pull=0.2)
-    return model, 1 - float(np.square(model.errors_left_out()).mean())
+class _Fit(NamedTuple):
+    scores: Points
+    model: GaussianProcess
+    explained: float  # of the variance, with each trial left out in turn
+
+    @classmethod
+    def of(cls, inputs: Points, values: Points) -> "_Fit":
+        scores = (values - values.mean()) / values.std()
+        model = GaussianProcess(inputs, scores, steps=60, pull=0.2)
+        return cls(scores, model, 1 - float(np.square(model.errors_left_out()).mean()))
 
 
 def _final_values(stored: Stored, goal: int) -> dict[int, float]:
     """By trial. Complete ones alone would hide a choice that is so bad that it is always cut short."""
-    complete = [trial for trial in stored.ranking() if math.isfinite(trial.values[goal])]
-    values = {trial.number: trial.values[goal] for trial in complete}
+    values = {trial.number: trial.values[goal] for trial in stored.ranking()}
     gains: dict[int, list[float]] = {}  # from each step to the end
-    for trial in complete:
+    for trial in stored.ranking():
         for step, value in trial.intermediate_values.items():
-            gains.setdefault(step, []).extend([trial.values[goal] - value] * math.isfinite(value))
+            if math.isfinite(gain := trial.values[goal] - value):
+                gains.setdefault(step, []).append(gain)
     for trial in stored.trials:
-        last = max(trial.intermediate_values, default=-1)
-        if wording.outcome(trial) in ("pruned", "paused") and gains.get(last):
+        outcome, last = wording.outcome(trial), max(trial.intermediate_values, default=-1)
+        if outcome in ("pruned", "paused") and last in gains:
             values[trial.number] = trial.intermediate_values[last] + statistics.median(gains[last])
-    return {number: value for number, value in values.items() if math.isfinite(value)}
+        elif outcome in ("pruned", "diverged"):
+            values[trial.number] = math.nan
+    if not (finite := list(filter(math.isfinite, values.values()))):
+        return {}
+    best, *_, worst = sorted(finite * 2, key=lambda value: stored.definition.description.signs[goal] * value)
+    return {number: value if math.isfinite(value) else 2 * worst - best for number, value in values.items()}
 
 
 def _sides(trials: list[FrozenTrial]) -> dict[str, list[Value] | Range]:

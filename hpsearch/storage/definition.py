@@ -51,6 +51,7 @@ class Definition(BaseModel):
     format: int = FORMAT
     uuid: str
     folder: str  # under WORKDIR/studies
+    workdir: Path | None = None  # as it was when the paths in `config` were written
     config: StudyConfig
     description: Description
     space: Space

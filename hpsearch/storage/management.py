@@ -2,67 +2,77 @@
 
 import shlex
 import shutil
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import optuna
 import sqlalchemy as sql
 
+from hpsearch.config.references import PICKLED, file_of
 from hpsearch.config.study import checked_name
 from hpsearch.errors import InputError
-from hpsearch.paths import WorkFolder
+from hpsearch.paths import StudyFolder, WorkFolder
 from hpsearch.storage import schema, studies, urls
 from hpsearch.storage.database import Database
-from hpsearch.storage.studies import UUID, Stored, find, names
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.studies import Stored, find, names
+from hpsearch.util.files import replacing
 
 
-def delete(database: Database, work: WorkFolder, name: str) -> None:
-    """With those of its files that no other study needs."""
-    is_kept_elsewhere = _is_in_the_work_folders_own(database, work, name)
+def delete(database: Database, work: WorkFolder, name: str) -> str:
+    """With those of its files that no other study needs. Returns what to tell of any that are in doubt."""
 
-    def remove(connection: sql.Connection) -> list[Path]:
+    def remove(connection: sql.Connection) -> tuple[Stored, list[Path]]:
         if not (stored := studies.load(database, connection, name)):
-            return []
+            raise InputError(f"there is no study {name!r}")
         studies.require_ours(stored)
         _refuse_live(stored)
         folders = [*studies.remove(database, connection, stored, work), work.slurm(name)]
-        code = work.code(name)  # a study that was copied or renamed still has it under this name
-        is_its = schema.definitions.c.definition.contains(code.name, autoescape=True)
-        return folders if connection.scalar(schema.definitions.select().where(is_its)) else [*folders, code]
+        for code in _code_folders(stored, work):
+            uses_it = schema.definitions.c.definition.contains(code.name, autoescape=True)
+            folders += [] if connection.scalar(schema.definitions.select().where(uses_it)) else [code]
+        return stored, folders
 
-    for folder in database.run(remove, lock=name):
-        if not is_kept_elsewhere:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _is_in_the_work_folders_own(database: Database, work: WorkFolder, name: str) -> bool:
-    """Whether the study is a copy in another database, such as the SQLite file that `db start` has left."""
-    if (url := urls.storage_url(None, work)) == database.url:
-        return False
-    mine = find(database, name).definition.uuid
-    with suppress(schema.NoStudies), closing(Database(url)) as own:
-        is_there = any(study.user_attrs.get(UUID) == mine for study in own.optuna.get_all_studies())
-        return is_there and not _are_one(own, database)
-    return False
+    stored, folders = database.run(remove, lock=name)
+    if (folder := stored.folder(work)).root.exists() and (owner := _owner(folder, work, database)):
+        return f"Its files in {folder.root} are kept, since they belong to {owner}."
+    for path in folders:
+        shutil.rmtree(path, ignore_errors=True)
+    return ""
 
 
-def _are_one(first: Database, second: Database) -> bool:
-    """Two URLs may lead to one database."""
-    if first.is_sqlite != second.is_sqlite:
-        return False
-    if first.is_sqlite:
-        return Path(first.url.database or "").samefile(second.url.database or "")
-    asking = sql.text("SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()")
-    return (
-        len({one.read(lambda connection: connection.execute(asking).one()) for one in (first, second)}) == 1
-    )
+def _code_folders(stored: Stored, work: WorkFolder) -> set[Path]:
+    """A study that was copied or renamed has its code under its first name."""
+    files = filter(None, map(file_of, stored.definition.config.references.values()))
+    names = [file.parent.parent.name for file in files if file.suffix == PICKLED]
+    return {work.code(stored.name), *(work.code(stored.name).with_name(name) for name in names if name)}
 
 
-def rename(database: Database, name: str, new_name: str) -> None:
+def claim_files(database: Database, work: WorkFolder, definition: Definition) -> None:
+    with replacing(work.study(definition.folder).database) as scratch:
+        scratch.write_text(urls.from_work_folder(database.url, work), encoding="utf-8")
+
+
+def _owner(folder: StudyFolder, work: WorkFolder, database: Database) -> str | None:
+    """The database that the files belong to, if that is another one, as it is for a backup."""
+    this = urls.from_work_folder(database.url, work)
+    if folder.database.exists():
+        owner = folder.database.read_text("utf-8")
+    else:  # release 0.1 did not record it
+        has_own = work.sqlite.exists() or work.postgres_url.exists()
+        owner = urls.from_work_folder(urls.storage_url(None, work), work) if has_own else this
+    return None if owner == this else owner
+
+
+def require_name(name: object) -> str:
     try:
-        checked_name(new_name)
+        return checked_name(name if isinstance(name, str) else "")
     except ValueError as error:
         raise InputError(f"a study's name {error}") from None
+
+
+def rename(database: Database, work: WorkFolder, name: str, new_name: str) -> None:
+    require_name(new_name)
 
     def write(connection: sql.Connection) -> None:
         if connection.scalar(schema.studies.select().filter_by(study_name=new_name)):
@@ -75,6 +85,8 @@ def rename(database: Database, name: str, new_name: str) -> None:
                 studies.amend(connection, stored.definition.uuid, config=config)
 
     database.run(write, lock=name)
+    with suppress(OSError):  # there are none, unless it was submitted
+        work.slurm(name).rename(work.slurm(new_name))
 
 
 def _refuse_live(stored: Stored) -> None:
@@ -89,11 +101,12 @@ def require_idle(database: Database) -> None:
         _refuse_live(find(database, name))
 
 
-def copy_studies(source: Database, target: Database) -> list[str]:
+def copy_studies(source: Database, target: Database, work: WorkFolder) -> list[str]:
     """Those that `target` lacks, each whole or not at all. Paused trials go on from their checkpoints."""
     lacking = sorted(set(names(source)) - set(names(target)))
     for name in lacking:
-        _copy(source, target, find(source, name))
+        _copy(source, target, stored := find(source, name))
+        claim_files(target, work, stored.definition)
     return lacking
 
 

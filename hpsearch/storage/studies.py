@@ -5,7 +5,7 @@ import shlex
 import shutil
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +55,6 @@ class Stored:
     def params(self, trial: FrozenTrial) -> Decoded:
         """Fixed ones too."""
         return self.definition.decoded(trial.params)
-
-    def seen_from(self, work: WorkFolder) -> "Stored":
-        """With the data and the code where they are now, if they have moved along with the work folder."""
-        config = self.definition.config.with_paths(work.after_moving)
-        return replace(self, definition=self.definition.model_copy(update={"config": config}))
 
     def ranking(self) -> list[FrozenTrial]:
         return ranking(self.trials, self.definition)
@@ -194,6 +189,7 @@ def create_or_continue(
 
     def store(connection: sql.Connection) -> tuple[Definition, list[str]]:
         definition, notes = settle(connection)
+        definition = definition.model_copy(update={"workdir": work.root})
         if old_study:
             definition = definition.model_copy(update={"inherited": _inherited(old_study, definition)})
             if not definition.inherited:
@@ -228,7 +224,9 @@ def remove(database: Database, connection: sql.Connection, stored: Stored, work:
         needed = max(database.optuna.get_n_trials(study._study_id) for study in sharers)
         its_leases = schema.leases.delete().filter_by(study=identity)
         connection.execute(its_leases.where(schema.leases.c.number >= needed))
-        return [folder.trial(trial.number).root for trial in stored.trials[needed:]]
+        later = [trial.number for trial in stored.trials[needed:]]
+        is_refitted = any(any(folder.refit.glob(f"trial-{number}-*")) for number in later)
+        return [*(folder.trial(number).root for number in later), *[folder.refit] * is_refitted]
     for table in (schema.definitions, schema.leases, schema.workers):
         connection.execute(table.delete().filter_by(study=identity))
     return [folder.root]

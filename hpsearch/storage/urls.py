@@ -35,6 +35,8 @@ def storage_url(storage: str | None, work: WorkFolder) -> URL:
         raise InputError(f"--storage: {url.get_backend_name()} is not supported; use SQLite or PostgreSQL")
     if not url.database or url.database == ":memory:":
         raise InputError("--storage: SQLite needs a file, like sqlite:///studies.db")
+    if not re.fullmatch(r"\d+\.?\d*", str(url.query.get("timeout", 0))):
+        raise InputError("--storage: its timeout must be a number of seconds")
     query = {key: url.query[key] for key in url.query.keys() & {"timeout"}}
     return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()), query=query)
 
@@ -47,6 +49,17 @@ def public(url: URL) -> str:
     """Without its password."""
     bare = URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query)
     return bare.difference_update_query(_SECRET_KEYS).render_as_string()
+
+
+def from_work_folder(url: URL, work: WorkFolder) -> str:
+    """A name for the database that stays true when the work folder moves, or its own server does."""
+    bare = url.set(query={})
+    if url.get_backend_name() == "sqlite":
+        file, root = Path(url.database or "").resolve(), work.root.resolve()
+        return str(file.relative_to(root) if file.is_relative_to(root) else file)
+    return (
+        "the server of hpsearch db start" if bare == storage_url(None, work).set(query={}) else public(bare)
+    )
 
 
 def file_system(path: Path) -> str:

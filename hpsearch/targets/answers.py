@@ -36,7 +36,10 @@ def number_in(cell: str) -> float | None:
 
 
 def is_bracketed(cell: str) -> bool:
-    return cell[:1] + cell[-1:] in ("[]", "()", "{}")
+    """As a whole, which "(+) strand (ss)" is not."""
+    if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
+        return False
+    return cell[1:-1].find(cell[0]) <= cell[1:-1].find(cell[-1])
 
 
 def items_in(cell: str, separator: str) -> list[str]:
@@ -77,21 +80,21 @@ class Answers:
         """The items of each of `texts`."""
         return [items_in(text, separator or self.separator) for text in self.texts]
 
-    def in_columns(self) -> Self:
+    def in_columns(self, *, are_amounts: bool = False) -> Self:
         """With a vector in one cell, such as [0, 1, 0] or [0.3, 1.7], spread over columns."""
         if not self.first_text:
             return self
         rows = [[] if is_missing(t) else items for t, items in zip(self.texts, self.lists(), strict=True)]
         widths = {len(row) for row in rows} - {0}
-        if len(widths) != 1 or (width := min(widths)) < 2:
+        if len(widths) != 1 or ((width := min(widths)) < 2 and not any(map(is_bracketed, self.texts))):
             return self
         values = [[number_in(item) for item in row] or [math.nan] * width for row in rows]
         if any(None in row for row in values):
             return self
         table = np.array([*values, [math.nan] * width], np.float32)
-        if not (are_flags(table) or (table % 1 > 0).any()):  # they are numbered labels
+        if not (are_amounts or (width > 1 and are_flags(table)) or (table % 1 > 0).any()):  # numbered labels
             return self
-        names = [str(column + 1) for column in range(width)]
+        names = [str(column + 1) for column in range(width)] if width > 1 else self.names
         return replace(
             self, names=names, texts=[], numbers=table[self.indices], first_text="", first_comma=""
         )

@@ -47,6 +47,11 @@ def likeliest_kind(answers: Answers) -> tuple[str, str]:
             f"{answers.first_comma} could be a decimal number, a list of labels or a class; "
             'set data.target to "number", "multilabel" or "class"'
         )
+    if len(answers.in_columns(are_amounts=True).names) > 1 and all(map(is_bracketed, answers.texts)):
+        raise InputError(
+            f"{answers.first_text} could be amounts or numbered labels, and all the lists are as long; "
+            'set data.target to "number" or "multilabel"'
+        )
     if answers.first_text:
         if has_fractions and len(values) > _FEW_FRACTIONS and sizes.sum() > 0.8 * len(answers.numbers):
             raise InputError(
@@ -80,13 +85,16 @@ def _kind_of_text(answers: Answers) -> tuple[str, str]:
         return "multilabel", ""
     alone = {items[0] for items in lists if len(items) == 1}
     first, later = {items[0] for items in lists if items[1:]}, {one for items in lists for one in items[1:]}
-    if answers.separator != " " and alone & later and len(alone & (first | later)) > 1:
+    are_combined = bool(alone & later) and len(alone & (first | later)) > 1
+    if are_combined and answers.separator != " ":
         return "multilabel", ""
     pairs = {pair for items in lists for pair in pairwise(items)}
-    if answers.separator == " " or len(pairs) == len(later):
+    if not are_combined and (answers.separator == " " or len(pairs) == len(later)):
         refuse_ids(answers)
         return "class", ""
-    if len(class_sizes(answers)) > 2 * len(first | later):  # far more mixtures than ingredients
+    if answers.separator != " " and len(class_sizes(answers)) > 2 * len(
+        first | later
+    ):  # far more mixtures than ingredients
         return "multilabel", ""
     refuse_ids(answers)
     return "class", (

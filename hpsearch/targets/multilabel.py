@@ -48,10 +48,6 @@ class Multilabel(Target):
             raise InputError(f"{train.source}: no record has a label in {train.origin}")
         return cls(labels, train.separator)
 
-    @property
-    def reads_empty_cells(self) -> bool:
-        return bool(self.separator)
-
     def parse(self, answers: Answers) -> Array:
         answers = answers.in_columns()
         if len(answers.names) == 1 and (self.separator or len(self.labels) > 1):

@@ -45,14 +45,14 @@ class Numbers(Target):
 
     @classmethod
     def found_in(cls, sources: Mapping[str, Answers]) -> Self:
-        train = sources["train"].in_columns()
+        train = sources["train"].in_columns(are_amounts=True)
         for name, column in zip(train.names, cls(train.names).parse(train).T, strict=True):
             if not np.nanmin(column, initial=np.inf) < np.nanmax(column, initial=-np.inf):
                 raise InputError(f"{train.source}: {quoted(name)} needs two different numbers to learn from")
         return cls(train.names)
 
     def parse(self, answers: Answers) -> Array:
-        answers = answers.in_columns()
+        answers = answers.in_columns(are_amounts=True)
         if answers.first_text:
             raise InputError(f"{answers.first_text} is not a number; correct it, or leave the cell empty")
         if answers.first_comma and answers.commas_may_group:

@@ -31,11 +31,6 @@ class Target(ABC):
 
     # Reading
 
-    @property
-    def reads_empty_cells(self) -> bool:
-        """Whether an empty cell is an answer, and not the lack of one."""
-        return False
-
     @classmethod
     @abstractmethod
     def found_in(cls, sources: Mapping[str, Answers]) -> Self:

@@ -12,7 +12,7 @@ def code_digest(path: Path, known: str | None = None) -> str:
     if path.suffix != ".py":
         return _hashed(path.read_bytes())
     tree = ast.parse(path.read_bytes(), path)
-    digest = _hashed(ascii(_essence(tree)).encode())
+    digest = _hashed(ascii(list(_essence(tree))).encode())
     return known if known and known != digest and known in _as_released(tree) else digest
 
 
@@ -20,24 +20,35 @@ def _hashed(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _essence(node: Any) -> Any:
+def _essence(tree: ast.AST) -> Iterator[Any]:
     """Without empty fields, since new syntax adds those to old code."""
-    if isinstance(node, ast.Constant):
-        return repr(node.value) if not isinstance(node.value, str) else ("text", node.value)
-    if isinstance(node, ast.JoinedStr):  # parsers differ in where they cut it, and in wrapping a plain format
-        parts: list[Any] = [""]
-        for part in node.values:
-            if isinstance(part, ast.Constant):
-                parts[-1] += part.value
-            else:
-                parts += [_essence(part), ""]
-        return parts if parts[1:] else ("text", parts[0])
-    if isinstance(node, ast.AST):
-        fields = sorted(
-            (name, _essence(value)) for name, value in ast.iter_fields(node) if value not in (None, [])
-        )
-        return type(node).__name__, fields
-    return list(map(_essence, node)) if isinstance(node, list) else node
+    pending: list[Any] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.JoinedStr):
+            node = _parts(node)
+        if isinstance(node, ast.Constant):
+            yield [node.value]
+        elif isinstance(node, ast.AST):
+            fields = sorted(field for field in ast.iter_fields(node) if field[1] not in (None, []))
+            yield type(node).__name__, [name for name, _ in fields]
+            pending += [value for _, value in fields]
+        elif isinstance(node, list):
+            yield {"items": len(node)}
+            pending += node
+        else:
+            yield node
+
+
+def _parts(text: ast.JoinedStr) -> ast.Constant | list[Any]:
+    """Parsers differ in where they cut an f-string, and in whether they wrap a plain format in one."""
+    parts: list[Any] = [""]
+    for part in text.values:
+        if isinstance(part, ast.Constant):
+            parts[-1] += part.value
+        else:
+            parts += [part, ""]
+    return parts if parts[1:] else ast.Constant(parts[0])
 
 
 def _as_released(tree: ast.AST) -> Iterator[str]:

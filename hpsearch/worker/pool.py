@@ -12,6 +12,7 @@ from hpsearch.memory.devices import MOST_WORKERS
 from hpsearch.search.own_objects import Callback
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.management import claim_files
 from hpsearch.storage.workers import Deadline
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.seats import Seat, SharedDevice
@@ -30,6 +31,7 @@ def run_workers(
     config, listener, stop = definition.config, session.listener, session.stopping.requested
     deadline = session.began + config.timeout if config.timeout else None
     database.say = listener.say
+    claim_files(database, session.work, definition)
     is_slow = config.sampler == "gp" or "sampler" in config.references
     database.frozen_seconds = max(config.lease / 2, 10) * (20 if is_slow else 1)
     if config.sampler == "gp":

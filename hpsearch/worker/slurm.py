@@ -29,8 +29,8 @@ _WARNING_SECONDS = 90  # before the time limit, to checkpoint and requeue
 _CORES_PER_GPU = 6  # for loaders and for sharing; Slurm would give a job one
 MOST_IDLE_RUNS = 3
 _PATIENT_SECONDS = 45  # with a busy controller, of those before the time limit
-# sbatch would hand the URL, with any password, to the controller. The others filter jobs, or ask, or wait.
-_WITHHELD = re.compile(r"HPSEARCH_STORAGE|(SQUEUE|SCANCEL|SCONTROL)_.*|SBATCH_(WAIT|ERROR)")
+# sbatch would hand the URL, with any password, to the controller. The others would undo what we ask.
+_WITHHELD = re.compile(r"HPSEARCH_STORAGE|(SQUEUE|SCANCEL|SCONTROL)_.*|SBATCH_(WAIT|ERROR|GPUS.*)")
 
 
 @dataclass(frozen=True)
@@ -134,16 +134,25 @@ def require_slurm() -> None:
         raise InputError("sbatch is not on the PATH; submit from a Slurm login node, or add --dry-run")
 
 
-def cancel_pending(work: WorkFolder, study_name: str) -> int:
-    """Cancel the study's jobs that have not started. Returns how many there were."""
+def pending(work: WorkFolder, study_name: str) -> list[str]:
+    """The study's jobs that have not started."""
     folder = work.slurm(study_name)
     if not folder.exists() or not shutil.which("squeue"):
-        return 0
-    chosen = [f"--name={_job_name(folder)}", f"--user={getpass.getuser()}"]
-    pending = call("squeue", "--noheader", "--array", "--format=%i", "--states=PENDING", *chosen).split()
-    if pending:
-        call("scancel", "--state=PENDING", *chosen)
-    return len(pending)
+        return []
+    return call(
+        "squeue", "--noheader", "--array", "--format=%i", "--states=PENDING", *_its_jobs(folder)
+    ).split()
+
+
+def cancel_pending(work: WorkFolder, study_name: str) -> int:
+    """Returns how many there were."""
+    if jobs := pending(work, study_name):
+        call("scancel", "--state=PENDING", *_its_jobs(work.slurm(study_name)))
+    return len(jobs)
+
+
+def _its_jobs(folder: Path) -> list[str]:
+    return [f"--name={_job_name(folder)}", f"--user={getpass.getuser()}"]
 
 
 def call(*command: str) -> str:

@@ -61,6 +61,9 @@ def test_kmers_that_disagree_are_refused(desk):
 
 ANNOTATED = {
     "of one length": (lambda: 30, lambda s: f"{s}\n{'S' * RNG.randrange(12):O<30}"),
+    "of few marks": (lambda: 30, lambda s: f"{s}\n{''.join(RNG.choices('HEC', k=30))}"),
+    "of one site": (lambda: 41, lambda s: f"{s}\n{RNG.choice('S.'):.^41}"),
+    "padded": (lambda: 70, lambda s: f"{s}\n{'S' * RNG.randrange(30):X<70}"),
     "of many lengths": (lambda: RNG.randint(20, 90), lambda s: f"{s}\n{protein(len(s))}"),
     "wrapped": (lambda: RNG.randint(70, 200), lambda s: f"{wrapped(s, 60)}\n{wrapped('H' * len(s), 60)}"),
     "twice": (lambda: RNG.randint(20, 90), lambda s: f"{s}\n{'(' * len(s)}\n{'1' * len(s)}"),
@@ -329,3 +332,96 @@ def test_a_line_of_250_mb_is_refused_in_little_memory(desk, start, message):
 def test_a_very_long_label_is_refused(desk):
     with pytest.raises(InputError, match="line 42: a label is longer than the limit of 100,000"):
         desk.read(as_csv([*READS, ("ACGT", "x" * 200_000)]))
+
+
+def table(header, row):
+    return f"{header}\n" + "".join(f"{sequence},{row(n)}\n" for n, (sequence, _) in enumerate(READS))
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (
+            table("sequence,label,stage", lambda n: f"{n % 2},{'train' if n > 9 else 'test_fold'}"),
+            "split anew",
+        ),
+        (
+            table("sequence,a,b,c,is_test", lambda n: f"{n % 2},{n // 2 % 2},1,{n < 9:d}"),
+            "'is_test' does not say",
+        ),
+        (
+            table("sequence,kd,batch", lambda n: f"{n / 7 if n else '>100'},b{n % 2}"),
+            "numbers in column 'kd'",
+        ),
+        (table("sequence,count,strand", lambda n: f"{n * n},{'+-'[n % 2]}"), "numbers in column 'count'"),
+        (
+            table("cdr3,peptide,label", lambda n: f"{'GILGFVFTL' if n % 3 else 'NLVPMVATV'},{n % 2}"),
+            "'peptide' may",
+        ),
+        (table("sequence,label", lambda n: ["GO:1", "GO:2", "GO:1 GO:2"][n % 3]), "if ' ' separates labels"),
+    ],
+    ids=["odd split", "flag", "censored", "counts", "pair", "spaces"],
+)
+def test_a_doubtful_table_draws_a_warning(desk, content, warning):
+    data = load(DataOptions(train=desk.write(content)), desk.cache, 0)
+    assert warning in " ".join(data.warnings) and "is_test" not in data.labels
+
+
+def test_headers_that_mark_only_the_test_set(desk):
+    path = desk.write(
+        "".join(f">Q{n} {label}{' test' * (n % 5 == 0)}\n{s}\n" for n, (s, label) in enumerate(READS))
+    )
+    (pattern, labels), *_ = guessed_label_patterns(DataOptions(train=path)).items()
+    assert labels == ["pos", "neg"]
+    assert (
+        "may name a split" in load(DataOptions(train=path, label_pattern=pattern), desk.cache, 0).warnings[0]
+    )
+    data = load(DataOptions(train=path, label_pattern=pattern, split_pattern=r"\b(test)\b"), desk.cache, 0)
+    assert pairs_of(data, "test") == READS[::5] and len(data.train) + len(data.validation) == 32
+    assert not data.warnings
+
+
+@pytest.mark.parametrize(
+    "labels", [["Cell wall", "Cell membrane", "Nucleus"], ["a", "b", "a,b"], ["a;b", "b", "a"]]
+)
+def test_a_named_label_is_not_cut_short(desk, labels):
+    path = desk.write(lines(">p{n} label={l} length=30\n{s}", reads(30, labels)))
+    assert next(iter(guessed_label_patterns(DataOptions(train=path)).values())) == labels
+
+
+def test_numbers_are_scored_against_their_own_column_or_with_a_warning(desk):
+    data = load(DataOptions(train=desk.write(table("sequence,tm", lambda n: n / 7))), desk.cache, 0)
+    both = desk.write(table("sequence,class,tm", lambda n: f"{n % 2},{n + 0.5}"), "both")
+    found = open_records(both, data.alphabet, desk.cache, vocabulary=data.target)
+    assert found.split.targets[:2].tolist() == [[0.5], [1.5]] and not found.warnings
+    other = desk.write(table("sequence,ddg", lambda n: n / 7), "other")
+    assert (
+        "'ddg' is taken for 'tm'"
+        in open_records(other, data.alphabet, desk.cache, vocabulary=data.target).warnings[0]
+    )
+
+
+def test_vectors_of_one_number_and_of_whole_numbers(desk):
+    single = load(DataOptions(train=desk.write(table("sequence,y", lambda n: [n / 7]))), desk.cache, 0)
+    assert (single.target.kind, single.labels) == ("number", ["y"])
+    whole = desk.write(table("sequence,y", lambda n: f'"{[n % 7, n, 3 + n % 2]}"'), "whole")
+    with pytest.raises(InputError, match="amounts or numbered labels"):
+        load(DataOptions(train=whole), desk.cache, 0)
+    assert load(DataOptions(train=whole, target="number"), desk.cache, 0).train.targets.shape[1] == 3
+
+
+def test_brackets_at_both_ends_of_a_class_are_no_list(desk):
+    names = ["(+) strand (ss)", "(-) strand (ss)"]
+    assert desk.load(reads(40, names)).labels == names
+
+
+def test_groups_across_the_files_own_split_and_a_doubtful_labels_table_are_told(desk):
+    path = desk.write(
+        table("sequence,y,split,family", lambda n: f"{n % 2},{'train' if n > 9 else 'test'},{n // 4}")
+    )
+    assert "has 1 group both in" in " ".join(
+        load(DataOptions(train=path, group_column="family"), desk.cache, 0).warnings
+    )
+    labels = desk.write(",label,split\n" + lines("{n},{l},train", READS), "labels")
+    notes = " ".join(desk.store(lines(">{n}\n{s}", READS), labels=labels).notes())
+    assert "counts from 0" in notes and "column 'split' is not used" in notes

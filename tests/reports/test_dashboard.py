@@ -178,7 +178,7 @@ def test_words_above_the_marker_are_kept_though_our_note_has_changed_meanwhile(l
     client, lease = Client(live, writable=True), take(live.worker())
     edited = "First.\n" + client.note(0).replace("[//]", "Second.\n\n[//]") + "Third."
     finish(lease)
-    client.poll()
+    client = Client(live, writable=True)  # and the dashboard was restarted
     assert client.ask("/api/studies/1/1/note", "PUT", {"version": 1, "body": edited}).status == 204
     assert client.note(0).startswith("**Complete") and "Running" not in client.note(0)
     assert client.note(0).endswith(")\n\nFirst.\n\nSecond.\n\nThird.")
@@ -187,6 +187,7 @@ def test_words_above_the_marker_are_kept_though_our_note_has_changed_meanwhile(l
 def test_words_that_an_earlier_release_hid_come_back(tmp_path):
     result = made_up.eventful(tmp_path)
     optuna_dashboard.save_note(result.study, "Mine.\n\n" + Client(result).poll()["note"]["body"])
+    result.study.add_trial(made_up.trial(0.5))
     assert Client(result).poll()["note"]["body"].endswith(")\n\nMine.")
 
 
@@ -204,6 +205,8 @@ def test_a_trial_is_running_only_while_a_worker_has_it(live):
 def test_a_trial_that_is_ended_here_is_cancelled_and_never_the_best(live, ending):
     client = Client(live, writable=True)
     take(live.worker()).save()
+    assert client.ask("/api/trials/1/tell", "POST", {"state": "Complete"}).status == 400
+    assert client.note(0).startswith("**Running")
     assert client.ask("/api/trials/1/tell", "POST", ending).status == 204
     assert client.note(0).startswith("**Cancelled") and client.poll()["best_trials"] == []
     assert "already ended" in client.ask("/api/trials/1/tell", "POST", ending).text
@@ -264,7 +267,8 @@ def test_renaming_and_deleting_wait_for_workers_and_keep_the_files_in_step(tmp_p
     assert studies.find(database, "new").folder(result.work).root == files
     assert json.loads(client.ask("/api/studies/1").text)["objective_names"] == ["accuracy"]
     for name in ("", " ", None, "new", "a\nb", "x" * 201):
-        assert client.ask("/api/studies/1/rename", "POST", {"study_name": name}).status == 400
+        for path in ("/api/studies/1/rename", "/api/studies"):
+            assert client.ask(path, "POST", {"study_name": name, "directions": ["minimize"]}).status == 400
     assert client.ask("/api/studies/1", "DELETE").status == 204
     assert (studies.names(database), files.exists()) == ([], False)
 

@@ -55,6 +55,16 @@ def conditional(trial):
     return kind
 
 
+def one_explodes(trial):
+    a, _, _ = numbers(trial, "abc")
+    return 1e6 if trial.number == 7 else a
+
+
+def one_choice_diverges(trial):
+    b, _ = numbers(trial, "bc")
+    return math.inf if trial.suggest_int("a", 0, 1) else b / 1000
+
+
 def always_cut(trial):
     value = one_choice_decides(trial)
     trial.report(value + 1, 1)
@@ -72,6 +82,8 @@ def always_cut(trial):
         (only_together, 30, RandomSampler, (0.5, 0.5, 0)),
         (conditional, 30, RandomSampler, (1, 0, 0)),
         (always_cut, 30, RandomSampler, (1, 0, 0)),
+        (one_explodes, 60, RandomSampler, (1, 0, 0)),
+        (one_choice_diverges, 40, RandomSampler, (14 / 15, 1 / 15, 0)),  # at one range beyond the worst
     ],
 )
 def test_known_functions(objective, trials, sampler, truth):

@@ -41,7 +41,7 @@ def show(row, width, *rest):
         case {"a": None | False}:
             return f"{row['a']!r:>{width}} é" "{" f'{width:.2f}', lambda: (yield)
 """
-DIGEST, RELEASED = "e23f389d4d51a06c", "aff4bc4fece7344a"  # the second by release 0.1, under Python 3.11
+DIGEST, RELEASED = "45ecd03269cbca20", "aff4bc4fece7344a"  # the second by release 0.1, under Python 3.11
 
 
 def test_a_digest_is_the_same_under_any_python_and_a_released_one_stays_true(tmp_path):

@@ -15,6 +15,7 @@ from hpsearch.config.data import ReadOptions
 from hpsearch.data.cache import Progress
 from hpsearch.data.ingest.labels import LabelWriter, trimmed
 from hpsearch.data.ingest.letters import write_sequences
+from hpsearch.data.ingest.partition import TRAIN
 from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.batches import Batch, Labelling, read_batches
 from hpsearch.data.readers.faults import Misread, blamed_on
@@ -57,6 +58,10 @@ def ingest(
         (folder / "parts").write_bytes(b"")
         for report in reports:
             report.layout.pop("splits", None)
+    elif TRAIN not in writer.parts_seen and NO_SPLIT in writer.parts_seen:  # only the others are marked
+        np.maximum(np.fromfile(folder / "parts", np.int8), TRAIN).tofile(folder / "parts")
+        for report in reports:
+            report.notes = [note for note in report.notes if " in no split, " not in note]
     sequences = Rows(folder / "sequences")
     digest = xxh3_128(json.dumps(writer.labels.texts).encode())
     for column in sequences.values, sequences.offsets, mapped(folder / "labels", np.int32):

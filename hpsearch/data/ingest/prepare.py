@@ -15,9 +15,10 @@ from hpsearch.data.ingest import checks
 from hpsearch.data.ingest.identity import identities
 from hpsearch.data.ingest.partition import TRAIN, join_groups, partition, stratified_sample
 from hpsearch.data.split import SPLITS, Split
-from hpsearch.data.store import NO_SPLIT, Store, common_alphabet
+from hpsearch.data.store import NO_GROUP, NO_SPLIT, Store, common_alphabet
 from hpsearch.errors import InputError
 from hpsearch.targets import Target, chosen_target
+from hpsearch.util.units import count
 
 # The shares of `train` that go to validation and to test, by whether each is given.
 _SHARES = {(False, False): (0.2, 0.1), (False, True): (0.1, 0.0), (True, False): (0, 0), (True, True): (0, 0)}
@@ -118,6 +119,11 @@ def _assign(
         )
     leaks = [*checks.leak_warnings(keys, "split" if len(train.parts) else "file")]
     if len(train.groups):
+        given = np.where(usable & ~ours, train.groups, NO_GROUP)
+        if shared := np.count_nonzero(np.intersect1d(train.groups[ours], given) != NO_GROUP):
+            leaks.append(
+                f"the file's own split has {count(int(shared), 'group')} both in training and outside it"
+            )
         keys["train"] = join_groups(keys["train"], train.groups[ours])
     validation, test = _SHARES["validation" in keys, "test" in keys]
     assignment[ours] = partition(keys.pop("train"), strata, validation, test, seed)

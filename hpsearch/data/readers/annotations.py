@@ -4,6 +4,7 @@ The marks are often letters too. Read as a wrapped sequence, they would give the
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, pairwise
 
@@ -54,12 +55,20 @@ def _repeats(lines: list[bytes], layers: int) -> bool:
 
 
 def _is_no_wrapping(records: list[list[bytes]], layers: int) -> bool:
-    """Wrapping gives all lines but the last one width. With one width, it takes marks that come in runs."""
+    """Wrapping gives all lines but the last one width. With one width, it takes marks unlike the letters."""
     widths = [{len(line) for line in lines} for lines in records]
     if len(set(chain(*widths))) > 2 or any(len(own) > 1 for own in widths):
         return True
-    first = _share_repeated([lines[0] for lines in records])
-    return _share_repeated([lines[len(lines) // layers] for lines in records]) > max(0.5, first + 0.3)
+    first, later = [lines[0] for lines in records], [lines[len(lines) // layers] for lines in records]
+    return _has_few_marks(first, later) or _share_repeated(later) > max(0.5, _share_repeated(first) + 0.3)
+
+
+def _has_few_marks(first: list[bytes], later: list[bytes]) -> bool:
+    """Far fewer kinds than the sequences have of letters. A run of one of those letters is a tail."""
+    letters, marks = (Counter(b"".join(line[:200] for line in lines).upper()) for lines in (first, later))
+    common = {letter for letter, count in letters.items() if count >= letters.total() / 100}
+    is_tail = len(marks) == 1 and marks.keys() <= common
+    return marks.total() >= 100 and len(marks) <= len(common) / 2 and not is_tail
 
 
 def _share_repeated(lines: list[bytes]) -> float:

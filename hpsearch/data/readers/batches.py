@@ -139,6 +139,13 @@ class _Fields:
         texts = [row[header] for row in table.sample]
         if options.split_column is None and options.rules > 1 and headers.has_split_words(texts):
             self.fields["splits"] = _matched("a word in the headers", headers.SPLIT_PATTERN, header)
+        elif options.split_column is options.split_pattern is None and (
+            some := headers.with_split_words(texts)
+        ):
+            self._report.notes.append(
+                f"some headers, like {quoted(some[0].strip())}, may name a split, but the records are "
+                r"split anew; to keep it, set data.split_pattern to a pattern like '\b(test)\b'"
+            )
         return header, (
             f"set data.label_pattern to find them in headers like {quoted(texts[0].strip())}, "
             "or data.labels to a table of id and label, or give one file per class; "
@@ -161,6 +168,7 @@ class _Fields:
             self._report.label_names = list(map(columns.name, chosen["labels"])) or ["label"]
         identifier = columns.id(chosen["sequences"] + chosen["labels"])
         chosen["ids"] = [] if identifier is None else [identifier]
+        columns.note_other_sequences([column for found in chosen.values() for column in found])
         self.fields = {
             name: _Field(columns.describe(*found), found) for name, found in chosen.items() if found
         }

@@ -13,6 +13,8 @@ from hpsearch.util.text import one_line, quoted
 _INDEX_NAME = re.compile(r"|unnamed\d+|index|idx|indexlevel\d+|row|rowname|x|no|#")
 _NEVER_LABELS = {"length", "len", "split", "fold", "quality", "description", "note", "notes", "comment"}
 _SPLIT_NAMES = {"split", "set", "subset", "fold", "partition"}
+_SPLIT_FLAGS = {"istest", "istrain", "isval", "isvalid", "isvalidation", "test", "train", "validation"}
+_MOST_PARTS = 12
 _FEWEST_FLAGS = 3  # of two such columns, one is likely to be the class
 
 
@@ -82,13 +84,33 @@ class Columns:
         if self._options.split_column is not None or self._options.rules == 1:
             return self.given("split_column")
         found = self._like_splits(taken)
-        for column in [] if found else [c for c in self._named(_SPLIT_NAMES) if c not in taken]:
+        for column in [] if found else self.hints_of_a_split(taken):
             self.notes.append(
                 f"{self.describe(column)} does not say train, validation or test, so the records are split "
                 "anew; set data.group_column to keep its parts whole, or data.split_column = false"
             )
         found = [column for column in found if column in self._named(_SPLIT_NAMES)] or found
         return [self._only(found, "split_column")] if found else []
+
+    def hints_of_a_split(self, taken: Collection[int]) -> list[int]:
+        """The columns whose names or cells speak of one."""
+
+        def hints(column: int) -> bool:
+            words = set(self._cells(column))
+            return len(words) <= _MOST_PARTS and any(map(recognise.mentions_a_split, words))
+
+        named, labels = self._named(_SPLIT_NAMES | _SPLIT_FLAGS), self._named(recognise.LABEL_NAMES)
+        free = (column for column in range(self._table.width) if column not in taken and column not in labels)
+        return [column for column in free if column in named or hints(column)]
+
+    def note_other_sequences(self, taken: Collection[int]) -> None:
+        unused = (column for column in range(self._table.width) if column not in taken)
+        others = [column for column in unused if recognise.might_be_sequences(self._cells(column))]
+        if others and self._options.sequence_column is None:
+            self.notes.append(
+                f"{self.describe(*others)} may hold sequences too, and is not used; "
+                "set data.sequence_column to choose, or to a list for a pair"
+            )
 
     def labels(self, taken: Collection[int], *, guess: bool = True) -> list[int]:
         if given := self.given("label_column"):
@@ -100,7 +122,7 @@ class Columns:
         free = [c for c in range(self._table.width) if c not in taken and self._may_be_labels(c)]
         measured = []
         if self._options.rules > 1:
-            free = sorted(set(free) - set(self._like_splits(taken)))
+            free = sorted(set(free) - {*self._like_splits(taken), *self._named(_SPLIT_FLAGS)})
             measured = [column for column in free if recognise.are_measurements(self._cells(column))]
         found = [column for column in self._named(recognise.LABEL_NAMES) if column not in taken]
         if not found and guess:
@@ -109,6 +131,9 @@ class Columns:
             found = [column for column in free if not (is_doubtful and self._is_unique(column))] or measured
             if len(found) >= _FEWEST_FLAGS and all(map(self.has_flags, found)):
                 return found
+            if self._options.rules > 1:  # counts, and values like >100, may be all different too
+                passed_over = (column for column in free if column not in found and column not in measured)
+                measured = measured + [c for c in passed_over if recognise.are_mostly_numbers(self._cells(c))]
         if len(found) == 1 and measured and found[0] not in measured:
             self.notes.append(
                 f"the labels were taken from {self.describe(*found)}, and not from the numbers in "

@@ -13,8 +13,10 @@ SPLIT_PATTERN = rf"(?i)(?<![^\s|;,:=_])({'|'.join(recognise.SPLIT_WORDS)})(?![^\
 
 _MOST_FIELDS = 12
 _NAMED = r"(?i)\b(?:label|class|target)[=:]([^\s|;,\]]+)"
+_NAMED_WITH_SPACES = r"(?i)\b(?:label|class|target)[=:](.+?)(?=[\s;,]+\w+=|[|\]]|$)"
 _USUAL_PATTERNS = (
     _NAMED,
+    _NAMED_WITH_SPACES,
     r"^(.+)$",
     r"\|([^|]+)$",
     r"\t([^\t]+)$",
@@ -40,6 +42,12 @@ def has_split_words(headers: Sequence[str]) -> bool:
     return all(matches(SPLIT_PATTERN, headers))
 
 
+def with_split_words(headers: Sequence[str]) -> list[str]:
+    """None if they are so few that the word is likely to be a part of a description."""
+    found = [header for header, word in zip(headers, matches(SPLIT_PATTERN, headers), strict=True) if word]
+    return found if 20 * len(found) >= len(headers) else []
+
+
 def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
     """Patterns that find a label in all these headers, the likeliest first, with their different labels."""
     ranked: dict[str, tuple[int, list[str]]] = {}
@@ -51,7 +59,11 @@ def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
         if len(labels) < 2 or is_split or any(labels == known for _, known in ranked.values()):
             continue
         is_few, numbers = len(labels) <= len(headers) / 2, recognise.numbers_in(labels)
-        if pattern == _NAMED and (is_few or numbers):
+        if is_few and with_split_words(labels):  # "Nucleus" and "Nucleus test"
+            ranked[pattern] = 5, labels
+        elif pattern == _NAMED_WITH_SPACES and is_few:  # a label that is cut short would look right
+            ranked[pattern] = -1, labels
+        elif pattern == _NAMED and (is_few or numbers):
             ranked[pattern] = 0, labels
         elif is_few:  # whole numbers may be folds, or lengths
             ranked[pattern] = (1 if not numbers else 2 if len(numbers) == 2 else 3), labels

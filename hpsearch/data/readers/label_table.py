@@ -37,7 +37,12 @@ class LabelTable:
             self.origin = f"{columns.describe(*labels)} of the labels table" + ", by line" * self.by_line
             self.layout = table.layout
             self._read(table, identifier, labels)
-            self.notes = [f"the labels table: {note}" for note in (*file.notes.values(), *columns.notes)]
+            notes = [
+                *file.notes.values(),
+                *columns.notes,
+                *_doubts(table, columns, identifier, labels, options),
+            ]
+            self.notes = [f"the labels table: {note}" for note in notes]
         self._given = 0
 
     def _read(self, table: Table, identifier: int | None, labels: list[int]) -> None:
@@ -94,7 +99,8 @@ def _open(file: DataFile, options: ReadOptions, has_ids: bool) -> Table:
     numeric = [column for column, found in enumerate(zip(*rest, strict=True)) if recognise.numbers_in(found)]
     if table.names is None and any(number_in(first[column]) is None for column in numeric):
         table = open_table(file, [*wanted_names(options), *first], None)
-    may_be_ids = has_ids and 2 * len({row[0] for row in table.sample}) > len(table.sample)
+    firsts = [row[0] for row in table.sample]
+    may_be_ids = has_ids and 2 * len(set(firsts)) > len(firsts) and not recognise.are_measurements(firsts)
     is_one_column = table.width == 1 or (table.names is None and not may_be_ids)
     return _whole_lines(file, table.names) if is_one_column and options.label_column is None else table
 
@@ -130,6 +136,16 @@ def _ids_and_labels(table: Table, columns: Columns, has_ids: bool) -> tuple[int 
     if not labels:
         raise Misread("needs a column of ids and one of labels; set data.id_column and data.label_column")
     return identifier, labels
+
+
+def _doubts(
+    table: Table, columns: Columns, identifier: int | None, labels: list[int], options: ReadOptions
+) -> Iterator[str]:
+    ids = [] if identifier is None else [row[identifier].strip() for row in table.sample]
+    if ids and ids == list(map(str, range(len(ids)))) and table.names and not table.names[identifier or 0]:
+        yield "its unnamed column counts from 0, and is taken for ids; remove it if it only numbers lines"
+    for column in columns.hints_of_a_split(labels) if options.split_column is None else ():
+        yield f"{columns.describe(column)} is not used: only the train file's own split is kept"
 
 
 def _keys(ids: pa.Array) -> NDArray[np.uint64]:

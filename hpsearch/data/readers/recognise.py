@@ -27,7 +27,7 @@ ID_NAMES = {
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], 0),
     **dict.fromkeys(["validation", "validate", "valid", "val", "dev", "development"], 1),
-    **dict.fromkeys(["test", "testing", "holdout", "heldout"], 2),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout", "independent", "independenttest"], 2),
 }
 
 _IUPAC = set("ACGTURYSWKMBDHVN")
@@ -90,6 +90,22 @@ def split_word(cell: str) -> str:
 def are_split_words(column: Sequence[str], *, or_some: bool) -> bool:
     words = {split_word(cell) for cell in set(column) if not is_missing(cell)}
     return not words.isdisjoint(SPLIT_WORDS) and (or_some or words <= SPLIT_WORDS.keys())
+
+
+def mentions_a_split(text: str) -> bool:
+    return not {"train", "training", "test", "testing"}.isdisjoint(re.split(r"[\W_]+", text[:200].lower()))
+
+
+def are_mostly_numbers(column: Sequence[str]) -> bool:
+    return sum(number_in(cell) is not None for cell in column) >= 0.8 * len(column)
+
+
+def might_be_sequences(column: Sequence[str]) -> bool:
+    """Even if they are few, as the peptides beside many receptors are."""
+    cells = [cell for cell in column if cell]
+    return bool(cells) and all(
+        len(letters_of(cell)) >= 8 and cell.isupper() and " " not in cell for cell in cells
+    )
 
 
 def numbers_in(column: Sequence[str]) -> set[float]:

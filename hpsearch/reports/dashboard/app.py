@@ -13,7 +13,8 @@ from typing import Any
 
 import optuna
 import optuna_dashboard
-from bottle import Bottle, request, response
+import sqlalchemy as sql
+from bottle import Bottle, HTTPResponse, request, response
 from optuna_dashboard._serializer import serialize_frozen_study
 from optuna_dashboard._storage import get_study
 from plotly.offline import get_plotlyjs
@@ -21,11 +22,11 @@ from plotly.offline import get_plotlyjs
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder, slug
 from hpsearch.reports import importance, tables
-from hpsearch.reports.dashboard import script
+from hpsearch.reports.dashboard import notes, script
 from hpsearch.reports.dashboard.guard import Guard, refusal
 from hpsearch.reports.dashboard.polls import Polls, as_text
 from hpsearch.reports.html import overview
-from hpsearch.storage import management, studies
+from hpsearch.storage import management, schema, studies
 from hpsearch.storage.database import Database
 from hpsearch.util.text import for_terminal
 from hpsearch.worker import slurm
@@ -44,6 +45,7 @@ def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
         ("GET", "/csv/0", ours.csv),
         ("PUT", "/api/studies/0/note", ours.save_note),
         ("PUT", "/api/studies/0/0/note", ours.save_note),
+        ("POST", "/api/studies", _create),
         ("POST", "/api/trials/0/tell", ours.end_trial),
         ("POST", "/api/studies/0/rename", ours.rename),
         ("DELETE", "/api/studies/0", ours.delete),
@@ -73,7 +75,7 @@ class _Handlers:
 
     def study(self, stock: Stock, study_id: int) -> Any:
         with self._looking:
-            stored, polls = self._find_with_polls(study_id)
+            polls = self._polls_of(stored := self._find(study_id), study_id)
             after, study = request.query.get("after", "0"), get_study(self._database.optuna, study_id)
             if stored.is_ours and study and after.isdecimal():
                 return polls.answer(stored, study, int(after), request.query.get("since"))
@@ -92,8 +94,8 @@ class _Handlers:
             ]
             for one in found
         ]
-        notes = [f"{name}: " * (len(goals) > 1) + one.note for name, one in zip(goals, found, strict=True)]
-        return as_text({"param_importances": rows, "note": " ".join(notes)})
+        remarks = [f"{name}: " * (len(goals) > 1) + one.note for name, one in zip(goals, found, strict=True)]
+        return as_text({"param_importances": rows, "note": " ".join(remarks)})
 
     def csv(self, stock: Stock, study_id: int) -> Any:
         table = stock(study_id=study_id)
@@ -104,34 +106,44 @@ class _Handlers:
         response.set_header("Content-Disposition", f'attachment; filename="{name}.csv"')
         return tables.csv_text(csv.reader(io.StringIO(table)), raw=False) + "\n"
 
-    def save_note(self, stock: Stock, study_id: int, **trial: int) -> Any:
+    def save_note(self, stock: Stock, study_id: int, **which: int) -> Any:
         """Only the user's part of it."""
-        if isinstance(edited := _sent("body"), str):
-            with self._looking:
-                request.json["body"] = self._find_with_polls(study_id)[1].users_own(
-                    trial.get("trial_id"), edited
-                )
-        return stock(study_id=study_id, **trial)
+        if (stored := self._find(study_id)).is_ours and isinstance(edited := _sent("body"), str):
+            trials = (trial for trial in stored.trials if trial._trial_id == which.get("trial_id"))
+            ours = next((notes.on_trial(stored, trial) for trial in trials), None) or notes.on_study(stored)
+            request.json["body"] = notes.users_own(ours, edited)
+        return stock(study_id=study_id, **which)
 
     def end_trial(self, stock: Stock, trial_id: int) -> Any:
-        try:
-            if self._database.optuna.get_trial(trial_id).state.is_finished():
+        storage, its_study = (
+            self._database.optuna,
+            sql.select(schema.trials.c.study_id).filter_by(trial_id=trial_id),
+        )
+
+        def end(connection: sql.Connection) -> Any:
+            if (study_id := connection.scalar(its_study)) is None:
+                raise refusal(404, "There is no such trial.")
+            if storage.get_trial(trial_id).state.is_finished():
                 raise refusal(409, "This trial has already ended.")
-        except KeyError:
-            raise refusal(404, "There is no such trial.") from None
-        return stock(trial_id=trial_id)
+            if studies.UUID in storage.get_study_user_attrs(study_id):
+                storage.set_trial_user_attr(trial_id, "outcome", "cancelled")
+            answer = stock(trial_id=trial_id)
+            if response.status_code != 204:
+                raise HTTPResponse(answer, response.status_code)  # which undoes the above
+            return answer
+
+        return self._database.run(end)
 
     def rename(self, _: Stock, study_id: int) -> Any:
         """In place, where optuna-dashboard would copy the study and delete the original."""
-        stored, name = self._find_idle(study_id), _sent("study_name")
-        management.rename(self._database, stored.name, name if isinstance(name, str) else "")
+        stored, name = self._find_idle(study_id), management.require_name(_sent("study_name"))
+        management.rename(self._database, self._work, stored.name, name)
         response.status = 201
         return serialize_frozen_study(get_study(self._database.optuna, study_id))
 
     def delete(self, _: Stock, study_id: int) -> Any:
         """With its logs, checkpoints and weights."""
         if (stored := self._find_idle(study_id)).is_ours:
-            slurm.cancel_pending(self._work, stored.name)
             management.delete(self._database, self._work, stored.name)
         else:
             optuna.delete_study(study_name=stored.name, storage=self._database.optuna)
@@ -153,25 +165,31 @@ class _Handlers:
     def _find(self, study_id: int) -> studies.Stored:
         try:
             name = self._database.read(lambda _: self._database.optuna.get_study_name_from_id(study_id))
-        except KeyError:
+        except (KeyError, OverflowError):
             raise refusal(404, "There is no such study.") from None
         with self._looking:
             return studies.find(self._database, name, self._mirrors)
 
-    def _find_with_polls(self, study_id: int) -> tuple[studies.Stored, Polls]:
-        stored = self._find(study_id)
+    def _polls_of(self, stored: studies.Stored, study_id: int) -> Polls:
         identity = (
             stored.definition.uuid or f"{stored.name} {[one.datetime_start for one in stored.trials[:1]]}"
         )
         if study_id not in self._polls or self._polls[study_id].identity != identity:
             self._polls[study_id] = Polls(identity)
             self._forget()
-        return stored, self._polls[study_id]
+        return self._polls[study_id]
 
     def _find_idle(self, study_id: int) -> studies.Stored:
         if (stored := self._find(study_id)).workers:
             raise refusal(409, "This study has live workers; first run hpsearch stop.")
+        if slurm.pending(self._work, stored.name):
+            raise refusal(409, "This study has waiting Slurm jobs; first run hpsearch stop.")
         return stored
+
+
+def _create(stock: Stock) -> Any:
+    management.require_name(_sent("study_name"))
+    return stock()
 
 
 def _sent(key: str) -> Any:

@@ -1,7 +1,6 @@
 """The Markdown notes on a trial and on a study."""
 
 import re
-from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 from optuna.trial import FrozenTrial
@@ -13,14 +12,23 @@ from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_markdown
 
 _RULE = "[//]: # (Your own notes go below this line.)"  # a comment: only the editor shows it
+# Lines of ours that change as a search goes on, so that a saved note may hold an older form of them.
+_PASSING = re.compile(
+    r"\*\*(Running|Waiting|Paused)\b[^*]*\*\*"
+    r"|(Memory peaked at|It went through|Training met no) .* (allowed|examples?|errors?|restarts?)\."
+    r"|- \*\*Trials:\*\* .* finished( \([^()]*\))?(, in .* epochs?)?"
+    r"|- \*\*Search:\*\* (Finished\.|Running, with \d+ workers?\.|Stopped: no worker is running\..*)"
+    r"|\[Open the log\]\(/logs/\d+/\d+\)"
+    r"|Each trial's memory story and log are under \*Trials \(List\)\*\."
+)
 
 
-def on_trial(stored: Stored, trial: FrozenTrial, log_url: str) -> str:
+def on_trial(stored: Stored, trial: FrozenTrial) -> str:
     parts = [
         f"**{for_markdown(wording.verdict(stored.definition, trial))}**",
         for_markdown(wording.memory_summary(trial)),
         "\n".join(f"- {for_markdown(line)}" for line in trial.system_attrs.get(STORY, [])),
-        f"[Open the log]({log_url})",
+        f"[Open the log](/logs/{stored.study._study_id}/{trial.number})",
     ]
     if traceback := str(trial.user_attrs.get("traceback", "")).rstrip():
         fence = max(re.findall("`+", traceback), default="") + "```"
@@ -28,7 +36,7 @@ def on_trial(stored: Stored, trial: FrozenTrial, log_url: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def on_study(stored: Stored, overview_url: str) -> str:
+def on_study(stored: Stored) -> str:
     definition = stored.definition
     facts = {
         "Search": status.liveness(stored),
@@ -39,7 +47,7 @@ def on_study(stored: Stored, overview_url: str) -> str:
     }
     lines = [f"- **{name}:** {for_markdown(text)}" for name, text in facts.items() if text]
     further = (
-        f"[Open the overview]({overview_url}) for the workers, the running trials and their curves. "
+        f"[Open the overview](/overview/{stored.study._study_id}) for the workers and the running trials. "
         "Each trial's memory story and log are under *Trials (List)*."
     )
     return "\n".join([*lines, "", further])
@@ -47,21 +55,16 @@ def on_study(stored: Stored, overview_url: str) -> str:
 
 def above(ours: str, saved: str) -> str:
     """Our note, then the user's."""
-    return f"{ours}\n\n{_RULE}\n\n{users_own(saved, [ours])}"
+    return f"{ours}\n\n{_RULE}\n\n{users_own(ours, saved)}"
 
 
-def users_own(edited: str, versions: Iterable[str]) -> str:
-    """The editor saves both notes as one. Every line that was not in a version of ours is the user's."""
+def users_own(ours: str, edited: str) -> str:
+    """The editor saves both notes as one. Whatever is not ours is the user's, wherever it stands."""
     top, rule, below = edited.partition(_RULE)
-    if not rule:
+    if not rule and "[Open the " not in top:
         return edited.strip()
     lines = top.splitlines()
-
-    def added_to(ours: str) -> str:
-        changes = SequenceMatcher(None, ours.splitlines(), lines, autojunk=False).get_opcodes()
-        added = (
-            "\n".join(lines[start:end]).strip("\n") for kind, _, _, start, end in changes if kind != "equal"
-        )
-        return "\n\n".join(filter(None, added))
-
-    return "\n\n".join(filter(None, [min(map(added_to, versions), key=len, default=top), below.strip()]))
+    changes = SequenceMatcher(None, ours.splitlines(), lines, autojunk=False).get_opcodes()
+    added = (lines[start:end] for kind, _, _, start, end in changes if kind != "equal")
+    blocks = ["\n".join(line for line in block if not _PASSING.fullmatch(line)) for block in added]
+    return "\n\n".join(filter(None, (block.strip("\n") for block in [*blocks, below.strip()])))

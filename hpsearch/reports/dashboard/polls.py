@@ -1,7 +1,6 @@
 """Answering the page's polls of a study, at the cost of what has changed since the last."""
 
 import uuid
-from collections import deque
 from typing import Any, NamedTuple
 
 from optuna.study._frozen import FrozenStudy
@@ -17,7 +16,6 @@ from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_plot
 
 Json = dict[str, Any]
-_MOST_VERSIONS = 200  # of a note of ours, of which an editor may still have one open
 
 
 class _Entry(NamedTuple):
@@ -35,7 +33,6 @@ class Polls:
         self.identity = identity
         self._name, self._revision = uuid.uuid4().hex[:8], 0  # a page may outlive a study, or the server
         self._entries: dict[int, _Entry] = {}
-        self._notes: dict[int | None, deque[str]] = {}  # by Optuna's id of the trial
 
     def answer(self, stored: Stored, study: FrozenStudy, after: int, since: str | None) -> Json:
         """With the trials that changed `since` an earlier revision, or else those from `after` on."""
@@ -50,7 +47,7 @@ class Polls:
         has_curves = any(trial.intermediate_values for trial in stored.trials)
         plots = get_plotly_graph_objects(study.system_attrs)
         detail: Json = as_text(serialize_study_detail(study, [], [], *spaces, has_curves, plots, []))
-        self._add_note(detail, None, notes.on_study(stored, f"/overview/{study._study_id}"))
+        detail["note"]["body"] = notes.above(notes.on_study(stored), detail["note"]["body"])
 
         name, _, revision = (since or "").partition("-")
         known = int(revision) if name == self._name and revision.isdecimal() else 0
@@ -64,17 +61,12 @@ class Polls:
             "is_whole": len(wanted) == len(entries),
         }
 
-    def users_own(self, trial_id: int | None, edited: str) -> str:
-        return notes.users_own(edited, self._notes.get(trial_id, ()))
-
     def _entry(self, stored: Stored, study: FrozenStudy, trial: FrozenTrial) -> _Entry:
         old, version = self._entries.get(trial.number), study.system_attrs.get(note_ver_key(trial._trial_id))
         if old and old.trial is trial and old.note_version == version:
             return old
         shown = as_text(serialize_frozen_trial(study._study_id, trial, study.system_attrs))
-        self._add_note(
-            shown, trial._trial_id, notes.on_trial(stored, trial, f"/logs/{study._study_id}/{trial.number}")
-        )
+        shown["note"]["body"] = notes.above(notes.on_trial(stored, trial), shown["note"]["body"])
         if (outcome := wording.outcome(trial)) == "paused":  # the nearest state that the page has
             queued = [
                 {key: param[key] for key in ("name", "param_external_value")} for param in shown["params"]
@@ -85,12 +77,6 @@ class Polls:
         attributes = {key: type(value) for key, value in trial.user_attrs.items()}
         revision = old.revision if old and old.shown == shown else self._revision
         return _Entry(trial, version, shown, revision, repr((trial.state, trial.distributions, attributes)))
-
-    def _add_note(self, shown: Json, trial_id: int | None, ours: str) -> None:
-        versions = self._notes.setdefault(trial_id, deque(maxlen=_MOST_VERSIONS))
-        if ours not in versions:
-            versions.append(ours)
-        shown["note"]["body"] = notes.above(ours, shown["note"]["body"])
 
 
 def as_text(value: Any) -> Any:
