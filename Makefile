@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow lint
 
 install: $(VENV)/installed
 
@@ -16,9 +16,11 @@ $(VENV)/installed: pyproject.toml constraints.txt
 demo: install
 	$(BIN)/hpsearch demo
 
-test: install
+test: MARKS = not slow
+test-slow: MARKS = slow
+test test-slow: install
 	$(BIN)/python -m compileall -q hpsearch
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m '$(MARKS)'
 
 lint: install
 	$(BIN)/ruff check .

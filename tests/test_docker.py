@@ -70,6 +70,7 @@ def test_the_build_is_given_every_file_that_it_copies():
     assert all((ROOT / name).exists() for name in let_in)
 
 
+@pytest.mark.slow
 def test_commands_write_their_results_beside_a_read_only_study_folder(project):
     workers = services("compose.yaml")["workers"]
     source, read_only = mounts(workers)[workers["environment"]["HPSEARCH_OUTDIR"]]

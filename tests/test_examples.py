@@ -71,6 +71,7 @@ def test_long_documents(rig, studies):
     assert trial.ending.value < 5  # a guess among 256 bytes scores 5.5
 
 
+@pytest.mark.slow
 def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory(project, studies):
     study = studies / "transformer/study.toml"
     settings = ["--set", "batch_size=32", "--set", "epochs=1"]
@@ -95,6 +96,7 @@ def killed_once(project, name, arguments, after):
     return trial, [int(step) for step in re.findall(r"Report (\d+)", project.log(name=name))]
 
 
+@pytest.mark.slow
 def test_the_trainer_objective_survives_an_oom_and_a_kill(project, studies):
     arguments = [studies / "trainer_objective/study.toml", "--set", "batch_size=32", "--set", "epochs=2"]
     trial, steps = killed_once(
@@ -125,6 +127,7 @@ def test_the_lightning_objective_survives_both_with_the_same_answer(project, rig
     assert trial.value == pytest.approx(rig.train(study).ending.value, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_command_survives_both(project, studies):
     arguments = [studies / "command/study.toml", "--set", "layers=[64, 16]", "--set", "lr=0.01"]
     arguments += ["--set", "batch_size=64"]
@@ -138,6 +141,7 @@ def test_the_command_survives_both(project, studies):
     assert trial.value < trial.intermediate_values[0]
 
 
+@pytest.mark.slow
 def test_mlflow_gets_the_curves_through_the_hooks(project, studies):
     project.run("run", studies / "mlflow/study.toml", "--trials", 1, "--set", "epochs=2")
     with closing(sqlite3.connect(project.folder / "mlflow.db")) as tracked:
@@ -146,6 +150,7 @@ def test_mlflow_gets_the_curves_through_the_hooks(project, studies):
     assert [value for (value,) in found] == list(project.trials("mlflow")[0].intermediate_values.values())
 
 
+@pytest.mark.slow
 def test_a_pretrained_resnet_has_the_same_loss_in_a_third_of_the_memory(rig, studies):
     study = studies / "resnet/small.toml"
     text = (studies / "resnet/study.toml").read_text().replace("pictures = 288", "pictures = 48")

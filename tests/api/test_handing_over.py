@@ -38,6 +38,7 @@ except hpsearch.InputError as error:
 """
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_guard_resumes_and_has_its_changes_noticed(project):
     project.write("helper.py", "def square(x): return x**2")
     assert project.python(SCRIPT.format(shift=1, trials=2)) == "[0, 1] 2 True\n"

@@ -48,6 +48,7 @@ def test_no_process_and_no_checkpoint_is_left(finished):
     assert {path.name for path in finished.trial_files("*/*")} == {"model.safetensors", "trial.log"}
 
 
+@pytest.mark.slow
 def test_a_data_file_alone_and_without_a_fork_server(project):
     project.reads(60)
     settings = ["--set", "params.epochs=1", "--set", "filters=8"]
@@ -145,6 +146,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"torch", "optuna", "numpy", "pandas", "sqlalchemy", "pydantic"}
 
 
+@pytest.mark.slow
 def test_real_sequences(project, real_data):
     folder = real_data / "promoters_tata"
     data = {"train": folder / "train.csv.gz", "validation": folder / "val.csv.gz"}

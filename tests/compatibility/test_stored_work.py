@@ -115,6 +115,7 @@ def with_the_release(project):
     return project.environment | {"PYTHONPATH": str(project.folder / "old")}
 
 
+@pytest.mark.slow
 def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
     old = with_the_release(released)
     released.run("status", "task")

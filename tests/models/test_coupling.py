@@ -98,6 +98,7 @@ def test_the_search_goes_on_with_smaller_batches(project, study):
     assert found == [(32, "does_not_fit"), (2, "complete"), (3, "complete")]
 
 
+@pytest.mark.slow
 def test_a_trial_that_had_to_be_split_is_marked_wherever_it_is_ranked(project, study):
     run = project.run("run", study("WideBatchNorm", {"epochs": 1}), "--memory-limit", "40MB")
     assert "warning: Batches are split in spite of batch norm" in run.stderr and "[marked]" in run.stderr

@@ -21,6 +21,7 @@ def test_the_fourier_convolution_costs_no_trial(rig):
     assert trial.ending.outcome == "complete" and trial.history.knowledge.fits >= 1200
 
 
+@pytest.mark.slow
 def test_probe_names_the_long_example_without_sizes(project, study):
     (found,) = json.loads(project.run("probe", study("UnknownSizes"), "--json").stdout)
     assert found["longest"] == "example 15 (size 2,000)"
@@ -59,6 +60,7 @@ def test_a_gradient_whose_norm_overflows_is_clipped(train):
     assert train("HeavyWeights", params={"epochs": 2})["optimizer_steps"] == 8
 
 
+@pytest.mark.slow
 def test_with_little_disk_blocks_are_found_and_recomputed(project, study):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (8 * 2**20,) * 2)
@@ -73,12 +75,14 @@ def test_with_little_disk_blocks_are_found_and_recomputed(project, study):
     ("name", "metric"),
     [("ManyClasses", "accuracy"), ("ManyClasses", "auroc"), ("OwnMetricOfManyClasses", None)],
 )
+@pytest.mark.slow
 def test_validation_takes_no_memory_for_examples_times_classes(train, name, metric):
     keys = {"options": {"classes": 18_000}, "metric": metric, "params": {"learning_rate": 0.3}}
     trial = train(name, limit_mb=40, **keys)  # the outputs are 206 MB
     assert trial.ending.value > 0.6 and trial["oom_recoveries"] == 0
 
 
+@pytest.mark.slow
 def test_nor_do_evaluate_and_predict(project, study):
     limit = ["--memory-limit", "40MB"]
     project.run("run", study("ManyClasses", {"learning_rate": 0.3}, options={"classes": 18_000}), *limit)
@@ -109,6 +113,7 @@ def test_mapped_tensors_do_not_count(train):
     assert train("MappedData", limit_mb=30).ending.outcome == "complete"
 
 
+@pytest.mark.slow
 def test_nor_does_a_compiler(project, study):
     caches = {
         "TORCHINDUCTOR_CACHE_DIR": str(project.folder / "compiled"),

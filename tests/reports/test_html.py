@@ -1,8 +1,10 @@
 import pytest
 
+from hpsearch.errors import InputError
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.page import render
 from hpsearch.reports.importance import importances
+from tests.harness import invoke
 from tests.reports import made_up
 from tests.reports.browsing import drawn, errors, planted, text, wait_for_text
 from tests.reports.made_up import MARKUP, trial
@@ -120,12 +122,14 @@ def test_a_confusion_matrix_of_long_names_is_legible_on_a_phone(view, browser, t
 def test_the_file_is_named_safely_and_replaces_only_a_page(project):
     made_up.study(project.folder, [], name="../a b/$(c)")
     assert project.run("report").stdout == "a-b-c-report.html\n"
-    project.run("report", "--output", "new/page.html")
+    where = ["--workdir", project.work, "--output"]
+    invoke("report", *where, project.folder / "new/page.html")
     assert "<h1>../a b/$(c)</h1>" in (project.folder / "new/page.html").read_text()
 
     reads = project.write("reads.csv", "ACGT")
-    assert "is not named .html" in project.run("report", "--output", reads, code=2).stderr
-    assert "cannot write" in project.run("report", "--output", reads / "page.html", code=2).stderr
+    for path, message in (reads, "is not named .html"), (reads / "page.html", "cannot write"):
+        with pytest.raises(InputError, match=message):
+            invoke("report", *where, path)
     assert reads.read_text() == "ACGT"
 
 

@@ -96,6 +96,7 @@ def test_all_come_from_one_joint_draw_and_only_those_asked_for_are_stored(lite):
 @pytest.mark.parametrize(
     ("sampler", "trials", "bound"), [("gp", 12, 0.2), ("cmaes", 60, 0.2), ("tpe", 40, 1)]
 )
+@pytest.mark.slow
 def test_a_sampler_finds_the_middle_of_a_sphere(lite, sampler, trials, bound):
     values = [trial.value for trial in search(objective_study(lite, sampler=sampler, trials=trials), sphere)]
     assert min(values) < bound and statistics.median(values[-trials // 3 :]) < 8  # by chance it is 16

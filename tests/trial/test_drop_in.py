@@ -66,6 +66,7 @@ def test_the_trial_is_optunas_and_its_study_is_the_real_one(project):
     assert project.optuna_study().best_trial.number != 1  # which breaks its constraint
 
 
+@pytest.mark.slow
 def test_scikit_learn_with_several_values_has_its_front_everywhere(project):
     project.write(
         "train.py",
@@ -138,6 +139,7 @@ def test_an_objective_that_checkpoints_in_optunas_way_finds_its_own_after_a_kill
     ]
 
 
+@pytest.mark.slow
 def test_optuna_integrations_lightning_callback_prunes_with_the_users_own_objects(project):
     project.write(
         "train.py",

@@ -74,6 +74,7 @@ def test_a_broken_gpu_is_taken_out_and_no_trial_is_blamed(project, machine):
     assert "cuda:1 cannot be used (RuntimeError: CUDA error: uncorrectable ECC" in result.stderr
 
 
+@pytest.mark.slow
 def test_when_the_only_gpu_is_broken_the_trial_is_kept_and_the_doctor_says_what_to_do(project, machine):
     machine.has({"failing": NO_KERNEL})
     assert "try hpsearch doctor" in project.run("run", points(project), code=1).stderr
@@ -92,6 +93,7 @@ def test_a_full_gpu_leaves_its_trial_to_an_equal_one(project, machine, failing):
     assert "Other processes leave" in result.stderr and "cannot be used" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_desktop_lowers_the_limit_so_that_a_large_trial_goes_to_the_other_gpu(project, machine):
     machine.has({"desktop": 1536 * MB}, {})
     body = """def loss(self, model, batch):
@@ -136,6 +138,7 @@ def test_each_slice_gets_a_worker_and_its_ooms_are_survived(project, machine, li
     } == {(4, 0)}
 
 
+@pytest.mark.slow
 def test_one_trial_that_no_gpu_can_run_does_not_end_the_search(project, machine):
     body = f"""def model(self, params):
         if params["width"] == 32:

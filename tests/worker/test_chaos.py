@@ -4,7 +4,7 @@ from benchmarks import chaos
 from tests.harness import require_postgresql
 
 
-@pytest.mark.parametrize("kind", ["SQLite", "PostgreSQL"])
+@pytest.mark.parametrize("kind", [pytest.param("SQLite", marks=pytest.mark.slow), "PostgreSQL"])
 def test_every_trial_finishes_once_through_kills_freezes_and_a_server_crash(kind):
     if kind == "PostgreSQL":
         require_postgresql()

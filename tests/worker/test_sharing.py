@@ -47,6 +47,7 @@ def test_cpu_workers_are_added_if_that_is_faster_and_each_gets_its_cores(project
     wait_for(lambda: not project.processes())
 
 
+@pytest.mark.slow
 def test_a_worker_that_joins_just_after_a_stop_leaves_too(project):
     body = """
     def model(self, params):
@@ -64,6 +65,7 @@ def test_a_worker_that_joins_just_after_a_stop_leaves_too(project):
     project.finish(run, 1)
 
 
+@pytest.mark.slow
 def test_none_is_added_if_trials_could_then_not_end_in_time(project):
     body = """
     def loss(self, model, batch):
@@ -77,6 +79,7 @@ def test_none_is_added_if_trials_could_then_not_end_in_time(project):
     assert len(project.trials()) == 1
 
 
+@pytest.mark.slow
 def test_a_worker_that_slows_the_search_leaves_and_its_trial_is_kept(project, machine):
     body = """
     def loss(self, model, batch):
