@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -23,6 +23,7 @@ def test_numbers_and_words_are_left_alone(cell):
 
 
 @given(st.text("\\`*_[]()<>&~|#!-+=.:/@;1aw \n").filter(str.strip))
+@example("1.")
 def test_markdown_shows_the_text_and_nothing_else(text):
     opening, inline, _ = MarkdownIt().enable(["strikethrough", "table"]).parse(for_markdown(text))
     assert opening.type == "paragraph_open"
