@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import hpsearch
-from hpsearch.api.models import best_ensemble_size
+from hpsearch.api.model_choice import best_ensemble_size
 from hpsearch.config.space import show_params
 
 METRICS = {"ncrna": "accuracy", "promoters_tata": "mcc", "promoters_all": "mcc"}

@@ -33,7 +33,7 @@ from hpsearch.protocol.events import Report
 from hpsearch.protocol.jobs import Description, Device
 from hpsearch.search import claims
 from hpsearch.search.claims import claim
-from hpsearch.storage import studies, workers
+from hpsearch.storage import creation, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease
@@ -165,7 +165,7 @@ def latency(folder: Path, workers: int, trial_seconds: float) -> str:
     try:
         url = server.start("127.0.0.1")
         with closing(Database(url, create=True)) as database:
-            definition, _ = studies.create_or_continue(database, work, config, description, None)
+            definition, _ = creation.create_or_continue(database, work, config, description, None)
         jobs = [(url, definition, trial_seconds * index / workers, trial_seconds) for index in range(workers)]
         with multiprocessing.get_context("fork").Pool(workers) as pool:
             results = pool.starmap(simulate, jobs, chunksize=1)

@@ -17,7 +17,7 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.protocol.jobs import Description, Device
 from hpsearch.search.claims import claim
-from hpsearch.storage import postgres, studies
+from hpsearch.storage import creation, postgres, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.leases import Ending, Lease
 from hpsearch.storage.workers import Membership
@@ -106,7 +106,7 @@ class Bench:
         facts = {"size_parameters": ["width"], "training_parameters": ["epochs"]}
         facts |= {"metric": "loss", "direction": "minimize"}
         description = Description(**{"parameters": PARAMETERS} | facts | (described or {}))
-        self.definition, self.notes = studies.create_or_continue(
+        self.definition, self.notes = creation.create_or_continue(
             self.database, self.work, StudyConfig(**defaults | keys), description, ancestor
         )
         return self

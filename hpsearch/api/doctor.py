@@ -15,6 +15,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory import devices, gpus, host
 from hpsearch.paths import WorkFolder
 from hpsearch.storage import studies, urls
+from hpsearch.storage.schema import NoStudies
 from hpsearch.util.files import is_writable, scratch_folder
 from hpsearch.util.units import MB, count, format_size
 from hpsearch.worker.listener import Listener
@@ -25,14 +26,12 @@ def examine(work: WorkFolder, storage: str | None, hardware: Hardware) -> dict[s
     """Findings for "machine", and for each device. Changes nothing in the work folder or the database."""
     place = next(folder for folder in (work.root, *work.root.parents) if folder.exists())
     machine = [*_versions(), _work_folder(work, place), _database(work, storage)]
-    listener = Listener()
-    listener.say = lambda text: machine.append(Finding("note", text))  # type: ignore[method-assign]
     within = place if is_writable(place) else None
     try:
         machine += _hardware()
         with (
             scratch_folder(within) as scratch,
-            open_session(WorkFolder(scratch), hardware, listener) as session,
+            open_session(WorkFolder(scratch), hardware, _Notes(machine)) as session,
         ):
             return {"machine": machine} | check_each_device(replace(session, listener=Listener()))
     except InputError:
@@ -40,6 +39,14 @@ def examine(work: WorkFolder, storage: str | None, hardware: Hardware) -> dict[s
     except HpsearchError as error:
         machine.append(Finding("trials", "cannot run here", f"{str(error)[0].upper()}{str(error)[1:]}."))
     return {"machine": machine}
+
+
+class _Notes(Listener):
+    def __init__(self, findings: list[Finding]) -> None:
+        self._findings = findings
+
+    def say(self, text: str) -> None:
+        self._findings.append(Finding("note", text))
 
 
 def _versions() -> Iterator[Finding]:
@@ -104,9 +111,9 @@ def _database(work: WorkFolder, storage: str | None) -> Finding:
             return Finding("database", f"{kind}, not made yet")
     try:
         database = open_database(work, storage)
+    except NoStudies:
+        return Finding("database", f"{kind}, with no studies")
     except HpsearchError as error:
-        if "no studies" in str(error):
-            return Finding("database", f"{kind}, with no studies")
         return Finding("database", f"{kind}: {error}", "Start it, or correct --storage or HPSEARCH_STORAGE.")
     try:
         number = len(studies.names(database))

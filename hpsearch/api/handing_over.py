@@ -121,9 +121,8 @@ class _Uses:
         elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy's, PyTorch's or pandas's
             yield _content(thing)
         else:  # a library's object, such as a logger or a DataLoader, counts only by its class
-            is_settings = isinstance(thing, argparse.Namespace | SimpleNamespace) or dataclasses.is_dataclass(
-                thing
-            )
+            is_namespace = isinstance(thing, argparse.Namespace | SimpleNamespace)
+            is_settings = is_namespace or dataclasses.is_dataclass(thing)
             yield type(thing)
             yield getattr(thing, "__dict__", None) if is_settings or not _is_imported(type(thing)) else None
 

@@ -1,59 +1,41 @@
-"""From a study's trials to a model in use: refit, evaluate, predict, export."""
+"""Putting a chosen model to use: refit, evaluate, predict, export."""
 
 import math
 import os
 import shutil
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
-from itertools import takewhile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal
 
 from optuna.trial import FrozenTrial
-from pydantic import BaseModel
 
-from hpsearch.config.space import Decoded
-from hpsearch.config.study import StudyConfig
+from hpsearch.api.model_choice import (
+    Chosen,
+    Together,
+    best_ensemble_size,
+    best_trials,
+    from_study,
+    leaders,
+    member_of,
+    tried_ensemble,
+    usable_trials,
+)
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card, weights_name
 from hpsearch.memory.system import require_linux
-from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.events import TEMPERATURE
-from hpsearch.protocol.jobs import Description, Evaluate, ExportFiles, Infer, Member, Predict, Refit
-from hpsearch.reports import status, wording
-from hpsearch.storage.studies import Stored, require_original, require_ours
+from hpsearch.paths import TrialFolder
+from hpsearch.protocol.jobs import Evaluate, ExportFiles, Infer, Predict, Refit
+from hpsearch.storage.studies import Stored, require_original
 from hpsearch.util.files import duplicate, is_writable, locked, replacing, scratch_folder, sync
-from hpsearch.util.units import count
 from hpsearch.worker.session import Session, assign, complete
-
-_LARGEST_ENSEMBLE = 5  # that is tried unasked
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The model that a command works with."""
-
-    config: StudyConfig
-    description: Description
-    members: list[Member]
-    origin: str
-    exported: Path | None = None
-
-
-class Together(BaseModel):
-    """What validation said of an ensemble of the best trials."""
-
-    among: list[int]  # the best trials at the time
-    top: int = 1  # how many of them do best together
-    value: float | None = None
 
 
 def try_ensembles(session: Session, stored: Stored) -> None:
     """Once a search of our own CNN has ended, find out whether its best trials do better together."""
-    definition, among = stored.definition, _leaders(stored, session.work)
+    definition, among = stored.definition, leaders(stored, session.work)
     is_due = definition.promotes and not definition.config.task and not stored.workers and len(among) > 1
-    if not is_due or session.stopping.requested.is_set() or _together(stored, session.work):
+    if not is_due or session.stopping.requested.is_set() or tried_ensemble(stored, session.work):
         return
     found, sign, best = Together(among=among), definition.description.sign, stored.ranking()[0].values[0]
     for top in range(len(among), 1, -1):
@@ -71,75 +53,10 @@ def try_ensembles(session: Session, stored: Stored) -> None:
         scratch.write_text(found.model_dump_json())
 
 
-def best_ensemble_size(stored: Stored, work: WorkFolder) -> int:
-    found = _together(stored, work)
-    return found.top if found else 1
-
-
-def _together(stored: Stored, work: WorkFolder) -> Together | None:
-    with suppress(OSError, ValueError):
-        found = Together.model_validate_json(stored.folder(work).ensemble.read_bytes())
-        return found if found.among == _leaders(stored, work) else None
-    return None
-
-
-def _leaders(stored: Stored, work: WorkFolder) -> list[int]:
-    """The best trials, for as long as their weights are here."""
-    numbers = (trial.number for trial in stored.ranking()[:_LARGEST_ENSEMBLE])
-    return list(takewhile(lambda number: stored.folder(work).trial(number).model.exists(), numbers))
-
-
-def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top: int | None = None) -> Chosen:
-    """This trial's model, or the `top` trials' together; by default the refit, or else the best validated."""
-    definition, folder, ranking = stored.definition, stored.folder(work), _ranking(stored)
-    if number is not None and top is not None:
-        raise InputError("give --trial or --top, not both")
-    if number is None and top is None and not stored.copy_of and (folder.refit / CARD).exists():
-        card = Card.read(folder.refit)
-        current = card.members[0].weights.parts[0].startswith(f"trial-{ranking[0].number}-")
-        origin = card.origin + ("" if current else f"; the best is trial {ranking[0].number}")
-        return Chosen(definition.config, definition.description, card.located(folder.refit), origin)
-    trials = _best(ranking, top or (best_ensemble_size(stored, work) if number is None else 1), number)
-    for trial in trials:
-        if not folder.trial(trial.number).model.exists():
-            kept = f"only the best {definition.config.keep_best} keep theirs (keep_best)"
-            ran = f"it ran on {trial.user_attrs.get('host')}"
-            why = kept if ranking.index(trial) >= definition.config.keep_best else ran
-            raise InputError(
-                f"{work.root} has no weights of trial {trial.number}: {why}; hpsearch refit trains anew"
-            )
-    rank = "the best, " if trials[0] is ranking[0] else ""
-    origin = f"trial {trials[0].number} ({rank}validation {wording.score(definition, trials[0])})"
-    if trials[1:]:
-        origin = f"an ensemble of trials {', '.join(str(trial.number) for trial in trials)}"
-    members = [_member(trial, stored.params(trial), folder.trial(trial.number).model) for trial in trials]
-    return Chosen(definition.config, definition.description, members, origin)
-
-
-def _best(ranking: list[FrozenTrial], top: int, number: int | None) -> list[FrozenTrial]:
-    trials = [trial for trial in ranking if number in (None, trial.number)][:top]
-    if not trials:
-        raise InputError(f"trial {number} is not a complete trial; hpsearch trials lists them")
-    if len(trials) < top:
-        raise InputError(f"--top {top}: only {count(len(trials), 'trial')} to choose from")
-    return trials
-
-
-def _member(trial: FrozenTrial, params: Decoded, weights: Path) -> Member:
-    return Member(params=params, weights=weights, temperature=trial.system_attrs.get(TEMPERATURE, 1.0))
-
-
-def from_folder(folder: Path, trust_code: bool) -> Chosen:
-    root = folder.expanduser().absolute()
-    card = Card.read(root)
-    origin = f"{card.origin} of study {card.study}, from {folder}"
-    return Chosen(card.config(root, trust_code), card.description(), card.located(root), origin, root)
-
-
 def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | None = None) -> Chosen:
     """Train the `top` trials' parameters, or one trial's, `seeds` times each. Finished ones are reused."""
     definition, folder = stored.definition, stored.folder(session.work).refit
-    trials = _best(_ranking(stored), top, number)
+    trials = best_trials(usable_trials(stored), top, number)
     require_original(stored)
     if number is None and top == 1 < (better := best_ensemble_size(stored, session.work)):
         session.listener.warn(f"the {better} best trials did better together; --top {better} refits them all")
@@ -166,7 +83,7 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
                     assert ending.model
                     duplicate(ending.model, own.model)
                     shutil.rmtree(own.checkpoints)
-                members.append(_member(trial, params, own.model.relative_to(folder)))
+                members.append(member_of(trial, params, own.model.relative_to(folder)))
         numbers = ", ".join(str(trial.number) for trial in trials)
         origin = f"the refit of {'trials' if top > 1 else 'trial'} {numbers}"
         origin += f" (an ensemble of {len(members)})" if len(members) > 1 else ""
@@ -259,15 +176,6 @@ def _damage(weights: Path) -> str | None:
     except tensors.Damaged as error:
         return str(error)
     return None
-
-
-def _ranking(stored: Stored) -> list[FrozenTrial]:
-    require_ours(stored)
-    if not stored.definition.description.has_model:
-        raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
-    if not (ranking := stored.ranking()):
-        raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")
-    return ranking
 
 
 def _epochs_run(stored: Stored, trial: FrozenTrial) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What scripts and notebooks call. The commands are made of the same functions."""
+"""Running, joining and loading a search."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import optuna
 
 from hpsearch.api import handing_over, models
+from hpsearch.api.model_choice import from_study
 from hpsearch.config.load import make_config, read_study
 from hpsearch.config.space import Decoded
 from hpsearch.config.study import StudyConfig
@@ -19,7 +20,7 @@ from hpsearch.protocol.jobs import Description
 from hpsearch.reports import status, tables
 from hpsearch.reports.progress import Progress
 from hpsearch.search import own_objects
-from hpsearch.storage import studies
+from hpsearch.storage import creation, management, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
 from hpsearch.storage.relocation import relocated
@@ -79,7 +80,7 @@ class Result:
         """This trial's model, or an ensemble of the `top` trials'; by default as `evaluate` takes."""
         from hpsearch.api.trained_model import Model
 
-        chosen = models.from_study(self.stored, self.work, trial, top)
+        chosen = from_study(self.stored, self.work, trial, top)
         return Model(
             chosen.config, chosen.description, chosen.members, self.work.cache, device, exported=False
         )
@@ -101,13 +102,13 @@ class Result:
         memory_limit: str | None = None,
     ) -> dict[str, Any]:
         """The model's metrics on the test split, or on a file."""
-        chosen = models.from_study(self.stored, self.work, trial, top)
+        chosen = from_study(self.stored, self.work, trial, top)
         with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as session:
             return models.evaluate(session, chosen, Path(data) if data else None)
 
     def export(self, folder: str | Path, *, trial: int | None = None, top: int | None = None) -> None:
         """Write a folder that `hpsearch.load_model` opens."""
-        chosen = models.from_study(self.stored, self.work, trial, top)
+        chosen = from_study(self.stored, self.work, trial, top)
         models.export(chosen, Path(folder), lambda: working(self.work.root, Hardware("cpu"), quiet=True))
 
     def table(self) -> "pandas.DataFrame":
@@ -176,15 +177,14 @@ def work(
         stored = relocated(studies.find(database, name), session.work, database)
         studies.require_original(stored)
         definition = joined(session, stored, {**(overrides or {}), **given(timeout=timeout)})
-        studies.upgrade(database, stored)
+        creation.upgrade(database, stored)
         if retry:
-            numbers = ", ".join(map(str, studies.enqueue_retries(database, stored.name)))
+            numbers = ", ".join(map(str, management.enqueue_retries(database, stored.name)))
             session.listener.say(f"Running trials {numbers} again." if numbers else "No trial needs a retry.")
         run_workers(session, database, definition)
         models.try_ensembles(session, replace(studies.find(database, stored.name), definition=definition))
-    return Result(
-        relocated(studies.find(database, stored.name), session.work, database), session.work, database
-    )
+    stored = relocated(studies.find(database, stored.name), session.work, database)
+    return Result(stored, session.work, database)
 
 
 def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
@@ -249,14 +249,14 @@ def create(
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
         if config.name in studies.names(untouched):
             stored = studies.find(untouched, config.name).definition
-            config = studies.read_as_stored(stored, config)
+            config = creation.read_as_stored(stored, config)
     description = _described(session, config, stored)
     if stored is None:  # one that exists keeps the space that suited its first timeout
         Definition.create(config, description)  # refuses a bad space before a database is made
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
-        studies.check(untouched, config, description, start_from)  # or changed, if it is Optuna's
+        creation.check(untouched, config, description, start_from)  # or changed, if it is Optuna's
     database = open_database(session.work, storage, create=True, connections=len(session.launchers))
-    definition, notes = studies.create_or_continue(database, session.work, config, description, start_from)
+    definition, notes = creation.create_or_continue(database, session.work, config, description, start_from)
     for note in notes:
         session.listener.warn(note)
     return database, definition

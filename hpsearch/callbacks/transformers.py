@@ -32,10 +32,8 @@ class TrainerCallback(transformers.TrainerCallback):
         if micro_batch < args.per_device_train_batch_size:
             args.per_device_eval_batch_size = min(args.per_device_eval_batch_size, micro_batch)
         args.per_device_train_batch_size, args.gradient_accumulation_steps = micro_batch, accumulation_steps
-        if (
-            not Path(args.output_dir or "").absolute().is_relative_to(trial.folder)
-        ):  # or trials would share it
-            args.output_dir = str(trial.folder)
+        if not Path(args.output_dir or "").absolute().is_relative_to(trial.folder):
+            args.output_dir = str(trial.folder)  # or trials would share it
         args.save_only_model = args.auto_find_batch_size = False
         args.restore_callback_states_from_checkpoint = True  # such as early stopping's count
         self.checkpoint = next(map(str, sorted(trial.resume_folder.glob("step-*"), reverse=True)), None)
@@ -89,10 +87,8 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
         """Ours is a copy that appears whole, and that the Trainer's own rotation leaves alone."""
-        written, folder = (
-            Path(args.output_dir or "", f"checkpoint-{state.global_step}"),
-            self._trial.resume_folder,
-        )
+        written = Path(args.output_dir or "", f"checkpoint-{state.global_step}")
+        folder = self._trial.resume_folder
         scratch, kept = folder / "partial", folder / f"step-{state.global_step:012}"
         if not kept.exists():
             shutil.rmtree(scratch, ignore_errors=True)

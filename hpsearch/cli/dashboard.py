@@ -8,11 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import (
-    HERE,
-    Name,
-    Place,
-)
+from hpsearch.cli.options import HERE, Name, Place
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import destination, slug

@@ -2,21 +2,13 @@
 
 import random
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from hpsearch.cli.options import (
-    HERE,
-    Limits,
-    Place,
-)
+from hpsearch.cli.options import HERE, Limits, Place
 from hpsearch.cli.output import tell
 from hpsearch.cli.run import run
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import WorkFolder
 from hpsearch.util.files import replacing
-
-if TYPE_CHECKING:
-    pass
 
 INTRODUCTION = (
     "This demo uses simulated reads: 1,500 of about 150 bases and 8 of 8,000, with a motif for each class.\n"

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hpsearch.cli.inspect import DataSettings, profile_with_progress, read_data_study
-from hpsearch.cli.options import (
-    HERE,
-    Place,
-)
+from hpsearch.cli.options import HERE, Place
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import destination, slug

@@ -9,11 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpsearch.cli.options import (
-    HERE,
-    AsJson,
-    Place,
-)
+from hpsearch.cli.options import HERE, AsJson, Place
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder, destination

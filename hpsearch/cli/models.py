@@ -11,16 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hpsearch.cli.options import (
-    HERE,
-    NO_LIMITS,
-    AsJson,
-    Limits,
-    Name,
-    Place,
-    Settings,
-    name_and,
-)
+from hpsearch.cli.options import HERE, NO_LIMITS, AsJson, Limits, Name, Place, Settings, name_and
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory.system import require_linux
@@ -29,7 +20,7 @@ from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import count
 
 if TYPE_CHECKING:
-    from hpsearch.api.models import Chosen
+    from hpsearch.api.model_choice import Chosen
     from hpsearch.worker.session import Session
 
 TrialNumber = Annotated[
@@ -123,7 +114,7 @@ def evaluate(
 
     require_linux("hpsearch evaluate")
     chosen = _choose(name, trial, top, model, trust_code, place)
-    if split is SplitName.validation and data is None and "refit" in chosen.origin:
+    if split is SplitName.validation and data is None and chosen.is_refit:
         tell("warning: a refit has trained on the validation split, so these figures flatter it")
     with exit_on_signal(""), _device(place, limits) as session:
         found = models.evaluate(session, chosen, data, "test" if split is SplitName.test else "validation")
@@ -194,15 +185,15 @@ def _choose(
     trust_code: bool,
     place: Place,
 ) -> "Chosen":
-    from hpsearch.api import models
+    from hpsearch.api.model_choice import from_folder, from_study
 
     if folder and (name or top or trial is not None):
         raise InputError("--model takes the place of a study's name, of --trial and of --top")
     if folder:
-        chosen = models.from_folder(folder, trust_code)
+        chosen = from_folder(folder, trust_code)
     else:
         result = place.load(name)
-        chosen = models.from_study(result.stored, result.work, trial, top)
+        chosen = from_study(result.stored, result.work, trial, top)
     tell(f"Using {chosen.origin}.")
     return chosen
 

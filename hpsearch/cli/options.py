@@ -42,6 +42,7 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a study file key, like params.epochs=5."),
 ]
+Trials = Annotated[int | None, typer.Option(metavar="N", help="In total, over all workers and runs.")]
 StartMethod = Annotated[
     str, typer.Option(metavar="fork|spawn", help="Fork trials from a warm server, or import torch for each.")
 ]
@@ -92,10 +93,7 @@ class Place:
         if self.workdir != Path(os.environ.get("HPSEARCH_WORKDIR", DEFAULT_WORKDIR)):
             options += ["--workdir", str(self.workdir)]
         if self.storage and self.storage != os.environ.get("HPSEARCH_STORAGE"):
-            options += [
-                "--storage",
-                self.storage,
-            ]  # never one with a password: that has moved to the environment
+            options += ["--storage", self.storage]  # one with a password has moved to the environment
         return shlex.join(["hpsearch", *words, *options])
 
 
@@ -111,9 +109,7 @@ class Limits:
 class Changes:
     """What the command line says in place of the study file."""
 
-    trials: Annotated[int | None, typer.Option(metavar="N", help="In total, over all workers and runs.")] = (
-        None
-    )
+    trials: Trials = None
     settings: Settings = None
     name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None
     start_from: Annotated[

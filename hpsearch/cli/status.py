@@ -9,14 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import (
-    HERE,
-    AsJson,
-    Name,
-    Place,
-    name_and,
-    study_names,
-)
+from hpsearch.cli.options import HERE, AsJson, Name, Place, name_and, study_names
 from hpsearch.cli.output import show, tell
 from hpsearch.errors import InputError
 from hpsearch.util.text import for_terminal

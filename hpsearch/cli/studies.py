@@ -5,11 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import (
-    HERE,
-    Name,
-    Place,
-)
+from hpsearch.cli.options import HERE, Name, Place
 from hpsearch.cli.output import show
 from hpsearch.errors import InputError, nearest
 from hpsearch.util.text import aligned, for_terminal

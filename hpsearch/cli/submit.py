@@ -5,14 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import (
-    HERE,
-    NO_CHANGES,
-    Changes,
-    MemoryLimit,
-    Place,
-    StartMethod,
-)
+from hpsearch.cli.options import HERE, NO_CHANGES, Changes, MemoryLimit, Place, StartMethod
 from hpsearch.cli.output import exit_on_signal, show, tell
 from hpsearch.errors import InputError
 from hpsearch.memory.system import require_linux

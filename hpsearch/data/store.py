@@ -82,10 +82,8 @@ class Store:
         names, indices = self.files[0][1].label_names, self.label_indices
         numbers = mapped(self.folder / "numbers", np.float32).reshape(len(self), len(names))
         if not (present := self._present()).all():
-            indices, numbers = (
-                np.where(present, indices, NO_LABEL),
-                np.where(present[:, None], numbers, np.nan),
-            )
+            indices = np.where(present, indices, NO_LABEL)
+            numbers = np.where(present[:, None], numbers, np.nan)
         texts = [f"{path}, {report.first_text}" for path, report in self.files if report.first_text]
         commas = [f"{path}, {report.first_comma}" for path, report in self.files if report.first_comma]
         return Answers(

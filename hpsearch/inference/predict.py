@@ -14,7 +14,7 @@ from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import Predict
 from hpsearch.tasks.task import Inputs
 from hpsearch.training.examples import Examples
-from hpsearch.training.outputs import Rows, blocks, pool_windows
+from hpsearch.training.outputs import OutputRows, blocks, pool_windows
 from hpsearch.training.passes import EvaluationPass
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
@@ -79,7 +79,7 @@ def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) ->
 def _mean_outputs(passes: list[EvaluationPass], examples: Examples, span: slice) -> Tensor:
     total = None
     for evaluation in passes:
-        outputs = Rows("outputs", span.stop - span.start, evaluation.runtime.folder)
+        outputs = OutputRows("outputs", span.stop - span.start, evaluation.runtime.folder)
         for indices, result in evaluation.run(examples, span, labelled=False):
             outputs.put(indices, result.outputs)
         assert outputs.values is not None

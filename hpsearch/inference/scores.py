@@ -98,7 +98,7 @@ def _around(estimate: float, bounds: list[float] | None) -> list[float] | None:
 def _bootstrap(score: Callable[[Array], float], total: int) -> list[float] | None:
     rng = np.random.default_rng(0)
     scores = [score(rng.integers(total, size=total)) for _ in range(1000 if total < 10_000 else 200)]
-    defined = [value for value in scores if value == value]
+    defined = [value for value in scores if not math.isnan(value)]
     return [float(bound) for bound in np.percentile(defined, [2.5, 97.5])] if defined else None
 
 

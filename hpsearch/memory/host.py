@@ -55,7 +55,6 @@ def _cgroup_folders(root: Path) -> Iterator[Path]:
 def _slurm_limit() -> list[int]:
     """Not every cluster enforces a job's memory with a cgroup."""
     cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
-    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or cpus * int(
-        os.environ.get("SLURM_MEM_PER_CPU", 0)
-    )
+    per_node, per_cpu = (int(os.environ.get(f"SLURM_MEM_PER_{unit}", 0)) for unit in ("NODE", "CPU"))
+    megabytes = per_node or cpus * per_cpu
     return [megabytes * MB] if megabytes else []

@@ -7,12 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hpsearch.config.study import Precision
-from hpsearch.protocol.jobs import (
-    Coupling,
-    Description,
-    Knowledge,
-    Message,
-)
+from hpsearch.protocol.jobs import Coupling, Description, Knowledge, Message
 
 # A trial's system attributes.
 STORY = "hpsearch:story"
@@ -128,6 +123,11 @@ class Suggest(Message):
     name: str
     distribution: dict[str, Any]  # the arguments of Optuna's suggest_* method
     kind: Literal["int", "float", "categorical"]
+
+    @property
+    def first(self) -> Any:
+        """Its first or lowest value, for where there is no sampler."""
+        return self.distribution["choices"][0] if self.kind == "categorical" else self.distribution["low"]
 
 
 class Verdict(StrEnum):

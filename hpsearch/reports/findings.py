@@ -8,6 +8,7 @@ from hpsearch.util.text import aligned
 from hpsearch.util.units import MB, format_size
 
 _WIDEST_MATRIX = 30
+_BASELINES = {"class": "majority class", "number": "the mean", "multilabel": "common labels"}
 
 
 def probe_text(found: dict[str, Any]) -> str:
@@ -33,9 +34,7 @@ def probe_text(found: dict[str, Any]) -> str:
 
 def evaluation_text(found: dict[str, Any]) -> str:
     headline, baseline = found["metric"], found.get("baseline", {})
-    guess = {"number": "the mean", "multilabel": "common labels"}.get(
-        found.get("target", ""), "majority class"
-    )
+    guess = _BASELINES[found.get("target", "class")]
     rows = [["", "model", guess if baseline else "", ""]]
     for name in dict.fromkeys([headline, *found["metrics"]]):
         bounds = found.get("interval") if name == headline else None
@@ -47,14 +46,8 @@ def evaluation_text(found: dict[str, Any]) -> str:
     if "per_class" in found:
         rows = [["", "class", "precision", "recall", "f1", "records"]]
         for index, (label, own) in enumerate(found["per_class"].items(), 1):
-            rows.append(
-                [
-                    str(index),
-                    label,
-                    *(f"{own[key]:.3f}" for key in ("precision", "recall", "f1")),
-                    f"{own['support']:,}",
-                ]
-            )
+            figures = (f"{own[key]:.3f}" for key in ("precision", "recall", "f1"))
+            rows.append([str(index), label, *figures, f"{own['support']:,}"])
         parts.append(aligned(rows))
     if len(found.get("per_label", ())) > 1:
         parts.append(aligned(label_rows(found["per_label"])))

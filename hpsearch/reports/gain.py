@@ -74,9 +74,8 @@ def _noise_of_examples(first: FrozenTrial, best: FrozenTrial, rivals: int) -> fl
     ours, theirs = (trial.system_attrs.get(FOLDS) for trial in (first, best))
     if not ours or not theirs or len(ours) != len(theirs):
         return None
-    error = statistics.stdev(one - other for one, other in zip(ours, theirs, strict=True)) / math.sqrt(
-        len(ours)
-    )
+    differences = [one - other for one, other in zip(ours, theirs, strict=True)]
+    error = statistics.stdev(differences) / math.sqrt(len(differences))
     return float(stdtrit(len(ours) - 1, 1 - _FALSE_ALARMS / 2 / rivals) * error)
 
 

@@ -166,12 +166,8 @@ def as_table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True
 
 def as_front(stored: Stored, front: list[FrozenTrial]) -> str:
     """At most so many, evenly along it."""
-    shown = [
-        front[index]
-        for index in sorted(
-            {round(place * (len(front) - 1) / (_MOST_OF_A_FRONT - 1)) for place in range(_MOST_OF_A_FRONT)}
-        )
-    ]
+    places = {round(step * (len(front) - 1) / (_MOST_OF_A_FRONT - 1)) for step in range(_MOST_OF_A_FRONT)}
+    shown = [front[place] for place in sorted(places)]
     rows = [["", "trial", *stored.definition.description.goals, "parameters"]]
     rows += [
         ["", str(one.number), *(f"{value:.4g}" for value in one.values), show_params(one.params)]
@@ -191,9 +187,8 @@ def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -
     lines = [["trial", "outcome", *goals, "time", *memory, *names]]
     for trial in trials:
         marked = " [marked]" if wording.mark(trial) else ""
-        values = [f"{value:.4g}{marked}" for value in wording.values(stored.definition, trial)] or [""] * len(
-            goals
-        )
+        values = [f"{value:.4g}{marked}" for value in wording.values(stored.definition, trial)]
+        values = values or [""] * len(goals)
         time = format_duration(trial.duration.total_seconds()) if trial.duration else ""
         amounts = [wording.amount(trial, key) for key in memory.values()]
         used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]

@@ -19,6 +19,9 @@ class Cost(NamedTuple):
     def plus(self, other: Self) -> "Cost":
         return Cost(self.epochs + other.epochs, self.seconds + other.seconds)
 
+    def times(self, factor: float) -> "Cost":
+        return Cost(factor * self.epochs, factor * self.seconds)
+
     def within(self, other: Self) -> bool:
         return self.epochs <= other.epochs + 1e-6 and self.seconds <= other.seconds
 

@@ -117,7 +117,7 @@ class _Plan:
     @cached_property
     def has_room_for_more(self) -> bool:
         new = self._standing.new_trial
-        first_rung = Cost(*(self._halving.rungs[0] * amount for amount in new))
+        first_rung = new.times(self._halving.rungs[0])
         return bool(self._standing.trials_left) and self._affords(new, first_rung)
 
     def due(self) -> Iterator[Curve]:
@@ -152,9 +152,7 @@ class _Plan:
 
         A clock can mislead, so against one there must be a result first.
         """
-        is_near = not Cost(*(_NEAR_THE_END * amount for amount in self._standing.new_trial)).within(
-            self._left
-        )
+        is_near = not self._standing.new_trial.times(_NEAR_THE_END).within(self._left)
         is_safe = math.isinf(self._left.seconds) or any(curve.is_complete for curve in self._standing.curves)
         return self._halving.is_bold and is_near and is_safe
 

@@ -1,4 +1,4 @@
-"""Deleting and renaming studies, and copying them to another database."""
+"""Deleting, renaming and copying studies, and queuing their lost trials again."""
 
 import shlex
 import shutil
@@ -15,30 +15,46 @@ from hpsearch.paths import StudyFolder, WorkFolder
 from hpsearch.storage import schema, studies, urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.studies import Stored, find, names
+from hpsearch.storage.studies import RETRY_OF, Stored, find, names
 from hpsearch.util.files import replacing
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> str:
     """With those of its files that no other study needs. Returns what to tell of any that are in doubt."""
 
-    def remove(connection: sql.Connection) -> tuple[Stored, list[Path]]:
+    def write(connection: sql.Connection) -> tuple[Stored, list[Path]]:
         if not (stored := studies.load(database, connection, name)):
             raise InputError(f"there is no study {name!r}")
         studies.require_ours(stored)
         _refuse_live(stored)
-        folders = [*studies.remove(database, connection, stored, work), work.slurm(name)]
+        folders = [*remove(database, connection, stored, work), work.slurm(name)]
         for code in _code_folders(stored, work):
             uses_it = schema.definitions.c.definition.contains(code.name, autoescape=True)
             folders += [] if connection.scalar(schema.definitions.select().where(uses_it)) else [code]
         return stored, folders
 
-    stored, folders = database.run(remove, lock=name)
+    stored, folders = database.run(write, lock=name)
     if (folder := stored.folder(work)).root.exists() and (owner := _owner(folder, work, database)):
         return f"Its files in {folder.root} are kept, since they belong to {owner}."
     for path in folders:
         shutil.rmtree(path, ignore_errors=True)
     return ""
+
+
+def remove(database: Database, connection: sql.Connection, stored: Stored, work: WorkFolder) -> list[Path]:
+    """From the database, leaving what a copy still needs. Returns the folders that no study needs now."""
+    identity, folder = stored.definition.uuid, stored.folder(work)
+    optuna.delete_study(study_name=stored.name, storage=database.optuna)
+    if sharers := studies.sharing_files(database, identity):
+        needed = max(database.optuna.get_n_trials(study._study_id) for study in sharers)
+        its_leases = schema.leases.delete().filter_by(study=identity)
+        connection.execute(its_leases.where(schema.leases.c.number >= needed))
+        later = [trial.number for trial in stored.trials[needed:]]
+        is_refitted = any(any(folder.refit.glob(f"trial-{number}-*")) for number in later)
+        return [*(folder.trial(number).root for number in later), *[folder.refit] * is_refitted]
+    for table in (schema.definitions, schema.leases, schema.workers):
+        connection.execute(table.delete().filter_by(study=identity))
+    return [folder.root]
 
 
 def _code_folders(stored: Stored, work: WorkFolder) -> set[Path]:
@@ -123,3 +139,21 @@ def _copy(source: Database, target: Database, stored: Stored) -> None:
                     connection.execute(table.insert().values(tuple(row)))
 
     target.run(write, lock=stored.name)
+
+
+def enqueue_retries(database: Database, name: str) -> list[int]:
+    """Queue the failed and unfitting trials again, as new trials. Returns the old ones' numbers."""
+
+    def enqueue(connection: sql.Connection) -> list[int]:
+        stored = studies.load(database, connection, name)
+        assert stored
+        retried = {trial.user_attrs.get(RETRY_OF) for trial in stored.trials}
+        lost = [
+            trial for trial in stored.trials if trial.user_attrs.get("outcome") in ("error", "does_not_fit")
+        ]
+        due = [trial for trial in lost if trial.number not in retried]
+        for trial in due:
+            stored.study.enqueue_trial(trial.params, user_attrs={RETRY_OF: trial.number})
+        return [trial.number for trial in due]
+
+    return database.run(enqueue, lock=name)

@@ -47,9 +47,8 @@ class Mirror:
     def complete(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
         """Without reading any trial, unless another has been completed."""
         counting = sql.select(sql.func.count()).select_from(trials)
-        if connection.scalar(counting.filter_by(study_id=study_id, state=TrialState.COMPLETE)) != len(
-            self._complete
-        ):
+        count = connection.scalar(counting.filter_by(study_id=study_id, state=TrialState.COMPLETE))
+        if count != len(self._complete):
             self.all(connection, study_id)
         return self._complete
 

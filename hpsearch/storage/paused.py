@@ -43,9 +43,8 @@ def put_away(
     reopen(member, connection, trial)
     storage.set_trial_user_attr(trial._trial_id, "outcome", outcome)
     storage.set_trial_system_attr(trial._trial_id, SHELVED, shelved)
-    best = sorted(filter(math.isfinite, trial.intermediate_values.values()), key=lambda value: sign * value)[
-        :1
-    ]
+    values = filter(math.isfinite, trial.intermediate_values.values())
+    best = sorted(values, key=lambda value: sign * value)[:1]
     storage.set_trial_state_values(trial._trial_id, TrialState.PRUNED, best or None)
     _move(connection, trial, trials.c.datetime_complete, -_seconds_idle(member, row))
     if not shelved:

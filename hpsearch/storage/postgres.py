@@ -144,9 +144,8 @@ def program(name: str) -> Path:
             "PostgreSQL's programs are not on the PATH; without root, get them with "
             "conda install -c conda-forge postgresql, or module load postgresql"
         )
-    return max(installed, key=lambda path: [int(part) for part in re.findall(r"\d+", str(path))]).with_name(
-        name
-    )
+    newest = max(installed, key=lambda path: [int(part) for part in re.findall(r"\d+", str(path))])
+    return newest.with_name(name)
 
 
 def _account() -> pwd.struct_passwd | None:

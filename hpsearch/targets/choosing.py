@@ -60,10 +60,12 @@ def likeliest_kind(answers: Answers) -> tuple[str, str]:
             )
         return _kind_of_text(answers)
     if not answers.texts or (has_fractions and len(values) > max(2, min(_FEW_FRACTIONS, sizes.sum() / 2))):
-        return ("number", "") if has_fractions else _ask(answers, len(values))
+        if has_fractions:
+            return "number", ""
+        raise _amounts_or_classes(answers, len(values))
     refuse_ids(answers)
     if len(values) > _FEW_WHOLE_NUMBERS and 4 * np.count_nonzero(sizes == 1) > len(values):
-        return _ask(answers, len(values))
+        raise _amounts_or_classes(answers, len(values))
     doubt = (
         f"the {len(values):,} different numbers in {answers.origin} were taken as classes; "
         'set data.target to "number" if they are amounts, or to "class" if this is right'
@@ -71,8 +73,8 @@ def likeliest_kind(answers: Answers) -> tuple[str, str]:
     return "class", doubt * (len(values) > 2)
 
 
-def _ask(answers: Answers, different: int) -> tuple[str, str]:
-    raise InputError(
+def _amounts_or_classes(answers: Answers, different: int) -> InputError:
+    return InputError(
         f"{answers.source}: the {different:,} different whole numbers in {answers.origin} could be amounts "
         'or classes; set data.target to "number" or "class"'
     )
@@ -92,9 +94,8 @@ def _kind_of_text(answers: Answers) -> tuple[str, str]:
     if not are_combined and (answers.separator == " " or len(pairs) == len(later)):
         refuse_ids(answers)
         return "class", ""
-    if answers.separator != " " and len(class_sizes(answers)) > 2 * len(
-        first | later
-    ):  # far more mixtures than ingredients
+    mixtures, ingredients = len(class_sizes(answers)), len(first | later)
+    if answers.separator != " " and mixtures > 2 * ingredients:
         return "multilabel", ""
     refuse_ids(answers)
     return "class", (

@@ -55,7 +55,7 @@ class Multilabel(Target):
         if answers.first_text:
             raise InputError(f"{answers.first_text} is neither 0 nor 1; correct it, or leave the cell empty")
         if not are_flags(flags := answers.columns_named(self.labels)):
-            odd = flags[(flags != 0) & (flags != 1) & (flags == flags)][0]
+            odd = flags[(flags != 0) & (flags != 1) & ~np.isnan(flags)][0]
             raise InputError(
                 f"{answers.source}: {odd:g} in {answers.origin} is neither 0 nor 1; "
                 'leave a cell empty where the answer is unknown, or set data.target = "number"'
@@ -68,10 +68,8 @@ class Multilabel(Target):
                 f"{answers.source}: its records times the {len(self.labels):,} labels are {size:,}, "
                 f"and the limit is {MAX_FLAGS:,}; leave out the rarest labels"
             )
-        lists, index = (
-            _lists(answers, self.separator or ";"),
-            {label: n for n, label in enumerate(self.labels)},
-        )
+        lists = _lists(answers, self.separator or ";")
+        index = {label: place for place, label in enumerate(self.labels)}
         if unknown := sorted({label for items in lists for label in items or ()} - index.keys()):
             raise InputError(
                 f"{answers.source}: the model knows {listed(self.labels)}, but not {listed(unknown)}"
@@ -100,7 +98,7 @@ class Multilabel(Target):
 
     def cells(self, targets: Array) -> dict[str, Any]:
         return {
-            name: int(flag) if flag == flag else "" for name, flag in zip(self.labels, targets, strict=True)
+            name: "" if np.isnan(flag) else int(flag) for name, flag in zip(self.labels, targets, strict=True)
         }
 
     def sizes(self, targets: Array) -> dict[str, int]:
@@ -114,7 +112,7 @@ class Multilabel(Target):
         from torch.nn.functional import binary_cross_entropy_with_logits
 
         logits, flags = in_one_shape(outputs, targets)
-        known = flags == flags
+        known = ~flags.isnan()
         total = binary_cross_entropy_with_logits(logits, flags.nan_to_num(), known.float(), reduction="sum")
         return total, known.sum()
 

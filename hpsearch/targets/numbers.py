@@ -68,13 +68,13 @@ class Numbers(Target):
     def strata(self, targets: Array) -> Array:
         """Tenths of the first column."""
         first = targets[:, 0]
-        ordered = np.sort(first[first == first])
+        ordered = np.sort(first[~np.isnan(first)])
         count = min(max(len(ordered) // _LEAST_IN_A_STRATUM, 1), _STRATA)
         edges = ordered[np.arange(1, count) * len(ordered) // count]
-        return np.where(first == first, np.searchsorted(edges, first, "right"), count).astype(np.int32)
+        return np.where(~np.isnan(first), np.searchsorted(edges, first, "right"), count).astype(np.int32)
 
     def fitted(self, targets: Array) -> Self:
-        columns = [column[column == column].astype(float) for column in targets.reshape(len(targets), -1).T]
+        columns = [column[~np.isnan(column)].astype(float) for column in targets.reshape(len(targets), -1).T]
         return replace(
             self,
             centres=[float(column.mean()) if len(column) else 0.0 for column in columns],
@@ -87,14 +87,14 @@ class Numbers(Target):
 
     def cells(self, targets: Array) -> dict[str, Any]:
         return {
-            name: _rounded(value) if value == value else ""
+            name: "" if np.isnan(value) else _rounded(value)
             for name, value in zip(self.labels, targets, strict=True)
         }
 
     def ranges(self, targets: Array) -> dict[str, dict[str, float]]:
         found = {}
         for name, column in zip(self.labels, targets.T, strict=True):
-            known = column[column == column]
+            known = column[~np.isnan(column)]
             quantiles = map(_rounded, np.quantile(known, [0, 0.5, 1]) if len(known) else [])
             found[name] = dict(zip(["min", "median", "max"], quantiles, strict=False))
             found[name]["missing"] = len(column) - len(known)
@@ -102,11 +102,10 @@ class Numbers(Target):
 
     def warnings(self, splits: Mapping[str, Array]) -> Iterator[str]:
         for name, column in zip(self.labels, splits["train"].T, strict=True):
-            known = column[column == column]
+            known = column[~np.isnan(column)]
             low, middle, high = np.quantile(known, [0.05, 0.5, 0.95]) if len(known) else (0, 0, 0)
-            if high > low and abs((far := known[np.abs(known - middle).argmax()]) - middle) > _FAR * (
-                high - low
-            ):
+            far = known[np.abs(known - middle).argmax()] if len(known) else 0
+            if high > low and abs(far - middle) > _FAR * (high - low):
                 yield (
                     f"most of {quoted(name)} lies between {low:.4g} and {high:.4g}, so values like "
                     f"{far:.4g} will rule the loss; leave missing values empty, or take logarithms"
@@ -119,7 +118,7 @@ class Numbers(Target):
     def loss(self, outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
         """The squared error, in spreads."""
         outputs, targets = in_one_shape(outputs, targets)
-        known = targets == targets
+        known = ~targets.isnan()
         errors = (outputs - targets.nan_to_num()) / _beside(outputs, self.spreads) * known
         return errors.square().sum(), known.sum()
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.targets.answers import Answers
@@ -112,4 +114,4 @@ class Target(ABC):
 def over_columns(score: Callable[[Array, Array], float], outputs: Array, targets: Array) -> list[float]:
     """Each column's score, on the records that have a value in it."""
     pairs = zip(outputs.reshape(len(outputs), -1).T, targets.reshape(len(targets), -1).T, strict=True)
-    return [score(found[true == true], true[true == true]) for found, true in pairs]
+    return [score(found[~np.isnan(true)], true[~np.isnan(true)]) for found, true in pairs]

@@ -8,8 +8,8 @@ from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Indices, Task
 from hpsearch.training.runtime import Runtime
 
-Rows = tuple[Indices, Indices]  # a micro-batch's examples, and their seeds
-Forecast = Callable[[], Iterator[Rows]]
+Selection = tuple[Indices, Indices]  # a micro-batch's examples, and their seeds
+Forecast = Callable[[], Iterator[Selection]]
 
 
 class Batches:

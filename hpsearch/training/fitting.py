@@ -18,8 +18,7 @@ _SAMPLE, _AT_ONCE = 1000, 2  # a few at once, since no probe has said what fits
 class _FirstChoices(Reporter):
     def ask(self, question: Any) -> Any:
         assert isinstance(question, Suggest)
-        drawn_from = question.distribution
-        return drawn_from["choices"][0] if "choices" in drawn_from else drawn_from["low"]
+        return question.first
 
 
 def fitted_to_sample(target: Target, task: Task, parameters: Mapping[str, Parameter]) -> Target:

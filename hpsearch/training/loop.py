@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Literal
 
-from pydantic import BaseModel
-
 from hpsearch.memory.oom import Sign, classify
 from hpsearch.paths import StudyFolder, TrialFolder
 from hpsearch.protocol.events import (
@@ -17,55 +15,27 @@ from hpsearch.protocol.events import (
     Attributes,
     Checkpointed,
     Finished,
-    Progress,
     Recovered,
     Report,
     Resumed,
     Verdict,
 )
 from hpsearch.protocol.jobs import Refit, Train
-from hpsearch.training import mistakes
 from hpsearch.training.checkpoints import Checkpoints
 from hpsearch.training.details import details
 from hpsearch.training.frozen import Frozen
-from hpsearch.training.hooks import Hooks, Sums
+from hpsearch.training.hooks import Hooks
 from hpsearch.training.learner import Diverged
+from hpsearch.training.notices import Notices
 from hpsearch.training.prefetch import Prefetcher
 from hpsearch.training.probe import MustStayWhole, Plan, probe
-from hpsearch.training.rates import RateHistory, Rates
+from hpsearch.training.rates import Rates
+from hpsearch.training.record import Best, Record
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import Setup
 from hpsearch.training.tensors import Damaged
 from hpsearch.training.validation import Scored, score
-from hpsearch.util.units import MB
-
-# The share of its time, and the seconds, from which waiting for data is told.
-_STARVED, _NOTABLE_WAIT = 0.3, 3
-
-
-class Best(BaseModel):
-    value: float
-    loss: float
-    validation: int
-
-
-class Record(BaseModel):
-    """With the learner's state, all that training needs to go on: randomness follows from `step`."""
-
-    step: int = 0
-    validations: int = 0
-    best: Best | None = None
-    lowest: Best | None = None  # by the loss, which is less noisy than most metrics
-    examples: int = 0
-    seconds: float = 0
-    micro_batch: int = 0
-    positions: int = 0
-    peak: int = 0
-    timed: float = 0  # seconds of steps and validations
-    waited: float = 0  # of those, for data
-    sums: Sums = {}  # for the curves' next points
-    rates: RateHistory = RateHistory()
 
 
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
@@ -132,42 +102,26 @@ class Training:
         self.frozen = Frozen(
             self.learner.model, StudyFolder(job.study_folder or job.folder), TrialFolder(job.folder)
         )
-        self.record, self.rates, self.hooks = (
-            Record(),
-            Rates(setup, self.learner.optimizer),
-            Hooks(setup, self.learner),
-        )
+        self.record = Record()
+        self.rates = Rates(setup, self.learner.optimizer)
+        self.hooks = Hooks(setup, self.learner)
+        self.notices = Notices(setup, plan.coupling)
         self._points: dict[str, float] = {}  # of the latest validation
         self._scores_all = True
         self._changing = threading.RLock()  # held while the state is not fit to save
         self._torn = False
         self._saved = (0, 0)
         self._saved_at = time.monotonic()
-        self._has_stepped = self._has_split = self._is_marked = self._is_starved = False
 
     def step(self) -> None:
         record, began = self.record, time.monotonic()
-        epoch = record.step // self.schedule.steps_per_epoch + 1
-        self.reporter.progress = Progress(
-            epoch=epoch,
-            epochs=self.schedule.epochs,
-            done=record.step / self.schedule.steps,
-            seconds=record.seconds,
-            seconds_left=record.timed * (self.schedule.steps / record.step - 1) if record.step else 0,
-            peak=record.peak,
-            loaders=self.batches.loaders,
-        )
+        self.reporter.progress = record.progress(self.schedule, self.batches.loaders)
         if (cores := self.reporter.cores) and cores != self.setup.runtime.threads:
             self.setup.runtime.use_threads(cores)
         indices, seeds = self.schedule.examples(record.step)
         later_steps = partial(map, self.schedule.examples, range(record.step + 1, self.schedule.steps))
         pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
-        if not self._has_stepped:
-            self._has_stepped = True
-            for warning in mistakes.of_first_step(self.setup, self.learner.model, self.plan.coupling):
-                self.reporter.note(warning, warning=True)
-        if len(pieces) > 1:
-            self._tell_of_split()
+        self.notices.after_gradient(self.learner.model, is_split=len(pieces) > 1)
         with self._changing:
             self._torn = True
             rate = self.rates.before_update(record.step)
@@ -203,7 +157,7 @@ class Training:
         """Score the model, and keep its weights if they are the best so far."""
         metric, sign = self.job.description.metric, self.job.description.sign
         if self.plan.coupling.in_validation and not self.validation.cutter.whole:
-            self._mark()
+            self.notices.mark()
         began = time.monotonic()
         metrics, scored = self._score(metric)
         self._count_time(began)
@@ -264,17 +218,13 @@ class Training:
     def _count_time(self, began: float) -> float:
         record, seconds = self.record, time.monotonic() - began
         record.timed, record.waited = record.timed + seconds, record.waited + self.batches.newly_waited()
-        if not self._is_starved and record.waited > max(_STARVED * record.timed, _NOTABLE_WAIT):
-            self._is_starved = True
-            self.reporter.note(mistakes.of_slow_data(self.study, self.batches.loaders), warning=True)
+        self.notices.of_waiting(record.waited, record.timed, self.batches.loaders)
         return seconds
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        if (
-            self.learner.uses_other_weights
-        ):  # the weights will not be training's, so no checkpoint can be taken
-            self.checkpoint()
+        if self.learner.uses_other_weights:
+            self.checkpoint()  # none can be taken while the weights are not training's
         with self._changing:
             self._torn = self.learner.uses_other_weights
         with self.learner.for_use():
@@ -363,38 +313,4 @@ class Training:
         return Finished(outcome=outcome, value=best.value, model=self.checkpoints.best(best.validation))
 
     def send_attributes(self) -> None:
-        record = self.record
-        values = {
-            "optimizer_steps": record.step,
-            "micro_batch": record.micro_batch,
-            "micro_batch_positions": record.positions,
-            "peak_memory_mb": round(record.peak / MB, 1),
-            "train_seconds": round(record.seconds, 4),
-            "examples_per_second": round(record.examples / record.seconds, 1) if record.seconds else 0.0,
-            "data_wait_fraction": round(record.waited / record.timed, 3) if record.timed else 0.0,
-        }
-        if record.best:
-            epoch = record.best.validation / self.schedule.validations_per_epoch
-            values |= {
-                "val_loss": record.best.loss,
-                "best_epoch": int(epoch) if epoch.is_integer() else epoch,
-            }
-        self.reporter.send(Attributes(values=values))
-
-    def _tell_of_split(self) -> None:
-        coupling = self.plan.coupling
-        if coupling.in_training:
-            self._mark()
-        elif coupling.draws and not self._has_split:
-            self._has_split = True
-            self.reporter.send(Attributes(values={"random_draws_differ": coupling.draws}))
-            self.reporter.note(
-                f"Steps are split, so {coupling.draws} differ, as they would with another seed."
-            )
-
-    def _mark(self) -> None:
-        if not self._is_marked:
-            self._is_marked, cause = True, self.plan.coupling.cause
-            self.reporter.send(Attributes(values={"answer_may_differ": cause}))
-            text = f"Batches are split in spite of {cause}. Such trials are marked: their answer may differ."
-            self.reporter.note(text, warning=True)
+        self.reporter.send(self.record.attributes(self.schedule))

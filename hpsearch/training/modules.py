@@ -97,9 +97,8 @@ class Snapshot:
 
 
 def _write(tensor: Tensor, value: Tensor) -> None:
-    if (
-        tensor.layout != torch.strided or 0 not in tensor.stride()
-    ):  # an expanded one cannot have been written to
+    is_expanded = tensor.layout == torch.strided and 0 in tensor.stride()
+    if not is_expanded:  # or it cannot have been written to
         tensor.copy_(value)
 
 

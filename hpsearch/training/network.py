@@ -12,7 +12,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory.oom import classify
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices, Loss, Task
-from hpsearch.training.batches import Batches, Forecast, Rows
+from hpsearch.training.batches import Batches, Forecast, Selection
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.transfer import to_device, to_host
 from hpsearch.util.seeds import derive
@@ -105,7 +105,7 @@ class Network:
     def foresee(self, stage: str, following: Forecast) -> None:
         """Tell `batches` what it will be asked for, which is a pair where one example will not do."""
 
-        def as_asked() -> Iterator[Rows]:
+        def as_asked() -> Iterator[Selection]:
             for indices, seeds in following():
                 copies = 2 if self._needs_pairs and len(indices) == 1 else 1
                 yield indices.repeat(copies), seeds.repeat(copies)

@@ -18,7 +18,7 @@ from hpsearch.training import spill
 from hpsearch.training.calibration import Calibration
 
 
-class Rows:
+class OutputRows:
     """A row for each example, in a file. Rows of different lengths are padded to the longest."""
 
     def __init__(self, name: str, count: int, folder: Path) -> None:

@@ -16,7 +16,7 @@ from hpsearch.memory.oom import classify
 from hpsearch.protocol.events import Recovered, Risk, Stage, Subject
 from hpsearch.protocol.jobs import Coupling, Knowledge
 from hpsearch.tasks.task import Indices, Loss, Task
-from hpsearch.training.batches import Forecast, Rows
+from hpsearch.training.batches import Forecast, Selection
 from hpsearch.training.examples import Examples, largest_shape
 from hpsearch.training.learner import Learner
 from hpsearch.training.microbatch import MOST_EXAMPLES, Budget, Cutter, Piece, longest_first
@@ -145,7 +145,7 @@ class TrainingPass(Pass[Learner]):
     def _accumulate(
         self, examples: Examples, indices: Indices, seeds: Indices, later_steps: Forecast
     ) -> list[Piece] | None:
-        def following(start: int) -> Iterator[Rows]:
+        def following(start: int) -> Iterator[Selection]:
             for step, step_seeds in itertools.chain([(indices[start:], seeds[start:])], later_steps()):
                 order = longest_first(examples.sizes[step])
                 for part in self.cutter.parts(examples.sizes[step[order]], self.budget.positions):
@@ -191,7 +191,7 @@ class EvaluationPass(Pass[Network]):
         sizes, start = examples.sizes[span][order], 0
         forward = self.network.evaluate if labelled else self.network.predict
 
-        def following(start: int) -> Iterator[Rows]:
+        def following(start: int) -> Iterator[Selection]:
             for part in self.cutter.parts(sizes, self.budget.positions, start):
                 yield first + order[part], first + order[part]
 

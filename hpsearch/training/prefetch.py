@@ -20,7 +20,7 @@ from hpsearch.memory import host
 from hpsearch.protocol.events import STALE_BATCHES, Attributes
 from hpsearch.tasks.task import Indices, Task
 from hpsearch.training import purity
-from hpsearch.training.batches import Batches, Forecast, Rows
+from hpsearch.training.batches import Batches, Forecast, Selection
 from hpsearch.training.loader_count import MOST_CHOSEN, Moment, Spent, loaders_worth_having
 from hpsearch.training.loaders import Loader, Parcel, Refusal
 from hpsearch.training.reporter import Reporter
@@ -45,7 +45,7 @@ _STATEFUL = (
 @dataclass(eq=False)
 class _Order:
     dataset: int
-    rows: Rows
+    rows: Selection
     gradients: bool = field(default_factory=torch.is_grad_enabled)  # how `collate` can tell training
     loader: Loader | None = None  # until it has answered, or is lost
     parcel: Parcel | None = None
@@ -55,7 +55,7 @@ class _Order:
 class _Stage:
     """Training's orders wait through a validation."""
 
-    later: Iterator[Rows] = field(default_factory=lambda: iter(()))
+    later: Iterator[Selection] = field(default_factory=lambda: iter(()))
     orders: deque[_Order] = field(default_factory=deque)
     delivered: int = 0
     next_check: int = 0
@@ -173,7 +173,7 @@ class Prefetcher(Batches):
                 self._unanswered[Loader(self._make_in_a_loader)] = deque()
             self._reporter.send(Attributes(values={"loader_workers": count}))
 
-    def _make_in_a_loader(self, dataset: int, rows: Rows, gradients: bool) -> Any:
+    def _make_in_a_loader(self, dataset: int, rows: Selection, gradients: bool) -> Any:
         state = purity.State(*[self.task, self._datasets[dataset]] * (self._stated is None))
         with torch.set_grad_enabled(gradients):
             batch = self.make(self._datasets[dataset], *rows)

@@ -142,19 +142,14 @@ class _Probe:
         self._validate_the_longest()
 
         squeezed, largest = self.runtime.squeezed(), self._largest()
-        story, roomy = (
-            self._story(is_enough),
-            budget == self.cases.ceiling and not self.known.spills_optimizer,
-        )
+        story = self._story(is_enough)
+        roomy = budget == self.cases.ceiling and not self.known.spills_optimizer
         self._learn(attempts=0)
         self.reporter.send(Probed(knowledge=self.known, squeezed=squeezed, roomy=roomy, story=story))
         spare = min(self.runtime.limit, self.runtime.room()) / 2 / max(self.peak, 1) if roomy else 0
         top = self.cases.ceiling if squeezed else budget
-        return (
-            Plan(self.cutter, self.known, self.coupling, self.learner.saving, top, largest, spare),
-            self.least,
-            self.peak,
-        )
+        plan = Plan(self.cutter, self.known, self.coupling, self.learner.saving, top, largest, spare)
+        return plan, self.least, self.peak
 
     def _is_bounded(self) -> bool:
         """Whether `max_micro_batch` splits coupled steps."""

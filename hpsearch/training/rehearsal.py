@@ -10,7 +10,7 @@ from hpsearch.protocol.jobs import Coupling, Rehearse
 from hpsearch.training import tensors
 from hpsearch.training.examples import Examples
 from hpsearch.training.learner import Diverged
-from hpsearch.training.mistakes import unread_parameters, unused_parameters
+from hpsearch.training.notices import unread_parameters, unused_parameters
 from hpsearch.training.passes import EvaluationPass, may_split
 from hpsearch.training.probe import MustStayWhole, Plan, probe
 from hpsearch.training.rates import Rates

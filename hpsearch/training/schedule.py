@@ -35,9 +35,8 @@ class Schedule:
         indices = [
             self._order(number)[offsets[rounds == number]] for number in range(rounds[0], rounds[-1] + 1)
         ]
-        return np.concatenate(indices, dtype=np.int64), places + (self._seed << 30) + derive(
-            self._seed, "examples"
-        )
+        seeds = places + (self._seed << 30) + derive(self._seed, "examples")
+        return np.concatenate(indices, dtype=np.int64), seeds
 
     def rate(self, step: int) -> float:
         """The learning rate, as a fraction of its peak."""

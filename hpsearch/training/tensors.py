@@ -79,9 +79,8 @@ def _flatten(nest: Any, name: str, tensors: dict[str, Tensor], seen: dict[Any, A
         return {"dict": [[child("key", key), child(key, value)] for key, value in nest.items()]}
     if kind := next((kind for kind, types in _SEQUENCES.items() if isinstance(nest, types)), None):
         return {kind: [child(*item) for item in enumerate(nest)]}
-    if isinstance(
-        nest := nest.item() if isinstance(nest, np.generic) else nest, bool | int | float | str | None
-    ):
+    nest = nest.item() if isinstance(nest, np.generic) else nest
+    if isinstance(nest, bool | int | float | str | None):
         return nest
     what = f"a tensor of {nest.dtype}" if isinstance(nest, Tensor) else f"a {type(nest).__name__}"
     raise InputError(

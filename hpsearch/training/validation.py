@@ -16,7 +16,7 @@ from hpsearch.targets.metrics import Array
 from hpsearch.tasks.task import Indices, Task, target_of
 from hpsearch.training.examples import Examples
 from hpsearch.training.network import Network
-from hpsearch.training.outputs import Classified, Rows, as_classes, classify_rows, pool_windows
+from hpsearch.training.outputs import Classified, OutputRows, as_classes, classify_rows, pool_windows
 from hpsearch.training.passes import EvaluationPass
 
 MOST_FOR_AUROC = 2**28  # examples times classes, beyond which it is computed only as the study's metric
@@ -67,7 +67,7 @@ def collect(evaluation: EvaluationPass, examples: Examples, wanted: str, keep: K
     """Run the examples. Outputs that are not kept are reduced to a class each, as they come."""
     network, count = evaluation.network, len(examples.sizes)
     records, folder = network.task.records(examples.dataset), evaluation.runtime.folder
-    outputs, targets = Rows("outputs", count, folder), Rows("targets", count, folder)
+    outputs, targets = OutputRows("outputs", count, folder), OutputRows("targets", count, folder)
     total = weight = 0.0
     keeps: bool | None = None
     classified, are_classes = None, True
@@ -158,7 +158,9 @@ def scores_outputs(task: Task) -> bool:
     return has_own_metrics(task) or target_of(task).kind != "class"
 
 
-def _padding_of(network: Network, examples: Examples, outputs: Rows, targets: Rows) -> tuple[float, bool]:
+def _padding_of(
+    network: Network, examples: Examples, outputs: OutputRows, targets: OutputRows
+) -> tuple[float, bool]:
     """What the task pads targets with, and whether on the left: seen with a short example beside a longer."""
     if not (outputs.is_ragged or targets.is_ragged):
         return 0, False

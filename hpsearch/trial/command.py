@@ -127,10 +127,8 @@ class _Command:
         pipe, unfinished, measured_at = self._child.stdout.fileno(), b"", 0.0
         while True:
             if time.monotonic() - measured_at > 2 * _POLL_SECONDS:
-                self._peak, measured_at = (
-                    max(self._peak, sum(map(_private, self._family()))),
-                    time.monotonic(),
-                )
+                self._peak = max(self._peak, sum(map(_private, self._family())))
+                measured_at = time.monotonic()
             has_ended = self._child.poll() is not None
             if not select.select([pipe], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
                 if has_ended:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable
-from itertools import chain
 
 from hpsearch.config.references import import_guarded, import_object
 from hpsearch.config.space import OPTIONAL_TRAINING, TRAINING, Parameter
@@ -27,9 +26,8 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     # A study for Slurm's GPUs is created on a login node, which has none.
     task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
     digests = user_code.study_digests(study, job.sources)
-    _refuse_unknown_metric(
-        task, [*chain(*(kind.directions for kind in KINDS.values()))]
-    )  # before the data is read
+    of_any_kind = [metric for kind in KINDS.values() for metric in kind.directions]
+    _refuse_unknown_metric(task, of_any_kind)  # before the data is read
     prepare_cache(task, digests)
     parameters = TRAINING | {name: known for name, known in OPTIONAL_TRAINING.items() if name in study.params}
     parameters |= {name: _parameter(name, default) for name, default in task.space().items()}

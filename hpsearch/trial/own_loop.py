@@ -96,10 +96,8 @@ def _numbers(result: Any, wanted: int) -> list[float]:
         values = []
     if len(values) != wanted:
         amount = "one number" if wanted == 1 else f"{wanted} numbers"
-        advice = f'; for {len(values)} values, write direction = ["minimize", ...] with one for each' * bool(
-            values
-        )
-        raise TypeError(f"the objective must return {amount}, not {result!r:.80}{advice}")
+        advice = f'; for {len(values)} values, write direction = ["minimize", ...] with one for each'
+        raise TypeError(f"the objective must return {amount}, not {result!r:.80}{advice if values else ''}")
     return values
 
 

@@ -58,9 +58,7 @@ class Tracker:
         return 1
 
     def suggest(self, request: Suggest) -> Any:
-        """Its first or lowest value."""
-        offered = request.distribution
-        return offered["choices"][0] if request.kind == "categorical" else offered["low"]
+        return request.first
 
     def peers(self) -> list[workers.Member]:
         """The study's workers on other devices, or with more of this one."""

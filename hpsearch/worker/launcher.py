@@ -146,17 +146,10 @@ class Launcher:
         self._control, theirs = socket.socketpair()
         self._has_forked = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        server = [sys.executable, "-P", "-u", "-m", "hpsearch.trial.server"]
         with theirs:
             self._server = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-u",
-                    "-m",
-                    "hpsearch.trial.server",
-                    str(theirs.fileno()),
-                    self.start_method,
-                ],
+                [*server, str(theirs.fileno()), self.start_method],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,

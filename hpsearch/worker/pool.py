@@ -81,12 +81,8 @@ class _Pool:
         deadline: float,
         callbacks: Sequence[Callback],
     ) -> None:
-        self.session, self.database, self.definition, self.callbacks = (
-            session,
-            database,
-            definition,
-            callbacks,
-        )
+        self.session, self.database = session, database
+        self.definition, self.callbacks = definition, callbacks
         self.deadline = Deadline(deadline, deadline - time.monotonic())
         self.workers: list[Worker] = []
         self.threads: list[threading.Thread] = []
@@ -101,11 +97,8 @@ class _Pool:
             shared.seats.append(Seat(shared))
             most = min(launcher.device.threads, max(_most_at_once(definition) // len(session.launchers), 2))
             first = self._start(launcher, shared.seats[0])
-            self._in_a_thread(
-                Sharing(
-                    shared, first, most, deadline, partial(self._hire, launcher), session.listener.say
-                ).run
-            )
+            hire = partial(self._hire, launcher)
+            self._in_a_thread(Sharing(shared, first, most, deadline, hire, session.listener.say).run)
 
     def is_all_broken(self) -> bool:
         return all(launcher.device.label in self.broken for launcher in self.session.launchers)

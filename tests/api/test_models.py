@@ -14,6 +14,7 @@ from sklearn import metrics
 
 import hpsearch
 from hpsearch.api import models
+from hpsearch.api.model_choice import from_study
 from hpsearch.errors import InputError
 from hpsearch.inference.scores import interval
 from hpsearch.training.outputs import Classified
@@ -124,7 +125,7 @@ def test_damaged_weights_are_not_exported_and_a_refit_replaces_its_own(trained, 
     shutil.copytree(trained.work, rig.project.work)
     result, session = hpsearch.load(workdir=rig.project.work), rig.session()
     for model in (
-        lambda: models.from_study(result.stored, result.work),
+        lambda: from_study(result.stored, result.work),
         lambda: models.refit(session, result.stored, 1, 1),
     ):
         weights = model().members[0].weights
@@ -237,9 +238,7 @@ def test_the_best_trials_serve_together_only_if_validation_says_so(project, monk
     assert [(len(found["members"]), found["data"]) for found in scores] == [
         (n, "the validation split") for n in (3, 2)
     ]
-    assert (
-        models.from_study(result.stored, result.work).origin == f"an ensemble of trials {best[0]}, {best[1]}"
-    )
+    assert from_study(result.stored, result.work).origin == f"an ensemble of trials {best[0]}, {best[1]}"
     assert [len(result.load_model(**keys).modules) for keys in ({}, {"top": 1}, {"trial": best[1]})] == [
         2,
         1,

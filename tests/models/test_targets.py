@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import hpsearch
 from hpsearch.api import models
+from hpsearch.api.model_choice import Chosen
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import BY_LABEL, FOLDS, SCATTER, TEMPERATURE
 from hpsearch.protocol.jobs import Member
@@ -32,9 +33,7 @@ def trained(rig, frame, data=None, **keys):
     )
     job, temperature = trial.assignment.job, trial.history.attributes.get(TEMPERATURE, 1)
     member = Member(params=job.params, weights=trial.ending.model, temperature=temperature)
-    models.export(
-        models.Chosen(job.config, job.description, [member], "a test"), trial.folder.root / "model", None
-    )
+    models.export(Chosen(job.config, job.description, [member], "a test"), trial.folder.root / "model", None)
     return trial, hpsearch.load_model(trial.folder.root / "model")
 
 

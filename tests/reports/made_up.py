@@ -12,7 +12,7 @@ from hpsearch.config.load import make_config
 from hpsearch.config.space import Parameter
 from hpsearch.protocol.events import CONFUSION, STORY
 from hpsearch.protocol.jobs import Description, goal_fields
-from hpsearch.storage import studies
+from hpsearch.storage import creation, studies
 
 # Markup for HTML, Plotly, Markdown, Jinja and rich, all at once.
 MARKUP = '</script><a href="/planted">a</a><img src="/planted"> &amp; [b](/planted) **c** %{x} {{7*7}} [red]'
@@ -56,7 +56,7 @@ def study(folder, trials, name="test", metric="accuracy", direction="maximize", 
         **goal_fields(config.metrics, config.directions),
         labels=list(labels),
     )
-    studies.create_or_continue(database, work, config, description, None)
+    creation.create_or_continue(database, work, config, description, None)
     opened = studies.find(database, name).study
     database.run(lambda _: opened.add_trials(trials))
     return api.Result(studies.find(database, name), work, database)

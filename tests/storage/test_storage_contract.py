@@ -151,8 +151,8 @@ def test_retries_are_queued_once_and_lie_outside_the_budget(bench):
     finish(take(member), None)
     finish(take(member))
     bench.stored().study.enqueue_trial({"width": 8})  # beyond the budget, and ahead in the queue
-    assert studies.enqueue_retries(bench.database, bench.name) == [0, 1]
-    assert studies.enqueue_retries(bench.database, bench.name) == []
+    assert management.enqueue_retries(bench.database, bench.name) == [0, 1]
+    assert management.enqueue_retries(bench.database, bench.name) == []
     trials = bench.search()
     assert [t.state.name for t in trials] == ["FAIL", "PRUNED", "COMPLETE", "WAITING", "COMPLETE", "COMPLETE"]
     assert [trial.params for trial in trials[4:]] == [trial.params for trial in trials[:2]]

@@ -113,10 +113,8 @@ def _assign(
             raise InputError(
                 f"{train.name}: has its own {twice[0]} split; leave out data.{twice[0]}, or {advice}"
             )
-        keys, strata = (
-            {name: (named | keys)[name] for name in SPLITS if name in named | keys},
-            strata[own == TRAIN],
-        )
+        keys = {name: (named | keys)[name] for name in SPLITS if name in named | keys}
+        strata = strata[own == TRAIN]
     leaks = [*checks.leak_warnings(keys, "split" if len(train.parts) else "file")]
     if len(train.groups):
         given = np.where(usable & ~ours, train.groups, NO_GROUP)

@@ -14,6 +14,7 @@ _INDEX_NAME = re.compile(r"|unnamed\d+|index|idx|indexlevel\d+|row|rowname|x|no|
 _NEVER_LABELS = {"length", "len", "split", "fold", "quality", "description", "note", "notes", "comment"}
 _SPLIT_NAMES = {"split", "set", "subset", "fold", "partition"}
 _SPLIT_FLAGS = {"istest", "istrain", "isval", "isvalid", "isvalidation", "test", "train", "validation"}
+_AS_A_LIST = {"sequence": ", or to a list for a pair", "label": ", or to a list of them"}
 _MOST_PARTS = 12
 _FEWEST_FLAGS = 3  # of two such columns, one is likely to be the class
 
@@ -196,9 +197,7 @@ class Columns:
     def _only(self, found: list[int], key: str) -> int:
         if len(found) > 1:
             what = key.removesuffix("_column")
-            several = {"sequence": ", or to a list for a pair", "label": ", or to a list of them"}.get(
-                what, ""
-            )
+            several = _AS_A_LIST.get(what, "")
             raise Misread(
                 f"the {what}s could be in {self._listed(found)}; set data.{key} to a name or number{several}"
             )

@@ -58,9 +58,8 @@ def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
     app.get("/overview/plotly.js")(lambda: _script(gzip.compress(get_plotlyjs().encode(), 1)))
     app.install(_with_reasons)
     app.add_hook("before_request", lambda: guard.check(request))
-    app.add_hook(
-        "before_request", lambda: request.environ.setdefault("HTTP_ACCEPT_ENCODING", "")
-    )  # it insists
+    # optuna-dashboard fails on a request without this header.
+    app.add_hook("before_request", lambda: request.environ.setdefault("HTTP_ACCEPT_ENCODING", ""))
     app.add_hook("after_request", lambda: response.headers.update(_HEADERS))
     return app
 
@@ -115,10 +114,8 @@ class _Handlers:
         return stock(study_id=study_id, **which)
 
     def end_trial(self, stock: Stock, trial_id: int) -> Any:
-        storage, its_study = (
-            self._database.optuna,
-            sql.select(schema.trials.c.study_id).filter_by(trial_id=trial_id),
-        )
+        storage = self._database.optuna
+        its_study = sql.select(schema.trials.c.study_id).filter_by(trial_id=trial_id)
 
         def end(connection: sql.Connection) -> Any:
             if (study_id := connection.scalar(its_study)) is None:

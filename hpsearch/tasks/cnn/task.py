@@ -74,21 +74,14 @@ class SequenceClassifier(Task):
 
     def batch(self, dataset: Any, indices: Indices, seeds: Indices) -> tuple[Reads, Tensor]:
         if isinstance(dataset, Split):
-            codes, lengths, targets = (
-                dataset.packed(indices),
-                dataset.lengths[indices],
-                dataset.targets[indices],
-            )
+            codes, lengths = dataset.packed(indices), dataset.lengths[indices]
+            targets = dataset.targets[indices]
         else:  # two splits joined for a refit
             reads, labels = zip(*(dataset[index] for index in indices), strict=True)
-            codes, lengths, targets = (
-                np.concatenate(reads),
-                np.array([len(r) for r in reads]),
-                np.array(labels),
-            )
-        return Reads.pack(codes, lengths, seeds), torch.from_numpy(
-            targets.astype(np.int64) if targets.ndim == 1 else targets
-        )
+            codes, lengths = np.concatenate(reads), np.array([len(read) for read in reads])
+            targets = np.array(labels)
+        targets = targets.astype(np.int64) if targets.ndim == 1 else targets
+        return Reads.pack(codes, lengths, seeds), torch.from_numpy(targets)
 
     def loss(self, model: nn.Module, batch: tuple[Reads, Tensor]) -> Loss:
         reads, targets = batch

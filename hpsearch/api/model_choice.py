@@ -1,0 +1,117 @@
+"""Which model a command works with: a trial's, an ensemble, the refit or an exported one."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from optuna.trial import FrozenTrial
+from pydantic import BaseModel
+
+from hpsearch.config.space import Decoded
+from hpsearch.config.study import StudyConfig
+from hpsearch.errors import HpsearchError, InputError
+from hpsearch.inference.card import CARD, Card
+from hpsearch.paths import WorkFolder
+from hpsearch.protocol.events import TEMPERATURE
+from hpsearch.protocol.jobs import Description, Member
+from hpsearch.reports import status, wording
+from hpsearch.storage.studies import Stored, require_ours
+from hpsearch.util.units import count
+
+_LARGEST_ENSEMBLE = 5  # that is tried unasked
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The model that a command works with."""
+
+    config: StudyConfig
+    description: Description
+    members: list[Member]
+    origin: str
+    exported: Path | None = None
+    is_refit: bool = False
+
+
+class Together(BaseModel):
+    """What validation said of an ensemble of the best trials."""
+
+    among: list[int]  # the best trials at the time
+    top: int = 1  # how many of them do best together
+    value: float | None = None
+
+
+def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top: int | None = None) -> Chosen:
+    """This trial's model, or the `top` trials' together; by default the refit, or else the best validated."""
+    definition, folder, ranking = stored.definition, stored.folder(work), usable_trials(stored)
+    if number is not None and top is not None:
+        raise InputError("give --trial or --top, not both")
+    if number is None and top is None and not stored.copy_of and (folder.refit / CARD).exists():
+        card = Card.read(folder.refit)
+        current = card.members[0].weights.parts[0].startswith(f"trial-{ranking[0].number}-")
+        origin = card.origin + ("" if current else f"; the best is trial {ranking[0].number}")
+        members = card.located(folder.refit)
+        return Chosen(definition.config, definition.description, members, origin, is_refit=True)
+    trials = best_trials(ranking, top or (best_ensemble_size(stored, work) if number is None else 1), number)
+    for trial in trials:
+        if not folder.trial(trial.number).model.exists():
+            kept = f"only the best {definition.config.keep_best} keep theirs (keep_best)"
+            ran = f"it ran on {trial.user_attrs.get('host')}"
+            why = kept if ranking.index(trial) >= definition.config.keep_best else ran
+            raise InputError(
+                f"{work.root} has no weights of trial {trial.number}: {why}; hpsearch refit trains anew"
+            )
+    rank = "the best, " if trials[0] is ranking[0] else ""
+    origin = f"trial {trials[0].number} ({rank}validation {wording.score(definition, trials[0])})"
+    if trials[1:]:
+        origin = f"an ensemble of trials {', '.join(str(trial.number) for trial in trials)}"
+    members = [member_of(trial, stored.params(trial), folder.trial(trial.number).model) for trial in trials]
+    return Chosen(definition.config, definition.description, members, origin)
+
+
+def from_folder(folder: Path, trust_code: bool) -> Chosen:
+    root = folder.expanduser().absolute()
+    card = Card.read(root)
+    origin = f"{card.origin} of study {card.study}, from {folder}"
+    return Chosen(card.config(root, trust_code), card.description(), card.located(root), origin, root)
+
+
+def best_trials(ranking: list[FrozenTrial], top: int, number: int | None) -> list[FrozenTrial]:
+    trials = [trial for trial in ranking if number in (None, trial.number)][:top]
+    if not trials:
+        raise InputError(f"trial {number} is not a complete trial; hpsearch trials lists them")
+    if len(trials) < top:
+        raise InputError(f"--top {top}: only {count(len(trials), 'trial')} to choose from")
+    return trials
+
+
+def member_of(trial: FrozenTrial, params: Decoded, weights: Path) -> Member:
+    return Member(params=params, weights=weights, temperature=trial.system_attrs.get(TEMPERATURE, 1.0))
+
+
+def best_ensemble_size(stored: Stored, work: WorkFolder) -> int:
+    found = tried_ensemble(stored, work)
+    return found.top if found else 1
+
+
+def tried_ensemble(stored: Stored, work: WorkFolder) -> Together | None:
+    with suppress(OSError, ValueError):
+        found = Together.model_validate_json(stored.folder(work).ensemble.read_bytes())
+        return found if found.among == leaders(stored, work) else None
+    return None
+
+
+def leaders(stored: Stored, work: WorkFolder) -> list[int]:
+    """The best trials, for as long as their weights are here."""
+    numbers = (trial.number for trial in stored.ranking()[:_LARGEST_ENSEMBLE])
+    return list(takewhile(lambda number: stored.folder(work).trial(number).model.exists(), numbers))
+
+
+def usable_trials(stored: Stored) -> list[FrozenTrial]:
+    require_ours(stored)
+    if not stored.definition.description.has_model:
+        raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
+    if not (ranking := stored.ranking()):
+        raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")
+    return ranking
