@@ -34,7 +34,8 @@ def for_spreadsheet(cell: object) -> object:
 
 def for_markdown(text: str) -> str:
     """One line, in which nothing is emphasis, a list, a link, an image or HTML."""
-    escaped = re.sub(r"[\\`*_\[\]<>&~|#]|^[-+]|(?<=\d)[.)](?= |$)", r"\\\g<0>", " ".join(text.split()))
+    escaped = re.sub(r"[\\`*_\[\]<>&~|#]|^[-+]", r"\\\g<0>", " ".join(text.split()))
+    escaped = re.sub(r"^\d+(?=[.)]( |$))", r"\g<0>\\", escaped)
     return re.sub(r"(?i)(?=://|@)|(?<=www)(?=\.)", _JOINER, escaped)  # escapes do not stop bare links
 
 

@@ -128,7 +128,9 @@ def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
 
 def test_json_keeps_its_keys(released):
     for line, keys in EXPECTED["json_keys"].items():
-        assert set(keys) - json_keys(json.loads(released.run(*line.split()).stdout)) == set(), line
+        # Only outcomes that occur are counted, and the release called a dead worker's trial running.
+        expected = {key.replace("outcomes.running", "outcomes.paused") for key in keys}
+        assert expected - json_keys(json.loads(released.run(*line.split()).stdout)) == set(), line
 
 
 @pytest.mark.parametrize("name", ["task", "objective"])
