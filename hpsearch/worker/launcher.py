@@ -167,6 +167,8 @@ def environment(device: Device) -> dict[str, str]:
         # A cached oneDNN kernel holds about an eighth of a MB: keep them to a tenth of the limit.
         kernels = str(min(max(device.capacity * 8 // 10 // MB, 16), 1024))
         defaults |= {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": kernels, "LRU_CACHE_CAPACITY": "1"}
+        # On Intel's processors, MKL would keep up to 20 MB a thread for matrix products, and never free it.
+        defaults["MKL_DISABLE_FAST_MM"] = "1"
         # Huge pages, where the system has them, halve the time of a step that must map its tensors anew.
         defaults["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     ours = {

@@ -21,6 +21,17 @@ def test_the_fourier_convolution_costs_no_trial(rig):
     assert trial.ending.outcome == "complete" and trial.history.knowledge.fits >= 1200
 
 
+def test_the_buffers_of_matrix_products_cost_no_trial(rig):
+    task = rig.task("""
+        def loss(self, model, batch):
+            torch.ones(500, 500) @ torch.ones(500, 500)
+            torch.ones(5 * 2**20)
+            return super().loss(model, batch)
+    """)
+    trial = rig.train(task=task, params={"epochs": 1}, precision="fp32", limit_mb=24)
+    assert (trial.ending.outcome, trial["oom_recoveries"]) == ("complete", 0)
+
+
 @pytest.mark.slow
 def test_probe_names_the_long_example_without_sizes(project, study):
     (found,) = json.loads(project.run("probe", study("UnknownSizes"), "--json").stdout)
