@@ -129,7 +129,7 @@ class SimulatedWorker:
                     lease,
                     Report(step=step, value=random.random(), last_step=REPORTS),
                 )
-            self._timed("tell", lease.finish, Ending("complete", random.random()), lambda: None)
+            self._timed("tell", claims.finish, lease, Ending("complete", random.random()), lambda: None)
         return self.timings
 
     def _timed(self, what: str, call: Callable[..., Any], *arguments: Any) -> Any:
