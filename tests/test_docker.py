@@ -105,6 +105,7 @@ def test_there_is_no_default_password(name):
     assert "choose a password" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_services_commands_run(project, server):
     url, port = empty_database(server), free_port()
     found = services("compose.yaml", POSTGRES_PASSWORD=url.password)

@@ -42,6 +42,7 @@ def test_ncrna_names_its_data(studies, real_data):
     assert read_study(studies / "ncrna.toml").data.test.samefile(real_data / "ncrna/test.csv.gz")
 
 
+@pytest.mark.slow
 def test_integer_pairs_fit_one_at_a_time(rig, studies):
     trial = rig.train(studies / "integer_pairs/study.toml", limit_mb=90)
     assert (trial["micro_batch"], trial["optimizer_steps"]) == (1, 12)
@@ -65,6 +66,7 @@ def test_a_full_batch_update_is_the_true_gradient(rig, studies):
     assert distance(update, torch.cat([parameter.grad.flatten() for parameter in model.parameters()])) < 1e-5
 
 
+@pytest.mark.slow
 def test_long_documents(rig, studies):
     trial = rig.train(studies / "long_documents/study.toml", limit_mb=100)
     assert trial["micro_batch"] < 8 and trial["micro_batch_positions"] % 4096 == 0
@@ -109,6 +111,7 @@ def test_the_trainer_objective_survives_an_oom_and_a_kill(project, studies):
     assert trial.user_attrs["micro_batch"] < 32 and trial.value < math.log(3)
 
 
+@pytest.mark.slow
 def test_the_lightning_objective_survives_both_with_the_same_answer(project, rig, studies):
     study = studies / "lightning_objective/fixed.toml"
     fixed = "[params]\nwidth = 64\nlearning_rate = 0.01\n"

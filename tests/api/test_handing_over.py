@@ -49,6 +49,7 @@ def test_a_script_needs_no_guard_resumes_and_has_its_changes_noticed(project):
     )
 
 
+@pytest.mark.slow
 def test_a_task_from_a_notebook_cell_is_searched_and_exported(project):
     cell = POINTS.replace("Path(__file__).parent", "None") + (
         "result = hpsearch.run(Points, trials=1, overrides={'precision': 'fp32'})\n"

@@ -82,6 +82,7 @@ def test_the_kept_weights_give_the_trials_value(trained, result):
         result.load_model(result.stored.ranking()[2].number)
 
 
+@pytest.mark.slow
 def test_an_exported_model_predicts_elsewhere_under_a_limit(trained, result, project):
     trained.run("export", project.folder / "model")
     assert sorted(path.name for path in (project.folder / "model").iterdir()) == [
@@ -166,6 +167,7 @@ def test_a_project_is_used_after_a_move_and_when_it_is_read_only(tmp_path):
     subprocess.run(["chmod", "-R", "u+w", new.folder], check=True)
 
 
+@pytest.mark.slow
 def test_a_killed_predict_leaves_nothing_once_it_is_run_again(trained, project):
     arguments = ["predict", trained.folder / "test.csv", "-o", "out.csv", "--workdir", trained.work]
     killed = project.start(*arguments)
@@ -195,6 +197,7 @@ def test_predict_will_not_overwrite_its_input(trained):
     assert "is the input" in trained.run("predict", "test.csv", "-o", "test.csv", code=2).stderr
 
 
+@pytest.mark.slow
 def test_refit_trains_an_ensemble_on_both_splits(trained, project):
     shutil.copytree(trained.work, project.work)
     stdout = project.run("refit", "--top", 2, "--seeds", 2).stdout
@@ -207,6 +210,7 @@ def test_refit_trains_an_ensemble_on_both_splits(trained, project):
     assert "Trained on 400 examples" in next(project.work.glob("studies/*/refit/*/trial.log")).read_text()
 
 
+@pytest.mark.slow
 def test_windows_are_pooled_into_one_row_for_each_record(project):
     project.reads(60, (100, 400))
     data = {"train": "reads.csv", "max_length": 64, "long_records": "windows"}
@@ -224,6 +228,7 @@ def test_wilsons_interval():
     assert interval(classified, "accuracy") == pytest.approx([0.2553, 0.3662], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_best_trials_serve_together_only_if_validation_says_so(project, monkeypatch):
     scores, evaluate = [], models.evaluate
 

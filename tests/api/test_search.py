@@ -31,6 +31,7 @@ OWN = """
 """
 
 
+@pytest.mark.slow
 def test_from_a_dict_to_a_table_and_a_portable_model(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     project.write("own_task.py", POINTS + OWN)
@@ -73,6 +74,7 @@ torch.manual_seed(42)
 """
 
 
+@pytest.mark.slow
 def test_a_random_split_is_the_same_everywhere_and_the_callers_generators_are_left_alone(project):
     project.write("splitting.py", POINTS + SPLIT)
     result = hpsearch.run(project.study(task="splitting.py:Points"), devices="cpu", workdir=project.work)

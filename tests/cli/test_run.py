@@ -89,6 +89,7 @@ def test_if_nothing_fits_the_run_says_what_to_change(project):
     assert trial.constraints == {"does_not_fit": 1}
 
 
+@pytest.mark.slow
 def test_one_trials_probe_shortens_the_next(project):
     project.reads(200, (900, 1000))
     study = project.study(trials=2, params={"filters": 32, "batch_size": 128, "epochs": 1})
@@ -97,6 +98,7 @@ def test_one_trials_probe_shortens_the_next(project):
     assert second <= 2 and first >= 4  # the first one's answer may lie at the very edge, and not fit again
 
 
+@pytest.mark.slow
 def test_an_edit_in_mid_study_stops_the_run_and_loses_nothing(project):
     edit = "\n    def metrics(self, *a):\n        (HERE / 'extra.py').write_text('X = 2')\n"
     project.write("task.py", "import extra\n" + POINTS + edit + "        return super().metrics(*a)\n")
@@ -106,6 +108,7 @@ def test_an_edit_in_mid_study_stops_the_run_and_loses_nothing(project):
     assert [trial.state.name for trial in project.trials()] == ["COMPLETE", "RUNNING"]
 
 
+@pytest.mark.slow
 def test_probe_says_where_the_memory_goes_and_what_is_wrong(project):
     project.reads(100, long=[9000] * 16)
     study = project.study(params={"filters": [8, 64], "norm": "batch"})

@@ -133,6 +133,7 @@ def test_json_keeps_its_keys(released):
         assert expected - json_keys(json.loads(released.run(*line.split()).stdout)) == set(), line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["task", "objective"])
 def test_new_trials_keep_their_attributes_and_workers_their_keys(released, name):
     def attributes(trial):

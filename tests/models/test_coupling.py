@@ -51,7 +51,7 @@ def test_split_steps_overrides_both_ways(train):
     assert train("Base", max_micro_batch=4, split_steps="never")["micro_batch"] == 4
 
 
-@pytest.mark.parametrize("name", ["BatchNormNet", "CannotBeRecomputed"])
+@pytest.mark.parametrize("name", ["BatchNormNet", pytest.param("CannotBeRecomputed", marks=pytest.mark.slow)])
 def test_a_step_stays_whole_in_a_third_of_the_memory(train, name):
     free = train(name)
     tight = train(name, limit_mb=int(free["peak_memory_mb"] / 3))
@@ -90,6 +90,7 @@ def test_a_coupling_through_rare_examples_is_found_where_no_batch_fits(train):
     assert "for a whole batch" in train("WideSurvival", limit_mb=40).ending.reason
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_with_smaller_batches(project, study):
     start = [{"batch_size": 32}, {"batch_size": 2}]
     path = study("WideContrastive", {"batch_size": [2, 3, 32, 64], "epochs": 1}, trials=3, start=start)
@@ -111,6 +112,7 @@ def test_a_trial_that_had_to_be_split_is_marked_wherever_it_is_ranked(project, s
     assert hpsearch.load(workdir=project.work).table()[MARK][0] == "batch norm"
 
 
+@pytest.mark.slow
 def test_evaluate_gives_a_coupled_trials_own_value(project, study):
     result = hpsearch.run(study("Contrastive"), workdir=project.work, devices="cpu", quiet=True)
     assert result.evaluate(devices="cpu")["loss"] == pytest.approx(result.best_trial.value, rel=1e-6)

@@ -103,6 +103,7 @@ def test_nor_do_evaluate_and_predict(project, study):
     assert len(rows) == 3000 and {row.split(",")[1] for row in rows} >= {"0", "17999"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["Adagrad", "Rprop"])
 def test_so_is_that_of_a_tasks_own_optimizer(train, kind):
     keys = {"options": {"optimizer": kind}, "params": {"epochs": 1}}

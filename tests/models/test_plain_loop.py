@@ -59,6 +59,7 @@ def test_a_metric_may_be_undefined_at_first(train):
     assert train("NeverDefined").ending.reason == "precision had no value in any epoch"
 
 
+@pytest.mark.slow
 def test_frozen_weights_are_stored_once_and_an_export_is_complete(project, study):
     path = study("Adapter", {"weight_decay": {"low": 0.01, "high": 0.1}}, trials=3, keep_best=2)
     result = hpsearch.run(path, workdir=project.work, devices="cpu", quiet=True)
@@ -75,6 +76,7 @@ def test_frozen_weights_are_stored_once_and_an_export_is_complete(project, study
     assert torch.equal(hpsearch.load_model(project.folder / "model", trust_code=True).module(inputs), outputs)
 
 
+@pytest.mark.slow
 def test_frozen_weights_go_with_the_last_trial_that_uses_them(project, study):
     project.write(
         "cases.py", (project.folder / "cases.py").read_text().replace("torch.manual_seed(0)", "pass")

@@ -61,6 +61,7 @@ def add_to_the_note(browser, words):
     click(browser, "Save")
 
 
+@pytest.mark.slow
 def test_the_page_follows_a_running_search(project, browser):
     project.write("gated.py", GATED)
     search = project.start(
@@ -182,6 +183,7 @@ def test_writes_say_truly_how_they_went(project, browser):
     assert studies.names(bench.database) == []
 
 
+@pytest.mark.slow
 def test_the_overview_follows_a_search_until_it_dies(project, browser):
     project.write("task.py", POINTS + "\n    def on_update(self, run): time.sleep(0.2)")
     study = project.study(task="task.py:Points", params={"epochs": 10_000})
@@ -199,6 +201,7 @@ def test_the_overview_follows_a_search_until_it_dies(project, browser):
     assert "1 paused" in text(browser, "#head") and errors(browser) == []
 
 
+@pytest.mark.slow
 def test_the_pareto_front_is_drawn_and_a_paused_trial_waits(project, browser):
     made_up.trading_off(project.folder)
     made_up.study(project.folder, [made_up.trial(outcome="paused", curve=[0.5])], name="waiting")
@@ -225,6 +228,7 @@ def test_password_tunnel_and_ctrl_c(project):
     assert "sesame" not in told
 
 
+@pytest.mark.slow
 def test_bad_input_is_one_clear_line(project):
     made_up.study(project.folder, [])
     project.write("empty", "")

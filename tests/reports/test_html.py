@@ -76,6 +76,7 @@ def test_one_trial_of_a_users_objective(view, browser, tmp_path):
     assert "Confusion" not in text(browser)
 
 
+@pytest.mark.slow
 def test_hundreds_of_trials_with_a_minimised_metric_and_conditional_parameters(view, browser, tmp_path):
     trials = [*made_up.many(200, rate=MARKUP), trial(float("inf"), curve=[float("inf")])]
     result = made_up.study(tmp_path, trials, metric="loss", direction="minimize")

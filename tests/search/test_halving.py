@@ -119,6 +119,7 @@ def test_samplers_begin_near_the_first_guess_and_leave_a_bad_one(sampler):
     assert statistics.mean(drawn(one)[20:].mean() for one in replays) > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["auto", "tpe"])
 def test_against_the_clock_samplers_prefer_the_cheaper_of_equals(sampler):
     def costly(params):

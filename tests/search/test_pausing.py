@@ -189,6 +189,7 @@ def test_promoted_trials_end_as_if_never_paused(project):
     assert status.is_over(hpsearch.load("test", workdir=project.work).stored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rates", "beyond"), [((1e-6, 0.05), True), ((0.05, 0.0500001), False)])
 def test_the_summary_tells_a_gain_from_noise(project, rates, beyond):
     project.write("task.py", POINTS.replace("96", "400"))

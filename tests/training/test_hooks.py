@@ -179,6 +179,7 @@ def test_the_average_is_spilled_with_the_optimizers_state(rig):
     assert tight.history.knowledge.spills_optimizer and distance(tight.weights(), free.weights()) < 1e-6
 
 
+@pytest.mark.slow
 def test_a_list_valued_choice_reaches_the_task_and_debug_runs_it_in_the_foreground(project, rig):
     task = rig.task(
         """

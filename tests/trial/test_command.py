@@ -101,6 +101,7 @@ def test_a_missing_program_ends_the_run(rig):
         rig.train(**COMMAND, command=["absent-program"])
 
 
+@pytest.mark.slow
 def test_it_is_pruned_but_never_for_its_result_and_an_edit_is_noticed(project):
     (project.folder / "code").mkdir()
     script = project.write(

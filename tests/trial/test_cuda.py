@@ -231,6 +231,7 @@ def test_a_search_waits_for_a_neighbour_and_its_model_predicts_as_on_the_cpu(gpu
         assert on_gpu == pytest.approx(confidences["cpu"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_all_well_and_leaves_nothing(gpu):
     before = set(gpu.project.folder.iterdir())
     found = json.loads(gpu.project.run("doctor", "--devices", "0", "--json").stdout)

@@ -84,6 +84,7 @@ def test_when_the_only_gpu_is_broken_the_trial_is_kept_and_the_doctor_says_what_
     assert "SQLite, with 1 study" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", [None, ("convolution", "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR")])
 def test_a_full_gpu_leaves_its_trial_to_an_equal_one(project, machine, failing):
     """It has no room for a context, or has one and none for cuDNN."""
@@ -104,6 +105,7 @@ def test_a_desktop_lowers_the_limit_so_that_a_large_trial_goes_to_the_other_gpu(
     assert outcomes(project) == [("complete", "cuda:1")] * 2
 
 
+@pytest.mark.slow
 def test_the_probe_keeps_its_headroom_beside_a_neighbour(project, machine):
     body = """def loss(self, model, batch):
         ballast = torch.empty(len(batch[1]), 25, 2**20, device="cuda")
@@ -120,7 +122,7 @@ def test_the_probe_keeps_its_headroom_beside_a_neighbour(project, machine):
     assert project.trials()[0].user_attrs["micro_batch"] == 8  # of 100 MB each, in the 1,000 that are left
 
 
-@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize("listed", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_each_slice_gets_a_worker_and_its_ooms_are_survived(project, machine, listed):
     machine.has({"uuid": "MIG-a"}, {"uuid": "MIG-b"})
     project.environment |= {"CUDA_VISIBLE_DEVICES": "MIG-a,MIG-b"} if listed else {}

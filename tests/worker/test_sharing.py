@@ -95,6 +95,7 @@ def test_a_worker_that_slows_the_search_leaves_and_its_trial_is_kept(project, ma
     project.finish(run, 128 + signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_a_trial_that_needs_the_whole_gpu_gets_it(project, machine):
     body = """
     def model(self, params):

@@ -96,6 +96,7 @@ def test_a_job_warned_of_its_time_limit_requeues_and_finishes_its_trial(
     assert (secret.name, secret.stat().st_mode & 0o777) == ("storage-url", 0o600)
 
 
+@pytest.mark.slow
 def test_scancel_ends_a_job_for_good_and_stop_cancels_the_waiting_ones(project, real_slurm):
     project.write("hold", "")
     study = line_study(project)

@@ -84,6 +84,7 @@ def test_everything_dies_with_its_worker_and_the_next_run_goes_on(project):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_fork_server_is_replaced(project):
     run = stuck_run(project, "time.sleep(1000)")
     (trial,) = project.trial_processes()
@@ -147,6 +148,7 @@ def test_the_timeout_checkpoints_and_with_no_result_exits_1(project):
     assert project.processes() == []
 
 
+@pytest.mark.slow
 def test_a_disk_that_refuses_stops_the_run_and_damages_nothing(project):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (3 * 2**20, 3 * 2**20))

@@ -21,6 +21,7 @@ from tests.harness import STEPS, empty_database, invoke, line_study
 from tests.support import wait_for
 
 
+@pytest.mark.slow
 def test_a_stopped_workers_trial_starts_over_on_a_host_with_the_same_data(project, server, capsys):
     url = empty_database(server)
     storage = url.set(drivername="postgres").render_as_string(hide_password=False)
@@ -58,6 +59,7 @@ def test_a_stopped_workers_trial_starts_over_on_a_host_with_the_same_data(projec
     assert url.password not in dump + said + stopped.stdout + stopped.stderr + project.log()
 
 
+@pytest.mark.slow
 def test_retried_trials_complete_and_only_the_best_keep_their_weights(project):
     study, broken = line_study(project, trials=4, keep_best=2), project.write("broken", "")
     failed = hpsearch.run(study, workdir=project.work, devices="cpu", quiet=True).stored.trials
