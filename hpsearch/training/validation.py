@@ -16,7 +16,7 @@ from hpsearch.targets.metrics import Array
 from hpsearch.tasks.task import Indices, Task, target_of
 from hpsearch.training.examples import Examples
 from hpsearch.training.network import Network
-from hpsearch.training.outputs import Classified, OutputRows, as_classes, classify_rows, pool_windows
+from hpsearch.training.outputs import Classified, OutputRows, as_classes, blocks, classify_rows, pool_windows
 from hpsearch.training.passes import EvaluationPass
 
 MOST_FOR_AUROC = 2**28  # examples times classes, beyond which it is computed only as the study's metric
@@ -91,7 +91,8 @@ def collect(evaluation: EvaluationPass, examples: Examples, wanted: str, keep: K
         elif are_classes := are_classes and pair is not None and len(pair[0]) == len(rows):
             assert pair
             classified = classified or Classified.blank(count, pair[0].shape[1])
-            classified.put(rows, *pair)
+            for part in blocks(pair[0]):  # an OOM here, outside the pass, would take a restart
+                classified.put(rows[part], pair[0][part], pair[1][part])
         del loss, pair  # or they would stay through the next micro-batch
     if not weight:
         raise InputError("no example that is scored has any weight in the loss; are all its targets masked?")
