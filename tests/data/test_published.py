@@ -59,6 +59,12 @@ def test_kmers_that_disagree_are_refused(desk):
         desk.read(as_csv(spaced))
 
 
+def test_a_label_among_kmers_is_refused_as_that(desk):
+    spaced = [(words(sequence, 6, 1), label) for sequence, label in reads(40, "01")]
+    with pytest.raises(InputError, match="line 1: '0' is no 6-mer; if it is a label, put a tab before it"):
+        desk.read(lines("{s} {l}", spaced))
+
+
 ANNOTATED = {
     "of one length": (lambda: 30, lambda s: f"{s}\n{'S' * RNG.randrange(12):O<30}"),
     "of few marks": (lambda: 30, lambda s: f"{s}\n{''.join(RNG.choices('HEC', k=30))}"),
@@ -242,6 +248,47 @@ def test_labels_by_line_must_be_as_many_and_serve_one_file(desk):
         open_records(other, data.alphabet, desk.cache, options, data.labels)
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("id,label,split", "r{n},{l},{part}"),
+        ("set,accession,family", "{part},r{n},{l}"),
+        ("", "r{n}\t{part}\t{l}"),
+        ("label\tsplit", "{l}\t{part}"),
+        ("", "{l}\t{part}"),
+        ("", "{part}\t{l}"),
+    ],
+)
+@pytest.mark.parametrize("train", [lines(">r{n}\n{s}", READS), "id,sequence\n" + lines("r{n},{s}", READS)])
+def test_a_labels_table_gives_its_split(desk, header, row, train):
+    rows = [row.format(n=n, l=pair[1], part="train" if n < 30 else "test") for n, pair in enumerate(READS)]
+    options = DataOptions(train=desk.write(train), labels=desk.write("\n".join([header, *rows]), "labels"))
+    data = load(options, desk.cache, 0)
+    assert pairs_of(data, "test") == READS[30:] and "own split" in data.summary
+    anew = load(options.model_copy(update={"split_column": False}), desk.cache, 0)
+    assert len(anew.splits()["test"]) == 4 and anew.labels == data.labels
+
+
+def test_a_labels_table_gives_the_groups_of_fasta(desk):
+    rows = "".join(f"r{n},{n // 4},{label}\n" for n, (_, label) in reversed(list(enumerate(READS))))
+    options = DataOptions(
+        train=desk.write(lines(">r{n}\n{s}", READS)),
+        labels=desk.write("id,cluster,family\n" + rows, "labels"),
+        group_column="cluster",
+    )
+    parts = load(options, desk.cache, 0).assignment.reshape(10, 4)
+    assert (parts == parts[:, :1]).all() and set(parts.flat) == {0, 1, 2}
+    with pytest.raises(InputError, match="of the labels table gives none for any record"):
+        load(options.model_copy(update={"train": desk.write(lines(">x{n}\n{s}", READS))}), desk.cache, 0)
+
+
+def test_two_columns_of_labels_by_line_are_asked_about(desk):
+    train, labels = lines(">r{n}\n{s}", READS), desk.write(lines("{l}\tof {l}", READS), "labels")
+    with pytest.raises(InputError, match="the labels could be in column 1, column 2"):
+        desk.read(train, labels=labels)
+    assert desk.read(train, labels=labels, label_column=1) == READS
+
+
 def test_several_columns_of_a_labels_table(desk):
     labels = "id,a,b\n" + "".join(f"r{n},{n}.5,{-n}\n" for n in reversed(range(40)))
     store = desk.store(
@@ -422,6 +469,6 @@ def test_groups_across_the_files_own_split_and_a_doubtful_labels_table_are_told(
     assert "has 1 group both in" in " ".join(
         load(DataOptions(train=path, group_column="family"), desk.cache, 0).warnings
     )
-    labels = desk.write(",label,split\n" + lines("{n},{l},train", READS), "labels")
+    labels = desk.write(",label,fold\n" + lines("{n},{l},1", READS), "labels")
     notes = " ".join(desk.store(lines(">{n}\n{s}", READS), labels=labels).notes())
-    assert "counts from 0" in notes and "column 'split' is not used" in notes
+    assert "counts from 0" in notes and "column 'fold' does not say train" in notes

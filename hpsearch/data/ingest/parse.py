@@ -100,9 +100,9 @@ class _Tally:
         if self._counts.get(_SKIPPED_LABEL) == with_sequence:
             del self._counts[_SKIPPED_LABEL]
             report.why_unlabelled = f"{report.layout['labels']} gives none for any record"
-        if self._counts.get(_UNGROUPED) == report.records:
+        elif self._counts.get(_UNGROUPED) == report.records:
             raise Misread(f"{report.layout['groups']} gives no group for any record")
-        if self._counts.get(_UNSPLIT) == report.records:
+        elif self._counts.get(_UNSPLIT) == report.records:
             raise Misread(f"{report.layout['splits']} gives no split for any record")
         notes = {}
         for message, count in self._counts.items():

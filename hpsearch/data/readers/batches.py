@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -129,7 +130,7 @@ class _Fields:
         """Returns the column of ids, and what to say if no labels are found."""
         table, options, (sequence, header) = self._table, self._options, range(2)
         for key in "group_column", "split_column":
-            if getattr(options, key):
+            if getattr(options, key) and not (self._reads_labels and options.labels):
                 pattern = key.replace("column", "pattern")
                 raise Misread(f"is {table.format}, which has no columns; set data.{pattern}, not {key}")
         if options.is_pair:
@@ -188,7 +189,7 @@ class _Fields:
         elif options.labels is None:
             report.why_unlabelled = self._no_labels
         else:
-            table = LabelTable(options.labels, options, has_ids=self._id is not None)
+            table = LabelTable(options.labels, options, self.fields.keys())
             if table.by_line and not may_be_by_line:
                 raise NotInFile(
                     "labels",
@@ -196,15 +197,16 @@ class _Fields:
                 )
             self.label_table, report.label_names = table, table.names
             report.notes.extend(table.notes)
-            self.fields["labels"] = self._looked_up(table)
+            self.fields |= {field: self._looked_up(table, field) for field in table.origins}
 
-    def _looked_up(self, table: LabelTable) -> _Field:
+    def _looked_up(self, table: LabelTable, field: str) -> _Field:
+        origin = table.origins[field]
         if table.by_line:
-            return _Field(table.origin, self.fields["sequences"].columns[:1], table.next_lines)
+            return _Field(origin, self.fields["sequences"].columns[:1], partial(table.next_lines, field))
         column = [self._id_column("labels")]
         if self._has_headers:
-            return _Field(table.origin, column, lambda ids: table.look_up(ids, headers.first_words(ids)))
-        return _Field(table.origin, column, table.look_up)
+            return _Field(origin, column, lambda ids: table.look_up(field, ids, headers.first_words(ids)))
+        return _Field(origin, column, partial(table.look_up, field))
 
     def _matching(self, key: str) -> _Field:
         pattern = getattr(self._options, key)

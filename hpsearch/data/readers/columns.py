@@ -12,7 +12,6 @@ from hpsearch.util.text import one_line, quoted
 
 _INDEX_NAME = re.compile(r"|unnamed\d+|index|idx|indexlevel\d+|row|rowname|x|no|#")
 _NEVER_LABELS = {"length", "len", "split", "fold", "quality", "description", "note", "notes", "comment"}
-_SPLIT_NAMES = {"split", "set", "subset", "fold", "partition"}
 _SPLIT_FLAGS = {"istest", "istrain", "isval", "isvalid", "isvalidation", "test", "train", "validation"}
 _AS_A_LIST = {"sequence": ", or to a list for a pair", "label": ", or to a list of them"}
 _MOST_PARTS = 12
@@ -85,22 +84,22 @@ class Columns:
         if self._options.split_column is not None or self._options.rules == 1:
             return self.given("split_column")
         found = self._like_splits(taken)
-        for column in [] if found else self.hints_of_a_split(taken):
+        for column in [] if found else self._hints_of_a_split(taken):
             self.notes.append(
                 f"{self.describe(column)} does not say train, validation or test, so the records are split "
                 "anew; set data.group_column to keep its parts whole, or data.split_column = false"
             )
-        found = [column for column in found if column in self._named(_SPLIT_NAMES)] or found
+        found = [column for column in found if column in self._named(recognise.SPLIT_NAMES)] or found
         return [self._only(found, "split_column")] if found else []
 
-    def hints_of_a_split(self, taken: Collection[int]) -> list[int]:
+    def _hints_of_a_split(self, taken: Collection[int]) -> list[int]:
         """The columns whose names or cells speak of one."""
 
         def hints(column: int) -> bool:
             words = set(self._cells(column))
             return len(words) <= _MOST_PARTS and any(map(recognise.mentions_a_split, words))
 
-        named, labels = self._named(_SPLIT_NAMES | _SPLIT_FLAGS), self._named(recognise.LABEL_NAMES)
+        named, labels = self._named(recognise.SPLIT_NAMES | _SPLIT_FLAGS), self._named(recognise.LABEL_NAMES)
         free = (column for column in range(self._table.width) if column not in taken and column not in labels)
         return [column for column in free if column in named or hints(column)]
 
@@ -130,7 +129,7 @@ class Columns:
             # Among a few rows, even labels can be all different.
             is_doubtful = len(free) > 1 or len(self._table.sample) >= 20
             found = [column for column in free if not (is_doubtful and self._is_unique(column))] or measured
-            if len(found) >= _FEWEST_FLAGS and all(map(self.has_flags, found)):
+            if len(found) >= _FEWEST_FLAGS and all(map(self._has_flags, found)):
                 return found
             if self._options.rules > 1:  # counts, and values like >100, may be all different too
                 passed_over = (column for column in free if column not in found and column not in measured)
@@ -158,6 +157,9 @@ class Columns:
         found = [c for c in named if c in free] or [c for c in unnamed if self._is_unique(c)]
         return found[0] if found else None
 
+    def has_no_ids(self, column: int) -> bool:
+        return self._has_flags(column) or column in self._named(recognise.LABEL_NAMES) + self._like_splits([])
+
     def _may_be_labels(self, column: int) -> bool:
         if not self._plain:
             return any(self._cells(column))
@@ -168,10 +170,10 @@ class Columns:
     def _like_splits(self, taken: Collection[int]) -> list[int]:
         labels = self._named(recognise.LABEL_NAMES)
         free = [column for column in range(self._table.width) if column not in taken and column not in labels]
-        named = self._named(_SPLIT_NAMES)
+        named = self._named(recognise.SPLIT_NAMES)
         return [c for c in free if recognise.are_split_words(self._cells(c), or_some=c in named)]
 
-    def has_flags(self, column: int) -> bool:
+    def _has_flags(self, column: int) -> bool:
         return recognise.numbers_in(self._cells(column)) in ({0}, {1}, {0, 1})
 
     def _named(self, names: Collection[str]) -> list[int]:

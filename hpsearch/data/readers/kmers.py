@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.readers.table import Place
+from hpsearch.util.text import quoted
 
 _LONGEST = 12
 
@@ -30,9 +31,12 @@ class Kmers(NamedTuple):
             words = _words(cell)
             text = " ".join(words).encode()
             if len(words) > 1 and not (text := self._overlaid(text, len(words))):
-                raise Misread(
-                    f"the other sequences are overlapping {self.size}-mers, and this is not", place(row, 0)
-                )
+                cause = f"the other sequences are overlapping {self.size}-mers, and this is not"
+                if len(words[-1]) != self.size:
+                    cause = (
+                        f"{quoted(words[-1])} is no {self.size}-mer; if it is a label, put a tab before it"
+                    )
+                raise Misread(cause, place(row, 0))
             yield text
 
     def _overlaid(self, text: bytes, words: int) -> bytes:

@@ -1,7 +1,7 @@
-"""Labels from a separate file: by each record's id, or else line by line."""
+"""Labels from a separate file, with any split and groups: by each record's id, or else line by line."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
@@ -21,40 +21,47 @@ from hpsearch.data.readers.text import DataFile, blocks
 from hpsearch.targets.answers import number_in
 from hpsearch.util.text import quoted
 
+_COLUMN_NAMES = recognise.ID_NAMES | recognise.SPLIT_NAMES
+
 
 class LabelTable:
     """Holds a hash of each id, not its text: 12 bytes a row, and 4 for each further column."""
 
-    def __init__(self, path: Path, options: ReadOptions, *, has_ids: bool) -> None:
-        """`has_ids` says whether the records that it labels have any."""
+    def __init__(self, path: Path, options: ReadOptions, known: Collection[str]) -> None:
+        """`known` has the fields that the records' own file gives."""
         with blamed_on(path), closing(DataFile.with_options(path, options)) as file:
-            table = _open(file, options, has_ids)
+            table, may_have_ids = _open(file, options, "ids" in known)
             columns = Columns(table, options)
-            identifier, labels = _ids_and_labels(table, columns, has_ids)
+            groups = [] if "groups" in known else columns.given("group_column")
+            identifier, labels = _ids_and_labels(table, columns, groups, may_have_ids)
             self.by_line = identifier is None
+            taken = [*labels, *groups, *([] if identifier is None else [identifier])]
+            splits = [] if "splits" in known else columns.splits(taken)
+            fields = {"labels": labels, "splits": splits, "groups": groups}
+            self.origins = {
+                field: f"{columns.describe(*found)} of the labels table" + ", by line" * self.by_line
+                for field, found in fields.items()
+                if found
+            }
+            self._field_of = np.array([field for field, found in fields.items() for _ in found])
             self.names = [columns.name(column) if table.names else "label" for column in labels]
             self.names = self.names if len(set(self.names)) == len(labels) else [*map(columns.name, labels)]
-            self.origin = f"{columns.describe(*labels)} of the labels table" + ", by line" * self.by_line
             self.layout = table.layout
-            self._read(table, identifier, labels)
-            notes = [
-                *file.notes.values(),
-                *columns.notes,
-                *_doubts(table, columns, identifier, labels, options),
-            ]
+            self._read(table, identifier, labels + splits + groups)
+            notes = [*file.notes.values(), *columns.notes, *_doubts(table, identifier)]
             self.notes = [f"the labels table: {note}" for note in notes]
-        self._given = 0
+        self._given = dict.fromkeys(self.origins, 0)
 
-    def _read(self, table: Table, identifier: int | None, labels: list[int]) -> None:
+    def _read(self, table: Table, identifier: int | None, columns: list[int]) -> None:
         vocabulary, keys, rows = {"": 0}, [], []
-        for chunk in table.read(labels if identifier is None else [identifier, *labels]):
+        for chunk in table.read(columns if identifier is None else [identifier, *columns]):
             row = []
-            for names, found in map(cells.distinct, chunk.columns[-len(labels) :]):
+            for names, found in map(cells.distinct, chunk.columns[-len(columns) :]):
                 known = [vocabulary.setdefault(name.strip(), len(vocabulary)) for name in names]
                 row.append(np.array(known, np.int32)[found])
             rows.append(np.column_stack(row))
             keys += [] if identifier is None else [_keys(chunk.columns[0])]
-        self._labels, self._indices = cells.from_text([*vocabulary]), np.concatenate(rows)
+        self._texts, self._indices = cells.from_text([*vocabulary]), np.concatenate(rows)
         if identifier is None:
             return
         order = np.argsort(np.concatenate(keys), kind="stable")
@@ -64,45 +71,55 @@ class LabelTable:
             clash = int(order[1:][clashes].min())
             for chunk in table.read([identifier]):
                 if clash < len(ids := cells.to_text(chunk.columns[0])):
-                    cause = f"the id {quoted(ids[clash])} has two labels; for both, write a;b in one row"
-                    raise Misread(cause, chunk.place(clash, 0))
+                    cause = f"the id {quoted(ids[clash])} has two {' or '.join(self.origins)}"
+                    raise Misread(f"{cause}; for two labels, write a;b in one row", chunk.place(clash, 0))
                 clash -= len(ids)
 
-    def look_up(self, *forms_of_id: pa.Array) -> list[pa.Array]:
-        """Each record's labels under the first form of its id that the table has, else empty cells."""
-        indices = np.zeros((len(forms_of_id[0]), len(self.names)), np.int32)
+    def look_up(self, field: str, *forms_of_id: pa.Array) -> list[pa.Array]:
+        """Each record's cells under the first form of its id that the table has, else empty ones."""
+        indices = np.zeros((len(forms_of_id[0]), len(self._field_of)), np.int32)
         for keys in map(_keys, forms_of_id):
             at = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
             new = ~indices.any(1) & (self._keys[at] == keys)
             indices[new] = self._indices[at[new]]
-        return [cells.take(self._labels, column) for column in indices.T]
+        return self._cells(field, indices)
 
-    def next_lines(self, records: pa.Array) -> list[pa.Array]:
-        """The labels of so many records. Any surplus on either side is for `require_all_used` to tell."""
-        rows = np.arange(self._given, self._given + len(records)) % len(self._indices)
-        self._given += len(records)
-        return [cells.take(self._labels, column) for column in self._indices[rows].T]
+    def next_lines(self, field: str, records: pa.Array) -> list[pa.Array]:
+        """The cells of so many records. Any surplus on either side is for `require_all_used` to tell."""
+        rows = (self._given[field] + np.arange(len(records))) % len(self._indices)
+        self._given[field] += len(records)
+        return self._cells(field, self._indices[rows])
+
+    def _cells(self, field: str, indices: NDArray[np.int32]) -> list[pa.Array]:
+        return [cells.take(self._texts, column) for column in indices.T[self._field_of == field]]
 
     def require_all_used(self) -> None:
-        if self.by_line and self._given != len(self._indices):
+        if self.by_line and (records := self._given["labels"]) != len(self._indices):
             raise Misread(
-                f"has {self._given:,} records, and data.labels has {len(self._indices):,} lines of labels, "
+                f"has {records:,} records, and data.labels has {len(self._indices):,} lines of labels, "
                 "without ids to match them by; call a header 'label', and leave no label's line empty"
             )
 
 
-def _open(file: DataFile, options: ReadOptions, has_ids: bool) -> Table:
+def _open(file: DataFile, options: ReadOptions, has_ids: bool) -> tuple[Table, bool]:
+    """The table, and whether its first column may hold ids. `has_ids` says if the records have any."""
     table = open_table(file, wanted_names(options), None)
     if table.format not in ("CSV", "TSV") or options.rules == 1:
-        return table
+        return table, has_ids
     first, *rest = table.sample
     numeric = [column for column, found in enumerate(zip(*rest, strict=True)) if recognise.numbers_in(found)]
-    if table.names is None and any(number_in(first[column]) is None for column in numeric):
+    has_names = table.width > 1 and not _COLUMN_NAMES.isdisjoint(map(recognise.plain, first))
+    if table.names is None and (has_names or any(number_in(first[column]) is None for column in numeric)):
         table = open_table(file, [*wanted_names(options), *first], None)
-    firsts = [row[0] for row in table.sample]
-    may_be_ids = has_ids and 2 * len(set(firsts)) > len(firsts) and not recognise.are_measurements(firsts)
-    is_one_column = table.width == 1 or (table.names is None and not may_be_ids)
-    return _whole_lines(file, table.names) if is_one_column and options.label_column is None else table
+    if table.names is None:
+        firsts = [row[0] for row in table.sample]
+        has_ids &= 2 * len(set(firsts)) > len(firsts) and not recognise.are_measurements(firsts)
+    # No label has a tab in it, though a list or a vector may.
+    has_tabs = table.format == "TSV" and len(numeric) < table.width and all(map(all, table.sample))
+    is_one_column = table.width == 1 or not (table.names or has_ids or has_tabs)
+    if is_one_column and options.label_column is None:
+        return _whole_lines(file, table.names), False
+    return table, has_ids
 
 
 def _whole_lines(file: DataFile, names: list[str] | None) -> Table:
@@ -125,27 +142,25 @@ def _unquoted(line: str) -> str:
     return line[1:-1] if line.count('"') == 2 and line[0] == line[-1] == '"' else line
 
 
-def _ids_and_labels(table: Table, columns: Columns, has_ids: bool) -> tuple[int | None, list[int]]:
+def _ids_and_labels(
+    table: Table, columns: Columns, taken: list[int], may_have_ids: bool
+) -> tuple[int | None, list[int]]:
     if table.width == 1:
         return None, [0]
-    identifier = columns.id(given := columns.given("label_column"))
-    if identifier is None and (not has_ids or 0 in given or columns.has_flags(0)):
-        labels = columns.labels([])
+    identifier = columns.id(given := taken + columns.given("label_column"))
+    if identifier is None and (not may_have_ids or 0 in given or columns.has_no_ids(0)):
+        labels = columns.labels(taken)
     else:
-        labels = columns.labels([identifier := identifier or 0])
+        labels = columns.labels([*taken, identifier := identifier or 0])
     if not labels:
         raise Misread("needs a column of ids and one of labels; set data.id_column and data.label_column")
     return identifier, labels
 
 
-def _doubts(
-    table: Table, columns: Columns, identifier: int | None, labels: list[int], options: ReadOptions
-) -> Iterator[str]:
+def _doubts(table: Table, identifier: int | None) -> Iterator[str]:
     ids = [] if identifier is None else [row[identifier].strip() for row in table.sample]
     if ids and ids == list(map(str, range(len(ids)))) and table.names and not table.names[identifier or 0]:
         yield "its unnamed column counts from 0, and is taken for ids; remove it if it only numbers lines"
-    for column in columns.hints_of_a_split(labels) if options.split_column is None else ():
-        yield f"{columns.describe(column)} is not used: only the train file's own split is kept"
 
 
 def _keys(ids: pa.Array) -> NDArray[np.uint64]:

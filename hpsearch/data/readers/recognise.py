@@ -23,6 +23,7 @@ ID_NAMES = {
     "readid",
     "seqname",
 }
+SPLIT_NAMES = {"split", "set", "subset", "fold", "partition"}
 # Each one's index in SPLITS.
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], 0),
