@@ -10,7 +10,8 @@ from typing import NamedTuple
 from hpsearch.util.units import MB
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_WRITABLE = re.compile(rb"^(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)", re.MULTILINE)
+_WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)")  # ^ would be tried at every character
+_SIZES = re.compile(rb"\n(Vm\w+):\s*(\d+)")
 _libc = ctypes.CDLL(None)
 
 
@@ -35,7 +36,7 @@ class Mappings(NamedTuple):
 
 def mappings() -> Mappings:
     code, files = 0, []
-    for start, end, mode, inode in _WRITABLE.findall(_read_own("maps")):
+    for start, end, mode, inode in _WRITABLE.findall(b"\n" + _read_own("maps")):
         span = range(int(start, 16), int(end, 16))
         if inode != b"0":
             files.append(span)
@@ -74,8 +75,7 @@ def volunteer_for_oom_killer() -> None:
 
 
 def _status() -> dict[str, int]:
-    lines = _read_own("status").decode(errors="replace").splitlines()
-    return {line.split(":")[0]: int(line.split()[1]) * 1024 for line in lines if line.startswith("Vm")}
+    return {name.decode(): int(size) * 1024 for name, size in _SIZES.findall(_read_own("status"))}
 
 
 def _read_own(name: str) -> bytes:

@@ -22,6 +22,7 @@ import psutil
 from hpsearch.protocol.channel import readable
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_IMPORTED_ON_FIRST_USE = ("torch._dynamo", "numpy.ma", "numpy.ctypeslib")  # which would be in every trial
 _prctl = ctypes.CDLL(None).prctl
 
 
@@ -32,7 +33,7 @@ def serve(control: socket.socket, preload: bool) -> None:
     if preload:
         gc.disable()  # collecting takes a quarter of the time of importing
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
-        for module in ("torch._dynamo", "hpsearch.trial.main"):
+        for module in ("hpsearch.trial.main", *_IMPORTED_ON_FIRST_USE):
             importlib.import_module(module)
         gc.freeze()
         gc.enable()
