@@ -11,7 +11,7 @@ from hpsearch.config.space import fixed
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import gpus
-from hpsearch.protocol.jobs import Knowledge, Train
+from hpsearch.protocol.jobs import Knowledge, Paging, Train
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import History
 from hpsearch.util.units import MB, count, format_size
@@ -26,10 +26,12 @@ _LEFT_BEHIND = 64 * MB  # by which a desktop's memory may vary
 _REPORT = "Please report this, with all of this output."
 _WORKAROUNDS = {
     "precision": 'Set precision = "fp32" for now.',
+    "paging": 'Set paging = "never" for now.',
     "loaders": "Set loader_workers = 0 for now.",
     "memory returned": "If another program took memory just then, run this again. Otherwise:",
 }
 CAUSES = {
+    "nothing was paged": "Paging needs PyTorch 2.12 or later. Without it, all else works.",
     "kernel image": "This PyTorch has no kernels for this GPU. Install a build for an older or newer CUDA.",
     "ECC": "The card's memory is faulty. Tell its administrator, and leave it out of --devices.",
     "timed out": "A display's watchdog ends long kernels. Use a GPU without one, or set max_micro_batch.",
@@ -74,7 +76,7 @@ class _Checks:
         checks = {
             "training": self.training,
             "out of memory": self.out_of_memory,
-            "spilling": self.spilling,
+            "paging": self.paging,
             "kill": self.kill,
             "loaders": self.loaders,
             "precision": self.precision,
@@ -106,9 +108,11 @@ class _Checks:
         _require(trial["oom_recoveries"], "the memory limit was not enforced")
         return f"survived {count(trial['oom_recoveries'], 'OOM')}, {self._same(trial)}"
 
-    def spilling(self) -> str:
-        lean = Knowledge(train=0, regrow_after=10**6, spills_activations=True, spills_optimizer=True)
-        return f"spilled the activations and the optimizer's state, {self._same(self._train(lean))}"
+    def paging(self) -> str:
+        """Every tensor that can move goes down after each operation."""
+        trial = self._train(Knowledge(paging=Paging(patience=Paging.FOR_GOOD, reserve=1)))
+        _require("paged_mb" in trial, "nothing was paged")
+        return f"kept {format_size(trial['paged_mb'] * MB)} one level down, {self._same(trial)}"
 
     def kill(self) -> str:
         # The task notes the kill in its cache, which other options keep apart for each device.

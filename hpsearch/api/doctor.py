@@ -98,7 +98,7 @@ def _work_folder(work: WorkFolder, place: Path) -> Finding:
     text = f"on {urls.file_system(place) or 'an unknown file system'}, with {format_size(free)} free"
     if not is_writable(place):
         return Finding("work folder", text, f"{place} cannot be written to. Choose another with --workdir.")
-    cramped = "Checkpoints and spilling need room. Free some, or choose another with --workdir."
+    cramped = "Checkpoints and paging need room. Free some, or choose another with --workdir."
     return Finding("work folder", text, cramped * (free < 1024 * MB))
 
 

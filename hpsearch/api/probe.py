@@ -5,12 +5,14 @@ from typing import Any
 from hpsearch.config.space import Decoded, closest, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
-from hpsearch.protocol.jobs import Rehearse
+from hpsearch.protocol.events import Footprint, Suggest
+from hpsearch.protocol.jobs import Estimate, Message, Rehearse
 from hpsearch.storage.definition import Definition
 from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import MB
+from hpsearch.worker.assignment import Assignment
+from hpsearch.worker.launcher import run_process
 from hpsearch.worker.session import Session, assign, attend
-from hpsearch.worker.supervisor import estimate
 
 
 def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
@@ -53,3 +55,16 @@ def _rehearse(session: Session, definition: Definition, params: Decoded) -> dict
         activations = {name: size / MB for name, size in footprint.activations.items()}
         found |= {"state_mb": states, "activations_mb": activations, "longest": footprint.longest}
     return found
+
+
+def estimate(assignment: Assignment) -> Footprint | None:
+    """Where a trial's memory goes, from a process of its own; None if that cannot be worked out."""
+
+    def answer(message: Message) -> Any:
+        return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None
+
+    fields = {key: getattr(assignment.job, key) for key in Estimate.model_fields}
+    history = assignment.tracker.history
+    job = Estimate.model_validate(fields | {"precision": history.precision})
+    last = run_process(assignment.launcher, job, assignment.log, assignment.stop, answer, lambda: 600)
+    return last if isinstance(last, Footprint) else None

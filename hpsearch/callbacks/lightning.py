@@ -1,9 +1,11 @@
 """Lightning's callback."""
 
+import copy
 import importlib
 import random
 import sys
 import warnings
+from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
@@ -36,19 +38,27 @@ class LightningCallback:
         self.checkpoint: Path | None = self._file if self._file.exists() else None
         self._epoch = 0  # that was last reported or saved, counting from 1
         self._is_saving = False
+        self._examples, self._weight = 0, 1.0  # of an epoch whose batches are split, and of this micro-batch
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         if stage == "fit" and self._accumulation_steps > 1:
             if not module.automatic_optimization:
-                raise InputError(
-                    "a whole batch does not fit, and Lightning cannot accumulate the gradients of manual "
-                    "optimization; lower the batch size"
-                )
+                self._trial.split_would_differ("manual optimization", is_possible=False)
+                raise InputError("Lightning cannot accumulate in manual optimization; raise max_micro_batch")
             trainer.accumulate_grad_batches *= self._accumulation_steps
+            for name in ("limit_train_batches", "val_check_interval"):  # A whole number counts batches.
+                if isinstance(value := getattr(trainer, name), int):
+                    setattr(trainer, name, value * self._accumulation_steps)
+                elif value not in (None, 1.0):
+                    self._trial.split_would_differ(f"{name}, which is rounded to whole batches")
+            if trainer.limit_val_batches and repr(trainer.limit_val_batches) != "1.0":
+                self._trial.split_would_differ("limit_val_batches, which counts batches")
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         if self.checkpoint and not self._epoch:
             warnings.warn("this trial starts over; give fit ckpt_path=callback.checkpoint", stacklevel=1)
+        if self._accumulation_steps > 1:
+            self._count_examples(trainer.train_dataloader)
         is_by_epochs = (trainer.max_epochs or 0) > 0 and trainer.max_steps == -1
         self._trial.resume(
             trainer.global_step, trainer.max_epochs // _every(trainer) if is_by_epochs else None
@@ -62,10 +72,19 @@ class LightningCallback:
                 raise optuna.TrialPruned
             if self._trial.should_save():
                 with replacing(self._file) as scratch:
-                    self._is_saving = True
-                    trainer.save_checkpoint(scratch)
-                    self._is_saving = False
+                    self._save(trainer, scratch)
                 self._trial.saved(trainer.global_step)
+
+    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, index: int) -> None:
+        """Lightning weighs all micro-batches alike, which is wrong for those of an epoch's short last batch."""
+        size, before = self.micro_batch * self._accumulation_steps, index * self.micro_batch
+        self._weight = 1.0
+        if before >= self._examples - (rest := self._examples % size) and rest:
+            self._weight = min(self.micro_batch, self._examples - before) * self._accumulation_steps / rest
+
+    def on_before_backward(self, trainer: Any, module: Any, loss: torch.Tensor) -> None:
+        if (weight := self._weight) != 1:
+            loss.register_hook(lambda gradient: gradient * weight)  # type: ignore[no-untyped-call]
 
     def on_train_batch_end(self, *_: Any) -> None:
         self._trial.show_life()
@@ -104,6 +123,24 @@ class LightningCallback:
         torch.set_rng_state(state["torch"].cpu())
         if self._trial.device == "cuda" and state["cuda"] is not None:
             torch.cuda.set_rng_state(state["cuda"].cpu())
+
+    def _count_examples(self, loader: Any) -> None:
+        if getattr(loader, "batch_size", None) != self.micro_batch or not isinstance(loader.sampler, Sized):
+            self._trial.split_would_differ("a loader whose examples cannot be counted")
+        elif not loader.drop_last:
+            self._examples = len(loader.sampler)
+        elif len(loader) % self._accumulation_steps:
+            self._trial.split_would_differ("drop_last, which would drop fewer examples")
+
+    def _save(self, trainer: Any, path: Path) -> None:
+        """Lightning would build the whole file in memory first, which a model that is paged has not."""
+        usual, direct = trainer.strategy.checkpoint_io, copy.copy(trainer.strategy.checkpoint_io)
+        direct.save_checkpoint = lambda checkpoint, *_, **__: torch.save(checkpoint, path)
+        trainer.strategy.checkpoint_io, self._is_saving = direct, True
+        try:
+            trainer.save_checkpoint(path)
+        finally:
+            trainer.strategy.checkpoint_io, self._is_saving = usual, False
 
     def _report(self, trainer: Any) -> None:
         self._epoch, logged = trainer.current_epoch, trainer.callback_metrics

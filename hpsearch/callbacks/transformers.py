@@ -3,16 +3,20 @@
 import math
 import shutil
 import warnings
+from collections.abc import Callable, Sized
 from pathlib import Path
 from typing import Any
 
 import optuna
+import torch
 import transformers
 from transformers import TrainerControl, TrainerState, TrainingArguments
 
 from hpsearch.errors import InputError, nearest
 from hpsearch.trial.objective import Trial
 from hpsearch.util.files import duplicate
+
+_COUNT = "num_items_in_batch"
 
 
 class TrainerCallback(transformers.TrainerCallback):
@@ -29,7 +33,8 @@ class TrainerCallback(transformers.TrainerCallback):
             )
         batch_size = args.per_device_train_batch_size * args.gradient_accumulation_steps
         micro_batch, accumulation_steps = trial.split_batch(batch_size, args.per_device_train_batch_size)
-        if micro_batch < args.per_device_train_batch_size:
+        self._is_split = micro_batch < args.per_device_train_batch_size
+        if self._is_split:
             args.per_device_eval_batch_size = min(args.per_device_eval_batch_size, micro_batch)
         args.per_device_train_batch_size, args.gradient_accumulation_steps = micro_batch, accumulation_steps
         if not Path(args.output_dir or "").absolute().is_relative_to(trial.folder):
@@ -39,7 +44,9 @@ class TrainerCallback(transformers.TrainerCallback):
         self.checkpoint = next(map(str, sorted(trial.resume_folder.glob("step-*"), reverse=True)), None)
         self._is_training = self._is_ours = False
 
-    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **given: Any) -> None:
+        if self._is_split:
+            _FirstLoss(given["model"], given["train_dataloader"], args, self._trial.split_would_differ)
         if self.checkpoint and not state.global_step:
             warnings.warn(
                 "this trial starts over; give train resume_from_checkpoint=callback.checkpoint", stacklevel=1
@@ -107,3 +114,39 @@ class TrainerCallback(transformers.TrainerCallback):
         is_ending = state.global_step >= state.max_steps or control.should_training_stop
         if self._trial.should_save() and not control.should_save and not is_ending:
             control.should_save = self._is_ours = True
+
+
+class _FirstLoss:
+    """Looks at one micro-batch, to see whether the Trainer's accumulation gives the whole batch's gradient."""
+
+    def __init__(
+        self, model: Any, loader: Any, args: TrainingArguments, differs: Callable[[str], None]
+    ) -> None:
+        size = args.per_device_train_batch_size * args.gradient_accumulation_steps
+        self._is_even = isinstance(loader.dataset, Sized) and not len(loader.dataset) % size
+        self._drops_last, self._differs = args.dataloader_drop_last, differs
+        self._hooks = [
+            model.register_forward_pre_hook(self._before, with_kwargs=True),
+            model.register_forward_hook(self._after, with_kwargs=True),
+        ]
+
+    def _before(self, model: Any, args: Any, inputs: dict[str, Any]) -> None:
+        """Many models accept the whole batch's number of labels, and ignore it. Its gradient tells."""
+        if isinstance(count := inputs.get(_COUNT), torch.Tensor):
+            inputs[_COUNT] = count.float().requires_grad_()
+
+    def _after(self, model: Any, args: Any, inputs: dict[str, Any], outputs: Any) -> None:
+        if not torch.is_grad_enabled():
+            return
+        for hook in self._hooks:
+            hook.remove()
+        loss, labels = getattr(outputs, "loss", None), inputs.get("labels")
+        if isinstance(count := inputs.get(_COUNT), torch.Tensor) and loss is not None:
+            if torch.autograd.grad(loss, count, retain_graph=True, allow_unused=True)[0] is None:
+                self._differs("a loss that ignores the size of the whole batch")
+            elif self._drops_last and not self._is_even:
+                self._differs("dataloader_drop_last, which would drop fewer examples")
+        elif isinstance(labels, torch.Tensor) and labels.ndim > 1 and not labels.is_floating_point():
+            self._differs("a loss that is a mean over tokens")
+        elif not self._is_even:
+            self._differs("a short last batch in each epoch")

@@ -80,7 +80,8 @@ class StudyConfig(BaseModel):
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     max_micro_batch: Count | None = None
-    split_steps: Literal["auto", "never", "always"] = "auto"  # of a task whose examples affect one another
+    split_steps: Literal["auto", "never", "always"] = "auto"  # "auto" splits only where that is exact
+    paging: Literal["auto", "never"] = "auto"
     loader_workers: int | None = Field(None, strict=True, ge=0, le=64)  # None: as many as prove worth it
     examples_per_epoch: Count | None = None
     validations_per_epoch: Count = 1

@@ -1,6 +1,7 @@
 """One or more trained models whose outputs are averaged."""
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -30,7 +31,7 @@ _FIRST_MICRO_BATCH = 64  # typical examples, or a multiple if they are small; an
 _COUPLED = Coupling(
     cause="outputs or a loss that depend on the other examples in a batch", in_validation=True
 )
-_SPLIT = f"Batches are split in spite of {_COUPLED.cause}: the results may differ."
+_SPLIT = f"Batches may be split in spite of {_COUPLED.cause}: the results may differ."
 
 
 class Ensemble:
@@ -59,21 +60,21 @@ class Ensemble:
             expect_varied_shapes(self.networks[0].device)
         passes, batches = [], self.batches_of(examples.dataset)
         for network, member in zip(self.networks, self._members, strict=True):
-            coupled, draws = self._is_coupled(network, examples, member, labelled)
+            coupled = self._is_coupled(network, examples, member, labelled)
             known = self._known.model_copy(update={"coupling": _COUPLED if coupled else None})
-            cutter = cutter_for(network, examples, member.params, coupled, known)
+            cutter = cutter_for(network, examples, member.params, coupled=coupled)
             if coupled and not cutter.whole:
                 self._reporter.note(_SPLIT, warning=True)
-            cutter, larger = enlarged(network, examples, cutter, top, 1 if draws else math.inf)
+            cutter, larger = enlarged(network, examples, cutter, top, 1 if coupled else math.inf)
+            if cutter.whole:  # Only an OOM shows that its batches need the pager.
+                larger = sys.maxsize
             budget = Budget(self._known.validation or larger, larger, self._known.regrow_after)
             network.batches = batches
             passes.append(EvaluationPass(network, self._reporter, cutter, budget, known))
         return passes
 
-    def _is_coupled(
-        self, network: Network, examples: Examples, member: Member, labelled: bool
-    ) -> tuple[bool, bool]:
-        """And whether it draws random numbers. Measured anew, since an export has no record of it."""
+    def _is_coupled(self, network: Network, examples: Examples, member: Member, labelled: bool) -> bool:
+        """Measured anew, since an export has no record of it."""
         batch = coupling.MANY if member.params["batch_size"] == "full" else member.params["batch_size"]
         assert isinstance(batch, int)
         samples = [coupling.few(self.task, examples.sizes, min(coupling.FEW, batch))]
@@ -84,15 +85,15 @@ class Ensemble:
         differs = partial(coupling.evaluation_differs, network, examples, labelled=labelled)
         try:
             with network.runtime.unlimited():
-                gap, draws = differs(samples[0])
-            return bool(gap) or any(differs(rows)[0] for rows in samples[1:]), draws
+                is_coupled = differs(samples[0])
+            return is_coupled or any(map(differs, samples[1:]))
         except Exception as error:
             if isinstance(error, HpsearchError) or classify(error) not in (None, *network.runtime.ooms):
                 raise
             # It may need whole batches. If it has another fault, the pass will meet that.
             needs_more = not classify(error) and self.task.study.max_micro_batch != 1
         network.runtime.release()
-        return needs_more, True
+        return needs_more
 
 
 def _calibrated(temperature: float, model: object, inputs: object, logits: Tensor) -> Tensor:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 from hpsearch.util.units import MB
 
 _USABLE = 0.9  # the rest is for the kernel, page tables and our own workers
@@ -18,14 +16,14 @@ _CGROUP_FILES = [
 
 def capacity(share: int = 1) -> int:
     """Bytes that each of `share` trials may use when nothing else runs."""
-    limits = [psutil.virtual_memory().total, *(limit for limit, _ in cgroup_limits()), *_slurm_limit()]
+    limits = [_of_the_host("MemTotal"), *(limit for limit, _ in cgroup_limits()), *_slurm_limit()]
     part = int(min(limits) * _USABLE / share)
     return max(part - _IDLE_RUNTIME, part // 4)
 
 
 def room(share: int = 1) -> int:
     """Bytes that each of `share` trials could allocate right now."""
-    free = [psutil.virtual_memory().available, *(limit - used for limit, used in cgroup_limits())]
+    free = [_of_the_host("MemAvailable"), *(limit - used for limit, used in cgroup_limits())]
     return max(int(min(free) * _USABLE / share), 0)
 
 
@@ -40,6 +38,11 @@ def cgroup_limits(root: Path = Path("/")) -> Iterator[tuple[int, int]]:
             except (OSError, ValueError):  # absent, or "max"
                 continue
             yield limit, used - sum(int(stat.get(key, 0)) for key in cache_keys)
+
+
+def _of_the_host(name: str) -> int:
+    """The pager runs in a command's own Python too, which may not have psutil."""
+    return int(Path("/proc/meminfo").read_text().partition(f"{name}:")[2].split()[0]) * 1024
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:

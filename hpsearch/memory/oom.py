@@ -91,6 +91,18 @@ class ChildOutOfMemory(Exception):
         self.sign = sign
 
 
+class Refused(MemoryError):
+    """The device refused memory, and the user's code may have gone on without."""
+
+
+class BeyondPaging(Refused):
+    """Paging has not made enough room. It is no RuntimeError, which code that handles OOMs would swallow."""
+
+    def __init__(self, reason: str, needed: int = 0) -> None:
+        super().__init__(reason)
+        self.needed = needed  # in bytes on the device; 0 if it is the level below that is full
+
+
 def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
     """From the last lines of a process that failed."""
     for line in reversed(output.strip().splitlines()):
@@ -105,12 +117,12 @@ def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
 
 def classify(error: BaseException) -> Sign | None:
     """What the error, or one that it was raised from, means; None if it is not about memory."""
-    return next(filter(None, map(_sign, _chain(error))), None)
+    return next(filter(None, map(_sign, causes(error))), None)
 
 
 def requested_bytes(error: BaseException) -> int:
     """The size of the refused allocation, or 0 if the error does not say."""
-    for link in _chain(error):
+    for link in causes(error):
         if match := _REQUEST.search(str(link)):
             return int(float(match[1]) * _UNITS[match[2]])
     return 0
@@ -123,6 +135,8 @@ def _sign_in(text: str) -> Sign | None:
 def _sign(error: BaseException) -> Sign | None:
     if isinstance(error, ChildOutOfMemory):
         return error.sign
+    if isinstance(error, Refused):
+        return Sign.DEVICE
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return Sign.HOST
     # Native code raises RuntimeError; a ValueError that quotes one of these messages is a bug.
@@ -133,9 +147,11 @@ def _sign(error: BaseException) -> Sign | None:
     return Sign.DEVICE if any(kind.__name__ == "OutOfMemoryError" for kind in type(error).__mro__) else None
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that it was raised from."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__
+        # After a failed write, torch.save fails again in closing its file, and says only this.
+        error = error.__cause__ or (error.__context__ if "unexpected pos" in str(error) else None)

@@ -1,11 +1,15 @@
 """Limiting and measuring this process's own memory, on Linux with glibc."""
 
 import ctypes
+import mmap
+import os
 import re
 import resource
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from hpsearch.util.units import MB
 
@@ -23,8 +27,24 @@ def limit_data(size: int | None) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (size, hard))
 
 
+@contextmanager
+def without_limit() -> Iterator[None]:
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    limit_data(None)
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
 def data_size() -> int:
-    return _status()["VmData"]
+    """The pager asks around each operation, and this file is the quickest. It counts the stack too."""
+    return int(os.pread(_sizes_of(os.getpid()).fileno(), 200, 0).split()[5]) * mmap.PAGESIZE
+
+
+@cache
+def _sizes_of(process: int) -> BinaryIO:
+    return Path("/proc/self/statm").open("rb", buffering=0)
 
 
 class Mappings(NamedTuple):
@@ -54,7 +74,7 @@ def take_peak() -> int:
     status = _status()
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
-    return status["VmData"] + max(status.get("VmHWM", 0) - status["VmRSS"], 0)
+    return status["VmData"] + status["VmStk"] + max(status.get("VmHWM", 0) - status["VmRSS"], 0)
 
 
 def set_allocator(*, frugal: bool) -> None:
@@ -83,9 +103,5 @@ def _read_own(name: str) -> bytes:
     path = Path("/proc/self") / name
     with suppress(MemoryError):
         return path.read_bytes()
-    limits = resource.getrlimit(resource.RLIMIT_DATA)
-    limit_data(None)
-    try:
+    with without_limit():
         return path.read_bytes()
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, limits)

@@ -28,6 +28,8 @@ _RESERVED = (
     "oom_recoveries",
     "probe_seconds",
     "recovery_seconds",
+    "paged_mb",
+    "paging_seconds",
     "memory_limit_mb",
     "retry_of",
 )
@@ -57,10 +59,9 @@ class Risk(Message):
 
     stage: Stage
     fallback: Knowledge | None = None  # None: there is nothing smaller to try
-    last_resort: Knowledge | None = None  # would fit better, but change the answer
     subject: Subject | None = None  # what does not fit, if this fails
-    detail: str = ""  # the subject in words, or why it cannot be made smaller
-    can_be_mended: bool = False  # by the user, as `detail` says
+    detail: str = ""  # why it cannot be made smaller
+    example: str = "one example"  # in words, if that is the subject
 
     @property
     def after_probe(self) -> bool:
@@ -88,6 +89,15 @@ class Recovered(Message):
 
     story: str
     seconds: float
+
+
+class Paged(Message):
+    """How paging stands in this process and in those that it started."""
+
+    is_on: bool = False
+    most: int = 0  # bytes that were one level down at once
+    seconds: float = 0
+    why_not: str = ""  # if they cannot page
 
 
 class Attributes(Message):
@@ -165,7 +175,6 @@ class Footprint(Message):
     gradients: int
     optimizer: int
     activations: dict[str, int]
-    least: dict[Subject, int]  # in all, for an example and for a whole batch, when the rest is spilled
     longest: str  # the example that needs the most, in words
 
 
@@ -185,6 +194,7 @@ class Fault(StrEnum):
     OUT_OF_MEMORY = "ran out of memory"
     OUT_OF_HOST_MEMORY = "ran out of host memory"
     AMBIGUOUS = "met an error that may mean too little memory"
+    INEXACT_SPLIT = "found that splitting its batch would change the answer"
     KILLED = "was killed"
     CRASHED = "crashed"
     HUNG = "stopped responding"
@@ -203,3 +213,5 @@ class Failed(Message):
     traceback: str = ""
     room: int | None = None  # bytes that the process could have had, given its neighbours
     requested: int = 0  # the allocation that was refused
+    needed: int | None = None  # If paging gave up: the memory that would do, or 0 if the level below is full.
+    coupling: Coupling | None = None  # that makes a split inexact

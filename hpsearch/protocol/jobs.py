@@ -1,7 +1,7 @@
 """What a worker sends to a trial process: a job, then replies and commands."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -31,16 +31,23 @@ class Device(Message):
 class Coupling(Message):
     """How a task's examples affect one another, as measured. By default, they do not."""
 
-    cause: str = ""  # what it looks like, in words
+    cause: str = ""  # in words
     in_training: bool = False
     in_validation: bool = False
     in_buffers: bool = False
     moving: list[str] | None = None  # frozen parameters and large buffers that a forward pass changes
-    changes_meaning: bool = False  # a split step would not just differ, but solve another problem
-    fewest: int = 1  # examples that the task can take at once
+    fewest: int = 1  # examples that it can take at once
     advice: str = ""  # if it looks like a mistake
-    draws: str = ""  # random numbers that depend on the split, which is no coupling
-    validation_draws: bool = False  # so its micro-batches keep their size
+    draws: str = ""  # These random numbers would be others if a step were cut otherwise.
+
+
+class Paging(Message):
+    """How a process that is paged from its start is to go about it."""
+
+    FOR_GOOD: ClassVar[float] = 1e9
+
+    patience: float = 0  # For this many seconds memory must be ample before the pager steps aside.
+    reserve: float | None = None  # This part of the memory is kept free, if not the device's usual part.
 
 
 class Knowledge(Message):
@@ -56,11 +63,7 @@ class Knowledge(Message):
     validation: int | None = None
     regrow_after: int = 10  # steps without an OOM before a budget grows
     most_loaders: int | None = None
-
-    # The rungs that have been climbed.
-    spills_activations: bool = False  # since recomputing them was not enough
-    spills_optimizer: bool = False
-    splits_coupled: bool = False
+    paging: Paging | None = None
 
 
 class Description(Message):

@@ -138,8 +138,6 @@ def _what_to_shrink(stored: Stored, least: dict[str, Any]) -> str:
     """From the attributes of the smallest trial that did not fit."""
     description, subject = stored.definition.description, least.get("too_large")
     allow = ', or set split_steps = "always" to have it split and marked'
-    if "needed_memory_mb" not in least:
-        return f"{least['reason']}. Raise max_micro_batch or lower batch_size{allow}"
     model = ", ".join(description.size_parameters) or "the model's size"
     length = "data.max_length" if description.alphabet else "the size of its largest examples"
     remedies = {

@@ -31,7 +31,12 @@ _COMPARISONS = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_MEMORY = {"micro": "micro_batch", "peak MB": "peak_memory_mb", "OOMs": "oom_recoveries"}  # by table heading
+_MEMORY = {
+    "micro": "micro_batch",
+    "peak MB": "peak_memory_mb",
+    "paged MB": "paged_mb",
+    "OOMs": "oom_recoveries",
+}  # by table heading
 
 
 _CONDITION = re.compile(rf"\s*([^!<>=]+?)\s*({'|'.join(_COMPARISONS)})=?\s*([^<>=].*?)\s*")

@@ -102,7 +102,12 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
     result = score(definition, trial) or trial.user_attrs.get("reason", "")
     seconds = format_duration(trial.duration.total_seconds()) if trial.duration else ""
     ooms = trial.user_attrs.get("oom_recoveries")
-    extras = ", ".join(filter(None, [seconds, f"survived {count(ooms, 'OOM')}" if ooms else ""]))
+    paged = amount(trial, "paged_mb")
+    survival = [
+        f"survived {count(ooms, 'OOM')}" if ooms else "",
+        f"paged {format_size(paged * MB)}" if paged else "",
+    ]
+    extras = ", ".join(filter(None, [seconds, *survival]))
     line = f"Trial {trial.number} {outcome(trial)}{_where_paused(definition, trial)}"
     line += (f": {result}" if result else "") + (f" ({extras})" if extras else "")
     return f"{line}  {show_params(trial.params)}".rstrip()
@@ -137,14 +142,15 @@ def memory_summary(trial: FrozenTrial) -> str:
         allowed = f" of the {format_size(limit * MB)} allowed" if limit else ""
         batches = f", with micro-batches of up to {count(micro, 'example')}" if micro else ""
         sentences.append(f"Memory peaked at {format_size(peak * MB)}{allowed}{batches}.")
+    if paged := amount(trial, "paged_mb"):
+        seconds = format_duration(amount(trial, "paging_seconds") or 0)
+        sentences.append(f"Up to {format_size(paged * MB)} more were paged, whose copies took {seconds}.")
     if events := survived(trial):
         sentences.append(f"It went through {' and '.join(events)}.")
     elif known("optimizer_steps"):
         sentences.append("Training met no out-of-memory error and needed no restart.")
     if mark(trial):
         sentences.append(f"It is marked: {mark(trial)}.")
-    elif draws := known("random_draws_differ"):
-        sentences.append(f"Its steps were split, so {draws} differ as with another seed.")
     if (original := known(RETRY_OF)) is not None:
         sentences.append(f"It is a retry of trial {original}.")
     return " ".join(sentences)

@@ -64,7 +64,11 @@ class Chooser:
         if own_objects.has_sampler(definition):
             params = self._drawn_by_own_sampler(trial, given | trial.params)
         else:
-            worth = costs.worth(self.curves if definition.is_guided else [], definition, seconds_left)
+            known = self.curves if definition.is_guided else []
+            slowdown = memory_bounds.slowdown([curve.trial for curve in known], definition, self.capacity)
+            worth = costs.worth(
+                known, definition, seconds_left, lambda drawn: slowdown(fixed(definition.space) | drawn)
+            )
             params = sampling.draw(
                 self.curves, trial, definition, space, given | trial.params, self._flaws(), worth
             )

@@ -1,15 +1,18 @@
 """What other trials have shown about the memory that a trial needs."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import Params, fixed
-from hpsearch.protocol.jobs import Device, Knowledge
+from hpsearch.protocol.jobs import Device, Knowledge, Paging
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.leases import PROBED
+from hpsearch.storage.leases import PAGING, PROBED
 from hpsearch.util.units import MB
+
+_SLOWEST = 100
+_LENGTHS = ("epochs", "steps", "seed")  # These whole numbers take no memory.
 
 
 def at_least_as_large(one: Params, other: Params, definition: Definition) -> bool:
@@ -50,7 +53,7 @@ def lesson(knowledge: Knowledge, device: Device, precision: str) -> dict[str, ob
 
 
 def bounds(
-    trials: Iterable[FrozenTrial], params: Params, definition: Definition, device: Device
+    trials: Sequence[FrozenTrial], params: Params, definition: Definition, device: Device
 ) -> Knowledge:
     """What fitted a larger model fits this one, and what failed a smaller one fails."""
     fits, fails = [0], []
@@ -62,7 +65,53 @@ def bounds(
                 fits.append(taught["fits"])
             if taught["fails"] and at_least_as_large(params, theirs, definition):
                 fails.append(taught["fails"])
-    return Knowledge(fits=max(fits), fails=min(fails, default=None))
+    paged = _paged_and_no_larger(trials, params, definition, device.capacity)
+    starts = [Paging(**trial.system_attrs[PAGING]) for trial in paged if PAGING in trial.system_attrs]
+    paging = (
+        max(starts, key=lambda one: one.patience, default=None)
+        if definition.config.paging == "auto"
+        else None
+    )
+    return Knowledge(fits=max(fits), fails=min(fails, default=None), paging=paging)
+
+
+def slowdown(
+    trials: Sequence[FrozenTrial], definition: Definition, capacity: int
+) -> Callable[[Params], float]:
+    """How many times as long a trial will take for being paged, to go by those that were no larger."""
+
+    def of(trial: FrozenTrial) -> float:
+        paging = trial.user_attrs.get("paging_seconds", 0)
+        whole = trial.user_attrs.get("train_seconds") or (trial.duration and trial.duration.total_seconds())
+        return float(whole / max(whole - paging, whole / _SLOWEST)) if whole else 1
+
+    trials = [trial for trial in trials if "paged_mb" in trial.user_attrs]
+    return lambda params: max(map(of, _paged_and_no_larger(trials, params, definition, capacity)), default=1)
+
+
+def _paged_and_no_larger(
+    trials: Iterable[FrozenTrial], params: Params, definition: Definition, capacity: int
+) -> list[FrozenTrial]:
+    """A wrong guess costs little here. So unless a task says which they are, sizes are the whole numbers."""
+
+    def is_no_larger(other: Params) -> bool:
+        if definition.description.size_parameters:
+            return at_least_as_large(params, other, definition) and _batch(params) >= _batch(other)
+        return all(
+            mine >= theirs
+            if isinstance(mine := params.get(name), int) and isinstance(theirs, int)
+            else mine == theirs
+            for name, theirs in other.items()
+            if not isinstance(theirs, float) and name not in _LENGTHS
+        )
+
+    return [
+        trial
+        for trial in trials
+        if "paged_mb" in trial.user_attrs
+        and trial.user_attrs.get("memory_limit_mb", 0) >= round(capacity / MB, 1)
+        and is_no_larger(fixed(definition.space) | trial.params)
+    ]
 
 
 def _setting(device: Device, precision: str) -> str:

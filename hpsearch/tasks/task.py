@@ -171,7 +171,7 @@ class Task:
         return None
 
     def recomputable(self, model: nn.Module) -> Iterable[nn.Module]:
-        """Blocks whose activations are better recomputed than spilled, when they do not fit."""
+        """Blocks whose activations are better recomputed than paged, when they do not fit."""
         return ()
 
     def describe_example(self, dataset: Any, index: int, size: int) -> str:

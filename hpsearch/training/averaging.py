@@ -1,6 +1,6 @@
 """An exponential moving average of the weights.
 
-It is kept among the optimizer's state, and so is probed, spilled and checkpointed with that.
+It is kept among the optimizer's state, and so is probed and checkpointed with that.
 """
 
 import torch

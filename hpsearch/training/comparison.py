@@ -20,7 +20,6 @@ from hpsearch.training.network import Network
 
 _LOSS_TOLERANCE, _GRADIENT_TOLERANCE = 2e-5, 1e-2  # relative; rounding may tip a ReLU, and so a gradient
 _GRADIENT_SAMPLE = 1024  # of each parameter's values: there may be no room for a second gradient
-_OTHER_SEEDS, _BEYOND_NOISE = 4, 5
 
 
 class Outcome(NamedTuple):
@@ -57,27 +56,6 @@ class Runs:
         elif hides or not self.draws:
             return outcome
         return self.run(*parts)
-
-    def noise(self, indices: Indices, whole: Outcome) -> float:
-        """How far the loss may move through draws that could not be hidden, such as NumPy's."""
-        seed, gaps = self.seed, [0.0]
-        for _ in range(_OTHER_SEEDS if self.draws else 0):
-            self.seed += 1
-            gaps.append(gap(whole, self.run(indices)))
-        self.seed = seed
-        return _BEYOND_NOISE * max(gaps) if max(gaps) > self.tolerance else 0
-
-    def losses_differ(self, indices: Indices, whole: Outcome, split: Outcome) -> bool:
-        if gap(whole, split) <= self.tolerance:
-            return False
-        if gap(whole, split) > self.noise(indices, whole):
-            return True
-        if np.ptp(self.examples.sizes[indices]) or len(indices) < 4:
-            return False
-        # In batches of one shape the draws go by place, so examples that are apart can change partners.
-        a, b, c, d = indices[: len(indices) // 4 * 4].reshape(4, -1)
-        pairings = [[(a, b), (c, d)], [(a, d), (c, b)]]
-        return gap(*(self.run(*map(np.concatenate, pairs)) for pairs in pairings)) > self.tolerance
 
     def values_differ(self, one: Outcome, other: Outcome) -> bool:
         return (

@@ -16,13 +16,14 @@ from hpsearch.memory.oom import classify
 from hpsearch.protocol.events import Risk
 from hpsearch.protocol.jobs import Coupling
 from hpsearch.tasks.task import Indices, Task
-from hpsearch.training import modules, spill
+from hpsearch.training import modules
 from hpsearch.training.comparison import Evaluations, Outcome, Steps, changed, distance, gap
 from hpsearch.training.examples import Examples
-from hpsearch.training.learner import Learner, Saving
+from hpsearch.training.learner import Learner
 from hpsearch.training.network import Network
 from hpsearch.training.runtime import attempt
 from hpsearch.training.setup import Setup
+from hpsearch.training.transfer import is_plain
 
 FEW, MANY = 4, 64  # examples
 _UNKNOWN = Coupling(
@@ -32,8 +33,7 @@ _UNKNOWN = Coupling(
 # Ways to compare a few: how many examples, whether lean, in what part of the limit.
 # Where only one example fits, the last passes the limit for a moment, rather than leave the answer in doubt.
 _WAYS = [(FEW, False, 1), (FEW, True, 1), (2, True, 1), (2, True, 3)]
-_COMPARING = "a loss that compares examples, as a contrastive or ranking loss does"
-_ANOTHER_MEANING = 1e-2  # a relative change of the loss
+_COUPLED = "examples that affect one another"
 _SEEDS = 6  # for a task that draws whether to couple, as with mixup on every other step
 _DRAWS = {"loss": "dropout masks and the like", "collate": "the draws in collate"}
 
@@ -54,6 +54,8 @@ def measure(setup: Setup, learner: Learner) -> Coupling:
         next_way = known.model_copy(update={"comparisons": known.comparisons + 1})
         setup.reporter.send(Risk(stage="probing", fallback=next_way))
         runtime.enforce(part)
+        if lean:
+            runtime.page()
         with runtime.first_use():
             found = attempt(runtime, partial(_on_a_few, learner, *sets, min(examples, batch_size), lean))
         if isinstance(error := found, Exception):
@@ -108,42 +110,25 @@ def _on_many(
     return found
 
 
-def evaluation_differs(
-    network: Network, examples: Examples, indices: Indices, *, labelled: bool
-) -> tuple[float, bool]:
-    """By what part the result depends on the rest of a batch, and whether it does on random draws."""
+def evaluation_differs(network: Network, examples: Examples, indices: Indices, *, labelled: bool) -> bool:
+    """Whether an example's result depends on the rest of its batch, or on random draws."""
     if len(indices) < 2:
-        return 0, False
+        return False
     runs = Evaluations(network, examples, labelled=labelled)
     with runs.steadied():
         whole, split = runs.run(indices), runs.run(*np.array_split(indices, 2))
-        differs = runs.losses_differ(indices, whole, split) or (
-            not runs.draws and runs.values_differ(whole, split)
-        )
-    return max(gap(whole, split), runs.tolerance) if differs else 0, bool(runs.draws)
+    return bool(runs.draws) or gap(whole, split) > runs.tolerance or runs.values_differ(whole, split)
 
 
 def recomputing_is_exact(learner: Learner, train: Examples, count: int) -> bool:
     """A block may change its input, or state that it reads, and so come out otherwise the second time."""
-    steps, indices, wanted = (
-        Steps(learner, train, lean=True),
-        few(learner.task, train.sizes, count),
-        learner.saving,
-    )
+    steps, indices, outcomes = Steps(learner, train, lean=True), few(learner.task, train.sizes, count), []
     with steps.steadied():
-        recomputed = steps.run(indices)
-        for learner.saving in (Saving.NOTHING, Saving.SPILL):
-            try:
-                kept = steps.run(indices)
-            except Exception as error:
-                if classify(error) not in learner.runtime.ooms:
-                    raise
-                continue
-            finally:
-                learner.saving = wanted
-            differs = gap(kept, recomputed) > steps.tolerance or steps.values_differ(kept, recomputed)
-            return not differs and not changed(kept.state, recomputed.state)
-    return bool(learner.declared_blocks)  # nothing to compare with, but the task's word
+        for learner.recomputes in (False, True):
+            outcomes.append(steps.run(indices))
+    kept, recomputed = outcomes
+    differs = gap(kept, recomputed) > steps.tolerance or steps.values_differ(kept, recomputed)
+    return not differs and not changed(kept.state, recomputed.state)
 
 
 @torch.no_grad()
@@ -180,60 +165,37 @@ def _compare(steps: Steps, indices: Indices, whole: Outcome) -> Coupling:
         if classify(error):
             raise
         cause = f"a model that cannot take a part of its batch ({type(error).__name__})"
-        return Coupling(
-            cause=cause, in_training=True, in_validation=True, changes_meaning=True, fewest=len(indices)
-        )
+        return Coupling(cause=cause, in_training=True, in_validation=True, fewest=len(indices))
     state = changed(whole.state, split.state)
-    if state or steps.losses_differ(indices, whole, split):
-        return _named(steps, indices, whole, split, state)
-    if gap(whole, split) <= steps.tolerance and steps.values_differ(whole, split):
+    if not (differs := bool(state) or gap(whole, split) > steps.tolerance) and steps.values_differ(
+        whole, split
+    ):
         others = few(steps.network.task, steps.examples.sizes, len(indices), skip=len(indices))
-        if steps.values_differ(steps.run(others), steps.run(*np.array_split(others, 2))):  # not a tipped ReLU
-            return _named(steps, indices, whole, split, state)
-    return Coupling()
+        differs = steps.values_differ(
+            steps.run(others), steps.run(*np.array_split(others, 2))
+        )  # no tipped ReLU
+    if not differs:
+        return Coupling()
+    has_norms = any(norm.training for norm in modules.batch_norms(steps.network.model))
+    cause, advice = "batch norm" if has_norms else _COUPLED, _advice(steps, indices)
+    return Coupling(cause=cause, in_training=True, in_buffers=bool(state), advice=advice)
 
 
-def _named(steps: Steps, indices: Indices, whole: Outcome, split: Outcome, state: list[str]) -> Coupling:
-    """Statistics of a batch are the same when each example is there twice. A loss over its pairs is not."""
-    half, norms = np.array_split(indices, 2)[0], modules.batch_norms(steps.network.model)
-    once, twice, noise = steps.run(half), steps.run(np.tile(half, 2)), steps.noise(indices, whole)
-    margin = max(_ANOTHER_MEANING, noise)
-    # Batch norm treats a lone example in its own way.
-    is_sum = (len(half) < 2 and norms) or distance(2 * once.loss, twice.loss) <= margin
-    found = Coupling(in_training=True, in_buffers=bool(state))
-    if not is_sum and distance(once.loss, twice.loss) < min(margin, 0.2):
-        task = type(steps.network.task).__name__
-        advice = f'{task}.loss must return a sum, and how many losses were summed: use reduction="sum".'
-        news = {"cause": "a loss that is a mean", "advice": advice, "changes_meaning": True}
-    elif not is_sum or distance(whole.weight, split.weight) > margin:
-        news = {"cause": _COMPARING, "changes_meaning": True}
-    elif any(norm.training for norm in norms):
-        news = {"cause": "batch norm"}
-    elif state:
-        news = {"cause": f"a moving average or other state in {state[0]}"}
-    elif noise:
-        news = {"cause": "random draws across a batch, as in mixup"}
-    else:
-        padding = "padding that is not masked, or " if np.ptp(steps.examples.sizes[indices]) else ""
-        news = {"cause": f"{padding}statistics of the batch"}
-    return found.model_copy(update=news)
+def _advice(steps: Steps, indices: Indices) -> str:
+    """A sum doubles when each example is there twice, and a mean stays as it is."""
+    half = np.array_split(indices, 2)[0]
+    once, twice = steps.run(half), steps.run(np.tile(half, 2))
+    if not (once.loss and distance(once.loss, twice.loss) < 0.01):
+        return ""
+    task = type(steps.network.task).__name__
+    return f'{task}.loss must return a sum, and how many losses were summed: use reduction="sum".'
 
 
 def _with_validation(found: Coupling, learner: Learner, validation: Examples, indices: Indices) -> Coupling:
-    differs, draws = evaluation_differs(learner, validation, indices, labelled=True)
-    found = found.model_copy(update={"validation_draws": found.validation_draws or draws})
-    if not differs:  # a whole step promises the same draws too
-        return found.model_copy(
-            update={"in_validation": found.in_validation or (draws and found.in_training)}
-        )
-    news = {"in_validation": True, "cause": found.cause or "validation that depends on the rest of a batch"}
-    by_design = any(
-        getattr(norm, "running_mean", None) is None for norm in modules.batch_norms(learner.model)
-    )
-    is_excused = by_design or draws or np.ptp(validation.sizes[indices])
-    if differs > _ANOTHER_MEANING and not (found.changes_meaning or is_excused):
-        news |= {"cause": _COMPARING, "changes_meaning": True}
-    return found.model_copy(update=news)
+    if not evaluation_differs(learner, validation, indices, labelled=True):
+        return found
+    cause = found.cause or "validation that depends on how its examples are batched"
+    return found.model_copy(update={"in_validation": True, "cause": cause})
 
 
 @torch.no_grad()
@@ -250,5 +212,5 @@ def _fingerprints(model: nn.Module) -> dict[str, object]:
             value.is_floating_point() and repr(value.norm().item()),
         )
         for name, value in fixed.items()
-        if spill.is_plain(value)
+        if is_plain(value)
     }

@@ -2,8 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hpsearch.memory import host, process
-from hpsearch.protocol.events import Footprint, Subject
+from hpsearch.protocol.events import Footprint
 from hpsearch.protocol.jobs import Estimate
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices
-from hpsearch.training import modules, spill
-from hpsearch.training.learner import Saving
+from hpsearch.training import modules
 from hpsearch.training.network import autocast, fast_path_allowance, task_loss
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
@@ -65,19 +63,6 @@ def footprint(job: Estimate, reporter: Reporter, runtime: Runtime) -> Footprint:
     return _Estimate(setup, fake=False).result()
 
 
-def _forgetting(resident: list[Tensor]) -> AbstractContextManager[None]:
-    """Takes the memory that spilling would, without keeping the values."""
-    stays = {id(tensor.untyped_storage()) for tensor in resident}
-
-    def pack(tensor: Tensor) -> Callable[[], Tensor]:
-        dense = tensor.layout == torch.strided and tensor.is_floating_point()
-        if not dense or tensor.nbytes < spill.SMALLEST or id(tensor.untyped_storage()) in stays:
-            return tensor.detach().detach
-        return partial(torch.zeros, tensor.shape, dtype=tensor.dtype, device=tensor.device)
-
-    return torch.autograd.graph.saved_tensors_hooks(pack, lambda fetch: fetch())
-
-
 class _Estimate:
     def __init__(self, setup: Setup, fake: bool) -> None:
         self.setup, self.fake = setup, fake
@@ -105,32 +90,26 @@ class _Estimate:
             "longest example": self._peak(worst[:1]),
         }
         if list(setup.task.recomputable(self.model)):
-            activations["longest, recomputed"] = self._peak(worst[:1], Saving.RECOMPUTE)
-        activations["longest, spilled"] = self._peak(worst[:1], Saving.SPILL)
-        least: dict[Subject, int] = {"example": weights + gradients + activations["longest, spilled"]}
-        if (coupling := setup.job.knowledge.coupling) and coupling.cause:
-            activations["worst batch, spilled"] = self._batch(worst, Saving.SPILL)
-            least["batch"] = weights + gradients + activations["worst batch, spilled"]
+            activations["longest, recomputed"] = self._peak(worst[:1], recomputed=True)
         longest = setup.task.describe_example(setup.train.dataset, int(worst[0]), int(sizes[worst[0]]))
         return Footprint(
             weights=weights,
             gradients=gradients,
             optimizer=optimizer,
             activations=activations,
-            least=least,
             longest=longest if sizes.max() > 1 else "any one example",
         )
 
-    def _batch(self, indices: Indices, saving: Saving = Saving.NOTHING) -> int:
+    def _batch(self, indices: Indices) -> int:
         sizes = self.setup.train.sizes[indices]
         if self.fake and sizes.sum(dtype=np.int64) < 2**24:  # the inputs themselves are real
-            return self._peak(indices, saving)
+            return self._peak(indices)
         longest = indices[sizes.argmax(0, keepdims=True)]
-        one, two = self._peak(longest, saving), self._peak(longest.repeat(2), saving)
+        one, two = self._peak(longest), self._peak(longest.repeat(2))
         examples = sizes.sum(dtype=np.int64) / sizes.max() if self.setup.task.packed else len(indices)
         return int(one + (examples - 1) * (two - one))
 
-    def _peak(self, indices: Indices, saving: Saving = Saving.NOTHING) -> int:
+    def _peak(self, indices: Indices, *, recomputed: bool = False) -> int:
         task, model = self.setup.task, self.model
         batch = task.batch(self.setup.train.dataset, np.ascontiguousarray(indices), np.arange(len(indices)))
         batch = to_device(batch, self.device)
@@ -142,9 +121,8 @@ class _Estimate:
         with (
             self.mode,
             LiveBytes(existing) as live,
-            modules.recomputing(task.recomputable(model) if saving is Saving.RECOMPUTE else ()),
-            _forgetting(existing) if saving is Saving.SPILL else nullcontext(),
-            fast_paths.allowing(fast_path_allowance(self.setup.runtime, lean=bool(saving))),
+            modules.recomputing(task.recomputable(model) if recomputed else ()),
+            fast_paths.allowing(fast_path_allowance(self.setup.runtime, lean=recomputed)),
         ):
             with autocast(self.device, self.setup.precision):
                 loss = task_loss(task, model, batch)

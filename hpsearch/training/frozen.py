@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from xxhash import xxh3_128
 
 from hpsearch.paths import StudyFolder, TrialFolder
-from hpsearch.training import spill, tensors
+from hpsearch.training import tensors
+from hpsearch.training.transfer import is_plain
 from hpsearch.util.files import replacing
 
 _REFERENCES = "hpsearch:frozen"  # among the weights' names: the digest of each that is left out
@@ -24,7 +25,7 @@ class Frozen:
         self._digests = {
             name: _digest(value)
             for name, value in model.state_dict(keep_vars=True).items()
-            if spill.is_plain(value) and not value.requires_grad and value.nbytes >= _WORTH_A_FILE
+            if is_plain(value) and not value.requires_grad and value.nbytes >= _WORTH_A_FILE
         }
         self._verified: set[Path] = set()
         if self._digests:

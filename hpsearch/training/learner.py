@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from enum import Flag, auto
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from hpsearch.config.study import Precision
 from hpsearch.protocol.jobs import Coupling
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.task import Indices, Loss, Task
-from hpsearch.training import averaging, modules, spill
+from hpsearch.training import averaging, modules
 from hpsearch.training.network import Network, fast_path_allowance
 from hpsearch.training.optimizers import make_optimizer
 from hpsearch.training.runtime import Runtime
@@ -25,14 +24,6 @@ _SMALLEST_LOSS_SCALE = 2.0**-14
 
 class Diverged(Exception):
     pass
-
-
-class Saving(Flag):
-    """What a lean micro-batch does with its activations, instead of keeping them."""
-
-    NOTHING = 0
-    RECOMPUTE = auto()
-    SPILL = auto()
 
 
 class Learner(Network):
@@ -56,18 +47,12 @@ class Learner(Network):
             self.model.eval()
             with torch.no_grad():
                 self.forward(dataset, np.array([0]), np.array([seed]))
-        trainable = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        runtime.own(trainable)
-        runtime.spare_disk = spill.spare_disk(sum(p.numel() * p.itemsize for p in trainable))
+        runtime.own(parameter for parameter in self.model.parameters() if parameter.requires_grad)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
-        self.declared_blocks = list(task.recomputable(self.model))
         self.expect(coupling or Coupling())
         modules.allow_lone_examples(self.model)
 
-        # The probe decides these.
-        self.saving = Saving.SPILL
-        self.spills_optimizer = False
-
+        self.recomputes = False  # The probe decides whether a lean micro-batch does.
         self._max_norm = params["max_grad_norm"] or math.inf
         self._average_decay = params.get("weight_average", 0)
         self.step_loss = (0.0, 0.0)  # of the latest step: its sum and its weight
@@ -80,12 +65,6 @@ class Learner(Network):
     def expect(self, coupling: Coupling) -> None:
         self.coupling = coupling
         self.begin_step()
-
-    def spill_optimizer(self) -> None:
-        """From now on, beginning with any state that it was built with."""
-        self.spills_optimizer = True
-        with self._optimizer_in_use():
-            pass
 
     def take_snapshot(self) -> modules.Snapshot:
         return modules.Snapshot(self.model, self.coupling.moving)
@@ -113,10 +92,10 @@ class Learner(Network):
 
     def accumulate(self, dataset: Any, indices: Indices, seeds: Indices, of: int, lean: bool) -> Loss:
         """Add the gradient of a micro-batch, from a step of `of` examples. One of no weight adds nothing."""
-        saving = self.saving if lean else Saving.NOTHING
-        with self.training(lean), self._saving(saving):
+        blocks = list(self.task.recomputable(self.model)) if lean and self.recomputes else []
+        with self.training(lean), modules.recomputing(blocks):
             total, weight = self.forward(dataset, indices, seeds)[:2]
-            after_forward = self.take_snapshot() if Saving.RECOMPUTE in saving else None
+            after_forward = self.take_snapshot() if blocks else None
             if isinstance(weight, Tensor) and not weight.is_cpu and total.requires_grad and not self._careful:
                 total = torch.where(weight.to(total.device) == 0, 0.0, total)
             elif weight == 0:  # its mean, and so its gradient, may be 0 / 0
@@ -175,10 +154,9 @@ class Learner(Network):
         self._clear()
 
     def step_optimizer(self, step: int = 0) -> None:
-        with self._optimizer_in_use():
-            self.optimizer.step()
-            if self._average_decay:
-                averaging.update(self.optimizer, self._average_decay, step)
+        self.optimizer.step()
+        if self._average_decay:
+            averaging.update(self.optimizer, self._average_decay, step)
 
     def abandon_step(self) -> None:
         self._clear()
@@ -208,23 +186,12 @@ class Learner(Network):
 
     def restore(self, state: dict[str, Any]) -> None:
         modules.load_weights(self.model, state.pop("model"), self.device)
-        with self._optimizer_in_use():
-            self.optimizer.load_state_dict(state.pop("optimizer"))
-            for own in self.optimizer.state.values():  # or it would stay in the checkpoint's mapped file
-                for key, value in own.items() if isinstance(own, dict) else ():
-                    own[key] = value.clone() if isinstance(value, Tensor) and value.is_cpu else value
+        self.optimizer.load_state_dict(state.pop("optimizer"))
+        for own in self.optimizer.state.values():  # or it would stay in the checkpoint's mapped file
+            for key, value in own.items() if isinstance(own, dict) else ():
+                own[key] = value.clone() if isinstance(value, Tensor) and value.is_cpu else value
         self.scaler.load_state_dict(state.pop("scaler"))
         self.begin_step()
-
-    @contextmanager
-    def _saving(self, saving: Saving) -> Iterator[None]:
-        with ExitStack() as stack:
-            if Saving.RECOMPUTE in saving:
-                stack.enter_context(modules.recomputing(self.declared_blocks or modules.blocks(self.model)))
-            if Saving.SPILL in saving:
-                put = stack.enter_context(self.runtime.spilling())
-                stack.enter_context(spill.activations(put, [*self.model.parameters(), *self.model.buffers()]))
-            yield
 
     def _gradients(self) -> list[Tensor]:
         """The optimised parameters', as dense tensors to be scaled in place."""
@@ -238,18 +205,13 @@ class Learner(Network):
                 found.append(parameter.grad._values() if parameter.grad.is_sparse else parameter.grad)
         return found
 
-    def _optimizer_in_use(self) -> AbstractContextManager[None]:
-        return self.runtime.optimizer_spilled(self.optimizer) if self.spills_optimizer else nullcontext()
-
     def _swap_averages(self) -> None:
         if self._average_decay:
-            with self._optimizer_in_use():
-                averaging.swap(self.optimizer)
+            averaging.swap(self.optimizer)
 
     def _set_optimizer_mode(self, mode: str) -> None:
         if self._has_modes:
-            with self._optimizer_in_use():
-                getattr(self.optimizer, mode)()
+            getattr(self.optimizer, mode)()
 
     def _clear(self) -> None:
         self.model.zero_grad()

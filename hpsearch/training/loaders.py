@@ -24,8 +24,7 @@ from torch import Tensor
 
 from hpsearch.memory import process
 from hpsearch.protocol.channel import readable
-from hpsearch.training import spill
-from hpsearch.training.transfer import bytes_of
+from hpsearch.training.transfer import bytes_of, is_plain
 
 _ALIGNMENT = 64
 _NICENESS = 5  # where cores are short, the step comes first
@@ -54,7 +53,7 @@ class _Packer(pickle.Pickler):
     found: dict[int, tuple[int, Tensor]]  # each one's place, by its identity
 
     def persistent_id(self, value: Any) -> int | None:
-        if not spill.is_plain(value) or not value.is_cpu or value.requires_grad or not value.numel():
+        if not is_plain(value) or not value.is_cpu or value.requires_grad or not value.numel():
             return None
         return self.found.setdefault(id(value), (len(self.found), value))[0]
 

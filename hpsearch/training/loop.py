@@ -21,14 +21,16 @@ from hpsearch.protocol.events import (
     Verdict,
 )
 from hpsearch.protocol.jobs import Refit, Train
+from hpsearch.tasks.task import Indices
 from hpsearch.training.checkpoints import Checkpoints
 from hpsearch.training.details import details
 from hpsearch.training.frozen import Frozen
 from hpsearch.training.hooks import Hooks
 from hpsearch.training.learner import Diverged
+from hpsearch.training.microbatch import Piece
 from hpsearch.training.notices import Notices
 from hpsearch.training.prefetch import Prefetcher
-from hpsearch.training.probe import MustStayWhole, Plan, probe
+from hpsearch.training.probe import Plan, probe
 from hpsearch.training.rates import Rates
 from hpsearch.training.record import Best, Record
 from hpsearch.training.reporter import Reporter
@@ -41,11 +43,7 @@ from hpsearch.training.validation import Scored, score
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
     """A trial's life in one process. A later process finds the checkpoint, and goes on from there."""
     setup = Setup(job, reporter, runtime)  # the task and its data, with the memory limit in force
-    try:
-        plan = probe(setup)  # whether steps may be split, and how much a micro-batch may hold
-    except MustStayWhole as refusal:
-        reporter.send(Attributes(values={"too_large": "batch"}))
-        return Finished(outcome="does_not_fit", reason=str(refusal))
+    plan = probe(setup)  # whether steps may be split, and how much a micro-batch may hold
     training = Training(job, setup, plan)
     try:
         finished = _run(job, training, reporter)
@@ -105,7 +103,7 @@ class Training:
         self.record = Record()
         self.rates = Rates(setup, self.learner.optimizer)
         self.hooks = Hooks(setup, self.learner)
-        self.notices = Notices(setup, plan.coupling)
+        self.notices = Notices(setup, plan.coupling, self.learner.model)
         self._points: dict[str, float] = {}  # of the latest validation
         self._scores_all = True
         self._changing = threading.RLock()  # held while the state is not fit to save
@@ -121,7 +119,9 @@ class Training:
         indices, seeds = self.schedule.examples(record.step)
         later_steps = partial(map, self.schedule.examples, range(record.step + 1, self.schedule.steps))
         pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
-        self.notices.after_gradient(self.learner.model, is_split=len(pieces) > 1)
+        self.notices.after_gradient(self.learner.model)
+        if self.study.split_steps == "always" and self._is_split_inexactly(indices, pieces):
+            self.notices.mark()
         with self._changing:
             self._torn = True
             rate = self.rates.before_update(record.step)
@@ -136,6 +136,13 @@ class Training:
             record.positions = max(record.positions, *(piece.positions for piece in pieces))
             self._torn = False
         record.peak = max(record.peak, self.setup.runtime.take_peak())
+        if not any(piece.lean for piece in pieces):
+            self.setup.runtime.ease()
+
+    def _is_split_inexactly(self, indices: Indices, pieces: list[Piece]) -> bool:
+        if (coupling := self.plan.coupling).in_training:
+            return len(pieces) > 1
+        return bool(coupling.draws) and self.training.is_cut_for_memory(self.setup.train, indices, pieces)
 
     def validate(self) -> Report | None:
         """None if the model has no value yet."""
@@ -156,10 +163,10 @@ class Training:
     def _keep_if_best(self, validation: int) -> tuple[Best, dict[str, float]]:
         """Score the model, and keep its weights if they are the best so far."""
         metric, sign = self.job.description.metric, self.job.description.sign
-        if self.plan.coupling.in_validation and not self.validation.cutter.whole:
-            self.notices.mark()
         began = time.monotonic()
         metrics, scored = self._score(metric)
+        if self.plan.coupling.in_validation and self.validation.has_cut_a_batch:
+            self.notices.mark()
         self._count_time(began)
         if not math.isfinite(metrics["loss"]):
             raise Diverged(f"the validation loss became {metrics['loss']}")
@@ -263,7 +270,8 @@ class Training:
                 state["model"] = self.frozen.set_aside(state["model"])
                 self.checkpoints.save(state, record.step, record.validations)
 
-            self._persistently(save)
+            with self.setup.runtime.still():
+                self._persistently(save)
             self._saved, self._saved_at = (record.step, record.validations), time.monotonic()
             self.send_attributes()
             self.reporter.send(Checkpointed(step=record.step))
@@ -314,3 +322,4 @@ class Training:
 
     def send_attributes(self) -> None:
         self.reporter.send(self.record.attributes(self.schedule))
+        self.notices.of_paging()

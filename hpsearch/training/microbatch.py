@@ -30,30 +30,30 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Cutter:
-    """A micro-batch stays within the budget. What is above it and cannot be cut runs lean."""
+    """A micro-batch stays within the budget. What is above it and cannot be cut runs lean, with the pager."""
 
     packed: bool
     most_examples: int
     padding_slack: float
-    whole: bool = False  # examples affect one another, so each micro-batch has the most
+    whole: bool = False  # Cutting for memory would change the answer, so the budget cuts nothing.
     fastest: int = sys.maxsize  # positions; a larger micro-batch may fit, but is slower
+    batch_size: int = 0  # Coupled examples give another answer in smaller groups than this.
 
     def first(self, sizes: NDArray[Any], budget: int) -> Piece:
         """The micro-batch to take from the front of these descending sizes."""
         longest = int(sizes[0])
-        if self.whole:
-            positions = self.positions(sizes[: self.most_examples])
-            return Piece(min(len(sizes), self.most_examples), positions, longest, positions > budget)
-        if longest > budget:
+        if longest > budget and not self.whole:
             return Piece(1, longest, longest, lean=True)
-        budget = min(budget, max(self.fastest, longest))
-        real = sizes[: min(self.most_examples, budget // int(sizes[-1]))].cumsum(dtype=np.int64)
+        room = sys.maxsize if self.whole else min(budget, max(self.fastest, longest))
+        real = sizes[: min(self.most_examples, room // int(sizes[-1]))].cumsum(dtype=np.int64)
         cost = real if self.packed else longest * np.arange(1, len(real) + 1)
-        examples = int(np.count_nonzero((cost <= budget) & (cost - real <= self.padding_slack)))
-        if self.packed and examples < len(sizes) <= 4 * examples and (total := sizes.sum()) < 2 * budget:
+        examples = int(np.count_nonzero((cost <= room) & (cost - real <= self.padding_slack)))
+        is_nearly_all = examples < len(sizes) <= 4 * examples
+        if self.packed and not self.whole and is_nearly_all and (total := sizes.sum()) < 2 * room:
             # Two halves rather than a small remainder: fewer distinct shapes.
             examples = min(examples, int(np.searchsorted(real, total / 2)) + 1)
-        return Piece(examples, int(cost[examples - 1]), longest)
+        positions = int(cost[examples - 1])
+        return Piece(examples, positions, longest, lean=positions > budget)
 
     def parts(self, sizes: NDArray[Any], budget: int, start: int = 0) -> Iterator[slice]:
         """All the micro-batches from `start` on."""

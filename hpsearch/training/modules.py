@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
-from hpsearch.training import spill
+from hpsearch.training.transfer import is_plain
 
 _LARGE_BUFFER = 2**18  # numbers
 _EXTRA_STATE = "_extra_state"  # PyTorch's key for it
@@ -30,16 +30,6 @@ def recomputing(modules: Iterable[nn.Module]) -> Iterator[None]:
             del module.forward
             if original:
                 module.forward = original
-
-
-def blocks(model: nn.Module) -> list[nn.Module]:
-    """A guess at what to recompute: the members, made of several layers, of its outermost lists."""
-    found = []
-    for child in model.children():
-        is_list = isinstance(child, nn.ModuleList) or (isinstance(child, nn.Sequential) and blocks(child))
-        is_block = isinstance(model, nn.Sequential | nn.ModuleList) and any(child.children()) and not is_list
-        found += [child] if is_block else blocks(child)
-    return found
 
 
 def frozen_parts(model: nn.Module) -> list[nn.Module]:
@@ -109,17 +99,13 @@ def load_weights(model: nn.Module, weights: Mapping[str, Any], device: torch.dev
             stored = weights.get(f"{prefix}.{name}".lstrip("."))
             if not isinstance(stored, Tensor) or (buffer is not None and nn.parameter.is_lazy(buffer)):
                 continue
-            if (
-                buffer is None
-                or buffer.shape != stored.shape
-                or (spill.is_plain(buffer) and 0 in buffer.stride())
-            ):
+            if buffer is None or buffer.shape != stored.shape or (is_plain(buffer) and 0 in buffer.stride()):
                 setattr(module, name, stored.to(device, copy=True))
     # Writing to frozen weights that are mapped from a file would bring them into memory.
     same = {
         name: own
         for name, own in model.named_parameters()
-        if spill.is_plain(own)
+        if is_plain(own)
         and own.is_cpu
         and not own.requires_grad
         and name in weights

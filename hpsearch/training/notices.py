@@ -1,11 +1,13 @@
 """What a trial tells its user, once each: mistakes that would waste a search, and what splitting changes."""
 
 import difflib
+import math
 
 from torch import nn
 
 from hpsearch.config.space import TRAINING, resolve, searched
 from hpsearch.config.study import StudyConfig
+from hpsearch.paging import advice
 from hpsearch.protocol.events import Attributes
 from hpsearch.protocol.jobs import Coupling
 from hpsearch.tasks.task import Task
@@ -16,32 +18,51 @@ _STARVED, _NOTABLE_WAIT = 0.3, 3
 
 
 class Notices:
-    def __init__(self, setup: Setup, coupling: Coupling) -> None:
+    def __init__(self, setup: Setup, coupling: Coupling, model: nn.Module) -> None:
+        self._is_mostly_state = advice.is_mostly_state(model, setup.runtime.limit)
         self._setup, self._reporter, self._coupling = setup, setup.reporter, coupling
-        self._has_stepped = self._has_split = self._is_marked = self._is_starved = False
+        self._has_stepped = self._is_paged = self._is_marked = self._is_starved = False
 
-    def after_gradient(self, model: nn.Module, *, is_split: bool) -> None:
-        coupling = self._coupling
-        if not self._has_stepped:
-            self._has_stepped = True
-            mistakes = [unused_parameters(model), unread_parameters(self._setup), coupling.advice]
-            for mistake in filter(None, mistakes):
-                self._reporter.note(mistake, warning=True)
-        if is_split and coupling.in_training:
-            self.mark()
-        elif is_split and coupling.draws and not self._has_split:
-            self._has_split = True
-            self._reporter.send(Attributes(values={"random_draws_differ": coupling.draws}))
-            self._reporter.note(
-                f"Steps are split, so {coupling.draws} differ, as they would with another seed."
-            )
+    def after_gradient(self, model: nn.Module) -> None:
+        if self._has_stepped:
+            return
+        self._has_stepped = True
+        mistakes = [unused_parameters(model), unread_parameters(self._setup), self._coupling.advice]
+        for mistake in filter(None, [*mistakes, self._unheeded_bound()]):
+            self._reporter.note(mistake, warning=True)
 
     def mark(self) -> None:
         if not self._is_marked:
-            self._is_marked, cause = True, self._coupling.cause
+            self._is_marked, cause = True, self._coupling.cause or self._coupling.draws
             self._reporter.send(Attributes(values={"answer_may_differ": cause}))
-            text = f"Batches are split in spite of {cause}. Such trials are marked: their answer may differ."
-            self._reporter.note(text, warning=True)
+            self._reporter.note(advice.marked(cause), warning=True)
+
+    def of_paging(self) -> None:
+        if (paged := self._setup.runtime.paged()).most:
+            self._reporter.send(paged)
+        if paged.most and not self._is_paged:
+            self._is_paged = True
+            self._reporter.note(self._faster_than_paging(), warning=True)
+
+    def _faster_than_paging(self) -> str:
+        coupling, task = self._coupling, self._setup.task
+        if self._is_mostly_state:
+            return advice.LARGE_STATE
+        if coupling.draws and not coupling.cause:
+            return advice.of("draw from each example's own seed, as hpsearch.example_dropout does")
+        if type(task).recomputable is Task.recomputable:
+            return advice.of("name the model's blocks in the task's recomputable")
+        return advice.of("lower batch_size" if coupling.cause else "shorten the longest examples")
+
+    def _unheeded_bound(self) -> str | None:
+        study = self._setup.job.config
+        is_below = (study.max_micro_batch or math.inf) < self._setup.schedule.batch_size
+        if not (is_below and self._coupling.in_training) or study.split_steps == "always":
+            return None
+        return (
+            f"Steps stay whole in spite of max_micro_batch, since {self._coupling.cause} would make a split "
+            'change the answer; split_steps = "always" splits them all the same.'
+        )
 
     def of_waiting(self, waited: float, seconds: float, loaders: int) -> None:
         if not self._is_starved and waited > max(_STARVED * seconds, _NOTABLE_WAIT):

@@ -14,7 +14,7 @@ from hpsearch.errors import InputError
 from hpsearch.targets.classes import as_logits
 from hpsearch.targets.metrics import BLOCK, Array, auroc, prediction_metrics
 from hpsearch.tasks.task import Indices
-from hpsearch.training import spill
+from hpsearch.training import mapped
 from hpsearch.training.calibration import Calibration
 
 
@@ -48,7 +48,7 @@ class OutputRows:
             return self.values
         extents = zip(*(shape for _, shape in self.parts), strict=True)
         widest = [max(sizes) + more * (min(sizes) < max(sizes)) for sizes in extents]
-        values = spill.zeros([self._count, *widest], self.values.dtype, self._folder).fill_(filling)
+        values = mapped.zeros([self._count, *widest], self.values.dtype, self._folder).fill_(filling)
         for rows, shape in self.parts:
             index, held = torch.from_numpy(rows), (slice(None), *map(slice, shape))
             ends = [slice(full - size, None) for size, full in zip(shape, widest, strict=True)]
@@ -59,9 +59,9 @@ class OutputRows:
         old = self.values
         if old is None:
             dtype = torch.float32 if dtype in (torch.bfloat16, torch.float16) else dtype
-            self.values = spill.zeros([self._count, *shape], dtype, self._folder)
+            self.values = mapped.zeros([self._count, *shape], dtype, self._folder)
         elif (larger := (self._count, *map(max, shape, old.shape[1:]))) != old.shape:
-            self.values = spill.zeros(larger, old.dtype, self._folder)
+            self.values = mapped.zeros(larger, old.dtype, self._folder)
             self.values[tuple(map(slice, old.shape))] = old
         assert self.values is not None
         return self.values
@@ -124,7 +124,7 @@ def classify_rows(
         found.put(rows, *pair)
         if auroc_folder:
             if probabilities is None:
-                probabilities = spill.zeros((len(outputs), found.classes), torch.float32, auroc_folder)
+                probabilities = mapped.zeros((len(outputs), found.classes), torch.float32, auroc_folder)
                 found.probabilities = probabilities.numpy()
             probabilities[rows] = pair[0].float().softmax(1)
     return found
@@ -135,7 +135,7 @@ def pool_windows(
 ) -> tuple[Tensor, Tensor | None]:
     """Each record's mean outputs over its windows, and its target."""
     _, owners, counts = map(torch.from_numpy, np.unique(records, return_inverse=True, return_counts=True))
-    pooled = spill.zeros((len(counts), *outputs.shape[1:]), outputs.dtype, folder)
+    pooled = mapped.zeros((len(counts), *outputs.shape[1:]), outputs.dtype, folder)
     for rows in blocks(outputs):
         pooled.index_add_(0, owners[rows], outputs[rows])
     pooled /= counts.view(-1, *[1] * (outputs.ndim - 1))

@@ -29,34 +29,16 @@ _MOST_ENLARGED = 16
 _FEWEST_PIECES = 4  # of a set that is fetched example by example, for loaders to share
 
 
-def may_split(coupling: Coupling, study: StudyConfig) -> bool:
-    """As a last resort."""
-    return study.split_steps == "always" or (study.split_steps == "auto" and not coupling.changes_meaning)
-
-
 def why_whole(coupling: Coupling, study: StudyConfig) -> str:
-    reason = (
-        'split_steps is "never"' if study.split_steps == "never" else "its value would mean something else"
-    )
-    return f"it has {coupling.cause}, and is not split since {reason}"
+    if study.split_steps == "never":
+        return 'it is not split, since split_steps is "never"'
+    return f"it is not split, since that would change the answer through {coupling.cause or coupling.draws}"
 
 
-def at_its_leanest(stage: Stage, subject: Subject, known: Knowledge, network: Network) -> Risk:
-    """The risk of what cannot be cut any smaller, with the rungs that are left."""
-    study, coupling = network.task.study, known.coupling or Coupling()
-    lasting = known.model_dump(include={"attempts", "splits_coupled", "most_loaders"})
-    fresh = Knowledge(coupling=coupling, **lasting)
-    if isinstance(network, Learner) and not (known.spills_activations and known.spills_optimizer):
-        # Spilling the optimizer's state changes what fits, so the budget is found anew.
-        leaner = fresh.model_copy(update={"spills_optimizer": True}) if known.spills_activations else known
-        return Risk(stage=stage, fallback=leaner.model_copy(update={"spills_activations": True}))
-    if subject != "batch":
-        return Risk(stage=stage, subject=subject)
-    if may_split(coupling, study):
-        return Risk(
-            stage=stage, subject=subject, last_resort=fresh.model_copy(update={"splits_coupled": True})
-        )
-    return Risk(stage=stage, subject=subject, detail=why_whole(coupling, study))
+def at_its_leanest(stage: Stage, subject: Subject, known: Knowledge, study: StudyConfig) -> Risk:
+    """The risk of what cannot be cut any smaller."""
+    detail = why_whole(known.coupling or Coupling(), study) if subject == "batch" else ""
+    return Risk(stage=stage, subject=subject, detail=detail)
 
 
 class Pass(Generic[Model]):
@@ -86,6 +68,8 @@ class Pass(Generic[Model]):
         smaller = self.cutter.below(piece)
         try:
             self.reporter.tick()
+            if piece.lean:
+                self.runtime.page()
             self.runtime.expect(large=piece.lean or piece.positions > self.cutter.fastest)
             return compute()
         except Exception as error:
@@ -97,11 +81,8 @@ class Pass(Generic[Model]):
         self.runtime.release()
         self.budget.shrink(smaller)
         self.begin()
-        answer = (
-            "redone in smaller pieces"
-            if piece.examples > 1 and not self.cutter.whole
-            else "redone in a leaner way"
-        )
+        leaner = "with paging" if self.runtime.pager else "in a leaner way"
+        answer = f"redone {'in smaller pieces' if piece.examples > 1 and not self.cutter.whole else leaner}"
         story = f"Out of memory {self.stage} on {piece}; {answer}."
         self.reporter.send(Recovered(story=story, seconds=time.monotonic() - began))
         return None
@@ -118,7 +99,7 @@ class Pass(Generic[Model]):
             subject: Subject = (
                 "batch" if self.cutter.whole else "example" if self.stage == "training" else "validation"
             )
-            return at_its_leanest(self.stage, subject, self._known, self.network)
+            return at_its_leanest(self.stage, subject, self._known, self.network.task.study)
         key = "train" if self.stage == "training" else "validation"
         changes = {key: smaller, "regrow_after": 4 * self.budget.regrow_after}
         return Risk(stage=self.stage, fallback=self._known.model_copy(update=changes))
@@ -170,6 +151,11 @@ class TrainingPass(Pass[Learner]):
             start = part.stop
         return pieces
 
+    def is_cut_for_memory(self, examples: Examples, indices: Indices, pieces: list[Piece]) -> bool:
+        sizes = np.sort(examples.sizes[indices])[::-1]
+        usual = replace(self.cutter, whole=True).parts(sizes, 0)
+        return [piece.examples for piece in pieces] != [part.stop - part.start for part in usual]
+
     def _ease_thrashing(self, largest: Piece) -> None:
         retries = self.runtime.allocation_retries()
         self._strained_steps = self._strained_steps + 1 if retries > self._retries else 0
@@ -181,6 +167,7 @@ class TrainingPass(Pass[Learner]):
 
 class EvaluationPass(Pass[Network]):
     stage = "validating"
+    has_cut_a_batch = False  # It took fewer examples at once than `batch_size`, though more were left.
 
     def run(
         self, examples: Examples, span: slice = slice(None), *, labelled: bool = True
@@ -202,29 +189,25 @@ class EvaluationPass(Pass[Network]):
             if loss := self.attempt(piece, compute, partial(following, start + len(rows)), time.monotonic()):
                 self.budget.succeed()
                 start += len(rows)
+                self.has_cut_a_batch |= start < len(order) and len(rows) < self.cutter.batch_size
                 yield rows, loss
             del loss  # or its outputs would stay through the next
 
 
 def cutter_for(
-    network: Network, examples: Examples, params: Mapping[str, Any], coupled: bool, known: Knowledge
+    network: Network, examples: Examples, params: Mapping[str, Any], *, coupled: bool, draws: bool = False
 ) -> Cutter:
-    """Coupled examples go in batches of `batch_size`, which are cut only as the last resort."""
-    task = network.task
-    most = min(task.study.max_micro_batch or MOST_EXAMPLES, MOST_EXAMPLES)
+    """Coupled examples go in batches of `batch_size`. Those that only draw are cut alike in any memory."""
+    task, study, slack = network.task, network.task.study, network.runtime.padding_slack
+    most = min(study.max_micro_batch or MOST_EXAMPLES, MOST_EXAMPLES)
     batch = sys.maxsize if params["batch_size"] == "full" else params["batch_size"]
+    whole = study.split_steps == "never" or (study.split_steps == "auto" and (coupled or draws))
     if coupled:
-        return Cutter(
-            task.packed,
-            min(batch, most) if known.splits_coupled else batch,
-            math.inf,
-            not known.splits_coupled,
-        )
-    if not examples.guessed:
-        return Cutter(task.packed, most, network.runtime.padding_slack)
-    # Not knowing what a position costs, we part with padding only once it doubles a typical step.
-    typical = min(batch, len(examples.sizes)) * float(np.median(examples.sizes))
-    return Cutter(task.packed, min(batch, most), max(network.runtime.padding_slack, typical))
+        return Cutter(task.packed, batch if whole else min(batch, most), math.inf, whole, batch_size=batch)
+    if examples.guessed:
+        # Not knowing what a position costs, we part with padding only once it doubles a typical step.
+        slack = max(slack, int(min(batch, len(examples.sizes)) * np.median(examples.sizes)))
+    return Cutter(task.packed, min(batch, most) if whole or examples.guessed else most, slack, whole)
 
 
 def enlarged(

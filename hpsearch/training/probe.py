@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from hpsearch.memory.oom import classify
 from hpsearch.protocol.events import Measured, Probed, Risk, Subject
-from hpsearch.protocol.jobs import Coupling, Knowledge
+from hpsearch.protocol.jobs import Coupling, Knowledge, Paging
 from hpsearch.tasks.task import Indices
-from hpsearch.training import coupling, modules, tensors
-from hpsearch.training.learner import Learner, Saving
+from hpsearch.training import coupling, tensors
+from hpsearch.training.learner import Learner
 from hpsearch.training.microbatch import Budget, Cutter, Piece, WorstCases, largest_fitting, longest_first
 from hpsearch.training.passes import (
     EvaluationPass,
@@ -21,26 +20,13 @@ from hpsearch.training.passes import (
     at_its_leanest,
     cutter_for,
     enlarged,
-    may_split,
-    why_whole,
 )
 from hpsearch.training.runtime import attempt
 from hpsearch.training.setup import Setup
-from hpsearch.training.spill import NoRoomToSpill
 from hpsearch.util.units import count, format_size
 
 HEADROOM = 0.15  # of the limit, kept for fragmentation and for caches that grow
 _OF_16_BITS = re.compile(r".*(autocast|Half|[Ff]loat16).*")  # the line of an error that says so
-_SAVINGS = {
-    Saving.NOTHING: "no headroom",
-    Saving.RECOMPUTE: "recomputation",
-    Saving.SPILL: "its activations spilled",
-    Saving.RECOMPUTE | Saving.SPILL: "recomputation and its activations spilled",
-}
-
-
-class MustStayWhole(Exception):
-    """The study's own bound on a micro-batch would split steps that may not be split."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +36,14 @@ class Plan:
     cutter: Cutter
     known: Knowledge
     coupling: Coupling
-    saving: Saving
+    recomputes: bool  # in a lean micro-batch
     top: int  # the budget may grow to this
     largest: Piece  # the worst micro-batch within the budget
     spare: float  # how many times its step would fit in half of the memory
 
     def learner(self, setup: Setup) -> Learner:
         learner = setup.learner(self.coupling)
-        learner.saving = self.saving
-        if self.known.spills_optimizer:
-            learner.spill_optimizer()
+        learner.recomputes = self.recomputes
         return learner
 
     def passes(self, setup: Setup, learner: Learner) -> tuple[TrainingPass, EvaluationPass]:
@@ -67,12 +51,13 @@ class Plan:
             fits = self.known.fits
             return Budget(fits if start is None else min(start, fits), self.top, self.known.regrow_after)
 
-        cutter = cutter_for(learner, setup.validation, setup.params, self.coupling.in_validation, self.known)
+        cutter = cutter_for(learner, setup.validation, setup.params, coupled=self.coupling.in_validation)
         cutter = replace(cutter, fastest=self.cutter.fastest)
         validation = budget(self.known.validation)
-        if self.cutter.whole and self.known.validation is None:  # training's budget says little of it
+        says_little = self.coupling.in_training or (self.cutter.whole and self.top < self.largest.positions)
+        if says_little and self.known.validation is None:  # Training's budget is no guide then.
             validation.positions = validation.top = max(self.top, self.largest.positions)
-        elif self.known.validation is None and not self.coupling.validation_draws:
+        elif self.known.validation is None and not self.coupling.in_validation:
             cutter, larger = enlarged(learner, setup.validation, cutter, validation.positions, self.spare)
             validation.positions, validation.top = larger, max(larger, self.top)
         return (
@@ -86,7 +71,7 @@ def probe(setup: Setup) -> Plan:
     setup.runtime.release()
     # Speed is sought only where a rung is left, and where memory is known to follow the positions.
     roomy = plan.known.train is None and plan.known.fits >= setup.train.sizes.max()
-    same_anyhow = not (plan.coupling.in_training or plan.coupling.draws)
+    same_anyhow = not (plan.coupling.in_training or plan.coupling.draws or plan.known.paging)
     part = setup.runtime.settle(peak, least, may_split=roomy and plan.cutter.packed and same_anyhow)
     setup.runtime.take_peak()
     if part == 1:
@@ -121,45 +106,53 @@ class _Probe:
         self.coupling = self.known.coupling or coupling.measure(setup, self.learner)
         self.learner.expect(self.coupling)
         self.reporter.send(Measured(coupling=self.coupling))
-        self._learn(coupling=self.coupling, splits_coupled=self.known.splits_coupled or self._is_bounded())
+        self._learn(coupling=self.coupling)
         self.cutter = cutter_for(
-            self.learner, setup.train, setup.params, self.coupling.in_training, self.known
+            self.learner,
+            setup.train,
+            setup.params,
+            coupled=self.coupling.in_training,
+            draws=bool(self.coupling.draws),
         )
         self.cases = WorstCases(setup.train.sizes, setup.schedule.batch_size, self.cutter)
 
     def run(self) -> tuple[Plan, int, int]:
-        while True:
-            budget = largest_fitting(self.cases.budgets(), self._fits, self.known.fits, self.known.fails)
-            self._learn(fits=budget)
-            is_enough = budget >= self.cases.positions(self.cases.uncuttable)
-            if is_enough or self._fits_lean():
-                break
+        if self.known.paging is None:
+            self.runtime.ease()  # The measurement may have needed the pager.
+        budget = self._find_budget()
+        if not budget and not self.cutter.whole and self._is_mostly_state():
+            self._learn(paging=Paging(), fails=None)
+            self.runtime.page(self.known.paging)
+            self.shortest_failures, self.peaks = 0, []
+            budget = self._find_budget()
+        if not (is_enough := budget >= self.cases.positions(self.cases.uncuttable)):
+            self._try_lean()
         self.runtime.enforce()
-        if is_enough:
-            self._learn(spills_activations=True)  # what a later OOM will do
         self.learner.abandon_step()
         tensors.require_storable(self.learner.state())
         self._validate_the_longest()
 
         squeezed, largest = self.runtime.squeezed(), self._largest()
         story = self._story(is_enough)
-        roomy = budget == self.cases.ceiling and not self.known.spills_optimizer
+        roomy = budget == self.cases.ceiling and not self.runtime.paged().most
         self._learn(attempts=0)
         self.reporter.send(Probed(knowledge=self.known, squeezed=squeezed, roomy=roomy, story=story))
         spare = min(self.runtime.limit, self.runtime.room()) / 2 / max(self.peak, 1) if roomy else 0
         top = self.cases.ceiling if squeezed else budget
-        plan = Plan(self.cutter, self.known, self.coupling, self.learner.saving, top, largest, spare)
+        plan = Plan(self.cutter, self.known, self.coupling, self.learner.recomputes, top, largest, spare)
         return plan, self.least, self.peak
 
-    def _is_bounded(self) -> bool:
-        """Whether `max_micro_batch` splits coupled steps."""
-        study = self.setup.job.config
-        if not self.coupling.cause or (study.max_micro_batch or np.inf) >= self.setup.schedule.batch_size:
+    def _find_budget(self) -> int:
+        budgets = [self.cases.ceiling] if self.cutter.whole and self.known.paging else self.cases.budgets()
+        self._learn(fits=largest_fitting(budgets, self._fits, self.known.fits, self.known.fails))
+        return self.known.fits
+
+    def _is_mostly_state(self) -> bool:
+        """Then it is paged whatever the micro-batch, and a large one brings it in least often."""
+        if not (pager := self.runtime.pager) or self.known.paging:
             return False
-        if not may_split(self.coupling, study):
-            bound = f"max_micro_batch ({study.max_micro_batch}) is below its batch size"
-            raise MustStayWhole(f"{bound}; {why_whole(self.coupling, study)}")
-        return True
+        self._lean_step(np.full(self.coupling.fewest, self.cases.shortest))
+        return pager.size() > self.runtime.limit / 2
 
     def _fits(self, budget: int) -> bool:
         failed = {"fails": budget, "fits": self.known.fits if self.known.fits < budget else 0}
@@ -180,61 +173,40 @@ class _Probe:
 
     def _is_foreseen_to_fail(self, budget: int) -> bool:
         """Memory grows at least in line with the positions. What decides on going lean is always tried."""
-        if len(self.peaks) < 2 or self.peaks[-1][0] < self.cases.positions(self.cases.uncuttable):
+        if (
+            len(self.peaks) < 2
+            or self.known.paging
+            or self.peaks[-1][0] < self.cases.positions(self.cases.uncuttable)
+        ):
             return False
         (smaller, less), (larger, more) = self.peaks[-2:]
         foreseen = more + (more - less) * (budget - larger) / (larger - smaller)
         return foreseen > (1 - HEADROOM) * self.runtime.limit
 
-    def _fits_lean(self) -> bool:
-        """Find how the worst that cannot be cut fits. False: start again, spilling the optimizer too."""
-        subject: Subject = "batch" if self.cutter.whole else "example"
-        if self.learner.declared_blocks and not self.known.spills_activations:
-            self.reporter.send(at_its_leanest("probing", subject, self.known, self.learner))
-            if self._fits_with(Saving.RECOMPUTE):
-                return True
-        self._learn(spills_activations=True, attempts=self.known.attempts + 1)
-        self.reporter.send(risk := at_its_leanest("probing", subject, self.known, self.learner))
-        self.learner.saving = Saving.SPILL
-        try:
-            self._step(self.cases.uncuttable, 1, lean=True, risk=risk)
-            return True
-        except Exception as error:
-            cannot_spill = isinstance(error, NoRoomToSpill) or "saved tensor hooks" in str(error)
-            if not cannot_spill and (risk.fallback is None or classify(error) not in self.runtime.ooms):
-                raise
-            self.runtime.lift()
-            refusal = str(error)
-        self._recover()
-        self.reporter.send(risk)
-        if cannot_spill and any(map(self._fits_with, (~Saving.NOTHING, Saving.RECOMPUTE, Saving.NOTHING))):
-            return True
-        if risk.fallback is None:
-            raise torch.OutOfMemoryError(refusal)
-        self.known, self.has_state = risk.fallback, False
-        self.shortest_failures, self.peaks, self.peak = 0, [], 0
-        return False
+    def _try_lean(self) -> None:
+        """The worst that cannot be cut is paged, and recomputed if the task says how and that is exact."""
+        self.runtime.page()
+        if any(True for _ in self.setup.task.recomputable(self.learner.model)):
+            self.runtime.enforce()
+            examples = max(self.coupling.fewest, 2 if self.coupling.in_training else 1)
+            is_exact = partial(coupling.recomputing_is_exact, self.learner, self.setup.train, examples)
+            self.reporter.send(self._risk())
+            self.learner.recomputes = attempt(self.runtime, is_exact) is True
+        self._lean_step(self.cases.uncuttable)
 
-    def _fits_with(self, saving: Saving) -> bool:
-        learner, self.learner.saving = self.learner, saving
-        if Saving.RECOMPUTE in saving and not (learner.declared_blocks or modules.blocks(learner.model)):
-            return False
+    def _lean_step(self, indices: Indices) -> None:
+        """If this does not fit, nothing in this process can help."""
         self._learn(attempts=self.known.attempts + 1)
-        fits = isinstance(
-            attempt(self.runtime, partial(self._step, self.cases.uncuttable, 1, lean=True)), int
-        )
-        self._recover()
-        if not fits or Saving.RECOMPUTE not in saving:
-            return fits
-        examples = max(self.coupling.fewest, 2 if self.cutter.whole else 1)
-        return (
-            attempt(self.runtime, partial(coupling.recomputing_is_exact, learner, self.setup.train, examples))
-            is True
-        )
+        self.reporter.send(risk := self._risk())
+        self.runtime.page()
+        self._step(indices, 1, lean=True, risk=risk)
 
-    def _recover(self) -> None:
-        self.learner.abandon_step()
-        self.runtime.release()
+    def _risk(self) -> Risk:
+        subject: Subject = "batch" if self.cutter.whole else "example"
+        train, longest = self.setup.train, self.cases.longest
+        example = self.setup.task.describe_example(train.dataset, longest, int(train.sizes[longest]))
+        risk = at_its_leanest("probing", subject, self.known, self.setup.job.config)
+        return risk.model_copy(update={"example": example} if train.sizes[longest] > 1 else {})
 
     def _learn(self, **news: Any) -> None:
         self.known = self.known.model_copy(update=news)
@@ -244,8 +216,6 @@ class _Probe:
         if not self.has_state:
             self.learner.abandon_step()
             self.learner.renew_optimizer(self.setup.params)  # an OOM may have left half of its state
-            if self.known.spills_optimizer:
-                self.learner.spill_optimizer()
         self.runtime.enforce(part)
         if not self.has_state:
             with self.runtime.first_use():
@@ -264,21 +234,27 @@ class _Probe:
         learner.clip()
         learner.model.zero_grad(set_to_none=False)  # the same allocations, and no harm from a wild gradient
         if risk:
-            self.reporter.send(Risk(stage="probing", subject="optimizer", fallback=risk.fallback))
+            self.reporter.send(Risk(stage="probing", subject="optimizer"))
         learner.step_optimizer()
         if risk:
             self.reporter.send(risk)
 
     def _validate_the_longest(self) -> None:
         validation = self.setup.validation
-        cutter = cutter_for(
-            self.learner, validation, self.setup.params, self.coupling.in_validation, self.known
-        )
-        indices = longest_first(validation.sizes)[: cutter.most_examples if cutter.whole else 1]
-        self.reporter.send(
-            at_its_leanest("probing", "batch" if cutter.whole else "validation", self.known, self.learner)
-        )
-        self.learner.evaluate(validation.dataset, indices, lean=True)
+        cutter = cutter_for(self.learner, validation, self.setup.params, coupled=self.coupling.in_validation)
+        order = longest_first(validation.sizes)
+        indices = order[: cutter.first(validation.sizes[order], 0).examples]
+        subject: Subject = "batch" if cutter.whole else "validation"
+        self.reporter.send(at_its_leanest("probing", subject, self.known, self.setup.job.config))
+        evaluate = partial(self.learner.evaluate, validation.dataset, indices, lean=True)
+        try:
+            evaluate()
+            return
+        except Exception as error:
+            if classify(error) not in self.runtime.ooms:
+                raise
+        self.runtime.page()
+        evaluate()
 
     def _largest(self) -> Piece:
         worst = self.cases.top if self.cutter.whole else self.cases.within(self.known.fits)
@@ -288,12 +264,15 @@ class _Probe:
     def _story(self, is_enough: bool) -> str:
         budget, longest = self.known.fits, int(self.setup.train.sizes[self.cases.longest])
         limit = f"{format_size(self.runtime.limit)} ({count(self.known.attempts, 'attempt')})"
-        state = " The optimizer's state is spilled." if self.known.spills_optimizer else ""
+        has_paged = bool(self.runtime.paged().most)
+        state = " It is paged." if self.known.paging and has_paged else ""
         if not is_enough:
             what = (
                 "the worst batch fits whole" if self.cutter.whole else "the longest example fits only alone"
             )
-            return f"Probe: {what} in {limit}, with {_SAVINGS[self.learner.saving]}.{state}"
+            means = {"recomputation": self.learner.recomputes, "paging": has_paged}
+            used = " and ".join(name for name, is_used in means.items() if is_used)
+            return f"Probe: {what} in {limit}, with {used or 'no headroom'}."
         if budget == self.cases.ceiling:
             return f"Probe: the worst micro-batch, {self._largest()}, fits in {limit}.{state}"
         held = count(budget // longest, "example")

@@ -11,8 +11,8 @@ from hpsearch.training import tensors
 from hpsearch.training.examples import Examples
 from hpsearch.training.learner import Diverged
 from hpsearch.training.notices import unread_parameters, unused_parameters
-from hpsearch.training.passes import EvaluationPass, may_split
-from hpsearch.training.probe import MustStayWhole, Plan, probe
+from hpsearch.training.passes import EvaluationPass
+from hpsearch.training.probe import Plan, probe
 from hpsearch.training.rates import Rates
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
@@ -27,10 +27,7 @@ Check = tuple[bool, str]
 
 def rehearse(job: Rehearse, reporter: Reporter, runtime: Runtime) -> Finished:
     setup = Setup(job, reporter, runtime)
-    try:
-        plan = probe(setup)
-    except MustStayWhole as refusal:
-        return Finished(outcome="does_not_fit", reason=str(refusal))
+    plan = probe(setup)
     try:
         checks = [
             *_train_and_reload(job, setup, plan),
@@ -99,9 +96,8 @@ def _reading(setup: Setup) -> Check:
 
 
 def _splitting(coupling: Coupling, study: StudyConfig) -> Check:
-    if not coupling.cause:
-        draws = f", {coupling.draws} aside" if coupling.draws else ""
-        return True, f"A split gradient equals the whole one{draws}."
-    last = "are split, and the trial is marked" if may_split(coupling, study) else "end the trial"
-    found = f"A split gradient differs from the whole one, through {coupling.cause}."
-    return False, f"{found} Batches stay whole; those that cannot fit so {last}. {coupling.advice}".rstrip()
+    if not (cause := coupling.cause or coupling.draws):
+        return True, "A split gradient equals the whole one."
+    remedy = "are split, and the trial is marked" if study.split_steps == "always" else "are paged"
+    found = f"A split gradient differs from the whole one, through {cause}."
+    return not coupling.cause, f"{found} Batches that do not fit {remedy}. {coupling.advice}".rstrip()

@@ -32,6 +32,9 @@ class Reporter:
     def ask(self, question: Message) -> Any:
         raise InputError("the trained model's trial never drew the parameter that the task now asks for")
 
+    def abort(self, error: Exception) -> None:
+        """End the process with this error, from any thread."""
+
     def note(self, text: str, *, warning: bool = False) -> None:
         self.send(Note(text=text, warning=warning))
 

@@ -1,23 +1,26 @@
 """What training needs of a device. All that differs between a GPU and the CPU is behind this class."""
 
 import random
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
 
 from hpsearch.config.study import Precision
 from hpsearch.errors import HpsearchError
 from hpsearch.memory.oom import Sign, classify
-from hpsearch.protocol.jobs import Device
+from hpsearch.protocol.events import Paged
+from hpsearch.protocol.jobs import Device, Paging
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.training.spill import NoRoomToSpill, Put
+
+if TYPE_CHECKING:  # It needs Linux, as `load_model` must not.
+    from hpsearch.paging.pager import Pager
 
 Result = TypeVar("Result")
 
@@ -32,8 +35,11 @@ class Runtime(ABC):
 
     def __init__(self, device: Device, folder: Path) -> None:
         self.device = device
-        self.folder = folder  # for spilling
-        self.spare_disk = 0  # what spilling must leave there
+        self.folder = folder  # for files that stand in for memory
+        self.pager: Pager | None = None
+        self.why_no_pager = ""  # if one was wanted
+        self._paging: Paging | None = None  # as long as it is paged throughout
+        self._paged_since = self._demand = 0.0
         self.torch_device = torch.device(device.kind)
         self.generator = torch.default_generator
         self.threads = device.threads
@@ -62,13 +68,32 @@ class Runtime(ABC):
     def room(self) -> int:
         """What this process could have in all, given what its neighbours hold."""
 
-    @abstractmethod
-    def spilling(self) -> AbstractContextManager[Put]:
-        """A place one level down, for the tensors of one micro-batch."""
+    def page(self, throughout: Paging | None = None) -> None:
+        """Start the pager, if there is one: until the next `ease`, or else throughout."""
+        if self.pager and throughout:
+            self._paging, self._paged_since = throughout, time.monotonic()
+            self.pager.start_throughout(throughout.reserve)
+        elif self.pager:
+            self.pager.start()
 
-    @abstractmethod
-    def optimizer_spilled(self, optimizer: Optimizer) -> AbstractContextManager[None]:
-        """Around all use of an optimizer whose state is kept one level down."""
+    def ease(self) -> None:
+        """Between steps: the pager steps aside, unless it is on throughout and memory is still short."""
+        if not (self.pager and self.pager.is_on):
+            return
+        self._demand = max(self._demand, self.pager.take_demand())
+        if self._paging and time.monotonic() - self._paged_since > self._paging.patience:
+            self._paging = None if self.pager.would_fit(int(self._demand)) else self._paging
+        if not self._paging:
+            self.pager.step_aside()
+
+    def paged(self) -> Paged:
+        if not self.pager:
+            return Paged(why_not=self.why_no_pager)
+        return Paged(is_on=self.pager.is_on, most=self.pager.most_out, seconds=self.pager.level.seconds)
+
+    def still(self) -> AbstractContextManager[None]:
+        """For reading tensors from another thread than the one that trains."""
+        return self.pager.still() if self.pager else nullcontext()
 
     def unlimited(self) -> AbstractContextManager[None]:
         """For work on the host that is no part of training."""
@@ -83,7 +108,7 @@ class Runtime(ABC):
         return action()
 
     def own(self, parameters: Iterable[Tensor]) -> None:  # noqa: B027
-        """These will be written to, so they count even if they came from a mapped file."""
+        """These will be trained: they count even if they came from a mapped file, and need checkpoints."""
 
     def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
         """Tune the allocator for steps of `least` to `peak` bytes.
@@ -149,7 +174,7 @@ def attempt(runtime: Runtime, action: Callable[[], Result]) -> Result | Exceptio
     try:
         result = action()
     except Exception as error:
-        if isinstance(error, NoRoomToSpill) or classify(error) in runtime.ooms:
+        if classify(error) in runtime.ooms:
             runtime.lift()  # to clear up
         elif classify(error) or isinstance(error, HpsearchError):
             raise

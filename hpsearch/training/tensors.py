@@ -14,9 +14,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialize
 from safetensors.torch import save_file
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from hpsearch.errors import InputError
-from hpsearch.training import spill
+from hpsearch.training import mapped
 from hpsearch.training.transfer import bytes_of
 from hpsearch.util.files import replacing
 
@@ -55,9 +56,10 @@ def require_storable(nest: Any) -> None:
     _flatten(nest, "", {}, {})
 
 
-def content(tensor: Tensor) -> NDArray[np.uint8]:
+def content(tensor: Tensor) -> NDArray[Any]:
     """Its bytes, without a copy if it is a contiguous CPU tensor."""
-    return bytes_of(tensor.detach().cpu().contiguous()).numpy()
+    # After `numpy()`, the pager could not tell the tensor's memory from NumPy's own, and would leave it.
+    return np.from_dlpack(bytes_of(tensor.detach().cpu().contiguous()))
 
 
 def _flatten(nest: Any, name: str, tensors: dict[str, Tensor], seen: dict[Any, Any]) -> Any:
@@ -117,10 +119,10 @@ def _is_storable(dtype: torch.dtype) -> bool:
 def _on_its_own(tensor: Tensor, folder: Path) -> Tensor:
     """As safetensors wants it: contiguous, and in a storage that it shares with no other."""
     if tensor.is_cpu and not tensor.is_contiguous():
-        return spill.zeros(tensor.shape, tensor.dtype, folder).copy_(tensor)
+        return mapped.zeros(tensor.shape, tensor.dtype, folder).copy_(tensor)
     if not tensor.numel():
         return torch.empty(tensor.shape, dtype=tensor.dtype)
-    return torch.from_numpy(content(tensor)).view(tensor.dtype).view(tensor.shape)
+    return from_dlpack(bytes_of(tensor.cpu().contiguous())).view(tensor.dtype).view(tensor.shape)
 
 
 def _checksum(shape: str, tensors: dict[str, Tensor]) -> str:

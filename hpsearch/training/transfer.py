@@ -3,13 +3,12 @@
 import copy
 import dataclasses
 from collections.abc import MutableMapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from hpsearch.training import spill
 from hpsearch.util.units import MB
 
 _SMALL = 4 * MB  # beside a larger copy, a wait hardly counts
@@ -51,7 +50,7 @@ def to_host(values: Sequence[Any]) -> list[Any]:
     small = {
         index: value
         for index, value in enumerate(values)
-        if spill.is_plain(value) and not value.is_cpu and 0 < value.nbytes < _SMALL
+        if is_plain(value) and not value.is_cpu and 0 < value.nbytes < _SMALL
     }
     order = sorted(small, key=lambda index: -small[index].itemsize)  # so that each lies aligned
     if len(order) > 1:
@@ -65,3 +64,11 @@ def to_host(values: Sequence[Any]) -> list[Any]:
 def bytes_of(dense: Tensor) -> Tensor:
     """Of a tensor without gaps, in the order in which they lie."""
     return dense.as_strided((dense.numel(),), (1,)).view(torch.uint8)
+
+
+def is_plain(value: object) -> TypeGuard[Tensor]:
+    """Whether it is a tensor whose bytes and strides say all about it."""
+    if not isinstance(value, Tensor) or type(value) not in (Tensor, torch.nn.Parameter):
+        return False
+    unusual = value.is_nested or value.is_quantized or value.is_conj() or value.is_neg()
+    return value.layout == torch.strided and not unusual

@@ -20,10 +20,12 @@ import torch
 from hpsearch.config.command import SPLIT, filled, names_in, value_groups
 from hpsearch.errors import InputError
 from hpsearch.memory import process
+from hpsearch.memory.limit import DataLimit
 from hpsearch.memory.oom import sign_in_output
 from hpsearch.protocol.events import Attributes, Finished, Paused
 from hpsearch.protocol.jobs import Device, RunCommand
 from hpsearch.training.reporter import Reporter
+from hpsearch.trial.escorts import Escorts
 from hpsearch.trial.objective import Trial
 from hpsearch.trial.own_loop import SAVING_SECONDS, begin, outcome_of
 from hpsearch.util.units import MB
@@ -40,7 +42,10 @@ class CommandFailed(Exception):
 
 def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
     """This process leaves the device alone, so that the command has all of it."""
-    trial = begin(job, reporter)
+    # The limit is beyond an idle runtime, for which we allow what Python and PyTorch take here.
+    limit = DataLimit(process.data_size(), job.device.capacity if job.device.kind == "cpu" else 0)
+    escorts = Escorts(job, reporter, limit)
+    trial = begin(job, reporter, escorts)
     trial.warn_of_whole_batches()
     words, used = job.config.command or [], names_in(job.config.command or [])
     values = {"folder": str(trial.folder)} | job.params
@@ -48,9 +53,10 @@ def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
         if not isinstance(size := job.params["batch_size"], int):
             raise InputError(f"params.batch_size: {size!r} is not a whole number, so it cannot be split")
         values = trial.split_batch(size)._asdict() | values
-    command = _Command(job, reporter, filled(words, values))
+    command = _Command(job, reporter, escorts, filled(words, values))
     try:
-        finished = outcome_of(command.follow, trial, job)
+        with escorts.having_the_last_word():
+            finished = outcome_of(command.follow, trial, job)
     except Exception:
         if not reporter.is_stopping:
             raise
@@ -60,12 +66,11 @@ def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
 
 
 class _Command:
-    def __init__(self, job: RunCommand, reporter: Reporter, words: list[str]) -> None:
-        self._job, self._reporter, self._peak = job, reporter, 0
+    def __init__(self, job: RunCommand, reporter: Reporter, escorts: Escorts, words: list[str]) -> None:
+        self._job, self._reporter, self._escorts, self._peak = job, reporter, escorts, 0
         self._pattern = re.compile(job.config.metric_pattern or "")
         print("$", shlex.join(words), flush=True)
-        # The limit is beyond an idle runtime, for which we allow what Python and PyTorch take here.
-        limit = process.data_size() + job.device.capacity if job.device.kind == "cpu" else None
+        limit = escorts.orders.idle + escorts.orders.allowed if escorts.orders.allowed else None
         try:
             self._child = subprocess.Popen(
                 [sys.executable if words[0] == "python" else words[0], *words[1:]],
@@ -129,6 +134,8 @@ class _Command:
             if time.monotonic() - measured_at > 2 * _POLL_SECONDS:
                 self._peak = max(self._peak, sum(map(_private, self._family())))
                 measured_at = time.monotonic()
+                if problem := self._escorts.lasting_problem():
+                    raise problem
             has_ended = self._child.poll() is not None
             if not select.select([pipe], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
                 if has_ended:

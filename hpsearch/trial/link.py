@@ -5,8 +5,10 @@ import queue
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from typing import Any
 
+from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Paused
 from hpsearch.protocol.jobs import Cores, Message, Reply, Stop
@@ -16,8 +18,9 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Link(Reporter):
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, describe_failure: Callable[[Exception], Message]) -> None:
         super().__init__()
+        self.describe_failure = describe_failure
         self._channel = channel
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._asking, self._stop_asked = threading.Lock(), threading.Event()
@@ -31,12 +34,16 @@ class Link(Reporter):
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
         os.register_at_fork(after_in_child=self._detach)
-        threading.Thread(target=self._pause, daemon=True).start()
-        threading.Thread(target=self._read_commands, daemon=True).start()
-        threading.Thread(target=self._read_signals, args=(signalled,), daemon=True).start()
+        threading.Thread(target=self._pause, name=OWN_THREAD, daemon=True).start()
+        threading.Thread(target=self._read_commands, name=OWN_THREAD, daemon=True).start()
+        threading.Thread(target=self._read_signals, args=(signalled,), name=OWN_THREAD, daemon=True).start()
 
     def send(self, message: Message) -> None:
         self._channel.send(message)
+
+    def abort(self, error: Exception) -> None:
+        self.send(self.describe_failure(error))
+        os._exit(0)
 
     def ask(self, question: Message) -> Any:
         if self._is_detached:

@@ -18,7 +18,8 @@ from hpsearch.inference.evaluate import evaluate
 from hpsearch.inference.export import export_files
 from hpsearch.inference.predict import predict
 from hpsearch.memory import process
-from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, requested_bytes
+from hpsearch.memory.oom import BeyondPaging, ChildOutOfMemory, Sign, causes, classify, requested_bytes
+from hpsearch.paging.check import CannotPage, pager_for
 from hpsearch.protocol import jobs
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Failed, Fault, Paused
@@ -29,8 +30,9 @@ from hpsearch.training.rehearsal import rehearse
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.trial.describe import describe_objective, describe_task
+from hpsearch.trial.escorts import MustStayWhole
 from hpsearch.trial.link import Link
-from hpsearch.trial.runtime.cpu import CpuRuntime
+from hpsearch.trial.runtime.cpu import CpuRuntime, data_limit_of
 from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
 from hpsearch.util.files import is_disk_full
 from hpsearch.util.units import format_size
@@ -64,18 +66,20 @@ def main(connection: socket.socket) -> None:
     channel = Channel(connection)
     job = channel.receive()
     assert isinstance(job, Job)
-    link, runtime = Link(channel), None
+    runtime = None
+    link = Link(channel, lambda error: report_failure(error, job, runtime))
     link.listen()
     try:
         runtime = open_runtime(job)
         last = do(job, link, runtime)
     except BaseException as error:
-        process.limit_data(None)
         last = report_failure(error, job, runtime)
+    if runtime and not isinstance(job, jobs.RunObjective):  # whose escorts have said
+        link.send(runtime.paged())
     if not isinstance(last, Paused):  # after which the worker does not wait
         link.send(last)
     if isinstance(job, jobs.RunObjective):
-        process.limit_data(None)
+        _lift(runtime)
         # As Python does when it ends: pools of processes are closed, and experiment trackers flush.
         for close in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
             close()
@@ -88,22 +92,41 @@ def open_runtime(job: Job) -> Runtime | None:
     if not isinstance(job, SupervisedJob) or isinstance(job, jobs.RunCommand):
         return None
     torch.set_num_threads(job.device.threads)
-    return (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
+    runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
+    if job.config.paging == "auto":
+        try:
+            runtime.pager = pager_for(job.device.kind, job.folder, data_limit_of(runtime))
+        except CannotPage as error:
+            runtime.why_no_pager = str(error)
+    return runtime
 
 
 def do(job: Job, reporter: Reporter, runtime: Runtime | None) -> Message:
     if runtime is None:
         return JOBS[type(job)](job, reporter)
+    assert isinstance(job, SupervisedJob)
     runtime.warm_up()
+    if job.knowledge.paging:
+        runtime.page(job.knowledge.paging)
     return JOBS[type(job)](job, reporter, runtime)
 
 
+def _lift(runtime: Runtime | None) -> None:
+    """A GPU may be in no state to be asked anything."""
+    if isinstance(runtime, CpuRuntime):
+        runtime.lift()
+
+
 def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> Failed:
+    _lift(runtime)
+    if isinstance(error, MustStayWhole):
+        return Failed(fault=Fault.INEXACT_SPLIT, error=str(error), coupling=error.coupling)
     fault, room = _fault(error, job.device), None
+    verdict = next((one for one in causes(error) if isinstance(one, BeyondPaging)), None)
     if fault is Fault.BAD_INPUT:
         return Failed(fault=fault, error=str(error))
     if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and not isinstance(job, jobs.RunCommand):
-        room = 0  # if the device cannot even say, somebody else has it
+        room = None if verdict else 0  # Otherwise a device that cannot even say is somebody else's.
         with suppress(RuntimeError):
             room = runtime.room() if runtime else 0
     first_line = next(iter(str(error).strip().splitlines()), "")
@@ -113,7 +136,8 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
         text = f"{format_size(requested_bytes(error))} more was refused"
     return Failed(
         fault=fault,
-        error=text,
+        error=str(verdict or text),
+        needed=verdict.needed if verdict else None,
         traceback=_traceback(error),
         room=room,
         requested=requested_bytes(error),

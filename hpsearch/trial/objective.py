@@ -10,10 +10,14 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
+from hpsearch.paging.pager import Pager
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import PACE, Attributes, Checkpointed, Progress, Report, Resumed, Risk, Verdict
-from hpsearch.protocol.jobs import Knowledge, RunObjective
+from hpsearch.protocol.jobs import RunObjective
+from hpsearch.training.passes import at_its_leanest
 from hpsearch.training.reporter import Reporter, TrialParams, choice_names
+from hpsearch.trial.escort.escort import Escort
+from hpsearch.trial.escorts import Escorts
 from hpsearch.trial.remote_study import RemoteStudy, plain
 
 _BATCH = re.compile(r"batch_?size|(^|[_.])(batch|bs)$", re.IGNORECASE)
@@ -29,7 +33,7 @@ class TrialPaused(BaseException):
 
 
 class Trial(optuna.Trial):
-    def __init__(self, job: RunObjective, reporter: Reporter) -> None:
+    def __init__(self, job: RunObjective, reporter: Reporter, escorts: Escorts) -> None:
         study = RemoteStudy(job, reporter)
         super().__init__(study, study.remote.own._trial_id)
         self._remote, self._frozen = study.remote, study.remote.own
@@ -41,9 +45,11 @@ class Trial(optuna.Trial):
         self.device = job.device.kind
         self.last_value: float | None = None
         self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE
+        self._escorts = escorts
+        self._escort: Escort | None = None  # of this process, if the loop runs in it
         self._params = TrialParams(job.params, reporter)
         self._chosen: dict[str, Any] = {}  # the choices themselves, where their names are stored
-        self._has_split = self._has_reported = False
+        self._has_reported = False
         self._reports, self._length = 0, 0  # in this process, and in the whole trial
         self._resumed_at = self._saved_at = 0.0
 
@@ -99,6 +105,8 @@ class Trial(optuna.Trial):
                 f"a report's step may be at most {self._job.largest_step:,} in this database, "
                 f"and is {step:,}; count in larger units, such as thousands of tokens"
             )
+        self._escorts.check()
+        self._escorts.advise()
         self.last_value = self._frozen.intermediate_values[int(step)] = float(value)
         self._reports, self._has_reported = self._reports + 1, True
         if self._length:
@@ -117,17 +125,34 @@ class Trial(optuna.Trial):
     def split_batch(self, batch_size: int, most: int | None = None) -> Split:
         """A micro-batch and accumulation steps whose product is `batch_size`.
 
-        After an OOM the objective is called again, and this gives a smaller micro-batch.
+        After an OOM the objective is called again, and this gives a smaller micro-batch, unless that is seen
+        to change the answer.
         """
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
-        bounds = filter(None, [batch_size, most, self._job.knowledge.train, self._job.config.max_micro_batch])
-        micro_batch = next(size for size in range(min(bounds), 0, -1) if batch_size % size == 0)
-        self._has_split = True
+        known, study = self._job.knowledge, self._job.config
+        sizes = [size for size in range(batch_size, 0, -1) if batch_size % size == 0]
+        usual = next(size for size in sizes if size <= min(most or size, study.max_micro_batch or size))
+        micro_batch = next(size for size in sizes if size <= min(usual, known.train or usual))
+        self._escorts.can_split = True
+        if micro_batch < usual:
+            self._escorts.amend(is_split=True)
+            if self._escort:
+                self._escort.watch(self._escorts.orders)
         self._reporter.send(Attributes(values={"micro_batch": micro_batch}))
-        smaller = Knowledge(train=micro_batch // 2) if micro_batch > 1 else None
-        self._reporter.send(Risk(stage="training", fallback=smaller, detail="its micro-batch is one example"))
+        if known.coupling or study.split_steps == "never":
+            self._reporter.send(at_its_leanest("training", "batch", known, study))
+        else:
+            smaller = known.model_copy(update={"train": micro_batch // 2}) if micro_batch > 1 else None
+            self._reporter.send(
+                Risk(stage="training", fallback=smaller, detail="its micro-batch is one example")
+            )
         return Split(micro_batch, int(batch_size) // micro_batch)
+
+    def split_would_differ(self, cause: str, *, is_possible: bool = True) -> None:
+        """For a callback that sees so. If its batch is split for memory, the trial is paged instead."""
+        if self._escort:
+            self._escort.split_differs(cause, is_possible=is_possible)
 
     def resume(self, step: int, reports: int | None = None) -> None:
         """Say that training goes on from its checkpoints, and now does so from this step, or from 0.
@@ -144,12 +169,16 @@ class Trial(optuna.Trial):
     def should_save(self) -> bool:
         """After a report, once `checkpoint_interval` has passed, and when the run is being stopped."""
         self.show_life()
+        self._escorts.check()
         is_due = time.monotonic() - self._saved_at >= self._job.config.checkpoint_interval
         return is_due or self._has_reported or self._reporter.is_stopping
 
     def saved(self, step: int) -> None:
         """Say that the checkpoint of this step is whole. If the trial is to wait, this does not return."""
+        self._escorts.check()
         self._reporter.send(Checkpointed(step=step))
+        if self._escort and self._escort.standby:
+            self._escort.standby.saved()
         self._saved_at, self._has_reported = time.monotonic(), False
         if self._verdict == Verdict.PAUSE or self._reporter.is_stopping:
             raise TrialPaused(self._verdict)
@@ -158,28 +187,26 @@ class Trial(optuna.Trial):
         """For `hang_timeout`. A report does too, and so does printing."""
         self._reporter.tick()
 
+    def escort_here(self, pager: Pager | None) -> Escort:
+        self._escort = Escort(self._escorts.orders, pager)
+        return self._escort
+
     def unused_params(self) -> list[str]:
         return [name for name in self._job.config.params if name not in self._params.asked]
 
     def warn_of_whole_batches(self) -> None:
-        """What the user is told if it runs out of memory before any call of `split_batch`."""
+        """What the user is told if it does not fit, and has made no call of `split_batch`."""
         batches = {name: size for name, size in dict(self._params).items() if _BATCH.search(name)}
         name = next(iter(batches), "batch_size")
         size = f"its batch ({name} = {batches[name]})" if batches else "its batch"
-        line = f"micro_batch, accumulation_steps = trial.split_batch({name.rpartition('.')[2]})"
-        remedy = (
-            "pass {micro_batch} and {accumulation_steps} to it"
-            if self._job.config.command
-            else f"add `{line}`"
-        )
-        detail = f"to have {size} split, {remedy}, and accumulate the gradients"
-        self._reporter.send(Risk(stage="training", detail=detail, can_be_mended=True))
+        remedy = self._escorts.remedy(name.rpartition(".")[2])
+        self._reporter.send(Risk(stage="training", detail=f"to have {size} split, {remedy}"))
 
     def _note(self, name: str, kind: BaseDistribution, value: Any) -> Any:
         is_new = name not in self._frozen.distributions
         self._frozen.distributions.setdefault(name, kind)
         self._frozen.params[name] = value
-        if is_new and _BATCH.search(name) and not self._has_split:
+        if is_new and _BATCH.search(name) and not self._escorts.can_split:
             self.warn_of_whole_batches()
         return value
 

@@ -8,19 +8,24 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from hpsearch.config.references import import_object
 from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, sign_in_output
+from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Attributes, Finished, Paused, Risk, Verdict
 from hpsearch.protocol.jobs import RunObjective
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
 from hpsearch.training.setup import check_code
+from hpsearch.trial.escort.escort import TICK_SECONDS, Escort
+from hpsearch.trial.escorts import Escorts, MustStayWhole
 from hpsearch.trial.objective import Trial, TrialPaused
+from hpsearch.trial.runtime.cpu import data_limit_of
 from hpsearch.util.seeds import derive
 from hpsearch.util.units import MB
 
@@ -34,20 +39,28 @@ _TAIL = 4000  # bytes of output
 def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished | Paused:
     assert job.config.objective
     interruption, log = _Interruption(reporter), _Log(TrialFolder(job.folder).log)
-    trial = begin(job, reporter)
+    escorts = Escorts(job, reporter, limit := data_limit_of(runtime), runtime.why_no_pager)
+    trial = begin(job, reporter, escorts)
     objective = import_object(job.config.objective)
-    threading.Thread(target=_keep_watch, args=(runtime, reporter, log), daemon=True).start()
+    escort = trial.escort_here(runtime.pager)
+    watch = partial(_keep_watch, runtime, reporter, log, escort, escorts)
+    threading.Thread(target=watch, name=OWN_THREAD, daemon=True).start()
     runtime.mark_idle()
     runtime.enforce()
-    runtime.settle(peak=runtime.limit if job.knowledge.train else 1024 * MB)  # a guess, with no probe
+    escorts.amend(idle=limit.idle, allowed=limit.allowed)
+    is_tight = job.knowledge.train or job.knowledge.paging
+    runtime.settle(peak=runtime.limit if is_tight else 1024 * MB)  # a guess, with no probe
     runtime.take_peak()
     runtime.seed(derive(job.config.seed, job.number))
     trial.warn_of_whole_batches()
     try:
-        finished = interruption.around(lambda: outcome_of(objective, trial, job))
+        with escorts.having_the_last_word(escort.report):
+            finished = interruption.around(lambda: outcome_of(objective, trial, job))
     except Exception as error:
         runtime.lift()
-        if not classify(error) and (child := _oom_of_a_child(error, log)):
+        if not (classify(error) or isinstance(error, MustStayWhole)) and (
+            child := _oom_of_a_child(error, log)
+        ):
             raise child from error
         raise
     finally:
@@ -63,10 +76,10 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     return finished
 
 
-def begin(job: RunObjective, reporter: Reporter) -> Trial:
+def begin(job: RunObjective, reporter: Reporter, escorts: Escorts) -> Trial:
     reporter.send(Risk(stage="loading", subject="data"))
     check_code(job)
-    trial = Trial(job, reporter)
+    trial = Trial(job, reporter, escorts)
     trial.folder.mkdir(parents=True, exist_ok=True)
     return trial
 
@@ -173,12 +186,15 @@ def _oom_of_a_child(error: Exception, log: _Log) -> ChildOutOfMemory | None:
     return sign_in_output("\n".join([log.tail(), *captured]), error.returncode)
 
 
-def _keep_watch(runtime: Runtime, reporter: Reporter, log: _Log) -> None:
-    """Keep the limit up to date, and pass on what is printed as a sign of life."""
+def _keep_watch(runtime: Runtime, reporter: Reporter, log: _Log, escort: Escort, escorts: Escorts) -> None:
+    """Keep the limit and the pager up to date, and pass on what is printed as a sign of life."""
     printed = 0
     while True:
-        time.sleep(0.2)
-        with suppress(MemoryError, OSError):
+        time.sleep(TICK_SECONDS)
+        with suppress(MemoryError, OSError, RuntimeError):  # The main thread will meet the same trouble.
             runtime.refresh()
+            escort.tick()
             if printed != (printed := log.size()):
                 reporter.tick()
+            if problem := escorts.lasting_problem():
+                reporter.abort(problem)

@@ -13,6 +13,7 @@ from hpsearch.protocol.events import (
     Logged,
     Measured,
     Note,
+    Paged,
     Probed,
     Progress,
     Reading,
@@ -23,9 +24,10 @@ from hpsearch.protocol.events import (
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import Cores, Message
+from hpsearch.protocol.jobs import Cores, Message, Paging, Train
 from hpsearch.search import memory_bounds
-from hpsearch.storage.leases import START_SECONDS, Lost
+from hpsearch.storage.leases import PAGING, START_SECONDS, Lost
+from hpsearch.util.units import MB
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.launcher import run_process
 from hpsearch.worker.tensorboard import Board
@@ -39,6 +41,7 @@ class Attempt:
     def __init__(self, assignment: Assignment, hangs: int, disturbed: bool) -> None:
         """`hangs` and `disturbed` are as the supervisor knows them of the attempts before this one."""
         self.risk = Risk(stage="starting")  # the latest that the process announced
+        self.paged: Paged | None = None  # the latest that it said, if it has PyTorch
         self.probed = False
         self.progressed = False  # as far as a new checkpoint
         self.is_cramped = False  # it has only a part of the device's memory
@@ -46,6 +49,11 @@ class Attempt:
         self._board = Board(self._job)
         self._hangs, self._disturbed = hangs, disturbed
         self._since = self._saved_at = time.monotonic()
+        self._paging_before = self._history.attributes.get("paging_seconds", 0)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._since
 
     def run(self) -> Message:
         """Returns the process's last message, or one that stands for its death."""
@@ -106,6 +114,8 @@ class Attempt:
                 history.add("oom_recoveries", 1)
                 history.add("recovery_seconds", message.seconds)
                 self._assignment.tell(message.story)
+            case Paged():
+                self._paged(message)
             case Note():
                 self._assignment.tell(message.text)
                 if message.warning:
@@ -134,15 +144,23 @@ class Attempt:
             case Suggest():
                 return self._assignment.tracker.suggest(message)
 
+    def _paged(self, paged: Paged) -> None:
+        self.paged, attributes = paged, self._history.attributes
+        if paged.most:
+            attributes["paged_mb"] = max(attributes.get("paged_mb", 0), round(paged.most / MB, 1))
+            attributes["paging_seconds"] = round(self._paging_before + paged.seconds, 3)
+            if paging := self._history.knowledge.paging or (
+                None if isinstance(self._job, Train) else Paging()
+            ):
+                attributes[PAGING] = paging.model_copy(update={"reserve": None}).model_dump()
+
     def _probed(self, probed: Probed) -> None:
         if self.is_cramped and not probed.roomy:
             raise _Outgrown
         history = self._history
         # Bounds that a neighbour caused are no bounds for the next process.
         history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})
-        if history.lesson is None and not (
-            probed.knowledge.spills_optimizer or probed.knowledge.splits_coupled
-        ):
+        if history.lesson is None and not probed.knowledge.paging:
             sure = history.knowledge.model_copy(update={"fails": None} if self._disturbed else {})
             history.lesson = memory_bounds.lesson(sure, self._job.device, self._job.config.precision)
         self.probed = True

@@ -1,6 +1,6 @@
 """The recovery ladder: from what happened to a trial's process, and what was tried, to what comes next.
 
-The rungs that need no new process (split, recompute, spill) are climbed inside it, in training/passes.py.
+The rungs that need no new process are climbed inside it, in training/passes.py.
 """
 
 from dataclasses import dataclass
@@ -11,17 +11,17 @@ from hpsearch.util.units import MB
 
 MOST_STALLS = 4  # restarts in a row with no new checkpoint and nothing smaller to try
 MOST_WAITS = 36  # about an hour
-_WORKSPACE = 16 * MB  # what libraries may need beside the tensors that we count
 # A GPU can have room for a context and none for cuDNN, whose error does not say so.
 _FOR_LIBRARIES = 1024 * MB
 
 
 class Rung(Enum):
     SHRINK = auto()  # a fresh process with a smaller budget
+    KEEP_WHOLE = auto()  # a fresh process that is paged, and splits no batch
+    PAGE = auto()  # a fresh process that is paged, or paged more strictly
     RESTART = auto()  # a fresh process, as before
     WAIT = auto()
     HAND_OVER = auto()
-    SPLIT = auto()  # steps that should stay whole, and mark the trial
     GIVE_UP = auto()
     FAIL = auto()
     RETIRE = auto()  # the device's fault: keep the trial, and go on without the device
@@ -35,12 +35,12 @@ class Situation:
     stalls: int
     capacity: int  # the explicit limit, or the worker's share of the device
     room: int  # what neighbours left
-    needed: int = 0  # by the least that cannot be cut, as estimated; 0 if unknown
+    can_page: bool = False  # more than it was
+    needed: int | None = None  # If paging gave up: what would do, or 0 if the level below is full.
     requested: int = 0  # the allocation that was refused
     waits: int = 0
     has_fitted: bool = False  # the probe has passed on this device
     largest_peer: int = 0
-    can_split: bool = False
     starting_gpu: bool = False  # so none of the trial's own code has run
     has_completed_others: bool = False  # this device, in this study
     retirements: int = 0  # devices that were taken out while they had this trial
@@ -61,27 +61,30 @@ def next_rung(now: Situation) -> Rung:
         return Rung.FAIL
     if now.fault in (Fault.HUNG, Fault.DEVICE_LOST):
         return Rung.RESTART if now.stalls < MOST_STALLS else Rung.FAIL
+    if now.fault is Fault.INEXACT_SPLIT:
+        return Rung.KEEP_WHOLE
     if now.can_shrink:
         return Rung.SHRINK
 
     refused = now.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY)
-    too_large = now.requested > now.capacity or (now.needed > now.capacity and not now.has_fitted)
-    is_tight = now.needed > 0 and 2 * now.needed + _WORKSPACE > min(now.room, now.capacity)
-    if not too_large and _neighbours_to_blame(now, refused, is_tight):
+    needed = max(now.needed or 0, now.requested)
+    too_large = needed > now.capacity
+    # A death may come of memory too. Paging changes no result, so a second one is reason enough to try it.
+    suggests_memory = now.fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) or (not refused and now.stalls > 0)
+    if now.can_page and suggests_memory and not too_large:
+        return Rung.PAGE
+    if refused and not too_large and _neighbours_to_blame(now):
         return Rung.WAIT
     restarts = MOST_STALLS
-    if refused and too_large:
+    if refused and (too_large or now.needed is not None):
         restarts = 0
-    elif refused and not now.has_fitted and (is_tight or not now.needed):  # nothing suggests that it can fit
+    elif refused and not now.has_fitted:  # nothing suggests that it can fit
         restarts = 1
     if now.stalls < restarts:
         return Rung.RESTART
-    if not (refused or is_tight):
-        return Rung.SPLIT if now.can_split and now.fault is Fault.AMBIGUOUS else Rung.FAIL
-    larger_would_do = now.largest_peer > now.capacity and now.largest_peer >= max(now.needed, now.requested)
-    if larger_would_do:
-        return Rung.HAND_OVER
-    return Rung.SPLIT if now.can_split else Rung.GIVE_UP
+    if not refused:
+        return Rung.FAIL
+    return Rung.HAND_OVER if now.largest_peer > now.capacity and now.largest_peer >= needed else Rung.GIVE_UP
 
 
 def _trial_to_blame(now: Situation) -> bool:
@@ -90,9 +93,9 @@ def _trial_to_blame(now: Situation) -> bool:
     return not now.starting_gpu and (now.retirements >= 3 or (now.has_completed_others and is_last_chance))
 
 
-def _neighbours_to_blame(now: Situation, refused: bool, is_tight: bool) -> bool:
-    """Some memory is always taken, so without an estimate that points to them we wait only so long."""
+def _neighbours_to_blame(now: Situation) -> bool:
+    """Some memory is always taken, so unless the pager's figure points to them we wait only so long."""
     left = now.room / now.capacity
-    if is_tight:
+    if now.needed:
         return left < 0.9
-    return refused and (left < 0.25 or (left < 0.75 and now.waits < MOST_WAITS))
+    return left < 0.25 or (left < 0.75 and now.waits < MOST_WAITS)

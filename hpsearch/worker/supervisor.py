@@ -1,23 +1,22 @@
 """Seeing one job to its end, through as many processes as that takes."""
 
 import socket
-from collections.abc import Callable
-from functools import cache
-from typing import Any
 
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
-from hpsearch.protocol.events import Failed, Fault, Finished, Footprint, Risk, Suggest
-from hpsearch.protocol.jobs import Device, Estimate, Knowledge, Message, Train
+from hpsearch.protocol.events import Failed, Fault, Finished, Risk
+from hpsearch.protocol.jobs import Device, Knowledge, Paging
 from hpsearch.storage.leases import Ending, Lost
 from hpsearch.util.units import MB, format_duration, format_size
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.attempt import Attempt
 from hpsearch.worker.ladder import Rung, Situation, next_rung
-from hpsearch.worker.launcher import failure_error, run_process
+from hpsearch.worker.launcher import failure_error
 from hpsearch.worker.seats import Seat
 
 _LONGEST_WAIT = 120
+_PATIENCE = 4  # times as long as it took to run out of memory
+_RESERVES = (0.5, 1)
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
 
 
@@ -30,7 +29,6 @@ def supervise(assignment: Assignment) -> Ending:
     device, tracker, history = assignment.job.device, assignment.tracker, assignment.tracker.history
     where = {"device": device.label, "host": socket.gethostname()}
     history.attributes |= where | {"memory_limit_mb": round(device.capacity / MB, 1)}
-    footprint = cache(lambda: estimate(assignment))
     hangs = 0
     has_fitted = False  # the probe has passed on this device
     disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
@@ -57,33 +55,39 @@ def supervise(assignment: Assignment) -> Ending:
             history.knowledge = Knowledge() if attempt.is_cramped else history.knowledge
             continue
 
-        situation = _situation(assignment, last, risk, footprint, has_fitted)
+        paging = _more_paging(assignment, attempt, last)
+        situation = _situation(assignment, last, risk, has_fitted, can_page=paging is not None)
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
         doing = "loading data" if risk.stage == "loading" else risk.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
         if not history.first_error or situation.fault is Fault.BUG:
             history.first_error, history.first_traceback = what, last.traceback
-        if risk.can_be_mended and situation.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY):
-            assignment.listener.warn(
-                f"A trial ran out of memory, with nothing smaller to try; {risk.detail}."
-            )
         match rung := next_rung(situation):
             case Rung.SHRINK if risk.fallback:
                 history.knowledge = risk.fallback
                 assignment.tell(f"The process {what}; going on in a fresh one, with less in memory at once.")
-            case Rung.SPLIT if risk.last_resort:
-                history.knowledge, history.stalls = risk.last_resort, 0
-                assignment.tell(f"The process {what}; a whole batch does not fit, so batches will be split.")
+            case Rung.KEEP_WHOLE:
+                history.knowledge = Knowledge(
+                    coupling=last.coupling, paging=history.knowledge.paging or paging
+                )
+                assignment.tell(
+                    f"A split batch would give another answer, through {last.error}; it stays whole."
+                )
+            case Rung.PAGE:
+                known = history.knowledge  # What did not fit without paging may well fit with it.
+                known = known if known.paging else Knowledge(coupling=known.coupling)
+                history.knowledge = known.model_copy(update={"paging": paging})
+                assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
             case Rung.RESTART:
                 history.stalls += 1
                 hangs += situation.fault is Fault.HUNG
                 assignment.tell(f"The process {what}; going on in a fresh one.")
             case Rung.WAIT:
-                history.knowledge = Knowledge()
+                history.knowledge = Knowledge(coupling=history.knowledge.coupling)
                 if not _wait(assignment, situation):
                     return Ending("paused", crowded_out=True)
             case Rung.HAND_OVER | Rung.GIVE_UP:
-                return _does_not_fit(assignment, situation, rung, what, risk, footprint)
+                return _does_not_fit(assignment, situation, rung, what, attempt, last)
             case Rung.FAIL:
                 return _failed(assignment, last, what)
             case Rung.RETIRE:
@@ -105,19 +109,6 @@ def seconds_to_wait(waits: int) -> int:
     return int(min(2**waits, _LONGEST_WAIT))
 
 
-def estimate(assignment: Assignment) -> Footprint | None:
-    """Where a trial's memory goes, from a process of its own; None if that cannot be worked out."""
-
-    def answer(message: Message) -> Any:
-        return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None
-
-    fields = {key: getattr(assignment.job, key) for key in Estimate.model_fields}
-    history = assignment.tracker.history
-    job = Estimate.model_validate(fields | {"knowledge": history.knowledge, "precision": history.precision})
-    last = run_process(assignment.launcher, job, assignment.log, assignment.stop, answer, lambda: 600)
-    return last if isinstance(last, Footprint) else None
-
-
 def _may_start(assignment: Assignment) -> bool:
     """Waits while another trial has a shared device alone, or for the others to end if this one is to."""
     while assignment.seat and not assignment.stop.is_set() and not assignment.seat.take():
@@ -135,43 +126,47 @@ def _wants_the_device(seat: Seat, attempt: Attempt, failure: Failed) -> bool:
     return failure.fault in _MEMORY_FAULTS and (attempt.is_cramped or seat.has_company())
 
 
+def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> Paging | None:
+    """How the next process could be paged, so as to get further than this one."""
+    before, paged = assignment.tracker.history.knowledge.paging, attempt.paged
+    if assignment.job.config.paging == "never" or (paged and paged.why_not):
+        return None
+    patience = _PATIENCE * attempt.seconds
+    if before is None:
+        return Paging(patience=patience)
+    if failure.needed is not None or not (paged and (paged.is_on or attempt.seconds > before.patience)):
+        return None
+    if not paged.is_on:  # It had stepped aside too soon.
+        return before.model_copy(update={"patience": patience})
+    # What was refused was asked for outside any operation, so more must be kept free.
+    reserve = next((part for part in _RESERVES if part > (before.reserve or 0)), None)
+    return Paging(patience=Paging.FOR_GOOD, reserve=reserve) if reserve else None
+
+
 def _situation(
-    assignment: Assignment,
-    failure: Failed,
-    risk: Risk,
-    footprint: Callable[[], Footprint | None],
-    has_fitted: bool,
+    assignment: Assignment, failure: Failed, risk: Risk, has_fitted: bool, *, can_page: bool
 ) -> Situation:
     device, fault = assignment.job.device, failure.fault
     on_cpu = device.kind == "cpu"
-    if on_cpu and fault is Fault.OUT_OF_MEMORY and risk.stage == "loading":
-        fault = Fault.OUT_OF_HOST_MEMORY
-    # Once the probe has passed, or on a GPU, a death says nothing of whether the trial fits the device.
-    unclear = [Fault.AMBIGUOUS, *([Fault.KILLED, Fault.CRASHED] if on_cpu else [])]
-    may_not_fit = fault is Fault.OUT_OF_MEMORY or (fault in unclear and not has_fitted)
-    nothing_smaller = may_not_fit and risk.fallback is None
-    found = footprint() if nothing_smaller and _can_estimate(assignment, risk) else None
-    peers = assignment.tracker.peers() if nothing_smaller or fault is Fault.UNSUITED_DEVICE else []
+    asks_peers = (fault is Fault.OUT_OF_MEMORY and risk.fallback is None) or fault is Fault.UNSUITED_DEVICE
     return Situation(
         fault,
         can_shrink=risk.fallback is not None,
+        can_page=can_page and (on_cpu or fault not in (Fault.KILLED, Fault.CRASHED)),
         stalls=assignment.tracker.history.stalls,
         capacity=device.capacity,
         room=_usual_room(device) if failure.room is None else failure.room,
-        needed=found.least.get(risk.subject or "example", found.least["example"]) if found else 0,
+        needed=failure.needed,
         requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
         waits=assignment.tracker.history.waits,
         has_fitted=has_fitted,
-        largest_peer=max((peer.capacity for peer in peers), default=0),
-        can_split=risk.last_resort is not None,
+        largest_peer=max((peer.capacity for peer in assignment.tracker.peers()), default=0)
+        if asks_peers
+        else 0,
         starting_gpu=risk.stage == "starting" and not on_cpu,
         has_completed_others=assignment.tracker.has_completed_others(),
         retirements=assignment.tracker.history.retirements,
     )
-
-
-def _can_estimate(assignment: Assignment, risk: Risk) -> bool:
-    return isinstance(assignment.job, Train) and risk.stage not in ("starting", "loading")
 
 
 def _usual_room(device: Device) -> int:
@@ -210,35 +205,28 @@ def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
 
 
 def _does_not_fit(
-    assignment: Assignment,
-    situation: Situation,
-    rung: Rung,
-    what: str,
-    risk: Risk,
-    footprint: Callable[[], Footprint | None],
+    assignment: Assignment, situation: Situation, rung: Rung, what: str, attempt: Attempt, failure: Failed
 ) -> Ending:
-    history, limit = assignment.tracker.history, format_size(situation.capacity)
-    found = footprint() if situation.needed else None
-    known = max(situation.needed, situation.requested)
-    needed, subject = max(known, situation.capacity + 1), risk.subject
-    if found and subject != "data" and found.weights + found.gradients > situation.capacity:
-        subject = "weights"
+    history, limit, risk = assignment.tracker.history, format_size(situation.capacity), attempt.risk
+    needed, subject = max(situation.needed or 0, situation.requested, situation.capacity + 1), risk.subject
     purposes = {
         "data": "the data that it loads",
-        "weights": "the weights and their gradients" if found else "the weights",
-        "optimizer": "the optimizer's step, even with its state spilled",
-        "example": f"{found.longest if found else 'one example'} alone, even with its activations spilled",
+        "weights": "the weights",
+        "optimizer": "the optimizer's step",
+        "example": f"{risk.example} alone",
         "batch": "a whole batch",
         "validation": "validating or evaluating one example",
     }
-    purpose = f" for {purposes[subject]}" if subject else ""
-    if situation.fault is Fault.OUT_OF_HOST_MEMORY or "no room to spill" in what:
+    short = f"needs more than the limit of {limit}" + (f" for {purposes[subject]}" if subject else "")
+    if situation.fault is Fault.OUT_OF_HOST_MEMORY:
         reason = f"it {what}"
-    elif known > situation.capacity:
-        reason = f"needs about {format_size(needed)}{purpose}, and the limit is {limit}"
+    elif situation.needed is not None:
+        reason = f"{short}, even with paging: {failure.error}"
+    elif situation.requested > situation.capacity:
+        reason = f"{short}: it asks for {format_size(situation.requested)} at once"
     else:
-        reason = f"needs more than the limit of {limit}{purpose}: it {what}"
-    reason += f"; {risk.detail}" if risk.detail and subject == risk.subject else ""
+        reason = f"{short}: it {what}; {_why_paging_did_not_help(assignment, attempt)}"
+    reason += f"; {risk.detail}" if risk.detail else ""
     if rung is Rung.HAND_OVER:
         assignment.tell(f"It {reason.removeprefix('it ')}; left to a worker with more memory.")
         history.stalls = 0
@@ -246,3 +234,11 @@ def _does_not_fit(
     history.attributes |= {"needed_memory_mb": -(-needed // MB)} | ({"too_large": subject} if subject else {})
     assignment.tell(f"Does not fit: {reason}.")
     return Ending("does_not_fit", reason=reason)
+
+
+def _why_paging_did_not_help(assignment: Assignment, attempt: Attempt) -> str:
+    if assignment.job.config.paging == "never":
+        return 'paging is "never"'
+    if attempt.paged and attempt.paged.is_on:
+        return "that memory is not tensors, or is taken outside PyTorch's operations, so it cannot be paged"
+    return (attempt.paged and attempt.paged.why_not) or "only PyTorch, in Python 3.11 or later, is paged"

@@ -1,7 +1,7 @@
 """Pretend GPUs, for a CPU build of torch: real values, CUDA's autocast rules, counted memory and real OOMs.
 
-They show nothing of kernels, streams, fragmentation, late errors or time. A process has them if it is started
-with `Machine.environment`.
+A copy on a side stream fails if it is unpinned or races. They show nothing of kernels, fragmentation, late
+errors or time. A process has them if it is started with `Machine.environment`.
 """
 
 import hashlib

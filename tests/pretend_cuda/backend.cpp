@@ -1,5 +1,6 @@
 // A CUDA backend for a CPU build of torch. Its tensors are ordinary ones that say cuda:0, and lie in host
 // memory that is counted. Each operation runs the CPU's kernel on CPU tensors that alias them.
+// A copy on a side stream is put off until something waits for it, and whatever would race with it fails.
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/CUDAHooksInterface.h>
@@ -9,8 +10,8 @@
 #include <torch/library.h>
 
 #include <fstream>
+#include <map>
 #include <mutex>
-#include <set>
 
 using namespace c10;
 using at::Tensor;
@@ -25,13 +26,47 @@ struct Account {
 struct State {
   Account *accounts, *own;  // of all the processes on this card, in a shared file
   int64_t count, total, allowed, allocated, peak;
+  int64_t stream, awaited;        // the current one, and the launches on the default one that it waits for
+  int64_t launches, copies;       // so far: on the default stream, and queued on the others
   const char *failing, *failure;  // operations whose names start with the first raise the second
   const char* log;                // a file that gets a line for each launch, copy and wait
 } state;
 
 // Memory.
 
-std::mutex books;
+std::recursive_mutex books;
+using Address = const char*;
+using Ranges = std::map<Address, size_t>;
+Ranges on_device, pinned;
+
+bool within(const Ranges& ranges, const void* memory, size_t size = 1) {
+  std::lock_guard lock(books);
+  auto after = ranges.upper_bound(Address(memory));
+  return after != ranges.begin() && (--after, Address(memory) + size <= after->first + after->second);
+}
+
+struct Copy {
+  int64_t number, stream;
+  Address to, from;
+  size_t size;
+};
+std::vector<Copy> queued;
+
+bool is_being_copied(const void* memory, size_t size, Address Copy::*side) {
+  std::lock_guard lock(books);
+  auto overlaps = [&](Copy& one) { return one.*side < Address(memory) + size && memory < one.*side + one.size; };
+  return std::ranges::any_of(queued, overlaps);
+}
+
+void give_up(Ranges& ranges, const void* memory) {
+  std::lock_guard lock(books);
+  size_t size = ranges[Address(memory)];
+  if (is_being_copied(memory, size, &Copy::to) || is_being_copied(memory, size, &Copy::from)) {
+    fputs("pretend CUDA: memory was freed while another stream was copying it\n", stderr);
+    abort();
+  }
+  ranges.erase(Address(memory));
+}
 
 int64_t used() {
   int64_t sum = 0;
@@ -48,10 +83,12 @@ struct Charge {
     TORCH_CHECK_WITH(OutOfMemoryError, state.allocated + size <= state.allowed && used() + size <= state.total,
                      "CUDA out of memory. Tried to allocate ", size, " bytes.");
     state.own->bytes += size;
+    if (bytes) on_device[Address(memory.get())] = bytes;
     state.peak = std::max(state.peak, state.allocated += size);
   }
   ~Charge() {
     std::lock_guard lock(books);
+    give_up(on_device, memory.get());
     state.own->bytes -= size;
     state.allocated -= size;
   }
@@ -67,26 +104,20 @@ struct DeviceMemory : Allocator {
   void copy_data(void* to, const void* from, size_t bytes) const override { memcpy(to, from, bytes); }
 } device_memory;
 
-std::set<const void*> pinned;
-
 struct PinnedMemory : DeviceMemory {
   static void release(void* memory) {
-    std::lock_guard lock(books);
-    pinned.erase(memory);
+    give_up(pinned, memory);
     GetCPUAllocator()->raw_deallocate(memory);
   }
   DataPtr allocate(size_t bytes) override {
     void* memory = GetCPUAllocator()->raw_allocate(bytes + 1);
     std::lock_guard lock(books);
-    pinned.insert(memory);
+    pinned[Address(memory)] = bytes + 1;
     return {memory, memory, release, kCPU};
   }
 } pinned_memory;
 
-bool is_pinned(const void* memory) {
-  std::lock_guard lock(books);
-  return pinned.count(memory);
-}
+bool is_pinned(const void* memory) { return within(pinned, memory); }
 
 // Operations.
 
@@ -106,6 +137,9 @@ struct Call {
   Storage to_host(const Storage& real) {
     for (auto& [theirs, twin] : storages)
       if (theirs.is_alias_of(real)) return twin;
+    size_t size = real.nbytes();
+    TORCH_CHECK(!size || within(on_device, real.data(), size) || within(pinned, real.data(), size),
+                "CUDA error: an illegal memory access was encountered");
     DataPtr borrowed(real.mutable_data(), kCPU);
     Storage twin({}, real.nbytes(), std::move(borrowed), GetCPUAllocator(), true);
     return storages.emplace_back(real, twin).second;
@@ -179,6 +213,27 @@ std::string effect(const FunctionSchema& schema, const std::string& name, const 
   return is_view || is_free ? "" : "launch";
 }
 
+// True if it is a copy that has been left to its stream.
+bool keep_in_order(const std::string& name, const std::string& effect, const Call& call, Stack& arguments) {
+  if (effect.empty()) return false;
+  std::lock_guard lock(books);
+  for (const Tensor& tensor : call.host)
+    TORCH_CHECK(!within(on_device, tensor.const_data_ptr()), "pretend CUDA: a CPU tensor lies on the device");
+  if (state.stream && name == "copy_" && !call.host.empty()) {
+    Tensor to = arguments[0].toTensor(), from = arguments[1].toTensor();
+    TORCH_CHECK(effect == "copy" && within(pinned, call.host[0].const_data_ptr(), from.nbytes()),
+                "pretend CUDA: a copy on a side stream is blocking, or its host memory is not pinned");
+    TORCH_CHECK(state.awaited == state.launches, "pretend CUDA: a side stream did not wait for the default one");
+    queued.push_back({++state.copies, state.stream, Address(to.data_ptr()), Address(from.data_ptr()), from.nbytes()});
+    return true;
+  }
+  for (auto& [real, _] : call.storages)
+    TORCH_CHECK(!is_being_copied(real.data(), real.nbytes(), &Copy::to),
+                "pretend CUDA: ", name, " did not wait for a copy into its memory");
+  state.launches += !state.stream;
+  return false;
+}
+
 void run(const OperatorHandle& op, Stack* stack) {
   const FunctionSchema& schema = op.schema();
   std::string name = schema.name().substr(strlen("aten::"));
@@ -193,8 +248,9 @@ void run(const OperatorHandle& op, Stack* stack) {
   for (const Tensor& tensor : call.host)
     TORCH_CHECK(may_mix || call.target || !tensor.dim(),
                 "Expected all tensors to be on the same device, but found cuda:0 and cpu in ", name);
-  if (std::string what = state.log ? effect(schema, name, call, arguments) : ""; !what.empty())
-    std::ofstream(state.log, std::ios::app) << what << " " << name << "\n";
+  std::string what = effect(schema, name, call, arguments);
+  if (state.log && !what.empty()) std::ofstream(state.log, std::ios::app) << what << " " << name << "\n";
+  if (keep_in_order(name, what, call, arguments)) return stack->push_back(call.lift(arguments[0]));
   {
     impl::ExcludeDispatchKeyGuard below(autograd_dispatch_keyset_with_ADInplaceOrView | autocast_dispatch_keyset |
                                         python_ks);
@@ -226,6 +282,20 @@ struct CUDAHooks : CUDAHooksInterface {
 };
 REGISTER_CUDA_HOOKS(CUDAHooks);
 }  // namespace at
+
+extern "C" void finish_copies(int64_t stream, int64_t last) {
+  std::lock_guard lock(books);
+  std::erase_if(queued, [&](Copy& one) {
+    return one.stream == stream && one.number <= last && memcpy(const_cast<char*>(one.to), one.from, one.size);
+  });
+}
+
+extern "C" void pin(Address memory, size_t size) {
+  std::lock_guard lock(books);
+  pinned[memory] = size;
+}
+
+extern "C" void unpin(Address memory) { give_up(pinned, memory); }
 
 extern "C" State* install() {
   SetAllocator(kCUDA, &device_memory);

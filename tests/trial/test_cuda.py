@@ -9,11 +9,11 @@ import pandas
 import pytest
 import torch
 
+from hpsearch.api.probe import estimate
 from hpsearch.memory.devices import choose_devices
 from hpsearch.protocol.jobs import Device
 from hpsearch.util.units import MB
 from hpsearch.worker.launcher import Launcher
-from hpsearch.worker.supervisor import estimate
 from tests.pretend_cuda import Machine
 from tests.rig import Rig, distance
 from tests.support import wait_for

@@ -19,13 +19,15 @@ from hpsearch.util.text import for_terminal, shortened
 from hpsearch.util.units import MB, count, format_duration, format_size
 
 _TABLE_CLASSES = 20  # with more, the confusion matrix is a plot
-_EVENTS = ("oom_recoveries", "restarts", "answer_may_differ", "reason", "retry_of")
+_EVENTS = ("oom_recoveries", "paged_mb", "restarts", "answer_may_differ", "reason", "retry_of")
 _AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("Best epoch", "best_epoch", show_value),
     ("Validation loss", "val_loss", show_value),
     ("Optimizer steps", "optimizer_steps", "{:,}".format),
     ("Examples a second", "examples_per_second", "{:,.0f}".format),
     ("Peak memory", "peak_memory_mb", lambda peak: format_size(peak * MB)),
+    ("Paged", "paged_mb", lambda paged: format_size(paged * MB)),
+    ("Time in paging", "paging_seconds", format_duration),
     ("Largest micro-batch", "micro_batch", lambda size: count(size, "example")),
 ]
 

@@ -1,21 +1,14 @@
 """A trial on a GPU: a limit on PyTorch's CUDA allocator."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from torch import Tensor
-from torch.optim import Optimizer
 
 from hpsearch.config.study import Precision
-from hpsearch.memory import host
 from hpsearch.memory.oom import Sign
 from hpsearch.protocol.jobs import Device
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.spill import Fetch, NoRoomToSpill, Put
-from hpsearch.util.units import format_size
 
 
 class DeviceUnavailable(Exception):
@@ -36,7 +29,6 @@ class CudaRuntime(Runtime):
         self.generator = torch.cuda.default_generators[0]
         self.limit = device.capacity
         self._idle = 0
-        self._host_room = host.room(device.share)
 
     def fastest_precision(self) -> Precision:
         if torch.cuda.is_bf16_supported(including_emulation=False):
@@ -68,50 +60,5 @@ class CudaRuntime(Runtime):
     def room(self) -> int:
         return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - self._idle
 
-    @contextmanager
-    def spilling(self) -> Iterator[Put]:
-        taken = 0
-
-        def put(content: Tensor) -> Fetch:
-            nonlocal taken
-            if content.is_cpu:
-                return content.clone
-            taken += 1 << (len(content) - 1).bit_length()  # pinned memory comes in powers of two
-            self._require_host_memory(taken)
-            # Both copies are queued on the stream, in order with the kernels that use the tensor.
-            copy = torch.empty_like(content, device="cpu", pin_memory=True).copy_(content, non_blocking=True)
-            return lambda: copy.to(self.torch_device, non_blocking=True)
-
-        yield put
-
-    @contextmanager
-    def optimizer_spilled(self, optimizer: Optimizer) -> Iterator[None]:
-        """It steps on the host, where its parameters and their gradients go for that time."""
-        parameters = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
-        self._require_host_memory(4 * sum(parameter.nbytes for parameter in parameters))
-        on_device = [(parameter, parameter.data, parameter.grad) for parameter in parameters]
-        try:
-            for parameter, values, gradient in on_device:
-                _point(parameter, values.cpu(), None if gradient is None else gradient.cpu())
-                if state := optimizer.state.get(parameter):
-                    state.update({key: value.cpu() for key, value in state.items() if torch.is_tensor(value)})
-            yield
-            for parameter, values, _ in on_device:
-                values.copy_(parameter.data)
-        finally:
-            for parameter, values, gradient in on_device:
-                _point(parameter, values, gradient)
-
-    def _require_host_memory(self, size: int) -> None:
-        if size > self._host_room // 2:  # the activations and the optimizer may both be there
-            raise NoRoomToSpill(f"the host has no room to spill {format_size(size)}")
-
     def allocation_retries(self) -> int:
         return int(torch.cuda.memory_stats().get("num_alloc_retries", 0))
-
-
-def _point(parameter: Tensor, values: Tensor, gradient: Tensor | None) -> None:
-    """As `Module.to` does: the parameter stays the object that the optimizer knows."""
-    parameter.grad = None
-    parameter.data = values
-    parameter.grad = gradient

@@ -1,17 +1,14 @@
 """The CPU as the user's own process has it, on any system: no limit, and an allocator that is left alone."""
 
 import gc
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from torch.optim import Optimizer
+import psutil
 
 from hpsearch.config.study import Precision
-from hpsearch.memory import host
 from hpsearch.memory.oom import Sign
 from hpsearch.protocol.jobs import Device
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.spill import Put
 
 
 class PlainRuntime(Runtime):
@@ -20,7 +17,7 @@ class PlainRuntime(Runtime):
 
     def __init__(self, device: Device, folder: Path) -> None:
         super().__init__(device, folder)
-        self.limit = host.room()  # not enforced; it sizes the fast paths
+        self.limit = psutil.virtual_memory().available  # not enforced; it sizes the fast paths
 
     def fastest_precision(self) -> Precision:
         return "fp32"
@@ -39,9 +36,3 @@ class PlainRuntime(Runtime):
 
     def room(self) -> int:
         return self.limit
-
-    def spilling(self) -> AbstractContextManager[Put]:
-        return nullcontext(lambda content: content.clone)
-
-    def optimizer_spilled(self, optimizer: Optimizer) -> AbstractContextManager[None]:
-        return nullcontext()

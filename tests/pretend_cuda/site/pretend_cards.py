@@ -30,6 +30,7 @@ class Card:
     capability: int = 9
     desktop: int = 0  # bytes held by a process with both a graphics and a compute context
     exclusive: bool = False
+    maps_host_memory: bool = True  # Kernels and side streams can use what is registered.
     in_container: bool = False  # NVML gives the host's process ids
     failing: tuple[str, str] | None = None  # the start of operations' names, and their error
 

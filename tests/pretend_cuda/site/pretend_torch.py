@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,13 +15,15 @@ class State(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.POINTER(Account)) for name in ("accounts", "own")),
         *((name, ctypes.c_int64) for name in ("count", "total", "allowed", "allocated", "peak")),
+        *((name, ctypes.c_int64) for name in ("stream", "awaited", "launches", "copies")),
         *((name, ctypes.c_char_p) for name in ("failing", "failure", "log")),
     ]
 
 
-_install = ctypes.CDLL(os.environ["PRETEND_CUDA_BACKEND"]).install
-_install.restype = ctypes.POINTER(State)
-state = _install().contents
+_backend = ctypes.PyDLL(os.environ["PRETEND_CUDA_BACKEND"])
+_backend.install.restype = ctypes.POINTER(State)
+state = _backend.install().contents
+_LAUNCHES_IN_A_COPY = 20  # A copy that nothing waits for is over after so many.
 _started_in = []  # the process
 
 
@@ -37,6 +40,10 @@ def start():
     state.accounts = accounts
     state.own, state.count = ctypes.pointer(own), 32
     state.total, state.allowed = card.total - card.desktop, card.total
+    if fraction := re.search(
+        r"per_process_memory_fraction:([\d.]+)", os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
+    ):
+        state.allowed = int(float(fraction[1]) * card.total)
     if card.failing:
         fail(*card.failing)
     _started_in.append(os.getpid())
@@ -60,6 +67,87 @@ def logged():
         entries += [tuple(line.split()) for line in Path(file.name).read_text().splitlines()]
 
 
+class Stream:
+    """The first is the default one, on which all is done at once."""
+
+    def __init__(self):
+        self.number, self.awaited = len(_streams), -1
+        _streams.append(self)
+
+    def wait_event(self, event):
+        event.synchronize()
+
+    def wait_stream(self, other):
+        if other.number:
+            other.synchronize()
+        else:
+            self.awaited = state.launches
+            state.awaited = _streams[state.stream].awaited
+
+    def synchronize(self):
+        _backend.finish_copies(ctypes.c_int64(self.number), ctypes.c_int64(state.copies))
+
+
+class Event:
+    def __init__(self, enable_timing=False):
+        self.is_timed = enable_timing
+
+    def record(self):
+        self.stream, self.copies, self.launches, self.is_over = (
+            state.stream,
+            state.copies,
+            state.launches,
+            False,
+        )
+
+    def synchronize(self):
+        _backend.finish_copies(ctypes.c_int64(self.stream), ctypes.c_int64(self.copies))
+        self.is_over = True
+
+    def query(self):
+        if state.launches > self.launches + _LAUNCHES_IN_A_COPY:
+            self.synchronize()
+        return self.is_over
+
+    def elapsed_time(self, later):
+        assert self.is_timed and later.is_timed and later.is_over
+        return float(later.copies - self.copies)
+
+
+_streams = []
+Stream()
+
+
+@contextmanager
+def _on(stream):
+    before = _streams[state.stream]
+    state.stream, state.awaited = stream.number, stream.awaited
+    try:
+        yield
+    finally:
+        state.stream, state.awaited = before.number, before.awaited
+
+
+def _synchronize(device=0):
+    import torch
+
+    for stream in _streams:
+        stream.synchronize()
+    torch.zeros((), device="cuda").item()
+
+
+def _register(address, size, flags):
+    assert flags & 2, "Only memory that is mapped can be addressed by kernels."
+    if visible()[0].maps_host_memory:
+        _backend.pin(ctypes.c_void_p(address), ctypes.c_size_t(size))
+    return 0
+
+
+_CUDART = SimpleNamespace(
+    cudaHostRegister=_register, cudaHostUnregister=lambda address: _backend.unpin(ctypes.c_void_p(address))
+)
+
+
 def _properties(index=0):
     card = visible()[index]
     name = "Pretend GPU" + " MIG 1g" * card.uuid.startswith("MIG-")
@@ -74,6 +162,13 @@ def _free_and_total():
 
 
 def amend_torch(torch):
+    def new_storage(kind, *size, device="cpu", **keys):
+        if torch.device(device).type != "cuda":
+            return torch._C.StorageBase.__new__(kind, *size, device=device, **keys)
+        with torch._C._DisableTorchDispatch():  # A real one is allocated outside any operation too.
+            return torch.empty(size or 0, dtype=torch.uint8, device=device).untyped_storage()
+
+    torch.UntypedStorage.__new__ = new_storage
     vars(torch.cuda).update(
         init=start,
         _lazy_init=start,
@@ -90,7 +185,16 @@ def amend_torch(torch):
         get_rng_state=lambda device=0: torch.get_rng_state(),
         set_rng_state=lambda saved, device=0: torch.set_rng_state(saved),
         is_current_stream_capturing=lambda: False,
-        synchronize=lambda device=0: torch.zeros((), device="cuda").item(),
+        synchronize=_synchronize,
+        Stream=Stream,
+        Event=Event,
+        stream=_on,
+        current_stream=lambda device=0: _streams[state.stream],
+        default_stream=lambda device=0: _streams[0],
+        cudart=lambda: _CUDART,
+        _is_in_bad_fork=lambda: _started_in not in ([], [os.getpid()]),
+        memory_allocated=lambda device=0: state.allocated,
+        get_per_process_memory_fraction=lambda device=0: state.allowed / visible()[0].total,
         mem_get_info=_free_and_total,
         memory_reserved=lambda device=0: state.allocated * (device == 0),
         max_memory_reserved=lambda: state.peak,

@@ -1,0 +1,84 @@
+"""When each page will next be used. Steps repeat, so each operation has a twin one step earlier."""
+
+from collections.abc import Hashable, Sequence
+
+from hpsearch.paging.page import Page
+
+_REMEMBERED = 2**16  # operations
+
+
+class Call:
+    """One run of an operation."""
+
+    __slots__ = ("gaps", "given", "need", "operation", "serials", "time", "twin_gaps")
+
+    def __init__(self, time: int, operation: Hashable, inputs: Sequence[Page]) -> None:
+        self.time, self.operation = time, operation
+        self.serials = [page.serial for page in inputs]
+        self.given = sum(page.size for page in inputs)
+        self.need = 0  # It allocates this many bytes: as foreseen at first, and afterwards as seen.
+        # For each input and each result: the time until its next use, negated if it was freed instead.
+        self.gaps: list[int] = []
+        self.twin_gaps: Sequence[int] = ()
+
+
+class Forecast:
+    def __init__(self) -> None:
+        self.now = 0
+        self._calls: dict[int, Call] = {}
+        self._twin = 0  # the time of the latest call's twin
+        self._times: dict[int, int] = {}  # when each context was last seen
+
+    def begin(self, operation: Hashable, inputs: Sequence[Page]) -> Call:
+        before = self._calls.get(self.now)
+        context = hash((before and before.operation, operation))
+        self.now += 1
+        call = self._calls[self.now] = Call(self.now, operation, inputs)
+        self._calls.pop(self.now - _REMEMBERED, None)
+        if twin := self._twin_of(call, inputs, context):
+            call.twin_gaps = twin.gaps
+            call.need = twin.need * call.given // twin.given if twin.given else twin.need
+        else:
+            call.need = max((page.size for page in inputs), default=0)
+        self._twin, self._times[context] = twin.time if twin else -1, self.now
+        for page in inputs:
+            page.times[context] = self.now
+            self.use(call, page)
+        return call
+
+    def use(self, call: Call, page: Page) -> None:
+        """The page is the call's next input or result."""
+        self._note(page, call.time - page.last_use)
+        index = len(call.gaps)
+        call.gaps.append(0)
+        gap = call.twin_gaps[index] if index < len(call.twin_gaps) else 0
+        page.place, page.last_use = (call.gaps, index), call.time
+        page.next_use, page.will_be_used = call.time + abs(gap), gap > 0
+
+    def free(self, page: Page) -> None:
+        self._note(page, page.last_use - self.now - 1)
+
+    def distance(self, page: Page) -> int:
+        """Without a forecast, a page is taken to stay unused for as long as it has been."""
+        return page.next_use - self.now if page.next_use > self.now else self.now - page.last_use
+
+    def _twin_of(self, call: Call, inputs: Sequence[Page], context: int) -> Call | None:
+        twin = self._calls.get(self._twin + 1)
+        # Layers repeat too, but only the true twin had the same weights, or whatever else has outlived it.
+        if (
+            twin
+            and twin.operation is call.operation
+            and len(twin.serials) == len(inputs)
+            and all(
+                page.born >= twin.time or page.serial == serial
+                for page, serial in zip(inputs, twin.serials, strict=True)
+            )
+        ):
+            return twin
+        times = [page.times[context] for page in inputs if context in page.times]
+        return self._calls.get(min(times, default=self._times.get(context, 0)))
+
+    def _note(self, page: Page, gap: int) -> None:
+        if page.place:
+            gaps, index = page.place
+            gaps[index] = gap
