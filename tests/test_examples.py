@@ -77,12 +77,12 @@ def test_long_documents(rig, studies):
 def test_a_transformer_at_batch_32_succeeds_after_a_trial_that_ran_out_of_memory(project, studies):
     study = studies / "transformer/study.toml"
     settings = ["--set", "batch_size=32", "--set", "epochs=1"]
-    project.run("run", study, "--trials", 1, "--memory-limit", "140MB", *settings, code=1)
+    project.run("run", study, "--trials", 1, "--memory-limit", "30MB", *settings, code=1)
     project.run("run", study, "--trials", 2, "--memory-limit", "700MB", *settings)
     too_small, enough = (trial.user_attrs for trial in project.trials("transformer"))
-    assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 140
+    assert too_small["outcome"] == "does_not_fit" and too_small["needed_memory_mb"] > 30
     assert (enough["outcome"], enough["optimizer_steps"]) == ("complete", 3)
-    assert enough["micro_batch"] < 32 and enough["val_loss"] < math.log(3)  # better than a guess
+    assert enough["micro_batch"] == 32 and enough["val_loss"] < math.log(3)  # better than a guess
 
 
 def killed_once(project, name, arguments, after):
@@ -108,7 +108,7 @@ def test_the_trainer_objective_survives_an_oom_and_a_kill(project, studies):
         lambda: project.trial_files("0/files/*/step-*", "trainer"),
     )
     assert steps == [3, 6] and trial.user_attrs["resumed_from_step"] == 3
-    assert trial.user_attrs["micro_batch"] < 32 and trial.value < math.log(3)
+    assert trial.user_attrs["paged_mb"] and trial.value < math.log(3)
 
 
 @pytest.mark.slow
@@ -162,5 +162,5 @@ def test_a_pretrained_resnet_has_the_same_loss_in_a_third_of_the_memory(rig, stu
     )
     free = rig.train(study)
     tight = rig.train(study, limit_mb=int(free["peak_memory_mb"] / 3))
-    assert "fits whole" in tight.story and tight.said == []
+    assert "fits whole" in tight.story and tight["paged_mb"]
     assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)

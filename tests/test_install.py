@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -25,5 +26,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(project):
     )
     result = project.run("demo", env=environment)
     assert "simulated reads" in result.stderr and "Best trial" in result.stdout
+    lost, paged = result.stderr.split("with hpsearch:")[:2]
+    assert "Trial 1 is lost" in lost and re.search(r"Trial 1 complete.*paged", paged)
     assert project.optuna_study("demo").best_value > 0.9
     assert "the worst batch does not fit" in project.log(name="demo")

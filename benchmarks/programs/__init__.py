@@ -5,11 +5,18 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 NAMES = sorted(path.stem for path in FOLDER.glob("[a-z]*.py"))
 
+# A benchmark sets these, to have the allocator give back what is freed, and to name a cgroup to run in.
+FRUGAL, GROUP = "BENCHMARK_FRUGAL", "BENCHMARK_GROUP"
+
 _OBJECTIVE = """
 
 def objective(trial):
-    import hashlib, time
+    import ctypes, hashlib, os, pathlib, time
 
+    if "BENCHMARK_FRUGAL" in os.environ:
+        ctypes.CDLL(None).mallopt(-1, 2**17), ctypes.CDLL(None).mallopt(-3, 2**17)
+    if group := os.environ.get("BENCHMARK_GROUP"):
+        pathlib.Path(group, "cgroup.procs").write_text(str(os.getpid()))
     torch.manual_seed(0)
     began, found = time.perf_counter(), hashlib.sha256()
     results = list(train("cuda" if torch.cuda.is_available() else "cpu", **{sizes}))

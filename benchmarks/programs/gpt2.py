@@ -4,10 +4,18 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 
-def train(device, steps=2, batch=2, length=64, width=384, layers=8, words=2000):
-    config = GPT2Config(vocab_size=words, n_positions=length, n_embd=width, n_layer=layers, n_head=6, bos_token_id=0, eos_token_id=0)
+def train(device, steps=2, batch=2, length=64, width=384, layers=8, words=2000, foreach=True):
+    config = GPT2Config(
+        vocab_size=words,
+        n_positions=length,
+        n_embd=width,
+        n_layer=layers,
+        n_head=6,
+        bos_token_id=0,
+        eos_token_id=0,
+    )
     model = GPT2LMHeadModel(config).to(device)
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, foreach=True)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, foreach=foreach)
     for _ in range(steps):
         tokens = torch.randint(words, (batch, length)).to(device)
         model(tokens, labels=tokens).loss.backward()

@@ -1,4 +1,4 @@
-"""A student with activation checkpointing, a deep copy as its teacher, and a large set behind forked workers."""
+"""A checkpointed student, a deep copy as its teacher, and a large set behind forked workers."""
 
 import copy
 
@@ -10,7 +10,9 @@ from torch.utils.data import DataLoader
 
 def train(device):
     recordings = [torch.randn(16, 4096) for _ in range(800)]
-    blocks = [nn.Sequential(nn.Conv1d(16, 16, 5, padding=2), nn.GroupNorm(4, 16), nn.ReLU()) for _ in range(12)]
+    blocks = [
+        nn.Sequential(nn.Conv1d(16, 16, 5, padding=2), nn.GroupNorm(4, 16), nn.ReLU()) for _ in range(12)
+    ]
     student = nn.Sequential(*blocks).to(device)
     teacher, optimizer = copy.deepcopy(student), torch.optim.NAdam(student.parameters())
     for _ in range(2):
@@ -22,5 +24,7 @@ def train(device):
             (outputs - wanted).abs().mean().backward()
             optimizer.step()
             optimizer.zero_grad()
-            torch._foreach_lerp_([one.data for one in teacher.parameters()], [one.data for one in student.parameters()], 0.1)
+            torch._foreach_lerp_(
+                [one.data for one in teacher.parameters()], [one.data for one in student.parameters()], 0.1
+            )
     return [*student.parameters(), *teacher.parameters()]

@@ -76,7 +76,7 @@ class LightningCallback:
                 self._trial.saved(trainer.global_step)
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, index: int) -> None:
-        """Lightning weighs all micro-batches alike, which is wrong for those of an epoch's short last batch."""
+        """Lightning weighs all micro-batches alike, which is wrong in an epoch's short last batch."""
         size, before = self.micro_batch * self._accumulation_steps, index * self.micro_batch
         self._weight = 1.0
         if before >= self._examples - (rest := self._examples % size) and rest:

@@ -117,7 +117,7 @@ class TrainerCallback(transformers.TrainerCallback):
 
 
 class _FirstLoss:
-    """Looks at one micro-batch, to see whether the Trainer's accumulation gives the whole batch's gradient."""
+    """Looks at one micro-batch, to see whether accumulating gives the whole batch's gradient."""
 
     def __init__(
         self, model: Any, loader: Any, args: TrainingArguments, differs: Callable[[str], None]

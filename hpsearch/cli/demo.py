@@ -49,11 +49,11 @@ for point in {widths}:
 study.optimize(objective, n_trials=2, catch=[RuntimeError, MemoryError])
 runtime.lift()
 for trial in study.trials:
-    result = "is lost: it ran out of memory" if trial.value is None else f"complete: value {{trial.value:.4g}}"
+    result = "is lost to an OOM" if trial.value is None else f"complete: value {{trial.value:.4g}}"
     print(f"Trial {{trial.number}} {{result}}  width={{trial.params['width']}}", file=sys.stderr)
 """
 _OF_READS = (
-    "\nNow a search on simulated reads: 1,500 of about 150 bases and 8 of 8,000, with a motif for each class.\n"
+    "\nNow a search on simulated reads: 1,500 of about 150 bases and 8 of 8,000. Each class has a motif.\n"
     "A batch with the long ones does not fit under the memory limit; the probe finds what does."
 )
 _TIGHT = Limits(memory_limit="100MB")

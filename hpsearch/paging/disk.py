@@ -65,6 +65,8 @@ class Disk(Level):
         self._childs_end: int | None = None
 
     def open(self, stay: Callable[[torch.Tensor], None]) -> None:
+        # The kernel would count a file that safetensors or torch.load maps, and refuse a large one.
+        torch.UntypedStorage.from_file = staticmethod(self.limit.lifted()(torch._C.StorageBase.from_file))  # type: ignore[method-assign, attr-defined]
         self.limit.workspace = _WORKSPACE + _WORKSPACE_OF_A_THREAD * torch.get_num_threads()
         self.limit.refresh(force=self.limit.is_in_force)
 
@@ -95,8 +97,8 @@ class Disk(Level):
         return False
 
     def writes_in_place(self, page: Page) -> bool:
-        """The first write to a mapped file costs more than a trip up and down, and later ones nothing."""
-        return (page.was_fetched or page.size > self.limit.allowed / 4) and page not in self._private
+        """Writing to a mapped file costs more than a trip up and down, but a large page may not fit."""
+        return page.size > self.limit.allowed / 4 and page not in self._private
 
     def generators(self) -> list[torch.Generator]:
         return [torch.default_generator]

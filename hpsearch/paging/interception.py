@@ -48,7 +48,7 @@ class Interception(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not self.is_on:
             return func(*args, **(kwargs or {}))
-        if types and isinstance(func, torch._ops.OpOverload) and any(kind is not Tensor for kind in types):
+        if types and isinstance(func, torch._ops.OpOverload) and any(map(_dispatches, types)):
             return NotImplemented  # A subclass turns it into operations on plain tensors, which come here.
         self.operations += 1
         operation = Operation(func, args, kwargs or {})
@@ -128,6 +128,10 @@ class Interception(TorchDispatchMode):
     def _hide(self, *_: Any) -> None:
         if _get_current_dispatch_mode() is self:
             torch._C._pop_torch_dispatch_stack(None)
+
+
+def _dispatches(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
 def _is_in_backward() -> bool:

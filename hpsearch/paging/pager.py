@@ -24,6 +24,7 @@ from hpsearch.util.units import format_size
 SMALLEST = 2**17  # Fewer bytes are not worth the trip, and would not be given back by the heap.
 _BATCH = 1 / 16  # At least this part of the memory is freed at once, since choosing takes time.
 _HORIZON = 64  # A page is fetched at most this many operations ahead.
+_SOON = 4  # A page that is due within this many operations is not moved only to keep the reserve.
 _NOTHING = nullcontext()
 
 
@@ -36,7 +37,9 @@ class Pager:
         self.interception = Interception(self._run, level.device)
         self.on_refusal: Callable[[Exception], None] = lambda _: None
         self.reserve = 0.0  # This part of the memory is kept free.
-        self.resident = self.out = self.most_out = self.bytes_written = self.bytes_fetched = 0
+        self.resident = self.out = self.most_out = self.most_held = self.bytes_written = (
+            self.bytes_fetched
+        ) = 0
         self._pages: dict[int, Page] = {}
         self._dead: deque[Page] = deque()  # A storage may die in any thread, and at any moment.
         self._due: list[tuple[int, int, Page]] = []  # a heap of pages that are out, by their next use
@@ -92,6 +95,14 @@ class Pager:
             self.level.close()
         self.interception.stop()
         return True
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "is_on": self.is_on,
+            "most": self.most_out,
+            "most_held": self.most_held,
+            "seconds": self.level.seconds,
+        }
 
     def size(self) -> int:
         """Of all pages that are alive."""
@@ -253,20 +264,22 @@ class Pager:
         # The check needs a little room itself, so it does not wait for a shortage.
         if self.reserve and self._is_trusted() and (lacking := size - self._spare()) > 0:
             with suppress(BeyondPaging):  # The operation may fit without its reserve.
-                self._page_out(lacking)
+                is_for_reserve = lacking <= self.reserve * self._capacity < self._capacity
+                self._page_out(lacking, sparing=_SOON if is_for_reserve else 0)
 
     def _is_trusted(self) -> bool:
         if self._check and self._check(self.level):
             self._check = None
         return not self._check
 
-    def _page_out(self, size: int) -> int:
-        """Free about this much if that can be done, and return how much was freed."""
+    def _page_out(self, size: int, sparing: int = 0) -> int:
+        """Returns how much it freed. It spares pages that are due within so many operations."""
         self._bury()
         if not self._is_trusted():
             return 0
         size = max(size, int(_BATCH * self._capacity))
         movable = [page for page in self._pages.values() if not (page.is_out or page.users or page.stays)]
+        movable = [page for page in movable if not 0 < page.next_use - self._forecast.now <= sparing]
         # A clean page makes one trip and any other two, so it is worth evicting for half the time.
         movable.sort(key=lambda page: self._forecast.distance(page) * (1 + page.is_clean), reverse=True)
         ranked, freed = iter(movable), 0
@@ -355,6 +368,7 @@ class Pager:
             self._forecast.use(call, page)
             page.stays |= stays
         self._demand = max(self._demand, self.resident + self.out)
+        self.most_held = max(self.most_held, self.resident + self.out)
 
     def _search(self) -> int:
         """Free garbage, and find the tensors that no operation has touched since the pager started."""

@@ -60,7 +60,7 @@ class Standby:
 
     def _is_creeping(self, now: float) -> bool:
         """Whether less is free than the peak has lately grown by."""
-        room = self._pager.level.room()[0]
+        room = max(self._pager.level.room()[0], 0)
         if not self._records or room < self._records[-1][1]:
             self._records.append((now, room))
         while len(self._records) > 1 and self._records[1][0] < self._since(now):

@@ -96,6 +96,7 @@ class Paged(Message):
 
     is_on: bool = False
     most: int = 0  # bytes that were one level down at once
+    most_held: int = 0  # bytes of tensors that could be paged, wherever they were
     seconds: float = 0
     why_not: str = ""  # if they cannot page
 

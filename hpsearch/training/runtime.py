@@ -89,7 +89,7 @@ class Runtime(ABC):
     def paged(self) -> Paged:
         if not self.pager:
             return Paged(why_not=self.why_no_pager)
-        return Paged(is_on=self.pager.is_on, most=self.pager.most_out, seconds=self.pager.level.seconds)
+        return Paged(**self.pager.figures())
 
     def still(self) -> AbstractContextManager[None]:
         """For reading tensors from another thread than the one that trains."""

@@ -88,8 +88,10 @@ class _Command:
         """Report each match, and return the last."""
         values, count, last_lines = None, 0, deque[str](maxlen=_LAST_LINES)
         for line in self._lines():
+            # A traceback quotes the code, which may be the very line that prints the value.
+            is_code = bool(last_lines) and re.match(r'\s+File ".*", line \d+', last_lines[-1])
             last_lines.append(line)
-            for match in () if self._reporter.is_stopping else self._pattern.finditer(line):
+            for match in () if self._reporter.is_stopping or is_code else self._pattern.finditer(line):
                 values = [_number(match[group], line) for group in value_groups(self._pattern)]
                 if len(values) == 1:
                     step = _number(match["step"], line) if "step" in self._pattern.groupindex else count

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from hpsearch.paging import advice
 from hpsearch.protocol.events import Attributes, Paged
 from hpsearch.protocol.jobs import Coupling, RunObjective
 from hpsearch.training.reporter import Reporter
-from hpsearch.trial.escort.escort import VARIABLE, Orders
+from hpsearch.trial.escort.escort import VARIABLE, Escort, Orders
 
 _SITE = Path(__file__).parent / "escort" / "site"
 _LOOPS = {"transformers.trainer": "Trainer", "lightning": "Lightning", "pytorch_lightning": "Lightning"}
@@ -50,6 +50,7 @@ class Escorts:
         )
         self.amend()
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
+        self.own: Escort | None = None  # This process has one too, if the loop runs in it.
         self.can_split = False  # The code takes a micro-batch from us.
         self._seen: dict[str, Any] = {"coupling": job.knowledge.coupling and job.knowledge.coupling.cause}
         self._seen["why_not"] = why_not
@@ -62,6 +63,11 @@ class Escorts:
     def amend(self, **changes: Any) -> None:
         self.orders = self.orders._replace(**changes)
         os.environ[VARIABLE] = json.dumps(self.orders._asdict())
+
+    def watch_the_split(self) -> None:
+        self.amend(is_split=True)
+        if self.own:
+            self.own.watch(self.orders)
 
     def check(self) -> None:
         """Raise if nothing that this process computes any more may be recorded."""
@@ -78,17 +84,17 @@ class Escorts:
         return self._problem if has_lasted else None
 
     @contextmanager
-    def having_the_last_word(self, before: Callable[[], None] = lambda: None) -> Iterator[None]:
+    def having_the_last_word(self) -> Iterator[None]:
         """Whatever comes of the code inside, a problem that an escort has noted takes its place."""
         try:
             yield
         except BaseException as error:
-            self._finish(before)
+            self._finish()
             is_told = classify(error) and not isinstance(self._problem, BeyondPaging | MustStayWhole)
             if self._problem and not is_told and error is not self._problem:
                 raise self._problem from error
             raise
-        self._finish(before)
+        self._finish()
         self.check()
         self.advise()
 
@@ -107,9 +113,10 @@ class Escorts:
         line = f"micro_batch, accumulation_steps = trial.split_batch({batch_name})"
         return f"add `{line}`, and accumulate the gradients"
 
-    def _finish(self, before: Callable[[], None]) -> None:
+    def _finish(self) -> None:
         self._is_over = True
-        before()
+        if self.own:
+            self.own.report()
         self._read()
 
     def _read(self) -> None:
@@ -145,6 +152,7 @@ class Escorts:
         return Paged(
             is_on=any(one.is_on for one in each),
             most=sum(one.most for one in each),
+            most_held=sum(one.most_held for one in each),
             seconds=sum(one.seconds for one in each),
             why_not=self._seen["why_not"],
         )

@@ -4,21 +4,21 @@ import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from hpsearch.paging.pager import Pager
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import PACE, Attributes, Checkpointed, Progress, Report, Resumed, Risk, Verdict
 from hpsearch.protocol.jobs import RunObjective
 from hpsearch.training.passes import at_its_leanest
 from hpsearch.training.reporter import Reporter, TrialParams, choice_names
-from hpsearch.trial.escort.escort import Escort
-from hpsearch.trial.escorts import Escorts
 from hpsearch.trial.remote_study import RemoteStudy, plain
+
+if TYPE_CHECKING:  # It needs Linux, as importing this class must not.
+    from hpsearch.trial.escorts import Escorts
 
 _BATCH = re.compile(r"batch_?size|(^|[_.])(batch|bs)$", re.IGNORECASE)
 
@@ -33,7 +33,7 @@ class TrialPaused(BaseException):
 
 
 class Trial(optuna.Trial):
-    def __init__(self, job: RunObjective, reporter: Reporter, escorts: Escorts) -> None:
+    def __init__(self, job: RunObjective, reporter: Reporter, escorts: "Escorts") -> None:
         study = RemoteStudy(job, reporter)
         super().__init__(study, study.remote.own._trial_id)
         self._remote, self._frozen = study.remote, study.remote.own
@@ -46,7 +46,6 @@ class Trial(optuna.Trial):
         self.last_value: float | None = None
         self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE
         self._escorts = escorts
-        self._escort: Escort | None = None  # of this process, if the loop runs in it
         self._params = TrialParams(job.params, reporter)
         self._chosen: dict[str, Any] = {}  # the choices themselves, where their names are stored
         self._has_reported = False
@@ -136,9 +135,7 @@ class Trial(optuna.Trial):
         micro_batch = next(size for size in sizes if size <= min(usual, known.train or usual))
         self._escorts.can_split = True
         if micro_batch < usual:
-            self._escorts.amend(is_split=True)
-            if self._escort:
-                self._escort.watch(self._escorts.orders)
+            self._escorts.watch_the_split()
         self._reporter.send(Attributes(values={"micro_batch": micro_batch}))
         if known.coupling or study.split_steps == "never":
             self._reporter.send(at_its_leanest("training", "batch", known, study))
@@ -151,8 +148,8 @@ class Trial(optuna.Trial):
 
     def split_would_differ(self, cause: str, *, is_possible: bool = True) -> None:
         """For a callback that sees so. If its batch is split for memory, the trial is paged instead."""
-        if self._escort:
-            self._escort.split_differs(cause, is_possible=is_possible)
+        if self._escorts.own:
+            self._escorts.own.split_differs(cause, is_possible=is_possible)
 
     def resume(self, step: int, reports: int | None = None) -> None:
         """Say that training goes on from its checkpoints, and now does so from this step, or from 0.
@@ -177,8 +174,8 @@ class Trial(optuna.Trial):
         """Say that the checkpoint of this step is whole. If the trial is to wait, this does not return."""
         self._escorts.check()
         self._reporter.send(Checkpointed(step=step))
-        if self._escort and self._escort.standby:
-            self._escort.standby.saved()
+        if self._escorts.own and self._escorts.own.standby:
+            self._escorts.own.standby.saved()
         self._saved_at, self._has_reported = time.monotonic(), False
         if self._verdict == Verdict.PAUSE or self._reporter.is_stopping:
             raise TrialPaused(self._verdict)
@@ -186,10 +183,6 @@ class Trial(optuna.Trial):
     def show_life(self) -> None:
         """For `hang_timeout`. A report does too, and so does printing."""
         self._reporter.tick()
-
-    def escort_here(self, pager: Pager | None) -> Escort:
-        self._escort = Escort(self._escorts.orders, pager)
-        return self._escort
 
     def unused_params(self) -> list[str]:
         return [name for name in self._job.config.params if name not in self._params.asked]

@@ -42,7 +42,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     escorts = Escorts(job, reporter, limit := data_limit_of(runtime), runtime.why_no_pager)
     trial = begin(job, reporter, escorts)
     objective = import_object(job.config.objective)
-    escort = trial.escort_here(runtime.pager)
+    escort = escorts.own = Escort(escorts.orders, runtime.pager)
     watch = partial(_keep_watch, runtime, reporter, log, escort, escorts)
     threading.Thread(target=watch, name=OWN_THREAD, daemon=True).start()
     runtime.mark_idle()
@@ -54,7 +54,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     runtime.seed(derive(job.config.seed, job.number))
     trial.warn_of_whole_batches()
     try:
-        with escorts.having_the_last_word(escort.report):
+        with escorts.having_the_last_word():
             finished = interruption.around(lambda: outcome_of(objective, trial, job))
     except Exception as error:
         runtime.lift()

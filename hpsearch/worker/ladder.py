@@ -70,7 +70,7 @@ def next_rung(now: Situation) -> Rung:
     needed = max(now.needed or 0, now.requested)
     too_large = needed > now.capacity
     # A death may come of memory too. Paging changes no result, so a second one is reason enough to try it.
-    suggests_memory = now.fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) or (not refused and now.stalls > 0)
+    suggests_memory = now.fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) or (not refused and now.stalls == 1)
     if now.can_page and suggests_memory and not too_large:
         return Rung.PAGE
     if refused and not too_large and _neighbours_to_blame(now):

@@ -16,7 +16,7 @@ from hpsearch.worker.seats import Seat
 
 _LONGEST_WAIT = 120
 _PATIENCE = 4  # times as long as it took to run out of memory
-_RESERVES = (0.5, 1)
+_RESERVES = {"cuda": (0.5, 1), "cpu": (1,)}  # A CPU computes nearly as fast on what is paged.
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
 
 
@@ -77,6 +77,7 @@ def supervise(assignment: Assignment) -> Ending:
                 known = history.knowledge  # What did not fit without paging may well fit with it.
                 known = known if known.paging else Knowledge(coupling=known.coupling)
                 history.knowledge = known.model_copy(update={"paging": paging})
+                history.stalls += 1
                 assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
             case Rung.RESTART:
                 history.stalls += 1
@@ -139,7 +140,11 @@ def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> P
     if not paged.is_on:  # It had stepped aside too soon.
         return before.model_copy(update={"patience": patience})
     # What was refused was asked for outside any operation, so more must be kept free.
-    reserve = next((part for part in _RESERVES if part > (before.reserve or 0)), None)
+    if paged.most_held < assignment.job.device.capacity / 10:
+        return None
+    reserve = next(
+        (part for part in _RESERVES[assignment.job.device.kind] if part > (before.reserve or 0)), None
+    )
     return Paging(patience=Paging.FOR_GOOD, reserve=reserve) if reserve else None
 
 

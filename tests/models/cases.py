@@ -225,7 +225,7 @@ class CannotBeRecomputed(BatchNormNet):
 
 
 class WideContrastive(Contrastive):
-    def model(self, params):  # one layer's work on a batch takes 64 MB
+    def model(self, params):  # one layer's work on a batch makes 32 MB
         return nn.Sequential(
             nn.Linear(8, 16),
             nn.Unflatten(1, (1, 16)),

@@ -11,54 +11,41 @@ MARK = "answer_may_differ"
 
 
 @pytest.mark.parametrize(
-    ("name", "cause", "is_split"),
+    "name",
     [
-        ("Contrastive", "contrastive or ranking", False),
-        ("Ranking", "contrastive or ranking", False),
-        ("Triplet", "contrastive or ranking", False),
-        ("HardestHalf", "contrastive or ranking", False),
-        ("Teacher", "other state in teacher", True),
-        ("MeanLoss", "a loss that is a mean", False),
-        ("MovingAverage", "a moving average or other state in centre", True),
-        ("WideBatchNorm", "batch norm", True),
-        ("UnmaskedPadding", "padding that is not masked", True),
+        *("Contrastive", "Ranking", "Triplet", "HardestHalf", "Teacher", "MeanLoss", "MovingAverage"),
+        *("BatchNormNet", "UnmaskedPadding", "Mixup", "MixupAtTimes", "NumpyNoise"),
     ],
 )
-def test_it_is_named_and_a_forced_split_is_marked_or_refused(train, name, cause, is_split):
+def test_it_is_found_and_its_steps_stay_whole(train, name):
     trial = train(name, max_micro_batch=3, params={"epochs": 1})
-    if is_split:
-        assert cause in trial[MARK] and cause in trial.said[0] and trial["micro_batch"] == 3
-    else:
-        assert trial.ending.outcome == "does_not_fit"
-        assert cause in trial.ending.reason and "max_micro_batch (3)" in trial.ending.reason
+    assert trial["micro_batch"] == 16 and MARK not in trial.history.attributes
+    assert "Steps stay whole in spite of max_micro_batch" in trial.said[-1]
+    assert ("must return a sum" in trial.said[0]) == (name == "MeanLoss")
 
 
-@pytest.mark.parametrize("name", ["Mixup", "MixupAtTimes"])
-def test_mixup_is_coupled(train, name):
-    assert "mixup" in train(name, max_micro_batch=3)[MARK]
-
-
-@pytest.mark.parametrize("name", ["ManyDraws", "NumpyNoise", "MaskedInCollate"])
-def test_random_draws_of_any_kind_are_no_coupling(train, name):
+@pytest.mark.parametrize("name", ["ManyDraws", "MaskedInCollate"])
+def test_random_draws_are_no_coupling(train, name):
     trial = train(name, max_micro_batch=3)
-    assert trial.said == [] and trial["random_draws_differ"] and trial["micro_batch"] == 3
+    assert trial.said == [] and trial.history.knowledge.coupling.draws and trial["micro_batch"] == 3
 
 
 def test_split_steps_overrides_both_ways(train):
-    assert "contrastive" in train("Contrastive", max_micro_batch=4, split_steps="always")[MARK]
-    never = train("MovingAverage", max_micro_batch=4, split_steps="never").ending
-    assert never.outcome == "does_not_fit" and 'split_steps is "never"' in never.reason
+    asked = train("Contrastive", max_micro_batch=4, split_steps="always")
+    assert (asked[MARK], asked["micro_batch"]) == ("examples that affect one another", 4)
     assert train("Base", max_micro_batch=4, split_steps="never")["micro_batch"] == 4
+    keys = {"params": {"batch_size": 32, "epochs": 1}, "split_steps": "never"}
+    free, tight = train("Tagger", **keys), train("Tagger", **keys, limit_mb=40)
+    assert tight["micro_batch"] == 32 and tight["paged_mb"] and distance(tight.weights(), free.weights()) == 0
 
 
-@pytest.mark.parametrize("name", ["BatchNormNet", pytest.param("CannotBeRecomputed", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["BatchNormNet", "CannotBeRecomputed"])
 def test_a_step_stays_whole_in_a_third_of_the_memory(train, name):
     free = train(name)
     tight = train(name, limit_mb=int(free["peak_memory_mb"] / 3))
-    assert "fits whole" in tight.story and "activations spilled" in tight.story
-    assert tight.said == [] and tight["micro_batch"] == 16
-    assert distance(tight.weights(), free.weights()) < 1e-5
-    assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)
+    assert "fits whole" in tight.story and "), with paging." in tight.story
+    assert len(tight.said) == 1 and "are paged" in tight.said[0] and tight["micro_batch"] == 16
+    assert distance(tight.weights(), free.weights()) == 0 and tight.ending.value == free.ending.value
     assert [path.name for path in tight.folder.root.iterdir() if path.is_file()] == ["trial.log"]
 
 
@@ -67,7 +54,7 @@ def test_our_cnn_with_batch_norm_stays_whole(rig):
     keys = {"params": {"norm": "batch", "filters": 48, "num_layers": 6, "batch_size": 32}, "metric": "loss"}
     free = rig.train(**keys)
     tight = rig.train(**keys, limit_mb=int(free["peak_memory_mb"] / 2.5))
-    assert "fits whole" in tight.story and tight.said == [] and tight["micro_batch"] == 32
+    assert "fits whole" in tight.story and "with recomputation" in tight.story and tight["micro_batch"] == 32
     assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)
 
 
@@ -80,14 +67,14 @@ def test_a_step_is_not_split_for_padding_and_validation_has_fixed_batches(train)
 
 def test_a_contrastive_batch_that_cannot_fit_whole_does_not_fit(project, study):
     error = project.run(
-        "run", study("WideContrastive"), "--memory-limit", "40MB", code=1
+        "run", study("WideContrastive"), "--memory-limit", "24MB", code=1
     ).stderr.splitlines()[-1]
-    assert "for a whole batch" in error and "contrastive" in error and "lower batch_size" in error
+    assert "for a whole batch" in error and "affect one another" in error and "lower batch_size" in error
     assert "max_length" not in error and project.trials()[0].user_attrs["too_large"] == "batch"
 
 
 def test_a_coupling_through_rare_examples_is_found_where_no_batch_fits(train):
-    assert "for a whole batch" in train("WideSurvival", limit_mb=40).ending.reason
+    assert "for a whole batch" in train("WideSurvival", limit_mb=24).ending.reason
 
 
 @pytest.mark.slow
@@ -101,7 +88,9 @@ def test_the_search_goes_on_with_smaller_batches(project, study):
 
 @pytest.mark.slow
 def test_a_trial_that_had_to_be_split_is_marked_wherever_it_is_ranked(project, study):
-    run = project.run("run", study("WideBatchNorm", {"epochs": 1}), "--memory-limit", "40MB")
+    run = project.run(
+        "run", study("WideBatchNorm", {"epochs": 1}, split_steps="always"), "--memory-limit", "40MB"
+    )
     assert "warning: Batches are split in spite of batch norm" in run.stderr and "[marked]" in run.stderr
     assert "This trial is marked: its batches were split in spite of batch norm" in run.stdout
     assert "[marked]" in project.run("list").stdout

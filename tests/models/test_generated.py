@@ -1,4 +1,4 @@
-"""Over generated models and real limits: the same answer or a mark, and never a silent difference."""
+"""Over generated models and real limits: a step is split or paged, and the answer is the same."""
 
 import random
 
@@ -53,7 +53,7 @@ def loss(self, model, batch):
 
 
 @pytest.mark.parametrize("seed", range(14))
-def test_the_same_answer_or_a_mark(rig, seed):
+def test_the_same_answer(rig, seed):
     rng = random.Random(seed)
     kinds = ["layer norm", "constant buffer"]
     kinds += [kind for kind in ("batch norm", "dropout", "moving buffer") if rng.random() < 0.4]
@@ -67,17 +67,13 @@ def test_the_same_answer_or_a_mark(rig, seed):
     keys = {"task": rig.task(TASK), "options": options, "metric": "loss"}
     keys["params"] = {"batch_size": 12, "epochs": 1, "optimizer": "sgd", "learning_rate": 0.1}
     free = rig.train(**keys)
-    tight = rig.train(**keys, limit_mb=int(free["peak_memory_mb"] / rng.choice([2, 3, 8])))
+    tight = rig.train(**keys, limit_mb=int(free["peak_memory_mb"] / rng.choice([2, 3, 4])))
 
     coupled = options["contrastive"] or bool({"batch norm", "moving buffer"} & set(layers))
     assert free.history.knowledge.coupling.in_training == coupled
-    assert "answer_may_differ" not in free.history.attributes
-    if tight.ending.outcome == "does_not_fit":
-        assert options["contrastive"] and "a whole batch" in tight.ending.reason
-    elif "answer_may_differ" in tight.history.attributes:
-        assert coupled and not options["contrastive"] and tight.said
-    elif "dropout" in layers and not coupled:
-        assert "dropout" in tight["random_draws_differ"]
+    assert "answer_may_differ" not in free.history.attributes | tight.history.attributes
+    if coupled or "dropout" in layers:
+        assert tight["paged_mb"] and distance(tight.weights(), free.weights()) == 0
     else:
-        assert distance(tight.weights(), free.weights()) < 1e-5
-        assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)
+        assert tight["micro_batch"] < free["micro_batch"] and distance(tight.weights(), free.weights()) < 1e-5
+    assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-5)

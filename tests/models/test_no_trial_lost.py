@@ -1,7 +1,6 @@
-"""If the weights, their gradients and one layer's work on one example fit, the trial finishes."""
+"""If one operation fits, the trial finishes."""
 
 import json
-import resource
 
 import pytest
 
@@ -51,11 +50,11 @@ def test_a_metric_that_counts_padding_is_refused(train):
         train("CountsPadding", max_micro_batch=4)
 
 
-def test_an_optimizers_state_is_spilled_with_the_same_updates(train):
+def test_an_optimizers_state_is_paged_with_the_same_updates(train):
     free, tight = (
         train("HeavyWeights", limit_mb=limit, params={"learning_rate": 1e-4}) for limit in (4000, 140)
     )
-    assert "optimizer's state is spilled" in tight.story and tight["micro_batch"] == 16
+    assert "It is paged" in tight.story and tight["micro_batch"] == 16
     assert distance(tight.weights(), free.weights()) == 0
 
 
@@ -63,7 +62,7 @@ def test_an_optimizers_state_is_spilled_with_the_same_updates(train):
 def test_so_is_that_of_one_huge_table_through_a_kill(train, optimizer):
     params = {"optimizer": optimizer}
     tight = train("OneHugeTable", limit_mb=85, params=params, options={"kill": True})
-    assert "optimizer's state is spilled" in tight.story and tight["resumed_from_step"] > 0
+    assert "It is paged" in tight.story and tight["resumed_from_step"] > 0
     assert distance(tight.weights(), train("OneHugeTable", params=params).weights()) < 1e-6
 
 
@@ -71,15 +70,17 @@ def test_a_gradient_whose_norm_overflows_is_clipped(train):
     assert train("HeavyWeights", params={"epochs": 2})["optimizer_steps"] == 8
 
 
-@pytest.mark.slow
-def test_with_little_disk_blocks_are_found_and_recomputed(project, study):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8 * 2**20,) * 2)
-
-    project.run("run", study("BatchNormNet"), "--name", "free")
-    project.run("run", "study.toml", "--memory-limit", "60MB", preexec_fn=limit_files)
-    assert "fits whole" in project.log() and "with recomputation." in project.log()
-    assert project.trials()[0].value == pytest.approx(project.trials("free")[0].value, rel=1e-5)
+def test_weights_beyond_the_limit_are_trained_and_evaluated(train):
+    keys = {"params": {"learning_rate": 1e-4, "epochs": 1}}
+    free, tight = train("HeavyWeights", **keys), train("HeavyWeights", **keys, limit_mb=30)
+    assert distance(tight.weights(), free.weights()) == 0 and tight["micro_batch"] == 16
+    assert tight.evaluate()["loss"] == free.evaluate()["loss"] and "fewer weights" in tight.said[0]
+    never = train("HeavyWeights", **keys, limit_mb=30, paging="never").ending
+    assert (
+        never.outcome == "does_not_fit"
+        and "for the weights" in never.reason
+        and 'paging is "never"' in never.reason
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_nor_do_evaluate_and_predict(project, study):
 def test_so_is_that_of_a_tasks_own_optimizer(train, kind):
     keys = {"options": {"optimizer": kind}, "params": {"epochs": 1}}
     tight = train("HeavyWithOwnOptimizer", limit_mb=115, **keys)
-    assert "optimizer's state is spilled" in tight.story
+    assert "It is paged" in tight.story
     assert distance(tight.weights(), train("HeavyWithOwnOptimizer", **keys).weights()) == 0
 
 
@@ -139,8 +140,7 @@ def test_nor_does_a_compiler(project, study):
     )
 
 
-def test_what_did_not_fit_is_named(rig, train):
-    assert "for the weights and their gradients" in train("HeavyWeights", limit_mb=60).ending.reason
+def test_what_did_not_fit_is_named(rig):
     task = rig.task("""
     def loss(self, model, batch):
         ballast = torch.ones(len(batch[1]), 2**25 if model.training == self.study.options["training"] else 1)

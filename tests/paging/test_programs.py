@@ -15,7 +15,8 @@ ROOMY_MB = 1500  # With much more, the heap would keep what is freed, and the pe
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in IN_EVERY_RUN else pytest.mark.slow) for name in programs.NAMES]
+    "name",
+    [pytest.param(name, marks=() if name in IN_EVERY_RUN else pytest.mark.slow) for name in programs.NAMES],
 )
 def test_the_same_bits_in_a_fifth_of_the_peak(rig, name):
     rig.project.write("train.py", programs.as_objective(name))
@@ -24,7 +25,6 @@ def test_the_same_bits_in_a_fifth_of_the_peak(rig, name):
     assert free.ending.outcome == "complete" and "paged_mb" not in free.history.attributes, free.story
     limit = int(free["peak_memory_mb"] / 5)
     tight = rig.train(**keys, limit_mb=limit)
-    print(name, free.history.attributes, tight.history.attributes, tight.story)
     assert tight.ending.value == free.ending.value, tight.story
     assert tight["paged_mb"] > limit >= tight["peak_memory_mb"]
     assert [path.name for path in tight.folder.root.rglob("*") if path.is_file()] == ["trial.log"]

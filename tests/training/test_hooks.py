@@ -167,7 +167,7 @@ def test_the_averaged_weights_are_validated_and_kept_and_training_is_unchanged(r
     assert trial.evaluate()["loss"] == pytest.approx(trial.ending.value)
 
 
-def test_the_average_is_spilled_with_the_optimizers_state(rig):
+def test_the_average_is_paged_with_the_optimizers_state(rig):
     task = rig.task(
         """
         def model(self, params):
@@ -176,7 +176,7 @@ def test_the_average_is_spilled_with_the_optimizers_state(rig):
     )
     keys = {"task": task, "params": {"weight_average": 0.9, "epochs": 1, "learning_rate": 1e-4}}
     free, tight = rig.train(**keys), rig.train(**keys, limit_mb=80)
-    assert tight.history.knowledge.spills_optimizer and distance(tight.weights(), free.weights()) < 1e-6
+    assert tight["paged_mb"] and distance(tight.weights(), free.weights()) < 1e-6
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from hpsearch.config.load import read_study
 from hpsearch.protocol.jobs import Knowledge
 from hpsearch.tasks.loading import make_task
 from hpsearch.training.examples import Examples
-from hpsearch.training.learner import Diverged, Learner, Saving
+from hpsearch.training.learner import Diverged, Learner
 from hpsearch.training.microbatch import Budget, Cutter
 from hpsearch.training.passes import TrainingPass
 from hpsearch.training.reporter import Reporter
@@ -63,7 +63,7 @@ def test_the_cnns_gradient_is_the_same_for_any_split_with_dropout_on(reads, budg
 
 def test_recomputing_updates_running_statistics_once(reads):
     def recompute(learner):
-        learner.saving = Saving.RECOMPUTE
+        learner.recomputes = True
 
     learner, _ = step(reads, PARAMS | {"norm": "batch"}, reads.data.train, budget=1, prepare=recompute)
     assert learner.model.blocks[0].norm.num_batches_tracked == 24

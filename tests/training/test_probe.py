@@ -47,8 +47,8 @@ def model(self, params):
     return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 2))
 """
     )
-    searched = rig.train(task=task, limit_mb=30)
-    direct = rig.train(task=task, max_micro_batch=searched["micro_batch"])
+    searched = rig.train(task=task, limit_mb=30, split_steps="always")
+    direct = rig.train(task=task, max_micro_batch=searched["micro_batch"], split_steps="always")
     assert "(1 attempt)" in direct.story and "(1 attempt)" not in searched.story
     assert distance(searched.weights(), direct.weights()) == 0
 

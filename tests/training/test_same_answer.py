@@ -115,7 +115,7 @@ def test_randomness_in_collate_is_noticed(rig):
         points, labels = super().collate(examples)
         return points * random.random(), labels
     """)
-    assert rig.train(task=task, max_micro_batch=5)["random_draws_differ"] == "the draws in collate"
+    assert rig.train(task=task).history.knowledge.coupling.draws == "the draws in collate"
 
 
 def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
@@ -137,12 +137,19 @@ def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
     assert "answer_may_differ" not in split.history.attributes
 
 
-def test_dropout_alone_is_a_note_on_a_split_trial(rig):
+def test_dropout_is_split_as_the_study_says_and_never_for_memory(rig):
     task = rig.task("""
     def model(self, params):
-        return nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 2))
+        wide = [layer for _ in range(6) for layer in (nn.Tanh(), nn.Dropout())]
+        stem = nn.Linear(4, 8), nn.Unflatten(1, (1, 8)), nn.Upsample(2**17)
+        return nn.Sequential(*stem, *wide, nn.AdaptiveAvgPool1d(2), nn.Flatten())
     """)
-    whole, split = rig.train(task=task), rig.train(task=task, max_micro_batch=5)
-    assert "random_draws_differ" not in whole.history.attributes
-    assert "dropout" in split["random_draws_differ"] and "as they would with another seed" in split.story
-    assert split.said == [] and "answer_may_differ" not in split.history.attributes
+    keys = {"task": task, "max_micro_batch": 12, "params": {"epochs": 1}}
+    free, tight = rig.train(**keys), rig.train(**keys, limit_mb=40)
+    assert free.said == [] and free["micro_batch"] == tight["micro_batch"] == 12 and tight["paged_mb"]
+    assert distance(tight.weights(), free.weights()) == 0 and "example_dropout" in tight.said[0]
+    assert "answer_may_differ" not in tight.history.attributes
+
+    asked = rig.train(**keys, limit_mb=40, split_steps="always")
+    assert "dropout" in asked["answer_may_differ"] and asked["micro_batch"] < 12
+    assert "answer_may_differ" not in rig.train(**keys, split_steps="always").history.attributes

@@ -98,7 +98,7 @@ def test_an_oom_in_a_step_is_survived_in_the_same_process(gpu):
     assert distance(trial.weights(), gpu.train(task="task.py:Points", params={"epochs": 4}).weights()) < 1e-4
 
 
-def test_batch_norm_stays_whole_by_spilling_to_the_host(gpu):
+def test_batch_norm_stays_whole_by_paging_to_the_host(gpu):
     task = gpu.task(f"""
     def model(self, params):
         blocks = [nn.Sequential(nn.Conv1d(32, 32, 1), nn.BatchNorm1d(32), nn.Tanh()) for _ in range(20)]
@@ -108,19 +108,20 @@ def test_batch_norm_stays_whole_by_spilling_to_the_host(gpu):
     keys = {"task": task, "precision": "fp32", "params": {"epochs": 1, "learning_rate": 1e-4}}
     free = gpu.train(**keys)
     tight = gpu.train(**keys, limit_mb=int(free["peak_memory_mb"] / 3))
-    assert "activations spilled" in tight.story and tight["micro_batch"] == 16 and tight.said == []
+    assert "with paging" in tight.story and tight["micro_batch"] == 16 and tight["paged_mb"]
     assert distance(tight.weights(), free.weights()) < 5e-3
 
 
-def test_the_optimizer_steps_on_the_host_when_its_state_does_not_fit(gpu):
+def test_a_model_larger_than_the_device_is_trained_and_evaluated(gpu):
     task = gpu.task(f"""
     def model(self, params):  # {10 * SCALE} MB of weights, and twice that of AdamW's state
         layers = [nn.Linear(512, 512) for _ in range({10 * SCALE})]
         return nn.Sequential(nn.Linear(4, 512), *layers, nn.Linear(512, 2))
     """)
     keys = {"task": task, "precision": "fp32", "params": {"epochs": 1, "learning_rate": 1e-4}}
-    free, tight = gpu.train(**keys), gpu.train(**keys, limit_mb=35 * SCALE)
-    assert "optimizer's state is spilled" in tight.story
+    free, tight = gpu.train(**keys), gpu.train(**keys, limit_mb=8 * SCALE)
+    assert "It is paged" in tight.story and tight["micro_batch"] == 16
+    assert tight.evaluate()["loss"] == pytest.approx(tight.ending.value, rel=1e-4)
     assert distance(tight.weights(), free.weights()) < 5e-3
 
 
@@ -139,7 +140,7 @@ def test_what_does_not_fit_is_estimated_as_the_gpu_would_run_it(gpu):
         return super().space() | {"width": 2**22, "batch_size": 1}
     """)
     trial = gpu.train(task=task, limit_mb=100, precision="fp16")
-    assert trial.ending.outcome == "does_not_fit" and "the weights and their gradients" in trial.ending.reason
+    assert trial.ending.outcome == "does_not_fit" and "one operation, " in trial.ending.reason
     assert estimate(trial.assignment).weights == 4 * (7 * 2**22 + 2)
     assert "from real examples" not in trial.folder.log.read_text()
 
@@ -236,7 +237,7 @@ def test_the_doctor_finds_all_well_and_leaves_nothing(gpu):
     before = set(gpu.project.folder.iterdir())
     found = json.loads(gpu.project.run("doctor", "--devices", "0", "--json").stdout)
     checks = {finding["subject"]: finding["text"] for finding in found["cuda:0"]}
-    assert all("the same loss" in checks[name] for name in ("out of memory", "spilling", "kill", "loaders"))
+    assert all("the same loss" in checks[name] for name in ("out of memory", "paging", "kill", "loaders"))
     assert "as much of the GPU is free" in checks["memory returned"]
     assert {"torch", "driver", "host", "work folder", "database", "cuda:0"} <= {
         finding["subject"] for finding in found["machine"]

@@ -187,7 +187,7 @@ def test_optuna_integrations_lightning_callback_prunes_with_the_users_own_object
     assert found == {1: ("COMPLETE", 3), 9: ("PRUNED", 1)} and len(project.trials()) == 2
 
 
-def test_the_first_oom_names_the_batch_and_the_line_to_add(rig):
+def test_an_operation_that_cannot_fit_names_the_batch_and_the_line_to_add(rig):
     rig.project.write(
         "train.py",
         """
@@ -199,8 +199,8 @@ def test_the_first_oom_names_the_batch_and_the_line_to_add(rig):
     )
     trial = rig.train(**OBJECTIVE, limit_mb=100)
     assert trial.ending.outcome == "does_not_fit" and "one example" not in trial.ending.reason
-    for text in (trial.said[0], trial.ending.reason):
-        assert "batch = 32" in text and "micro_batch, accumulation_steps = trial.split_batch(batch)" in text
+    assert trial["restarts"] == 0 and "asks for 128 MB at once" in (text := trial.ending.reason)
+    assert "batch = 32" in text and "micro_batch, accumulation_steps = trial.split_batch(batch)" in text
 
 
 @pytest.mark.parametrize(

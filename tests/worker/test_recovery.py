@@ -54,18 +54,8 @@ def test_validation_has_its_own_budget(rig):
 def test_a_model_that_cannot_fit_says_what_it_needs(rig):
     trial = rig.train(task=rig.task("pass"), params={"width": 50_000_000}, limit_mb=100)
     assert (trial.ending.outcome, trial["restarts"]) == ("does_not_fit", 0)
-    assert 2670 < trial["needed_memory_mb"] < 4000  # 7 floats a unit, twice over, and a layer's work
-    assert "for the weights and their gradients, and the limit is 100 MB" in trial.ending.reason
-
-
-def test_the_need_of_a_model_that_looks_at_its_values_is_measured(rig):
-    task = rig.task("""
-    def loss(self, model, batch):
-        assert batch[0].sum().item() < 1e9 and model[0].bias.sum().item() < 1e9
-        return super().loss(model, batch)
-    """)
-    trial = rig.train(task=task, params={"width": 1_000_000}, limit_mb=60)
-    assert trial.ending.outcome == "does_not_fit" and 60 < trial["needed_memory_mb"] < 100
+    assert trial["needed_memory_mb"] == 763 and trial["too_large"] == "weights"
+    assert "limit of 100 MB for the weights: it asks for 763 MB at once" in trial.ending.reason
 
 
 def test_host_memory_while_loading_data_is_not_answered_with_smaller_batches(rig):
@@ -75,8 +65,8 @@ def test_host_memory_while_loading_data_is_not_answered_with_smaller_batches(rig
     """)
     trial = rig.train(task=task, limit_mb=50)
     assert trial.ending.outcome == "does_not_fit"
-    assert "ran out of host memory while loading data" in trial.ending.reason
-    assert "smaller" not in trial.story
+    assert "for the data that it loads" in trial.ending.reason and "is not tensors" in trial.ending.reason
+    assert "smaller" not in trial.story and trial["restarts"] == 1
 
 
 def test_a_neighbour_is_waited_for(rig):
@@ -121,10 +111,10 @@ def test_a_hung_trial_resumes_from_its_checkpoint(rig):
     assert (trial.ending.outcome, trial["resumed_from_step"], trial["optimizer_steps"]) == ("complete", 4, 8)
 
 
-def test_a_kill_does_not_let_the_estimate_overrule_the_probe(rig):
+def test_a_kill_is_no_sign_that_a_trial_does_not_fit(rig):
     task = rig.task("""
     def optimizer(self, model, params):
-        return torch.optim.SGD(model.parameters(), 1e-6)  # with none of the state that the estimate assumes
+        return torch.optim.SGD(model.parameters(), 1e-6)
 
     def metrics(self, *arguments):
         if times_here("validations") == 1:

@@ -76,15 +76,9 @@ class Escort:
             self.report()
 
     def report(self) -> None:
-        if self._pager:
-            now = {
-                "is_on": self._pager.is_on,
-                "most": self._pager.most_out,
-                "seconds": self._pager.level.seconds,
-            }
-            if now != self._told:
-                self._told = now
-                self.note(paged=now)
+        if self._pager and self._told != (now := self._pager.figures()):
+            self._told = now
+            self.note(paged=now)
 
     def note(self, **news: Any) -> None:
         with suppress(OSError), Path(self.orders.notes).open("a") as notes:
