@@ -26,6 +26,8 @@ def pager_for(kind: str, folder: Path, limit: DataLimit) -> Pager:
 
 def _check(level: Level) -> bool:
     """A tensor goes down, is used there by kernels, and comes back. False means that none may move now."""
+    if level.is_out_of_sight():
+        return False
     try:
         values = torch.arange(2**14, dtype=torch.int32, device=level.device)
         page, expected = Page(values.untyped_storage(), lambda _: None), values + 1

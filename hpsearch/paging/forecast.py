@@ -4,16 +4,19 @@ from collections.abc import Hashable, Sequence
 
 from hpsearch.paging.page import Page
 
-_REMEMBERED = 2**16  # operations
+HORIZON = 64  # A page is fetched at most this many operations ahead.
+_FEWEST_CALLS, _MOST_CALLS = 2**11, 2**17  # that are remembered
+_BYTES_OF_A_CALL = 500
 
 
 class Call:
     """One run of an operation."""
 
-    __slots__ = ("gaps", "given", "need", "operation", "serials", "time", "twin_gaps")
+    __slots__ = ("gaps", "given", "is_brief", "need", "operation", "serials", "time", "twin_gaps")
 
     def __init__(self, time: int, operation: Hashable, inputs: Sequence[Page]) -> None:
         self.time, self.operation = time, operation
+        self.is_brief = False
         self.serials = [page.serial for page in inputs]
         self.given = sum(page.size for page in inputs)
         self.need = 0  # It allocates this many bytes: as foreseen at first, and afterwards as seen.
@@ -25,8 +28,9 @@ class Call:
 class Forecast:
     def __init__(self) -> None:
         self.now = 0
+        self.memory = 0  # Its history may take about this many bytes.
         self._calls: dict[int, Call] = {}
-        self._twin = 0  # the time of the latest call's twin
+        self._twin = -1  # the time of the latest call's twin, if it had one
         self._times: dict[int, int] = {}  # when each context was last seen
 
     def begin(self, operation: Hashable, inputs: Sequence[Page]) -> Call:
@@ -34,7 +38,8 @@ class Forecast:
         context = hash((before and before.operation, operation))
         self.now += 1
         call = self._calls[self.now] = Call(self.now, operation, inputs)
-        self._calls.pop(self.now - _REMEMBERED, None)
+        while len(self._calls) > min(max(self.memory // _BYTES_OF_A_CALL, _FEWEST_CALLS), _MOST_CALLS):
+            del self._calls[self.now - len(self._calls) + 1]
         if twin := self._twin_of(call, inputs, context):
             call.twin_gaps = twin.gaps
             call.need = twin.need * call.given // twin.given if twin.given else twin.need
@@ -61,6 +66,13 @@ class Forecast:
     def distance(self, page: Page) -> int:
         """Without a forecast, a page is taken to stay unused for as long as it has been."""
         return page.next_use - self.now if page.next_use > self.now else self.now - page.last_use
+
+    def next_long_call(self) -> int:
+        """The time of the next operation beside which a page could be fetched."""
+        ahead = 1
+        while (call := self._calls.get(self._twin + ahead)) and call.is_brief and ahead < HORIZON:
+            ahead += 1
+        return self.now + ahead
 
     def _twin_of(self, call: Call, inputs: Sequence[Page], context: int) -> Call | None:
         twin = self._calls.get(self._twin + 1)

@@ -1,9 +1,12 @@
 """Having every operation pass through a function, in every thread, with no change to what it computes."""
 
+import importlib
 import sys
 import sysconfig
 import threading
+import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -27,6 +30,7 @@ _OTHER_FORMULAS: dict[str, Callable[..., bool]] = {
     "masked_fill_.Tensor": lambda *args: args[2].requires_grad,
     "matmul": lambda *args: args[0].ndim == args[1].ndim == 3 and len(args[0]) != len(args[1]),
 }
+_covered: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
 class Interception(TorchDispatchMode):
@@ -37,7 +41,6 @@ class Interception(TorchDispatchMode):
         self.is_on = False
         self.operations = 0  # that have passed
         self._run, self._device = run, device
-        self._here = threading.local()
         self._formulas: torch.library.Library | None = None
 
     @classmethod
@@ -56,12 +59,14 @@ class Interception(TorchDispatchMode):
 
     def start(self) -> bool:
         """It covers this thread and those that start from now on. False means that this is no place to."""
-        if not getattr(self._here, "is_covered", False):
+        if not is_covered(threading.current_thread()):
             if torch._C._len_torch_dispatch_stack() or _is_in_backward():
                 return False
             self._cover_this_thread()
         if not self.is_on and self._device.type == "cpu":
             self._formulas = self._keep_formulas()
+        importlib.import_module("torch._dynamo")  # Any mode needs it, and it must see the usual `__new__`.
+        Tensor.__new__ = staticmethod(_new_tensor)  # type: ignore[assignment, method-assign]
         threading.setprofile(self._on_a_new_thread)
         self.is_on = True
         return True
@@ -71,9 +76,11 @@ class Interception(TorchDispatchMode):
 
     def stop(self) -> None:
         """Other threads stay covered, and their operations pass straight through."""
-        self.is_on = self._here.is_covered = False
+        self.is_on = False
+        _covered.discard(threading.current_thread())
         torch._C._pop_torch_dispatch_stack(None)
         threading.setprofile(None)
+        del Tensor.__new__
         if self._formulas:
             self._formulas._destroy()  # type: ignore[no-untyped-call]
         self._formulas = None
@@ -87,7 +94,7 @@ class Interception(TorchDispatchMode):
         setattr(torch._C._dynamo.guards, f"_empty_strided_{self._device.type}", empty)
 
     def _cover_this_thread(self) -> None:
-        self._here.is_covered = threading.current_thread().is_paged = True  # type: ignore[attr-defined]
+        _covered.add(threading.current_thread())
         torch._C._push_on_torch_dispatch_stack(self)
 
     def _on_a_new_thread(self, *_: Any) -> None:
@@ -130,6 +137,12 @@ class Interception(TorchDispatchMode):
             torch._C._pop_torch_dispatch_stack(None)
 
 
+def _new_tensor(kind: type[Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """A tensor that has passed through a mode is a plain one for good, so a subclass is made unseen."""
+    with nullcontext() if kind is Tensor else torch._C._DisableTorchDispatch():
+        return torch._C.TensorBase.__new__(kind, *args, **kwargs)
+
+
 def _dispatches(kind: Any) -> bool:
     return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
 
@@ -139,18 +152,22 @@ def _is_in_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
+def is_covered(thread: threading.Thread) -> bool:
+    return thread in _covered
+
+
 def strangers() -> list[int | None]:
     """The other threads that are older than the pager, and are not ours. Their operations go unseen."""
     return [
         thread.ident
         for thread in threading.enumerate()
-        if not (getattr(thread, "is_paged", False) or thread.name == OWN_THREAD)
-        and thread is not threading.current_thread()
+        if not (is_covered(thread) or thread.name == OWN_THREAD) and thread is not threading.current_thread()
     ]
 
 
 def is_a_stranger_at_work() -> bool:
     """One that is in the standard library is waiting, and is in the middle of no operation."""
-    frames = sys._current_frames()
-    files = [frames[thread].f_code.co_filename for thread in strangers() if thread in frames]
+    # A variable that held this very frame would keep every caller's tensors until garbage is collected.
+    places = {thread: frame.f_code.co_filename for thread, frame in sys._current_frames().items()}
+    files = [places[thread] for thread in strangers() if thread in places]
     return any("-packages/" in file or not file.startswith(_STANDARD_LIBRARY) for file in files)

@@ -134,7 +134,7 @@ class Level(ABC):
         """No page is out, and none has a slot."""
 
     def tighten(self) -> None:  # noqa: B027
-        """Memory is short from now on."""
+        """Memory is short from now on, so free what can be had without moving a page."""
 
     def write_ahead(self, pages: Sequence[Page]) -> None:  # noqa: B027
         """These will probably be the next to go."""

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from hpsearch.memory.oom import BeyondPaging, classify, requested_bytes
-from hpsearch.paging.forecast import Call, Forecast
+from hpsearch.paging.forecast import HORIZON, Call, Forecast
 from hpsearch.paging.interception import Interception
 from hpsearch.paging.operations import Operation, tensors_in
 from hpsearch.paging.page import Level, Page
@@ -23,7 +23,6 @@ from hpsearch.util.units import format_size
 
 SMALLEST = 2**17  # Fewer bytes are not worth the trip, and would not be given back by the heap.
 _BATCH = 1 / 16  # At least this part of the memory is freed at once, since choosing takes time.
-_HORIZON = 64  # A page is fetched at most this many operations ahead.
 _SOON = 4  # A page that is due within this many operations is not moved only to keep the reserve.
 _NOTHING = nullcontext()
 
@@ -115,6 +114,10 @@ class Pager:
         demand, self._demand = self._demand, 0
         return demand
 
+    def room(self) -> int:
+        with self._lock:
+            return self._room(poll=True)
+
     def would_fit(self, demand: int) -> bool:
         with self._lock:
             self._room(poll=True)
@@ -164,6 +167,7 @@ class Pager:
         self._bury()
         pages = list(dict.fromkeys(filter(None, map(self._page_of, inputs))))
         call = self._forecast.begin(operation.function, pages)
+        call.is_brief = operation.traits.is_brief
         written = {storage._cdata for storage in self._large(operation.written())}
         stay = operation.traits.lingers or self.level.is_out_of_sight()
         held = [
@@ -186,7 +190,10 @@ class Pager:
         missing = [page for page in held if page.is_out]
         coming = None if operation.traits.is_brief else self._coming()
         wanted = call.need + sum(page.size for page in missing)
-        self._make_room(wanted + (coming.size if coming and not self.level.reads_in_place else 0))
+        # Making room for a page sooner than at the last chance would push out more than it must.
+        if coming and not self.level.reads_in_place and coming.next_use <= self._forecast.next_long_call():
+            wanted += coming.size
+        self._make_room(wanted)
         for page in missing:
             self._persistently(operation, held, page.size, partial(self._fetch, page))
         for storage in self._large(operation.written()):
@@ -291,7 +298,11 @@ class Pager:
                 self._expect(page)
             self.bytes_written += sum(page.size for page in dirty if page.is_clean)
         self.most_out = max(self.most_out, self.out)
-        dirty = [page for page in _first(ranked, size) if not page.is_clean]
+        dirty = [
+            page
+            for page in _first(ranked, size)
+            if not page.is_clean and self._forecast.distance(page) > HORIZON
+        ]
         self.level.write_ahead(dirty)
         self.bytes_written += sum(page.size for page in dirty if page.is_clean)
         return freed
@@ -326,7 +337,7 @@ class Pager:
         while self._due:
             when, _, page = self._due[0]
             if page.is_out and page.next_use == when > self._forecast.now and page() is not None:
-                return page if when < self._forecast.now + _HORIZON and not page.users else None
+                return page if when < self._forecast.now + HORIZON and not page.users else None
             heapq.heappop(self._due)
         return None
 
@@ -338,10 +349,11 @@ class Pager:
             self._bury()
             room, self._capacity = self.level.room()
             self._budget, self._polled_at = self.resident + room, time.monotonic()
+            self._forecast.memory = self._capacity // 50
         return self._budget - self.resident
 
     def _large(self, tensors: Iterable[Tensor]) -> list[torch.UntypedStorage]:
-        storages = [tensor.untyped_storage() for tensor in tensors if torch._C._has_storage(tensor)]
+        storages = [tensor.untyped_storage() for tensor in tensors if _has_memory(tensor)]
         return [one for one in storages if one.nbytes() >= self.smallest and one.device == self.level.device]
 
     def _is_new(self, storage: torch.UntypedStorage) -> bool:
@@ -374,11 +386,12 @@ class Pager:
         """Free garbage, and find the tensors that no operation has touched since the pager started."""
         before = self._room(poll=True)
         gc.collect()
+        self.level.tighten()
         if not self._has_searched:
             self._has_searched = True
             plain = [one for one in gc.get_objects() if type(one) in (Tensor, torch.nn.Parameter)]
             plain += [one.grad for one in plain if one.is_leaf and one.grad is not None]
-            for storage in self._large(filter(torch._C._has_storage, plain)):
+            for storage in self._large(plain):
                 self._page_of(storage)
         gained = self._room(poll=True) - before
         return self._page_out(1) + (gained if gained >= self.smallest else 0)
@@ -426,6 +439,10 @@ class Pager:
             self._lock = threading.RLock()
         else:
             self._lock.release()
+
+
+def _has_memory(tensor: Tensor) -> bool:
+    return torch._C._has_storage(tensor) and not tensor._is_zerotensor()
 
 
 def _is_plain(storage: torch.UntypedStorage) -> bool:

@@ -7,10 +7,11 @@ operations every page is valid on the default stream, and none is taken to be cl
 import ctypes
 import itertools
 import mmap
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -47,7 +48,7 @@ class PinnedMemory(Level):
         self._space = Space()
         self._blocks: list[tuple[mmap.mmap, int]] = []
         self._size = 0
-        self._under_way: deque[tuple[Any, Any, UntypedStorage]] = deque()
+        self._under_way: deque[tuple[Any, Any, object]] = deque()
         self._is_forked = self._guards_exports = False
 
     @cached_property
@@ -85,7 +86,6 @@ class PinnedMemory(Level):
     def room(self) -> tuple[int, int]:
         if self._is_forked or not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             return 2**60, 2**60
-        self._collect()
         free, total = torch.cuda.mem_get_info()
         allowed = int(total * torch.cuda.get_per_process_memory_fraction())
         capacity = min(allowed, free + torch.cuda.memory_reserved())
@@ -96,7 +96,8 @@ class PinnedMemory(Level):
         return bool(torch.cuda.current_stream() != torch.cuda.default_stream())
 
     def generators(self) -> list[torch.Generator]:
-        return [torch.default_generator, *torch.cuda.default_generators[:1]]
+        can_be_asked = torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
+        return [torch.default_generator, *(torch.cuda.default_generators[:1] if can_be_asked else ())]
 
     def write_ahead(self, pages: Sequence[Page]) -> None:
         with suppress(BeyondPaging, torch.OutOfMemoryError):
@@ -180,8 +181,14 @@ class PinnedMemory(Level):
             began.record()
             target.copy_(source, non_blocking=True)
             done.record()
-        self._under_way.append((began, done, source))  # The source must not be freed before it is read.
+        guard = weakref.ref(source, partial(self._before_freeing, done)) if stream is self._down else None
+        self._under_way.append((began, done, guard))
         return done
+
+    def _before_freeing(self, done: Any, source: object) -> None:
+        """Its memory may be given back to the driver only when the copy has read it."""
+        if not self._is_forked:
+            torch.cuda.default_stream().wait_event(done)
 
     def _collect(self) -> None:
         while self._under_way and self._under_way[0][1].query():

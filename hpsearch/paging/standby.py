@@ -2,11 +2,12 @@
 
 import ctypes
 import sys
+import threading
 import time
 from collections import deque
 from contextlib import suppress
 
-from hpsearch.paging.interception import is_a_stranger_at_work
+from hpsearch.paging.interception import is_a_stranger_at_work, is_covered
 from hpsearch.paging.pager import Pager
 
 _OPERATION_SECONDS = 60e-6  # At most about this much is added to each operation.
@@ -35,12 +36,13 @@ class Standby:
 
     def tick(self) -> None:
         """Any thread may call this, a few times a second."""
-        now, pager = time.monotonic(), self._pager
-        is_cheap, is_creeping = self._is_cheap(now), self._is_creeping(now)
+        now = time.monotonic()
+        is_cheap = self._is_cheap(now)
+        is_creeping = now - self._saved > self._interval / 2 and self._is_creeping(now)
         # Compiled code would be compiled again, and allocates where no pager that came late could see it.
         has_much_to_lose = now - self._saved > self._interval and "torch._inductor.graph" not in sys.modules
         self._is_wanted = self._is_needed(now) or (has_much_to_lose and (is_cheap or is_creeping))
-        if self._is_wanted != pager.is_on:
+        if self._is_wanted != is_covered(threading.main_thread()):
             ctypes.pythonapi.Py_AddPendingCall(self._switch, None)  # A thread's modes are its own to change.
 
     def _is_needed(self, now: float) -> bool:
@@ -60,7 +62,7 @@ class Standby:
 
     def _is_creeping(self, now: float) -> bool:
         """Whether less is free than the peak has lately grown by."""
-        room = max(self._pager.level.room()[0], 0)
+        room = max(self._pager.room(), 0)
         if not self._records or room < self._records[-1][1]:
             self._records.append((now, room))
         while len(self._records) > 1 and self._records[1][0] < self._since(now):
@@ -73,6 +75,8 @@ class Standby:
 
     def _in_the_main_thread(self, _: int) -> int:
         with suppress(Exception):  # This is a precaution, and must not be what ends the trial.
-            if not is_a_stranger_at_work():
-                self._pager.start(reserve=0) if self._is_wanted else self._pager.step_aside()
+            if not self._is_wanted:
+                self._pager.step_aside()
+            elif not is_a_stranger_at_work():
+                self._pager.start(reserve=0)
         return 0

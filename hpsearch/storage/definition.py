@@ -31,7 +31,7 @@ from hpsearch.errors import InputError, nearest
 from hpsearch.paths import slug
 from hpsearch.protocol.jobs import Description
 
-FORMAT = 4
+FORMAT = 5
 FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
 _LARGEST_GRID = 100_000
 _SETTLED_KEYS = (

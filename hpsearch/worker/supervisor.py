@@ -84,7 +84,7 @@ def supervise(assignment: Assignment) -> Ending:
                 hangs += situation.fault is Fault.HUNG
                 assignment.tell(f"The process {what}; going on in a fresh one.")
             case Rung.WAIT:
-                history.knowledge = Knowledge(coupling=history.knowledge.coupling)
+                history.knowledge = Knowledge()
                 if not _wait(assignment, situation):
                     return Ending("paused", crowded_out=True)
             case Rung.HAND_OVER | Rung.GIVE_UP:
@@ -246,4 +246,6 @@ def _why_paging_did_not_help(assignment: Assignment, attempt: Attempt) -> str:
         return 'paging is "never"'
     if attempt.paged and attempt.paged.is_on:
         return "that memory is not tensors, or is taken outside PyTorch's operations, so it cannot be paged"
-    return (attempt.paged and attempt.paged.why_not) or "only PyTorch, in Python 3.11 or later, is paged"
+    return (
+        attempt.paged and attempt.paged.why_not
+    ) or "paging needs PyTorch 2.12 or later, in Python 3.11 or later"

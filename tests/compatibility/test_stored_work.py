@@ -123,7 +123,7 @@ def test_the_release_refuses_a_study_only_once_it_has_been_continued(released):
     for name, command in {"task": ["worker", "task"], "cnn": ["run", "cnn.toml"]}.items():
         released.run(*command, *LIMIT)
         refusal = released.run("status", name, env=old, code=2).stderr
-        assert refusal == "error: this study has format 4, from a newer hpsearch; upgrade to open it\n"
+        assert refusal == "error: this study has format 5, from a newer hpsearch; upgrade to open it\n"
 
 
 def test_json_keeps_its_keys(released):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _HERE = Path(__file__).parent
-_OLDEST_PYTHON = (3, 11)
+_OLDEST_PYTHON, _OLDEST_TORCH = (3, 11), (2, 6)
 
 
 class _AfterTorch:
@@ -22,7 +22,9 @@ class _AfterTorch:
 
             def execute_and_join(module: Any) -> None:
                 execute(module)
-                _join()
+                if self in sys.meta_path and module.__version__ >= _OLDEST_TORCH:
+                    sys.meta_path.remove(self)
+                    _join()
 
             spec.loader.exec_module = execute_and_join  # type: ignore[method-assign]
         return spec
