@@ -1,7 +1,8 @@
 """What paging costs: unchanged programs as objectives, with no limit and then in a part of their memory.
 
-python -m benchmarks.paging time [--devices 0] [--rounds 3] [--cache-mb 800]   the two large programs
+python -m benchmarks.paging time [--devices 0] [--rounds 3] [--cache-mb 1000]   the two large programs
 python -m benchmarks.paging bits [--devices 0]                                 all programs, in a fifth
+python -m benchmarks.paging fits [--rounds 15]     what a trial that fits pays for the pager's standing by
 python -m benchmarks.paging traffic     bytes moved on a GPU, or on the pretend one, beside the least possible
 """
 
@@ -12,7 +13,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -37,6 +38,18 @@ LARGE = {
     },
 }
 GPT2_LIMIT_MB = 300  # Its weights take 337 MB.
+TINY = """
+import time, torch
+
+def objective(trial):
+    model, rows = torch.nn.Sequential(*(torch.nn.Linear(16, 16) for _ in range(3))), torch.randn(8, 16)
+    optimizer, began = torch.optim.SGD(model.parameters(), 1e-4), time.perf_counter()
+    for _ in range(25_000):
+        model(rows).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return time.perf_counter() - began
+"""
 
 
 class Bench:
@@ -45,36 +58,42 @@ class Bench:
 
     def run(self, name: str, limit_mb: float | None, **sizes: int) -> FrozenTrial:
         (self.folder / f"{name}.py").write_text(programs.as_objective(name, **sizes))
+        return self.search(name, limit_mb)
+
+    def search(self, name: str, limit_mb: float | None, **keys: object) -> FrozenTrial:
         study = self.folder / "study.toml"
         study.write_text(
             f'name = "{uuid.uuid4().hex}"\nobjective = "{name}.py:objective"\ndirection = "minimize"'
         )
         limit = f"{int(limit_mb)}MB" if limit_mb else None
         where = {"devices": self.devices, "memory_limit": limit, "workdir": self.folder}
-        return hpsearch.run(study, trials=1, quiet=True, **where).best_trial
+        return hpsearch.run(study, trials=1, quiet=True, overrides=keys, **where).best_trial
 
 
 def compare(
     bench: Bench, name: str, sizes: dict[str, int], part: int, rounds: int, cache_mb: int = 0
-) -> list[str]:
+) -> Iterator[list[str]]:
     """Against the same code with no limit, and again with a heap that keeps nothing, as under a limit."""
-    free, snug, paged = [], [], []
+    free, frugal, paged = [], [], {name: []}
     for _ in range(rounds):
         free.append(bench.run(name, None, **sizes))
         with returning_freed_memory():
-            snug.append(bench.run(name, None, **sizes))
-        peak = snug[0].user_attrs["peak_memory_mb"]
-        with little_cache(cache_mb) if cache_mb else nullcontext():
-            paged.append(bench.run(name, peak / part if part else GPT2_LIMIT_MB, **sizes))
+            frugal.append(bench.run(name, None, **sizes))
+        peak = frugal[0].user_attrs["peak_memory_mb"]
+        limit = peak / part if part else GPT2_LIMIT_MB
+        paged[name].append(bench.run(name, limit, **sizes))
+    if cache_mb:
+        with little_cache(cache_mb):
+            paged[f"{name}, little cache"] = [bench.run(name, limit, **sizes)]
 
     def seconds(trials: list[FrozenTrial]) -> float:
         return median(trial.user_attrs["seconds"] for trial in trials)
 
-    known = paged[0].user_attrs
-    amounts = (f"{amount:,.0f}" for amount in (peak, known["memory_limit_mb"], known["paged_mb"]))
-    times = f"{seconds(free):.1f}", f"{seconds(paged):.1f}"
-    ratios = (f"{seconds(paged) / seconds(others):.2f}" for others in (free, snug))
-    return [name, *amounts, *times, *ratios, str(len({trial.value for trial in free + snug + paged}) == 1)]
+    for title, trials in paged.items():
+        amounts = (f"{amount:,.0f}" for amount in (peak, limit, trials[0].user_attrs["paged_mb"]))
+        times = f"{seconds(free):.1f}", f"{seconds(trials):.1f}"
+        ratios = (f"{seconds(trials) / seconds(others):.2f}" for others in (free, frugal))
+        yield [title, *amounts, *times, *ratios, str(len({one.value for one in free + frugal + trials}) == 1)]
 
 
 @contextmanager
@@ -102,6 +121,18 @@ def little_cache(megabytes: int) -> Iterator[None]:
         group.rmdir()
 
 
+def fits(bench: Bench, rounds: int) -> None:
+    """Tiny operations pay the most. The pager stands by from the first second on."""
+    (bench.folder / "tiny.py").write_text(TINY)
+    seconds: dict[str, list[float]] = {"never": [], "auto": []}
+    for _ in range(rounds):
+        for paging, times in seconds.items():
+            times.append(bench.search("tiny", None, paging=paging, checkpoint_interval=1).value)
+    for name, summary in {"median": median, "best": min}.items():
+        never, auto = map(summary, seconds.values())
+        print(f"{name}: {never:.2f} s without paging, {auto:.2f} s with it, a ratio of {auto / never:.3f}")
+
+
 def traffic(folder: Path) -> None:
     environment = dict(os.environ)
     if not torch.cuda.is_available():
@@ -115,7 +146,7 @@ def traffic(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["time", "bits", "traffic"])
+    parser.add_argument("what", choices=["time", "bits", "fits", "traffic"])
     parser.add_argument("--devices", default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cache-mb", type=int, default=0)
@@ -125,14 +156,13 @@ def main() -> None:
         bench = Bench(Path(folder).absolute(), options.devices)
         if options.what == "traffic":
             return traffic(bench.folder)
+        if options.what == "fits":
+            return fits(bench, options.rounds)
         if options.what == "bits":
-            rows = [compare(bench, name, {}, 5, 1) for name in programs.NAMES]
+            rows = [row for name in programs.NAMES for row in compare(bench, name, {}, 5, 1)]
         else:
-            parts = {"resnet": 6, "gpt2": 0}
-            rows = [
-                compare(bench, name, LARGE[name], parts[name], options.rounds, options.cache_mb)
-                for name in LARGE
-            ]
+            parts, repeats = {"resnet": 6, "gpt2": 0}, (options.rounds, options.cache_mb)
+            rows = [row for name in LARGE for row in compare(bench, name, LARGE[name], parts[name], *repeats)]
     head = [
         "",
         "peak MB",

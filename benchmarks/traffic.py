@@ -27,7 +27,7 @@ class Trace:
 
     def __init__(self, pager) -> None:
         self.uses, self.sizes, self.deaths, self.written = defaultdict(list), {}, {}, set()
-        forecast = self.forecast = pager._forecast
+        forecast = self.forecast = pager.pages.forecast
         use, free, begin = forecast.use, forecast.free, pager._begin
 
         def on_use(call, page):
@@ -41,7 +41,7 @@ class Trace:
 
         def on_begin(operation, inputs):
             call, held = begin(operation, inputs)
-            keys = {storage._cdata for storage in pager._large(operation.written())}
+            keys = {storage._cdata for storage in pager.pages.large(operation.written())}
             self.written |= {(page.serial, call.time) for page in held if page.key in keys}
             return call, held
 
@@ -90,8 +90,8 @@ def main(name: str) -> None:
     pager.start()
     train("cuda", **sizes)
     down, up, least = (
-        pager.bytes_written / steps,
-        pager.bytes_fetched / steps,
+        pager.pages.written / steps,
+        pager.pages.fetched / steps,
         trace.least_traffic(limit) / steps,
     )
     touched = sum(len(times) * trace.sizes[page] for page, times in trace.uses.items()) / steps

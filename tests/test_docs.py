@@ -7,6 +7,7 @@ import pytest
 
 import hpsearch
 import hpsearch.data
+from hpsearch.cli import demo
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,3 +39,7 @@ def test_every_relative_link_resolves(page):
 def test_every_public_name_is_in_the_python_reference(module):
     mentioned = re.findall(r"`(?:hpsearch\.)?(\w+)[^`]*`", prose(ROOT / "docs/python.md"))
     assert sorted(set(module.__all__) - set(mentioned)) == []
+
+
+def test_the_readme_opens_with_the_objective_that_the_demo_runs():
+    assert demo.OBJECTIVE in (ROOT / "README.md").read_text()

@@ -63,8 +63,8 @@ print(json.dumps({line: table.to_csv(index=False).splitlines() for line, table i
 
 # Outputs that would go to a file on Linux.
 import torch
-from hpsearch.training import spill
-assert not spill.zeros([spill.SMALLEST], torch.float32, pathlib.Path("scratch")).any()
+from hpsearch.training import mapped
+assert not mapped.zeros([2**16], torch.float32, pathlib.Path("scratch")).any()
 """
 
 

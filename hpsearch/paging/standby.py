@@ -47,7 +47,7 @@ class Standby:
 
     def _is_needed(self, now: float) -> bool:
         pager = self._pager
-        if pager.is_on and pager.reserve and not pager.would_fit(pager.take_demand()):
+        if pager.is_on and pager.pages.reserve and not pager.would_fit(pager.take_demand()):
             # What has come back after some time will come back again, as validation does.
             self._patience = max(self._patience, 4 * (now - self._needed))
             self._needed, self._was_needed = now, True

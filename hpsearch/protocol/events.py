@@ -214,5 +214,6 @@ class Failed(Message):
     traceback: str = ""
     room: int | None = None  # bytes that the process could have had, given its neighbours
     requested: int = 0  # the allocation that was refused
+    peak: int | None = None  # since it was last taken
     needed: int | None = None  # If paging gave up: the memory that would do, or 0 if the level below is full.
     coupling: Coupling | None = None  # that makes a split inexact

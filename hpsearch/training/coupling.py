@@ -26,7 +26,7 @@ from hpsearch.training.setup import Setup
 from hpsearch.training.transfer import is_plain
 
 FEW, MANY = 4, 64  # examples
-_UNKNOWN = Coupling(
+UNKNOWN = Coupling(
     cause="an unknown coupling (two examples did not fit together, to measure it)", in_training=True
 )
 
@@ -49,7 +49,7 @@ def measure(setup: Setup, learner: Learner) -> Coupling:
     found: Coupling | Exception | None = None
     while found is None:
         if known.comparisons == len(_WAYS):
-            return _UNKNOWN
+            return UNKNOWN
         examples, lean, part = _WAYS[known.comparisons]
         next_way = known.model_copy(update={"comparisons": known.comparisons + 1})
         setup.reporter.send(Risk(stage="probing", fallback=next_way))

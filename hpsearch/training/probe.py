@@ -151,7 +151,7 @@ class _Probe:
         """Then it is paged whatever the micro-batch, and a large one brings it in least often."""
         if not (pager := self.runtime.pager) or self.known.paging:
             return False
-        self._lean_step(np.full(self.coupling.fewest, self.cases.shortest))
+        self._lean_step(np.full(self.coupling.fewest, self.cases.shortest), "example")
         return pager.size() > self.runtime.limit / 2
 
     def _fits(self, budget: int) -> bool:
@@ -190,19 +190,21 @@ class _Probe:
             self.runtime.enforce()
             examples = max(self.coupling.fewest, 2 if self.coupling.in_training else 1)
             is_exact = partial(coupling.recomputing_is_exact, self.learner, self.setup.train, examples)
-            self.reporter.send(self._risk())
+            self.reporter.send(self._risk("example"))
+            self.learner.abandon_step()
             self.learner.recomputes = attempt(self.runtime, is_exact) is True
-        self._lean_step(self.cases.uncuttable)
+        if self.coupling == coupling.UNKNOWN:  # Its batch may not be what is too large.
+            self._lean_step(np.array([self.cases.longest]), "example")
+        self._lean_step(self.cases.uncuttable, "batch" if self.cutter.whole else "example")
 
-    def _lean_step(self, indices: Indices) -> None:
+    def _lean_step(self, indices: Indices, subject: Subject) -> None:
         """If this does not fit, nothing in this process can help."""
         self._learn(attempts=self.known.attempts + 1)
-        self.reporter.send(risk := self._risk())
+        self.reporter.send(risk := self._risk(subject))
         self.runtime.page()
         self._step(indices, 1, lean=True, risk=risk)
 
-    def _risk(self) -> Risk:
-        subject: Subject = "batch" if self.cutter.whole else "example"
+    def _risk(self, subject: Subject) -> Risk:
         train, longest = self.setup.train, self.cases.longest
         example = self.setup.task.describe_example(train.dataset, longest, int(train.sizes[longest]))
         risk = at_its_leanest("probing", subject, self.known, self.setup.job.config)

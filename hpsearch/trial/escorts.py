@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from hpsearch.memory.limit import DataLimit
 from hpsearch.memory.oom import BeyondPaging, Refused, classify
 from hpsearch.paging import advice
@@ -55,6 +57,7 @@ class Escorts:
         self._seen: dict[str, Any] = {"coupling": job.knowledge.coupling and job.knowledge.coupling.cause}
         self._seen["why_not"] = why_not
         self._paged: dict[int, Paged] = {}
+        self._most = 0
         self._problem: Exception | None = None
         self._began = self._problem_since = time.monotonic()
         self._has_advised = self._is_over = False
@@ -132,6 +135,8 @@ class Escorts:
         self._seen |= note
         if "paged" in note:
             self._paged[note["process"]] = Paged(**note["paged"])
+            running = [pid for pid in self._paged if pid == note["process"] or psutil.pid_exists(pid)]
+            self._most = max(self._most, sum(self._paged[pid].most for pid in running))
         elif "refusal" in note and not self._problem:
             is_final = note["needed"] is not None
             self._problem = (
@@ -140,9 +145,7 @@ class Escorts:
         elif "coupling" in note and note["is_split"]:
             cause = note["coupling"]
             if self.orders.must_be_exact or not note["is_possible"]:
-                self._problem = MustStayWhole(
-                    Coupling(cause=cause, in_training=True, fewest=1 + (not note["is_possible"]))
-                )
+                self._problem = MustStayWhole(Coupling(cause=cause, in_training=True))
             else:
                 self._reporter.send(Attributes(values={"answer_may_differ": cause}))
                 self._reporter.note(advice.marked(cause), warning=True)
@@ -151,7 +154,7 @@ class Escorts:
         each = self._paged.values()
         return Paged(
             is_on=any(one.is_on for one in each),
-            most=sum(one.most for one in each),
+            most=self._most,
             most_held=sum(one.most_held for one in each),
             seconds=sum(one.seconds for one in each),
             why_not=self._seen["why_not"],

@@ -121,14 +121,14 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
     _lift(runtime)
     if isinstance(error, MustStayWhole):
         return Failed(fault=Fault.INEXACT_SPLIT, error=str(error), coupling=error.coupling)
-    fault, room = _fault(error, job.device), None
+    fault, room, peak = _fault(error, job.device), None, None
     verdict = next((one for one in causes(error) if isinstance(one, BeyondPaging)), None)
     if fault is Fault.BAD_INPUT:
         return Failed(fault=fault, error=str(error))
     if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and not isinstance(job, jobs.RunCommand):
         room = None if verdict else 0  # Otherwise a device that cannot even say is somebody else's.
         with suppress(RuntimeError):
-            room = runtime.room() if runtime else 0
+            room, peak = (runtime.room(), runtime.take_peak()) if runtime else (0, None)
     first_line = next(iter(str(error).strip().splitlines()), "")
     kind = "in a process that it started" if isinstance(error, ChildOutOfMemory) else type(error).__name__
     text = f"{kind}: {first_line}".removesuffix(": ")
@@ -140,6 +140,7 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
         needed=verdict.needed if verdict else None,
         traceback=_traceback(error),
         room=room,
+        peak=peak,
         requested=requested_bytes(error),
     )
 

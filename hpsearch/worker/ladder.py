@@ -38,6 +38,7 @@ class Situation:
     can_page: bool = False  # more than it was
     needed: int | None = None  # If paging gave up: what would do, or 0 if the level below is full.
     requested: int = 0  # the allocation that was refused
+    was_roomy: bool = False  # That allocation should have fitted twice over, so its refusal was chance.
     waits: int = 0
     has_fitted: bool = False  # the probe has passed on this device
     largest_peer: int = 0
@@ -78,7 +79,7 @@ def next_rung(now: Situation) -> Rung:
     restarts = MOST_STALLS
     if refused and (too_large or now.needed is not None):
         restarts = 0
-    elif refused and not now.has_fitted:  # nothing suggests that it can fit
+    elif refused and not (now.has_fitted or now.was_roomy):  # nothing suggests that it can fit
         restarts = 1
     if now.stalls < restarts:
         return Rung.RESTART

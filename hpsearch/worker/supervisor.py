@@ -153,6 +153,7 @@ def _situation(
 ) -> Situation:
     device, fault = assignment.job.device, failure.fault
     on_cpu = device.kind == "cpu"
+    is_measured = risk.stage == "probing" and failure.peak is not None and failure.requested > 0
     asks_peers = (fault is Fault.OUT_OF_MEMORY and risk.fallback is None) or fault is Fault.UNSUITED_DEVICE
     return Situation(
         fault,
@@ -163,6 +164,7 @@ def _situation(
         room=_usual_room(device) if failure.room is None else failure.room,
         needed=failure.needed,
         requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
+        was_roomy=is_measured and 2 * ((failure.peak or 0) + failure.requested) < device.capacity,
         waits=assignment.tracker.history.waits,
         has_fitted=has_fitted,
         largest_peer=max((peer.capacity for peer in assignment.tracker.peers()), default=0)

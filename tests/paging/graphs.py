@@ -182,7 +182,7 @@ def main(device, first, count):
             pair for pair in zip(Program(seed, device).run(), wanted, strict=True) if pair[0] != pair[1]
         ]
         assert not differing, f"seed {seed} gives {differing}"
-    print(pager.most_out, pager.bytes_written, pager.bytes_fetched)
+    print(pager.pages.most_out, pager.pages.written, pager.pages.fetched)
 
 
 if __name__ == "__main__":

@@ -146,6 +146,7 @@ def test_a_command_and_the_processes_that_it_starts_are_paged(both):
     assert "pass {micro_batch}" in tight.said[0]
 
 
+@pytest.mark.slow
 def test_a_commands_split_is_watched_in_a_python_that_has_only_pytorch(both, tmp_path):
     site, bare = tmp_path / "site", tmp_path / "bare"
     site.mkdir()

@@ -22,9 +22,9 @@ pager.start()
 matrices = [torch.full((512, 512), float(index), device="cuda") for index in range(12)]
 
 def step():
-    before = pager.bytes_written, pager.bytes_fetched
+    before = pager.pages.written, pager.pages.fetched
     assert [(matrix[:1] @ matrix).mean().item() for matrix in matrices] == [512 * n * n for n in range(12)]
-    return (pager.bytes_written - before[0]) / 2**20, (pager.bytes_fetched - before[1]) / 2**20
+    return (pager.pages.written - before[0]) / 2**20, (pager.pages.fetched - before[1]) / 2**20
 """
 
 
@@ -105,7 +105,7 @@ def test_other_modes_subclasses_and_control_flow_work_under_the_pager(project):
 
         expected, pager = program(), pager_for("cpu", Path(), DataLimit())
         pager.start(reserve=1)
-        assert program() == expected and pager.most_out
+        assert program() == expected and pager.pages.most_out
     """)
 
 

@@ -10,7 +10,7 @@ from benchmarks import programs
 from hpsearch.util.units import MB
 from tests.support import ROOT
 
-IN_EVERY_RUN = {"bert_trainer", "gpt2", "gradient_penalty", "lightning_gan", "teacher_with_workers"}
+IN_EVERY_RUN = {"bert_trainer", "gpt2", "gradient_penalty", "teacher_with_workers"}
 ROOMY_MB = 1500  # With much more, the heap would keep what is freed, and the peak would seem higher.
 
 

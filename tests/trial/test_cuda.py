@@ -121,7 +121,7 @@ def test_a_model_larger_than_the_device_is_trained_and_evaluated(gpu):
     keys = {"task": task, "precision": "fp32", "params": {"epochs": 1, "learning_rate": 1e-4}}
     free, tight = gpu.train(**keys), gpu.train(**keys, limit_mb=8 * SCALE)
     assert "It is paged" in tight.story and tight["micro_batch"] == 16
-    assert tight.evaluate()["loss"] == pytest.approx(tight.ending.value, rel=1e-4)
+    assert tight.evaluate()["loss"] == pytest.approx(tight["val_loss"], rel=1e-4)
     assert distance(tight.weights(), free.weights()) < 5e-3
 
 

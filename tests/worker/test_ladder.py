@@ -25,6 +25,7 @@ OOM, UNSUITED, SPENT = Fault.OUT_OF_MEMORY, Fault.UNSUITED_DEVICE, {"stalls": MO
         (OOM, {"needed": 0, "has_fitted": True}, Rung.GIVE_UP),
         (OOM, {}, Rung.RESTART),
         (OOM, {"stalls": 1, "has_fitted": True}, Rung.RESTART),
+        (OOM, {"stalls": 1, "was_roomy": True}, Rung.RESTART),
         (OOM, {"stalls": 1}, Rung.GIVE_UP),
         (OOM, {"requested": 9 * GB, "room": GB}, Rung.GIVE_UP),
         (Fault.OUT_OF_HOST_MEMORY, SPENT, Rung.GIVE_UP),
