@@ -49,7 +49,7 @@ for point in {widths}:
 study.optimize(objective, n_trials=2, catch=[RuntimeError, MemoryError])
 runtime.lift()
 for trial in study.trials:
-    result = "is lost to an OOM" if trial.value is None else f"complete: value {{trial.value:.4g}}"
+    result = "is lost to an OOM" if trial.value is None else "complete"
     print(f"Trial {{trial.number}} {{result}}  width={{trial.params['width']}}", file=sys.stderr)
 """
 _OF_READS = (

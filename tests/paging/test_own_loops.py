@@ -82,10 +82,16 @@ def test_an_exact_split_is_preferred_to_paging(both):
     assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-3)
 
 
+def test_a_lazy_module_draws_its_weights_and_is_still_split(both):
+    text = "def objective(trial): return train(lambda: nn.LazyConv1d(8, 1), trial.split_batch(16)[0])"
+    free, tight = both(text)
+    assert tight["micro_batch"] < 16 and tight.ending.value == pytest.approx(free.ending.value, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("lambda: nn.BatchNorm1d(8)", "batch norm"),
+        ("nn.LazyBatchNorm1d", "batch norm"),
         ("nn.Dropout", "dropout"),
         ("noise=True", "random draws"),
         (

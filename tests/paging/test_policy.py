@@ -100,7 +100,8 @@ def test_other_modes_subclasses_and_control_flow_work_under_the_pager(project):
             pair, chosen = TwoTensor(a, b).sin(), torch.cond(a.sum() > 0, torch.sin, torch.cos, (a,))
             sparse = a.relu().to_sparse() @ b
             plain, negated = Plain(a.tolist()) * 2, torch.complex(a, b).conj().imag + 1
-            results = product, pair.a, pair.b, chosen, sparse, plain, negated
+            lazy = torch.nn.Sequential(torch.nn.LazyLinear(256), torch.nn.LazyBatchNorm1d()).double()
+            results = lazy(a.double()).square(), product, pair.a, pair.b, chosen, sparse, plain, negated
             return counter.get_total_flops(), [result.sum().item() for result in results]
 
         expected, pager = program(), pager_for("cpu", Path(), DataLimit())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.nn.parameter import is_lazy
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 _MOST_UPDATES, _MOST_PASSES = 20, 2000
@@ -24,7 +25,7 @@ class SplitWatch:
         self._found, self._saw_model, self._is_strict = found, saw_model, is_strict
         self._thread = threading.get_ident()
         self._outermost: nn.Module | None = None
-        self._versions: dict[str, int] = {}
+        self._versions: dict[str, int] | None = None  # A pass that makes a lazy model's weights has none.
         self._generators: list[Tensor] = []  # as they were at this update's first forward pass
         self._passes = self._updates = 0
         self._hooks = [
@@ -43,10 +44,12 @@ class SplitWatch:
                 self._end("batch norm" if isinstance(module, _BatchNorm) else _DRAWS)
             return
         if self._outermost is None and torch.is_grad_enabled() and self._is_a_model(module):
-            self._outermost, self._versions = module, _versions(module)
+            is_made = not any(map(is_lazy, (*module.parameters(), *module.buffers())))
+            self._outermost, self._versions = module, _versions(module) if is_made else None
             self._generators = self._generators or _generators()
-            self._passes += 1
-            if self._passes == 1:
+            if is_made:
+                self._passes += 1
+            if is_made and self._passes == 1:
                 self._saw_model(module)
         if module.training and isinstance(module, _BatchNorm):
             self._end("batch norm")
@@ -54,8 +57,10 @@ class SplitWatch:
     def _after(self, module: nn.Module, *_: Any) -> None:
         if torch.compiler.is_compiling() or module is not self._outermost:
             return
-        self._outermost = None
-        if moved := [name for name, now in _versions(module).items() if now != self._versions.get(name, now)]:
+        self._outermost, before = None, self._versions
+        if before is None:
+            self._generators = []
+        elif moved := [name for name, now in _versions(module).items() if now != before.get(name, now)]:
             self._end(f"the state that each pass changes in {moved[0]}")
         elif not all(map(torch.equal, self._generators, _generators())):
             self._end(_DRAWS)
