@@ -16,6 +16,10 @@ class InputError(HpsearchError):
     exit_code = 2
 
 
+class StudyError(InputError):
+    """No trial can run until the user has mended this, whatever its parameters."""
+
+
 class SearchInsideTrial(Exception):
     """Importing the user's file in a trial process would start a search of its own."""
 

@@ -71,6 +71,11 @@ class StudyFolder:
         return self.root / "refit"
 
     @property
+    def refit_leader(self) -> Path:
+        """The number of the trial that was best when the refit was made."""
+        return self.refit / "leader.txt"
+
+    @property
     def ensemble(self) -> Path:
         """Whether the best trials do better together."""
         return self.root / "ensemble.json"
@@ -83,6 +88,14 @@ class StudyFolder:
     @property
     def tensorboard(self) -> Path:
         return self.root / "tensorboard"
+
+    @property
+    def inputs(self) -> Path:
+        """The ledger of the files that the study's code reads."""
+        return self.root / "inputs"
+
+    def has_user_files(self) -> bool:
+        return any(path.is_file() for path in self.root.glob("trials/*/files/**/*"))
 
     def frozen(self, digest: str) -> Path:
         """A tensor that training does not change. Many trials' checkpoints and models may refer to it."""
@@ -107,6 +120,7 @@ class WorkFolder:
         self.sqlite = self.root / "studies.db"
         self.postgres = self.root / "postgres"
         self.postgres_url = self.postgres / "url"
+        self.postgres_certificate = self.postgres / "root.crt"
 
     def slurm(self, study_name: str) -> Path:
         """A study's job script and logs. Its jobs go by the folder's name."""
@@ -116,6 +130,10 @@ class WorkFolder:
     def code(self, study_name: str) -> Path:
         """For the objects that a script hands to a study."""
         return self.root / "code" / f"{slug(study_name)}-{zlib.crc32(study_name.encode()):08x}"
+
+    def prepared(self, name: str) -> list[Path]:
+        """A cache that a task's `prepare` filled, and the files that go with it."""
+        return [*(self.cache / "tasks").glob(f"{name}*")]
 
     def study(self, folder_name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / folder_name)

@@ -19,6 +19,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from hpsearch.api.held_data import data_digest
 from hpsearch.config import references
 from hpsearch.errors import InputError
 from hpsearch.util.files import replacing
@@ -41,9 +42,14 @@ def reference_to(key: str, thing: Any, folder: Path) -> str:
         path=[str(Path(entry).absolute()) for entry in sys.path],
         modules=sorted(uses.modules),
         digests=uses.digests,
+        contents=uses.contents,
     )
     # A run that is refused for changed code must leave the study's own file as it is.
-    version = _digest(sorted(uses.digests.items())) if is_for_trials else uuid.uuid4().hex
+    version = (
+        _digest(sorted([*uses.digests.items(), *uses.contents.items()]))
+        if is_for_trials
+        else uuid.uuid4().hex
+    )
     path = folder / version / f"{key}{references.PICKLED}"
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(header.model_dump_json().encode() + b"\n")
@@ -73,7 +79,9 @@ class _Uses:
         self.modules: set[str] = set()
         self.values: dict[str, Any] = {}
         self.digests: dict[str, str] = {}
+        self.contents: dict[str, str] = {}
         self._inside: set[int] = set()
+        self._name = name  # of the value that is being looked into
         self.digests[name] = _digest(self._essence(thing))
 
     def _essence(self, thing: Any) -> Any:
@@ -120,11 +128,13 @@ class _Uses:
             yield from sorted(map(self._essence, thing))
         elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy's, PyTorch's or pandas's
             yield _content(thing)
-        else:  # a library's object, such as a logger or a DataLoader, counts only by its class
+        else:
             is_namespace = isinstance(thing, argparse.Namespace | SimpleNamespace)
-            is_settings = is_namespace or dataclasses.is_dataclass(thing)
+            is_own = is_namespace or dataclasses.is_dataclass(thing) or not _is_imported(type(thing))
+            if not is_own and (data := data_digest(thing)):
+                self.contents[self._name] = _digest([self.contents.get(self._name), data])
             yield type(thing)
-            yield getattr(thing, "__dict__", None) if is_settings or not _is_imported(type(thing)) else None
+            yield getattr(thing, "__dict__", None) if is_own else None
 
     def _follow_names(self, code: CodeType, namespace: dict[str, Any]) -> None:
         if namespace.get("__name__") != "__main__":  # its file's digest will do
@@ -141,7 +151,9 @@ class _Uses:
             ):
                 self.values[name] = namespace[name]
                 if not name.startswith("__"):
+                    outer, self._name = self._name, name
                     self.digests[name] = _digest(self._essence(namespace[name]))
+                    self._name = outer
 
 
 _EMPTY_CELL = CellType()

@@ -49,10 +49,11 @@ def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top:
         raise InputError("give --trial or --top, not both")
     if number is None and top is None and not stored.copy_of and (folder.refit / CARD).exists():
         card = Card.read(folder.refit)
-        current = card.members[0].weights.parts[0].startswith(f"trial-{ranking[0].number}-")
-        origin = card.origin + ("" if current else f"; the best is trial {ranking[0].number}")
-        members = card.located(folder.refit)
-        return Chosen(definition.config, definition.description, members, origin, is_refit=True)
+        first = card.members[0].weights.parts[0].split("-")[1]
+        leader = folder.refit_leader.read_text() if folder.refit_leader.exists() else first
+        if int(leader) == ranking[0].number:  # Otherwise a better trial has come since.
+            members = card.located(folder.refit)
+            return Chosen(definition.config, definition.description, members, card.origin, is_refit=True)
     trials = best_trials(ranking, top or (best_ensemble_size(stored, work) if number is None else 1), number)
     for trial in trials:
         if not folder.trial(trial.number).model.exists():

@@ -26,6 +26,7 @@ from hpsearch.inference.card import CARD, Card, weights_name
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.jobs import Evaluate, ExportFiles, Infer, Predict, Refit
+from hpsearch.reports import tables
 from hpsearch.storage.studies import Stored, require_original
 from hpsearch.util.files import duplicate, is_writable, locked, replacing, scratch_folder, sync
 from hpsearch.worker.session import Session, assign, complete
@@ -74,6 +75,7 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
                 if _damage(own.model):
                     session.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
                     job = {"number": trial.number, "params": params, "folder": own.root, "seed_index": seed}
+                    job["points"] = tables.points(trial)
                     study = {
                         "config": definition.config,
                         "description": definition.description,
@@ -88,6 +90,8 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
         origin = f"the refit of {'trials' if top > 1 else 'trial'} {numbers}"
         origin += f" (an ensemble of {len(members)})" if len(members) > 1 else ""
         _write_card(Card.of(definition.config, definition.description, origin, members), folder)
+        with replacing(stored.folder(session.work).refit_leader) as scratch:
+            scratch.write_text(str(stored.ranking()[0].number))
     return from_study(stored, session.work)
 
 
@@ -129,9 +133,10 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
         members = [
             one.model_copy(update={"weights": weights_name(index)}) for index, one in enumerate(model.members)
         ]
+        card = Card.of(model.config, model.description, model.origin, members)
         if model.config.task:
             with start() as session:
-                _infer(session, ExportFiles, model, output=staged)
+                card = card.model_copy(update=_infer(session, ExportFiles, model, output=staged))
         else:
             for source, member in zip(model.members, members, strict=True):
                 if damage := _damage(source.weights):
@@ -139,7 +144,7 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
                         f"the model's weights are missing or damaged ({damage}); hpsearch refit trains anew"
                     )
                 shutil.copyfile(source.weights, staged / member.weights)
-        _write_card(Card.of(model.config, model.description, model.origin, members), staged)
+        _write_card(card, staged)
         staged.replace(folder)
 
 

@@ -276,7 +276,8 @@ def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any
         advice = "; say where it is here with --set KEY=PATH" if "no such file" in str(error) else ""
         raise InputError(f"{error}{advice}") from None
     description = _described(session, config, definition)
-    if conflicts := "; ".join(description_conflicts(definition.description, description)):
+    changes = creation.changed_inputs(definition, session.work)
+    if conflicts := "; ".join([*description_conflicts(definition.description, description), *changes]):
         raise InputError(f"cannot use study {stored.name!r} here: {conflicts}")
     for note in package_changes(definition.description, description):
         session.listener.warn(note)
@@ -285,7 +286,8 @@ def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any
 
 def _described(session: Session, config: StudyConfig, stored: Definition | None) -> Description:
     tensorboard.check(config)
-    description = session.describe(config, stored.description if stored else None)
+    is_current = stored and not creation.changed_inputs(stored, session.work)
+    description = session.describe(config, stored.description if stored and is_current else None)
     own_objects.check(config)  # now that importing their files is known to start no search
     return description
 

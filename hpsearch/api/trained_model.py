@@ -50,7 +50,7 @@ class Model:
         if exported:
             self.task.cache = cache / FILES
         elif config.task:
-            as_in_a_trial(self.task, description.sources, TrialParams(self.params, reporter))
+            as_in_a_trial(self.task, description, TrialParams(self.params, reporter))
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
         runtime = (CudaRuntime if device == "cuda" else PlainRuntime)(unlimited, Path(tempfile.gettempdir()))
         self._ensemble = Ensemble(self.task, members, reporter, runtime, Knowledge())
@@ -82,7 +82,8 @@ class Model:
             inputs = self.task.read(path, self.params, labelled=False)
             for warning in inputs.warnings:
                 warnings.warn(warning, stacklevel=2)
-            with exact_for_now(self._ensemble.networks[0].device):
+            network = self._ensemble.networks[0]
+            with exact_for_now(network.device), generators_kept(network.runtime.generator):
                 header, *records = rows(self._ensemble, inputs, self.params, probabilities)
             del inputs
         return pandas.DataFrame(records, columns=header)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sized
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import optuna
@@ -33,15 +34,26 @@ class LightningCallback:
         return super().__new__(type(cls.__name__, (cls, *bases), {}))
 
     def __init__(self, trial: Trial, monitor: str, batch_size: int) -> None:
-        self._trial, self._monitor, self._file = trial, monitor, trial.resume_folder / "lightning.ckpt"
+        self._trial, self._monitor = trial, monitor
         self.micro_batch, self._accumulation_steps = trial.split_batch(batch_size)
-        self.checkpoint: Path | None = self._file if self._file.exists() else None
         self._epoch = 0  # that was last reported or saved, counting from 1
         self._is_saving = False
+        self._adjusted: WeakSet[Any] = WeakSet()  # A trainer may fit more than once.
         self._examples, self._weight = 0, 1.0  # of an epoch whose batches are split, and of this micro-batch
 
+    @property
+    def checkpoint(self) -> Path | None:
+        """Of the next `fit`."""
+        return self._file if self._file.exists() else None
+
+    @property
+    def _file(self) -> Path:
+        fold = self._trial.trainings_ended
+        return self._trial.resume_folder / (f"lightning-{fold}.ckpt" if fold else "lightning.ckpt")
+
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
-        if stage == "fit" and self._accumulation_steps > 1:
+        if stage == "fit" and self._accumulation_steps > 1 and trainer not in self._adjusted:
+            self._adjusted.add(trainer)
             if not module.automatic_optimization:
                 self._trial.split_would_differ("manual optimization", is_possible=False)
                 raise InputError("Lightning cannot accumulate in manual optimization; raise max_micro_batch")
@@ -57,6 +69,7 @@ class LightningCallback:
     def on_train_start(self, trainer: Any, module: Any) -> None:
         if self.checkpoint and not self._epoch:
             warnings.warn("this trial starts over; give fit ckpt_path=callback.checkpoint", stacklevel=1)
+        self._epoch = max(self._epoch, trainer.current_epoch)  # A second `fit` may go on from the first.
         if self._accumulation_steps > 1:
             self._count_examples(trainer.train_dataloader)
         is_by_epochs = (trainer.max_epochs or 0) > 0 and trainer.max_steps == -1
@@ -95,6 +108,7 @@ class LightningCallback:
     def on_train_end(self, trainer: Any, module: Any) -> None:
         if trainer.current_epoch > self._epoch:
             self._report(trainer)
+        self._trial.trainings_ended, self._epoch = self._trial.trainings_ended + 1, 0
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         """Ours must say that no epoch has begun, or Lightning would count the last one's batches for it."""
@@ -144,7 +158,8 @@ class LightningCallback:
 
     def _report(self, trainer: Any) -> None:
         self._epoch, logged = trainer.current_epoch, trainer.callback_metrics
-        if self._epoch % _every(trainer) == 0 and len(self._trial.study.directions) == 1:
+        is_judged = not self._trial.trainings_ended and len(self._trial.study.directions) == 1
+        if is_judged and self._epoch % _every(trainer) == 0:
             if self._monitor not in logged:
                 raise InputError(f"the module logs no {self._monitor!r}; {nearest(self._monitor, logged)}")
             self._trial.report(logged[self._monitor], self._epoch - 1)

@@ -41,10 +41,22 @@ class TrainerCallback(transformers.TrainerCallback):
             args.output_dir = str(trial.folder)  # or trials would share it
         args.save_only_model = args.auto_find_batch_size = False
         args.restore_callback_states_from_checkpoint = True  # such as early stopping's count
-        self.checkpoint = next(map(str, sorted(trial.resume_folder.glob("step-*"), reverse=True)), None)
         self._is_training = self._is_ours = False
 
+    @property
+    def checkpoint(self) -> str | None:
+        """Of the next `train`."""
+        return max(map(str, self._folder.glob("step-*")), default=None)
+
+    @property
+    def _folder(self) -> Path:
+        fold = self._trial.trainings_ended
+        return self._trial.resume_folder / f"fold-{fold}" if fold else self._trial.resume_folder
+
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **given: Any) -> None:
+        if str(args.output_dir) in self._trial.folders_used:  # or one fold would load another's best model
+            args.output_dir = str(self._trial.folder / f"fold-{self._trial.trainings_ended}")
+        self._trial.folders_used.add(str(args.output_dir))
         if self._is_split:
             _FirstLoss(given["model"], given["train_dataloader"], args, self._trial.split_would_differ)
         if self.checkpoint and not state.global_step:
@@ -80,7 +92,7 @@ class TrainerCallback(transformers.TrainerCallback):
         if not self._is_training or not state.global_step:
             return
         metrics, is_last = given["metrics"], state.global_step >= state.max_steps
-        if len(self._trial.study.directions) == 1:
+        if len(self._trial.study.directions) == 1 and not self._trial.trainings_ended:
             if self._monitor not in metrics:
                 if "eval_runtime" not in metrics:  # it is of another of several named sets
                     return
@@ -94,21 +106,22 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
         """Ours is a copy that appears whole, and that the Trainer's own rotation leaves alone."""
+        if state.global_step >= state.max_steps:  # From there, the next fold would get other random numbers.
+            return
         written = Path(args.output_dir or "", f"checkpoint-{state.global_step}")
-        folder = self._trial.resume_folder
-        scratch, kept = folder / "partial", folder / f"step-{state.global_step:012}"
+        scratch, kept = self._folder / "partial", self._folder / f"step-{state.global_step:012}"
         if not kept.exists():
             shutil.rmtree(scratch, ignore_errors=True)
             shutil.copytree(written, scratch, copy_function=lambda old, new: duplicate(Path(old), Path(new)))
             scratch.rename(kept)
-        for older in {*folder.iterdir(), *[written] * self._is_ours} - {kept}:
+        for older in {*self._folder.glob("step-*"), *[written] * self._is_ours} - {kept}:
             shutil.rmtree(older)
         self._is_ours = False
-        if state.global_step < state.max_steps:
-            self._trial.saved(state.global_step)
+        self._trial.saved(state.global_step)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._is_training = False
+        self._trial.trainings_ended += 1
 
     def _save_if_due(self, state: TrainerState, control: TrainerControl) -> None:
         is_ending = state.global_step >= state.max_steps or control.should_training_stop

@@ -1,6 +1,7 @@
 """`dashboard` and `report`: showing a study in a browser."""
 
 import os
+import secrets
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -53,7 +54,9 @@ def dashboard(
     if name or len(studies.names(database) or studies.names(database, only_ours=False)) == 1:
         study_id = database.optuna.get_study_id_from_name(studies.find(database, name).name)
         page, overview = f"{page}/studies/{study_id}", f"/overview/{study_id}"
-    guard = Guard(allow_writes, password, address.names(allow_host or []), address.exposed)
+    token = None if password else secrets.token_urlsafe(24)  # Other users of this host can reach loopback.
+    guard = Guard(allow_writes, password, address.names(allow_host or []), address.exposed, token)
+    query = f"?token={token}" if token else ""
     app = application(database, work, guard)
     with address.listen() as listening:
         address = replace(address, port=listening.getsockname()[1])
@@ -61,14 +64,14 @@ def dashboard(
         login = " Log in with the password and any user name." if password else ""
         tell(f"The dashboard is {access}; Ctrl-C ends it.{login}")
         if overview:
-            tell(f"The workers and the running trials are at {address.url}{overview}")
+            tell(f"The workers and the running trials are at {address.url}{overview}{query}")
         if address.exposed:
             tell("warning: the password and the pages cross the network unencrypted; an SSH tunnel is safer")
         if tunnel := address.tunnel(os.environ):
             tell(f"You are here by SSH. On your own computer, first run:\n  {tunnel}")
         # There is nothing to save, so wait for none of the server's threads.
         signal.signal(signal.SIGINT, lambda *_: os._exit(130))
-        show(address.url + page)
+        show(address.url + page + query)
         serve(app, listening)
 
 

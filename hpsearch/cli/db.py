@@ -1,6 +1,7 @@
 """`db`: a PostgreSQL server of the user's own."""
 
 import os
+import shlex
 import socket
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
@@ -51,8 +52,16 @@ def start(
     write_secret(
         work.postgres_url, url.set(drivername="postgresql").render_as_string(hide_password=False) + "\n"
     )
-    show(f"PostgreSQL is running at {urls.public(url)}")
+    address = urls.public(url.set(query={}))
+    show(f"PostgreSQL is running at {address}")
     show(f"Commands with this work folder use it. The URL with its password is in {work.postgres_url}")
+    show(
+        "Other hosts connect through TLS, and check its certificate. On one without this work folder:\n"
+        "  mkdir -p hpsearch-work/postgres\n"
+        f"  scp -p {shlex.quote(f'{socket.gethostname()}:{work.postgres_url}')} "
+        f"{shlex.quote(f'{socket.gethostname()}:{server.certificate}')} hpsearch-work/postgres/\n"
+        "  hpsearch worker"
+    )
     if os.environ.get("HPSEARCH_STORAGE"):
         tell("warning: HPSEARCH_STORAGE is set, and commands prefer it; unset it to use this server.")
 
@@ -80,7 +89,7 @@ def status(workdir: Workdir = DEFAULT_WORKDIR) -> None:
             f"PostgreSQL was started on {host}, but takes no connections ({cause}); "
             f"see {server.log}, or there run {restart}"
         )
-    show(f"PostgreSQL {state} at {urls.public(server.url())}")
+    show(f"PostgreSQL {state} at {urls.public(server.url().set(query={}))}")
 
 
 def _server(work: WorkFolder) -> "Server":

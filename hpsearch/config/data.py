@@ -86,7 +86,7 @@ class ReadOptions(BaseModel):
     labels: Path | None = None
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     sheet: str | None = None
-    rules: Literal[1, 2] = 2
+    rules: Literal[1, 2, 3] = 3
     """A study or a model keeps those that it began with: 1 reads every file as release 0.1 did."""
 
     @property

@@ -25,11 +25,14 @@ class Header(BaseModel):
     path: list[str]  # where its modules were imported from; the first is the script's folder
     modules: list[str]  # that it uses
     digests: dict[str, str]  # of the script's functions, classes and values that it uses, by name
+    contents: dict[str, str] = {}  # Those of the data inside libraries' objects stand apart.
 
     @classmethod
     def read(cls, file: Path) -> Self:
+        """An exported model's has no path, and has its modules beside it."""
         with file.open("rb") as content:
-            return cls.model_validate_json(content.readline())
+            header = cls.model_validate_json(content.readline())
+        return header.model_copy(update={"path": header.path or [str(file.parent)]})
 
 
 def is_reference(text: str) -> bool:

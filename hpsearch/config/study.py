@@ -206,7 +206,20 @@ class StudyConfig(BaseModel):
             changes["command_folder"] = change(self.command_folder or Path())
         return self.model_copy(update=changes)
 
+    def named_paths(self, work: Path) -> list[Path]:
+        """What `[options]` or the command may name, but for a folder that holds the `work` folder."""
+        words = [word.rpartition("=")[2] for word in (self.command or [])[1:]]
+        files = filter(os.path.isfile, (Path(self.command_folder or "", word) for word in words))
+        texts = map(os.path.expanduser, _texts(self.options))
+        paths = [Path(text).absolute() for text in filter(os.path.exists, texts)]
+        return [*files, *(path for path in paths if not work.is_relative_to(path.resolve()))]
+
     def located(self, folder: Path) -> Self:
         """The same study with every path absolute, relative ones taken from `folder`."""
         # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
         return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111
+
+
+def _texts(nest: Any) -> list[str]:
+    parts = nest.values() if isinstance(nest, dict) else nest if isinstance(nest, list) else ()
+    return [nest] if isinstance(nest, str) and nest else [text for part in parts for text in _texts(part)]

@@ -77,9 +77,11 @@ class Split:
         columns = self.starts[indices], self.lengths[indices], self.targets[indices]
         return Split(self.sequences, *columns, records)
 
-    def trimmed(self, start: int, end: int) -> "Split":
+    def trimmed(self, start: int | NDArray[Any], end: int | NDArray[Any]) -> "Split":
         """Without so many letters at each end. An example that would have none left stays whole."""
-        is_long = self.lengths > min(start + end, 2**31 - 1)
+        if not np.any(start + end):
+            return self
+        is_long = self.lengths > np.minimum(start + end, 2**31 - 1)
         lengths = (self.lengths - is_long * (start + end)).astype(np.int32)
         return replace(self, starts=self.starts + is_long * start, lengths=lengths)
 

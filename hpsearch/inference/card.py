@@ -11,10 +11,10 @@ from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Description, Member
 
-FORMAT = 2
+FORMAT = 3
 CARD, CODE, FILES = "model.json", "code", "files"  # in the model's folder
 _PATH_KEYS = {"train", "validation", "test", "labels"}
-_DESCRIBED = {"labels", "target", "target_facts", "alphabet", "metric", "direction", "sources"}
+_DESCRIBED = {"labels", "target", "target_facts", "alphabet", "flanks", "metric", "direction", "sources"}
 
 
 def weights_name(index: int) -> Path:
@@ -32,6 +32,7 @@ class Card(BaseModel):
     target: TargetKind = "class"
     target_facts: dict[str, Any] = {}
     alphabet: str | None
+    flanks: tuple[str, str] = ("", "")
     metric: str
     direction: Direction
     precision: Literal["auto", "fp32", "bf16", "fp16"]
@@ -82,8 +83,8 @@ class Card(BaseModel):
                 f"this model runs its own code ({self.task}); if you trust it, "
                 "pass --trust-code, or trust_code=True in Python"
             )
-        implied = {"train": CARD} | ({"rules": 1} if self.format == 1 else {})  # that file is never read
-        data = None if self.reading is None else self.reading | implied
+        implied = {"train": CARD, "rules": self.format}  # that file is never read
+        data = None if self.reading is None else implied | self.reading
         table = {"name": self.study, "task": self.task, "data": data}
         table |= self.model_dump(include={"precision", "options"})
         return StudyConfig.model_validate(table).located(folder / CODE)

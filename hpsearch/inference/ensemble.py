@@ -114,7 +114,7 @@ def open_task(job: Infer, reporter: Reporter) -> Task:
     if job.exported:
         task.cache = job.exported / FILES
     elif job.config.task:  # its other methods may rely on what that did
-        as_in_a_trial(task, job.description.sources, TrialParams(job.params, reporter))
+        as_in_a_trial(task, job.description, TrialParams(job.params, reporter))
     return task
 
 

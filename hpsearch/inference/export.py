@@ -1,11 +1,17 @@
 """What a user's own task adds to an exported model."""
 
 import shutil
+from pathlib import Path
 
+import cloudpickle
+
+from hpsearch.config.references import PICKLED, Header
 from hpsearch.inference.card import CODE, FILES, weights_name
 from hpsearch.inference.ensemble import open_task, read_weights, start_ensemble
+from hpsearch.inference.needs import Needs, needed_options
 from hpsearch.protocol.events import Finished
 from hpsearch.protocol.jobs import ExportFiles
+from hpsearch.tasks.task import Task
 from hpsearch.tasks.user_code import source_files
 from hpsearch.training import tensors
 from hpsearch.training.reporter import Reporter
@@ -16,11 +22,25 @@ def export_files(job: ExportFiles, reporter: Reporter, runtime: Runtime) -> Fini
     """A task's code, its complete weights, and the files that it adds."""
     assert job.config.task
     task = open_task(job, reporter)
-    for name, path in source_files(job.config.task).items() if job.config.code_file else []:
-        (job.output / CODE / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, job.output / CODE / name)
     for index, member in enumerate(job.members):  # whole, where the study keeps the frozen ones apart
         tensors.save(read_weights(member, runtime), job.output / weights_name(index))
     (job.output / FILES).mkdir(exist_ok=True)
     task.export(start_ensemble(job, task, reporter, runtime).networks[0].model, job.output / FILES)
-    return Finished(outcome="complete")
+    options = needed_options(type(task), job.config.options)
+    sources = job.description.sources
+    for name, path in source_files(job.config.task).items() if job.config.code_file else []:
+        (copy := job.output / CODE / name).parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == PICKLED:
+            with runtime.unlimited():
+                _pickle_for_predicting(type(task), Header.read(path), copy)
+            sources = {key: sources[key] for key in sources.keys() - Header.read(path).digests.keys()}
+        else:
+            shutil.copyfile(path, copy)
+    return Finished(outcome="complete", result={"options": options, "sources": sources})
+
+
+def _pickle_for_predicting(kind: type[Task], header: Header, file: Path) -> None:
+    """The modules that stood beside the script lie beside this file."""
+    Needs(kind).prune()
+    bare = Header(python=header.python, path=[], modules=header.modules, digests={})
+    file.write_bytes(bare.model_dump_json().encode() + b"\n" + cloudpickle.dumps(kind))

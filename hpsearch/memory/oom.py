@@ -43,6 +43,13 @@ MESSAGES = {
     "XPU out of memory": Sign.DEVICE,
     "CUBLAS_STATUS_ALLOC_FAILED": Sign.DEVICE,
     "CUDNN_STATUS_ALLOC_FAILED": Sign.DEVICE,
+    "CUFFT_ALLOC_FAILED": Sign.DEVICE,
+    "CUSOLVER_STATUS_ALLOC_FAILED": Sign.DEVICE,
+    # A kernel takes no tensor this large, so a smaller micro-batch helps as it does for memory.
+    "must fit into 32-bit index math": Sign.DEVICE,
+    "numeric_limits<int32_t>::max()": Sign.DEVICE,
+    "less than INT_MAX elements": Sign.DEVICE,
+    "batch size exceeds": Sign.DEVICE,
     "HIPBLAS_STATUS_ALLOC_FAILED": Sign.DEVICE,
     "rocblas_status_memory_error": Sign.DEVICE,
     "miopenStatusAllocFailed": Sign.DEVICE,
@@ -60,6 +67,8 @@ MESSAGES = {
     "CUDNN_STATUS_NOT_INITIALIZED": Sign.AMBIGUOUS,
     "CUDNN_STATUS_EXECUTION_FAILED": Sign.AMBIGUOUS,
     "CUBLAS_STATUS_NOT_INITIALIZED": Sign.AMBIGUOUS,
+    "CUBLAS_STATUS_EXECUTION_FAILED": Sign.AMBIGUOUS,
+    "invalid configuration argument": Sign.AMBIGUOUS,
     "miopenStatusUnknownError": Sign.AMBIGUOUS,
     "miopenStatusInternalError": Sign.AMBIGUOUS,
     "canUse32BitIndexMath": Sign.AMBIGUOUS,
@@ -109,7 +118,7 @@ def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
         printed = (sign for words, sign in _PRINTED.items() if re.search(words, line, re.IGNORECASE))
         if sign := _sign_in(line) or next(printed, None):
             return ChildOutOfMemory(sign, line.strip())
-        if re.match(r"[\w.]+(Error|Exception): ", line) and "exit" not in line:
+        if re.match(r"[\w.]+(Error|Exception): ", line) and not re.search("exit|unexpected pos", line):
             break  # it died of that, whatever it survived before
     is_killed = exit_code in (-_SIGKILL, 128 + _SIGKILL)
     return ChildOutOfMemory(Sign.AMBIGUOUS, "it got SIGKILL, perhaps for memory") if is_killed else None

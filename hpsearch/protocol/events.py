@@ -126,6 +126,7 @@ class Resumed(Message):
 
 class Checkpointed(Message):
     step: int
+    fold: int = 0  # An objective may train several models, each from step 0.
 
 
 class Suggest(Message):
@@ -204,6 +205,7 @@ class Fault(StrEnum):
     BROKEN_DEVICE = "met a fault of its device"
     UNSUITED_DEVICE = "asked what its device cannot do"
     DISK_FULL = "found the disk full"
+    BAD_STUDY = "found that no trial can run"
     BAD_INPUT = "was given bad input"
     BUG = "raised an error"
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from hpsearch.config.data import TargetKind
 from hpsearch.config.space import Decoded, Parameter
 from hpsearch.config.study import Direction, Precision, StudyConfig
+from hpsearch.paths import StudyFolder
+from hpsearch.util.ledger import Ledger
 
 
 class Message(BaseModel):
@@ -80,8 +82,12 @@ class Description(Message):
     target: TargetKind = "class"
     target_facts: dict[str, Any] = {}  # what that learned from the training data
     alphabet: str | None = None
+    flanks: tuple[str, str] = ("", "")
     data_fingerprint: str = ""
     sources: dict[str, str] = {}  # digests of the user's code, by file
+    contents: dict[str, str] = {}  # digests of the data in the libraries' objects that a script hands over
+    prepared: str = ""  # the name of the cache that a task's `prepare` filled
+    environment: dict[str, str] = {}  # The code sets these as it is imported, which is too late for CUDA.
     packages: dict[str, str] = {}
     summary: str = ""
     warnings: list[str] = []
@@ -122,6 +128,7 @@ class Job(Message):
 
 class Describe(Job):
     sources: dict[str, str] = {}  # the digests of a stored study's code
+    prepared: str | None = None  # That study's cache serves, if the code and the settings are still its own.
 
 
 class DescribeTask(Describe):
@@ -146,6 +153,13 @@ class SupervisedJob(Job):
     largest_step: int = 2**31 - 1  # of a report, as the database can hold it
     shows_life: bool = True  # regularly, so that silence means a hang
 
+    @property
+    def ledger(self) -> Ledger | None:
+        """Of the files that the user's code reads in a study."""
+        if not (self.study_folder and (self.config.code or self.config.command)):
+            return None
+        return Ledger(StudyFolder(self.study_folder).inputs, self.cache.parent)
+
 
 class RunObjective(SupervisedJob):
     shows_life: bool = False
@@ -163,6 +177,7 @@ class Refit(Train):
     """Train on the training and validation sets together, and keep the last weights."""
 
     seed_index: int
+    points: dict[int, dict[str, float]] = {}  # of its trial's curves, by validation
 
 
 class Rehearse(Train):

@@ -67,13 +67,16 @@ def first_value(trial: FrozenTrial) -> float | None:
     return trial.values[0] if trial.values else None
 
 
+def points(trial: FrozenTrial) -> dict[int, dict[str, float]]:
+    """By validation, and then by name."""
+    logged = trial.system_attrs.items()
+    return {int(key.removeprefix(LOGGED)): at for key, at in logged if key.startswith(LOGGED)}
+
+
 def curves(trial: FrozenTrial) -> dict[str, dict[int, float]]:
     """By name, and then by validation."""
     found: dict[str, dict[int, float]] = {}
-    points = {
-        int(key.removeprefix(LOGGED)): at for key, at in trial.system_attrs.items() if key.startswith(LOGGED)
-    }
-    for step, values in sorted(points.items()):
+    for step, values in sorted(points(trial).items()):
         for name, value in values.items():
             found.setdefault(name, {})[step] = value
     return found

@@ -222,9 +222,10 @@ class _Claim:
         drawn = trial.params if row else self.chooser.fill(trial, self.scheduler.time_left(self.standing))
         params = fixed(definition.space) | drawn
         history = History.model_validate_json(row.history) if row else History()
+        history.lost_its_worker = bool(row and row.owner)
         own = member.database.optuna.get_trial(trial._trial_id)
         if history.capacity != device.capacity:
-            history.capacity = device.capacity
+            history.capacity, history.risk = device.capacity, History().risk
             expected = own.system_attrs.get(DRAWN, {}) | own.system_attrs.get("fixed_params", {}) | params
             history.knowledge = memory_bounds.bounds(member.trials, expected, definition, device)
         lease = Lease(member, own, definition.decoded(drawn), row.generation + 1 if row else 1, history)

@@ -3,18 +3,22 @@
 import copy
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.search.curves import Curve
-from hpsearch.storage.leases import INFEASIBLE
+from hpsearch.storage.leases import DRAWN, INFEASIBLE
 from hpsearch.storage.studies import is_feasible
 
 
-def evidence(curves: Sequence[Curve]) -> list[FrozenTrial]:
-    """Each trial that has shown anything, as if it were complete with its lowest loss so far."""
+def evidence(curves: Sequence[Curve], kinds: Mapping[str, BaseDistribution]) -> list[FrozenTrial]:
+    """Each trial that has shown anything, as if it were complete with its lowest loss so far.
+
+    One that failed before it had asked for all of these `kinds` counts with what was drawn for it.
+    """
     goals = len(curves[0].definition.description.goals) if curves else 0
     columns = [_tamed(curves, goal) for goal in range(goals)]
 
@@ -24,6 +28,10 @@ def evidence(curves: Sequence[Curve]) -> list[FrozenTrial]:
         trial = copy.copy(curve.trial)
         trial.state, trial.system_attrs = TrialState.COMPLETE, {}
         trial.values = [losses[curve] for losses in columns]
+        if unasked := kinds.keys() - trial.params.keys():
+            drawn = curve.trial.system_attrs.get(DRAWN, {})
+            trial.params = trial.params | {name: drawn[name] for name in unasked & drawn.keys()}
+            trial.distributions = trial.distributions | {name: kinds[name] for name in unasked & drawn.keys()}
         return trial
 
     return [shown(curve) for curve in curves if curve in columns[0] or curve.is_running]
@@ -55,7 +63,7 @@ def _tamed(curves: Sequence[Curve], goal: int) -> dict[Curve, float]:
 
 
 def _loss(curve: Curve, goal: int) -> float | None:
-    if curve.trial.user_attrs.get("outcome") in INFEASIBLE or not is_feasible(curve.trial):
+    if curve.trial.user_attrs.get("outcome") in (*INFEASIBLE, "error") or not is_feasible(curve.trial):
         return math.inf
     if curve.is_complete:
         value: float = curve.trial.values[goal]

@@ -78,7 +78,7 @@ def draw_one(
     is_repeat: Callable[[Any], bool],
 ) -> Any:
     """For a parameter that was not expected."""
-    seen = [one for one in evidence(curves) if one.number != trial.number]
+    seen = [one for one in evidence(curves, {}) if one.number != trial.number]
     if not is_repeat(first := _Informed(definition, seen, trial, name).independent(name, kind)):
         return first
     by_chance = optuna.samplers.RandomSampler(derive(definition.config.seed, trial.number, "again", name))
@@ -95,10 +95,11 @@ def _proposals(
     rng: np.random.Generator,
 ) -> Iterator[Params]:
     """The sampler's, and then ones at random."""
-    cube = Cube(space)
+    cube, kinds = Cube(space), {name: distribution(setting) for name, setting in space.items()}
     guess = _guess(definition) if definition.is_guided else {}
     guess = {name: value for name, value in guess.items() if name in space and contains(space[name], value)}
-    seen = [one for one in evidence(curves) if cube.has(one.params) and one.number != trial.number]
+    seen = [one for one in evidence(curves, kinds) if cube.has(one.params)]
+    seen = [one for one in seen if one.number != trial.number]
     if not definition.is_guided or sum(bool(one.values) for one in seen) < _STARTUP_TRIALS:
         near = guess if trial.number % 2 else None  # the others keep a poor guess from trapping the search
         yield from map(cube.params, cube.random(_MODEL_DRAWS, rng, near))
@@ -107,9 +108,9 @@ def _proposals(
 
         yield from screened(cube, seen, guess, rng)
     else:
-        kinds = {name: distribution(setting) for name, setting in space.items() if name not in given}
+        wanted = {name: kind for name, kind in kinds.items() if name not in given}
         for attempt in range(_MODEL_DRAWS):
-            yield _Informed(definition, seen, trial, attempt).joint(kinds)
+            yield _Informed(definition, seen, trial, attempt).joint(wanted)
     yield from map(cube.params, cube.random(_RANDOM_DRAWS, rng))
 
 

@@ -28,6 +28,7 @@ from hpsearch.storage.studies import (
     require_original,
     write_definition,
 )
+from hpsearch.util.ledger import Ledger
 from hpsearch.util.units import count
 
 _CARRIED_OVER = 5  # trials that --from starts with
@@ -53,7 +54,7 @@ def create_or_continue(
     leftovers: list[Path] = []
 
     def settle(connection: sql.Connection) -> tuple[Definition, list[str]]:
-        stored, notes = load(database, connection, config.name), []
+        stored, notes, former = load(database, connection, config.name), [], []
         if stored and not stored.is_ours:
             definition = plain_optuna.taken_over(stored.definition, stored.trials, config, description)
             _label(stored.study, definition)
@@ -62,7 +63,8 @@ def create_or_continue(
         if stored:
             require_original(stored)
             definition = stored.definition.continued(config, description)
-            if not (conflicts := "; ".join(stored.definition.conflicts(definition))):
+            changes = [*stored.definition.conflicts(definition), *changed_inputs(stored.definition, work)]
+            if not (conflicts := "; ".join(changes)):
                 return definition, package_changes(stored.definition.description, description)
             if stored.workers or definition.began_in_optuna or any(map(_has_trained, stored.trials)):
                 raise InputError(
@@ -71,7 +73,11 @@ def create_or_continue(
                 )
             leftovers[:] = remove(database, connection, stored, work)
             notes = [f"Starting the study anew: {conflicts}, and no trial had trained yet."]
-        definition = Definition.create(config, description)
+            former = stored.definition.former_folders
+            if stored.folder(work).has_user_files():
+                leftovers[:], former = [], [*former, stored.definition.folder]
+                notes.append(f"What its trials had saved is kept in {stored.folder(work).root}.")
+        definition = Definition.create(config, description).model_copy(update={"former_folders": former})
         directions = list(description.goals.values())
         study = optuna.create_study(study_name=config.name, storage=database.optuna, directions=directions)
         _label(study, definition)
@@ -91,6 +97,11 @@ def create_or_continue(
     for folder in leftovers:
         shutil.rmtree(folder, ignore_errors=True)
     return result
+
+
+def changed_inputs(definition: Definition, work: WorkFolder) -> list[str]:
+    changed = Ledger(work.study(definition.folder).inputs, work.root).changed()
+    return [f"{name}, which its code reads, has changed" for name in changed[:3]]
 
 
 def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:

@@ -51,6 +51,7 @@ class Definition(BaseModel):
     format: int = FORMAT
     uuid: str
     folder: str  # under WORKDIR/studies
+    former_folders: list[str] = []  # These have the user's files from before it was started anew.
     workdir: Path | None = None  # as it was when the paths in `config` were written
     config: StudyConfig
     description: Description
@@ -167,9 +168,8 @@ class Definition(BaseModel):
         total_trials = config.trials or (
             self.total_trials or new.total_trials if config.sampler != "grid" else None
         )
-        own = {
-            key: getattr(self, key) for key in ("uuid", "folder", "inherited", "began_in_optuna", "resumes")
-        }
+        its_own = ("uuid", "folder", "former_folders", "inherited", "began_in_optuna", "resumes")
+        own = {key: getattr(self, key) for key in its_own}
         return new.model_copy(update=own | {"total_trials": total_trials})
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
@@ -198,6 +198,9 @@ def description_conflicts(old: Description, new: Description) -> Iterator[str]:
     for name in sorted(old.sources | new.sources):
         if old.sources.get(name) != new.sources.get(name):
             yield f"the code in {name} has changed" if "." in name else f"{name} has changed"
+    for name in sorted(old.contents.keys() & new.contents.keys()):
+        if old.contents[name] != new.contents[name]:
+            yield f"the data in {name} has changed"
 
 
 def package_changes(old: Description, new: Description) -> list[str]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from hpsearch.config.space import Decoded
 from hpsearch.config.study import Precision
-from hpsearch.protocol.events import STORY
+from hpsearch.protocol.events import STORY, Risk
 from hpsearch.protocol.jobs import Knowledge
 from hpsearch.storage.schema import leases, trials
 from hpsearch.storage.workers import Membership
@@ -52,12 +52,15 @@ class History(BaseModel):
     precision: Precision | None = None
     processes: int = 0
     checkpoint_step: int = 0
+    later_folds: dict[int, int] = {}  # and the step of each one's checkpoint
     awaits_promotion: bool = False  # it was the scheduler that paused it
     retirements: int = 0  # devices that were taken out while they had it
     waits: int = 0  # for neighbours' memory, since the last checkpoint
 
     # Since the last checkpoint.
     stalls: int = 0  # failures that left nothing smaller to try
+    risk: Risk = Risk(stage="training")  # the latest, once a process was lost
+    lost_its_worker: bool = False
     first_error: str = ""
     first_traceback: str = ""
 
@@ -81,6 +84,7 @@ class Ending(NamedTuple):
     result: dict[str, Any] | None = None
     needs: int = 0  # the memory of a worker to which a paused trial is handed over
     crowded_out: bool = False  # paused, since neighbours leave it too little of this device
+    is_bad_input: bool = False  # The reason for its error says what the user must change.
 
     @property
     def state(self) -> TrialState:

@@ -28,9 +28,13 @@ def delete(database: Database, work: WorkFolder, name: str) -> str:
         studies.require_ours(stored)
         _refuse_live(stored)
         folders = [*remove(database, connection, stored, work), work.slurm(name)]
-        for code in _code_folders(stored, work):
-            uses_it = schema.definitions.c.definition.contains(code.name, autoescape=True)
-            folders += [] if connection.scalar(schema.definitions.select().where(uses_it)) else [code]
+        shared = {code.name: [code] for code in _code_folders(stored, work)}
+        shared |= {name: [work.study(name).root] for name in stored.definition.former_folders}
+        if prepared := stored.definition.description.prepared:
+            shared[prepared] = work.prepared(prepared)
+        for key, paths in shared.items():
+            uses_it = schema.definitions.c.definition.contains(key, autoescape=True)
+            folders += [] if connection.scalar(schema.definitions.select().where(uses_it)) else paths
         return stored, folders
 
     stored, folders = database.run(write, lock=name)
@@ -38,6 +42,8 @@ def delete(database: Database, work: WorkFolder, name: str) -> str:
         return f"Its files in {folder.root} are kept, since they belong to {owner}."
     for path in folders:
         shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
     return ""
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import URL, make_url
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
+from hpsearch.storage import certificates
 from hpsearch.util.files import write_secret
 
 EVERYWHERE = "*"
@@ -23,7 +24,13 @@ listen_addresses = '{listen}'
 port = {port}
 unix_socket_directories = ''
 max_connections = 500
+ssl = on
 dynamic_shared_memory_type = mmap  # systemd empties /dev/shm of a user's files when they log out
+"""
+_CLIENTS = f"""\
+hostssl all {_USER} all scram-sha-256
+host all {_USER} 127.0.0.1/32 scram-sha-256
+host all {_USER} ::1/128 scram-sha-256
 """
 
 
@@ -33,6 +40,7 @@ class Server:
         self._data = work.postgres / "data"
         self._password = work.postgres / "password"
         self._host = work.postgres / "host"  # where it was last started
+        self.certificate = work.postgres_certificate
         self.log = self._data / "server.log"
 
     def start(self, listen: str | None = None, port: int | None = None) -> URL:
@@ -42,14 +50,21 @@ class Server:
         if self.running_on():
             if (listen or self._listen(), port or self._port()) != (self._listen(), self._port()):
                 raise InputError("the server is running at another address; first run hpsearch db stop")
-            return self.url()
+            if self.has_tls or self.running_on() != socket.gethostname():
+                return self.url()
+            self.stop()  # An earlier release started it. Its workers wait until it is back.
         if not self._data.exists():
             self._create()
         settings = _SETTINGS.format(
             listen=listen or self._listen(), port=port or self._port() or _free_port()
         )
         (self._data / "postgresql.auto.conf").write_text(settings)
+        (self._data / "pg_hba.conf").write_text(_CLIENTS)
         self._host.write_text(socket.gethostname())
+        certificates.issue(self._address(), self.certificate, self._data)
+        if account := _account():
+            for name in ("server.key", "server.crt", "pg_hba.conf"):
+                os.chown(self._data / name, account.pw_uid, account.pw_gid)
         if self._run("pg_ctl", "start", "--wait", "--timeout=300", f"--log={self.log.name}").returncode:
             causes = re.findall(
                 r"(?:FATAL:|LOG:(?=  could not))\s+(.*)", self.log.read_text(errors="replace")
@@ -79,11 +94,22 @@ class Server:
         return self._data / "postmaster.pid"
 
     def url(self) -> URL:
-        listen = self._listen()
-        host = self._host.read_text() if listen in (EVERYWHERE, "0.0.0.0", "::") else listen
+        checked = {"sslmode": "verify-full", "sslrootcert": str(self.certificate)}
         return make_url("postgresql+psycopg:///postgres").set(
-            username=_USER, password=self._password.read_text(), host=host, port=self._port()
+            username=_USER,
+            password=self._password.read_text(),
+            host=self._address(),
+            port=self._port(),
+            query=checked if self.has_tls else {},
         )
+
+    @property
+    def has_tls(self) -> bool:
+        return self._setting("ssl") == "on"
+
+    def _address(self) -> str:
+        listen = self._listen()
+        return self._host.read_text() if listen in (EVERYWHERE, "0.0.0.0", "::") else listen
 
     def _listen(self) -> str:
         return self._setting("listen_addresses") or EVERYWHERE
@@ -115,7 +141,6 @@ class Server:
         result = self._run("initdb", *options, "--encoding=UTF8", "--locale=C", data=scratch)
         if result.returncode:
             raise HpsearchError(f"PostgreSQL could not create its files: {_last_line(result)}")
-        (scratch / "pg_hba.conf").write_text(f"host all {_USER} all scram-sha-256\n")
         scratch.rename(self._data)
 
     def _run(self, name: str, *arguments: str, data: Path | None = None) -> subprocess.CompletedProcess[str]:

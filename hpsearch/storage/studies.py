@@ -79,6 +79,22 @@ def front(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial
     return found
 
 
+def keeping_weights(trials: list[FrozenTrial], definition: Definition) -> set[int]:
+    return {trial.number for trial in ranking(trials, definition)[: definition.config.keep_best]}
+
+
+def kept_for_copies(database: Database, definition: Definition) -> set[int]:
+    """The best trials of the other studies that share this one's files."""
+
+    def read(_: sql.Connection) -> set[int]:
+        sharers = sharing_files(database, definition.uuid)
+        copies = (one._study_id for one in sharers if one.study_name != definition.config.name)
+        trials = (database.optuna.get_all_trials(study_id, deepcopy=False) for study_id in copies)
+        return {number for own in trials for number in keeping_weights(own, definition)}
+
+    return database.read(read)
+
+
 def is_feasible(trial: FrozenTrial) -> bool:
     return all(excess <= 0 for excess in trial.constraints.values())
 

@@ -20,7 +20,9 @@ _LOCAL_FILE_SYSTEMS = re.compile(
 def storage_url(storage: str | None, work: WorkFolder) -> URL:
     """The URL given; else that of `hpsearch db start`, if it was run; else the work folder's SQLite file."""
     if not storage and work.postgres_url.exists():
-        storage = work.postgres_url.read_text(encoding="utf-8").strip()
+        own = storage_url(work.postgres_url.read_text(encoding="utf-8").strip(), work)
+        here = {"sslrootcert": str(work.postgres_certificate)}  # This host may have the folder elsewhere.
+        return own.update_query_dict({key: here[key] for key in here.keys() & own.query.keys()})
     if not storage:
         return URL.create("sqlite", database=str(work.sqlite))
     try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,10 @@ from hpsearch.targets import restored_target
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Facts, Task
+from hpsearch.tasks.user_code import content_digests
+from hpsearch.util import ledger
+from hpsearch.util.files import locked
+from hpsearch.util.ledger import Ledger
 
 
 def make_task(
@@ -32,24 +37,54 @@ def make_task(
     task.study, task.shared_cache, task.progress = study, cache, progress
     if known:
         target = restored_target(known.target, known.labels, known.target_facts)
-        task.stored = Facts(known.labels, known.data_fingerprint, known.summary, (), known.alphabet, target)
+        task.stored = Facts(
+            known.labels, known.data_fingerprint, known.summary, (), known.alphabet, target, known.flanks
+        )
     return task
 
 
-def prepare_cache(task: Task, sources: dict[str, str]) -> None:
+def choose_cache(task: Task, sources: dict[str, str], stored: str | None) -> str:
+    """Prepare a cache, unless one was made of today's files or is the `stored` study's. Returns its name."""
+    key, caches = _cache_key(task, sources), task.shared_cache / "tasks"
+    if stored is not None and (stored or key).startswith(key):
+        prepare_cache(task, sources, stored)
+        return stored
+    if type(task).prepare is Task.prepare:
+        prepare_cache(task, sources, "")
+        return ""
+    key += f"-{ledger.digest_of(task.study.named_paths(task.shared_cache.parent))}"
+    caches.mkdir(parents=True, exist_ok=True)
+    with locked(caches / f"{key}.choosing"):
+        made = (done.stem for done in caches.glob(f"{key}-*.done"))
+        usable = (name for name in made if not ledger_of_cache(task, name).changed())
+        name = next(usable, f"{key}-{uuid.uuid4().hex[:8]}")
+        ledger_of_cache(task, name).watch()
+        prepare_cache(task, sources, name)
+    return name
+
+
+def ledger_of_cache(task: Task, name: str) -> Ledger:
+    return Ledger(task.shared_cache / "tasks" / f"{name}.inputs", task.shared_cache.parent)
+
+
+def prepare_cache(task: Task, sources: dict[str, str], name: str) -> None:
     """Give the task its cache folder, filled by `prepare` unless that was done before."""
-    study = task.study
-    inputs = [type(task).__name__, sources, study.options, study.seed, data_digest(study, task.shared_cache)]
-    key = hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:16]
-    task.cache = task.shared_cache / "tasks" / key
+    task.cache = task.shared_cache / "tasks" / (name or _cache_key(task, sources))
     built_once(task.cache, lambda _: task.prepare(), sealed=False)
 
 
-def as_in_a_trial(task: Task, sources: dict[str, str], params: Mapping[str, Any]) -> tuple[Any, Any]:
+def as_in_a_trial(task: Task, known: Description, params: Mapping[str, Any]) -> tuple[Any, Any]:
     """Its datasets. Seeded by the study alone, so that a random split is the same wherever it is made."""
-    prepare_cache(task, sources)
+    prepare_cache(task, known.sources, known.prepared)
     seed_generators(task.study.seed)
     return task.datasets(params)
+
+
+def _cache_key(task: Task, sources: dict[str, str]) -> str:
+    study = task.study
+    inputs = [type(task).__name__, sources, study.options, study.seed, data_digest(study, task.shared_cache)]
+    inputs += filter(None, [content_digests(study)])
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def data_digest(study: StudyConfig, cache: Path) -> str:

@@ -17,15 +17,17 @@ def seed_generators(seed: int) -> None:
 
 
 @contextmanager
-def generators_kept() -> Iterator[None]:
+def generators_kept(*others: torch.Generator) -> Iterator[None]:
     """For work in the user's own process, whose random numbers are not ours to change."""
-    python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    python, numpy = random.getstate(), np.random.get_state()
+    states = [(generator, generator.get_state()) for generator in (torch.default_generator, *others)]
     try:
         yield
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-        torch.set_rng_state(pytorch)
+        for generator, state in states:
+            generator.set_state(state)
 
 
 def uniform(seeds: Tensor, count: int, stream: int = 0) -> Tensor:

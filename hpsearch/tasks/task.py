@@ -42,6 +42,7 @@ class Facts:
     warnings: Sequence[str] = ()
     alphabet: str | None = None
     target: Target | None = None  # as `hpsearch.data.load` found it; by default, of the task's kind
+    flanks: tuple[str, str] = ("", "")  # All training sequences begin and end with these letters.
 
 
 @dataclass(frozen=True)

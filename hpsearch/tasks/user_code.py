@@ -54,6 +54,11 @@ def study_digests(study: StudyConfig, known: Mapping[str, str] | None = None) ->
     return {}
 
 
+def content_digests(study: StudyConfig) -> dict[str, str]:
+    file = study.code_file
+    return Header.read(file).contents if file and file.suffix == PICKLED else {}
+
+
 def changed_files(study: StudyConfig, known: dict[str, str]) -> list[str]:
     try:
         now = study_digests(study, known)

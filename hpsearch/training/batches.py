@@ -41,5 +41,8 @@ class Batches:
         seed_generators(int(seeds[0]))  # for a `batch` of the task's own that draws, but does not seed
         return self.task.batch(dataset, indices, seeds)
 
+    def renew(self) -> None:
+        """The task may have changed how batches are made."""
+
     def ready_the_next(self) -> None:
         """Called when the device has work, and the host has nothing to do but wait for it."""

@@ -158,6 +158,8 @@ class _WithoutChance(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, args, kwargs = func.overloadpacket.__name__, list(args), dict(kwargs or {})
         names = [argument.name for argument in func._schema.arguments]
+        if name == "_cudnn_init_dropout_state":  # It refuses a rate of 0, and the RNN's own rate decides.
+            return func(*args, **kwargs)
         rates = {"dropout", "dropout_p", *(["p"] if "dropout" in name else [])}
         for index, argument in enumerate(names if self.hiding else []):
             if argument in rates and index < len(args):

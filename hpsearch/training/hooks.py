@@ -37,7 +37,6 @@ class Hooks:
         if self._has("on_start"):
             with self._setup.runtime.as_runtime():  # an experiment tracker's modules and threads
                 self._task.on_start(self.run)
-            self._learner.begin_step()
 
     def updated(self, step: int, rate: float, sums: Sums) -> None:
         self._set_step(step)
@@ -50,16 +49,20 @@ class Hooks:
         _add(sums, {"train_loss": (total, weight)})
         _add(sums, self._newly_logged())
 
-    def validated(self, number: int, metrics: Mapping[str, float], sums: Sums) -> dict[str, float]:
-        """Returns the new point of each curve. `sums` is of the steps since the validation before."""
+    def points(self, metrics: Mapping[str, float], sums: Sums) -> dict[str, float]:
+        """The new point of each curve. `sums` is of the steps since the validation before."""
         scores = {"val_loss" if name == "loss" else name: value for name, value in metrics.items()}
         since = dict(sums)
         _add(since, self._newly_logged())
-        points = _means(since) | scores
-        if self._has("on_validation"):
+        return _means(since) | scores
+
+    def validated(self, number: int, points: dict[str, float]) -> dict[str, float]:
+        """Returns them with those that the task adds."""
+        if points and self._has("on_validation"):
             with self._setup.runtime.unlimited():
                 self._task.on_validation(self.run, dict(points))
-            points |= _means(self._newly_logged())
+            points = points | _means(self._newly_logged())
+            self._learner.batches.renew()
         finite = {name: value for name, value in points.items() if math.isfinite(value)}
         self._setup.reporter.send(Logged(step=number, values=finite))
         return points
@@ -78,7 +81,13 @@ class Hooks:
         self.run.step, self.run.epoch = step, step / self._setup.schedule.steps_per_epoch
 
     def _newly_logged(self) -> Sums:
+        """A pass counts once, with the mean of its micro-batches by their weights, however it was cut."""
         logged, self._task._logged = self._task._logged or {}, {}
+        in_pass: Sums = {}
+        while self._learner.logged:
+            own, weight = self._learner.logged.pop()
+            _add(in_pass, {name: (mean * weight, weight) for name, mean in _means(own).items() if weight})
+        _add(logged, {name: (mean, 1) for name, mean in _means(in_pass).items()})
         return logged
 
 

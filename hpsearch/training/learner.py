@@ -17,7 +17,7 @@ from hpsearch.training import averaging, modules
 from hpsearch.training.network import Network, fast_path_allowance
 from hpsearch.training.optimizers import make_optimizer
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.transfer import to_device
+from hpsearch.training.transfer import is_plain, to_device
 
 _SMALLEST_LOSS_SCALE = 2.0**-14
 
@@ -48,7 +48,7 @@ class Learner(Network):
             with torch.no_grad():
                 self.forward(dataset, np.array([0]), np.array([seed]))
         runtime.own(parameter for parameter in self.model.parameters() if parameter.requires_grad)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self._uses_fp16())
         self.expect(coupling or Coupling())
         modules.allow_lone_examples(self.model)
 
@@ -61,6 +61,12 @@ class Learner(Network):
         # For the redoing of a step whose gradient was not finite: checks that have to wait for the device.
         self._careful = False
         self.renew_optimizer(params)
+
+    def _uses_fp16(self) -> bool:
+        """Autocast runs cuDNN's recurrent layers in fp16 even when it is asked for bf16."""
+        is_recurrent = any(isinstance(module, nn.RNNBase) for module in self.model.modules())
+        on_a_gpu = self.device.type == "cuda"
+        return self.precision == "fp16" or (self.precision == "bf16" and on_a_gpu and is_recurrent)
 
     def expect(self, coupling: Coupling) -> None:
         self.coupling = coupling
@@ -182,16 +188,32 @@ class Learner(Network):
             "model": self.weights(),
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),
+            "strides": {place: value.stride() for place, value, _ in self._optimizer_tensors()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         modules.load_weights(self.model, state.pop("model"), self.device)
         self.optimizer.load_state_dict(state.pop("optimizer"))
-        for own in self.optimizer.state.values():  # or it would stay in the checkpoint's mapped file
-            for key, value in own.items() if isinstance(own, dict) else ():
-                own[key] = value.clone() if isinstance(value, Tensor) and value.is_cpu else value
-        self.scaler.load_state_dict(state.pop("scaler"))
+        strides = state.pop("strides", {})
+        # A fused optimizer needs its state laid out as it was. None may stay in the checkpoint's mapped file.
+        for place, value, parameter in list(self._optimizer_tensors()):
+            usual = parameter.stride() if parameter.shape == value.shape else value.stride()
+            if value.is_cpu or tuple(strides.get(place, usual)) != value.stride():
+                fresh = value.new_empty_strided(value.shape, strides.get(place, usual))
+                self.optimizer.state[parameter][place[1]] = fresh.copy_(value)
+        if scaler := state.pop("scaler"):
+            self.scaler.load_state_dict(scaler)
         self.begin_step()
+
+    def _optimizer_tensors(self) -> Iterator[tuple[tuple[int, str], Tensor, Tensor]]:
+        """Each one's place in the optimizer's state, with its parameter."""
+        for index, parameter in enumerate(
+            p for group in self.optimizer.param_groups for p in group["params"]
+        ):
+            own = self.optimizer.state.get(parameter)
+            for key, value in own.items() if isinstance(own, dict) else ():
+                if is_plain(value) and 0 not in value.stride():
+                    yield (index, key), value, parameter
 
     def _gradients(self) -> list[Tensor]:
         """The optimised parameters', as dense tensors to be scaled in place."""

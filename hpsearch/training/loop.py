@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Literal
 
@@ -22,6 +22,7 @@ from hpsearch.protocol.events import (
 )
 from hpsearch.protocol.jobs import Refit, Train
 from hpsearch.tasks.task import Indices
+from hpsearch.training.batches import Forecast
 from hpsearch.training.checkpoints import Checkpoints
 from hpsearch.training.details import details
 from hpsearch.training.frozen import Frozen
@@ -43,7 +44,8 @@ from hpsearch.training.validation import Scored, score
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
     """A trial's life in one process. A later process finds the checkpoint, and goes on from there."""
     setup = Setup(job, reporter, runtime)  # the task and its data, with the memory limit in force
-    plan = probe(setup)  # whether steps may be split, and how much a micro-batch may hold
+    with setup.own_state().undone():
+        plan = probe(setup)  # whether steps may be split, and how much a micro-batch may hold
     training = Training(job, setup, plan)
     try:
         finished = _run(job, training, reporter)
@@ -67,11 +69,8 @@ def _run(job: Train, training: "Training", reporter: Reporter) -> Finished:
     reporter.before_pausing = training.pause
     while True:
         if record.validations < schedule.validations_by(record.step):
-            report = None if isinstance(job, Refit) else training.validate()
-            verdict = reporter.ask(report) if report else Verdict.CONTINUE
-            if verdict == Verdict.STOP:
+            if (verdict := training.validate()) == Verdict.STOP:
                 return training.finished("pruned")
-            training.count_validation()
             training.checkpoint()
             if verdict == Verdict.PAUSE and not training.has_stalled():
                 training.checkpoints.keep_only_latest(record.best.validation if record.best else 0)
@@ -104,7 +103,8 @@ class Training:
         self.rates = Rates(setup, self.learner.optimizer)
         self.hooks = Hooks(setup, self.learner)
         self.notices = Notices(setup, plan.coupling, self.learner.model)
-        self._points: dict[str, float] = {}  # of the latest validation
+        self.own = setup.own_state(self.learner.model, optimizer=self.learner.optimizer, run=self.hooks.run)
+        self._passes_change_own_state: bool | None = None  # The first step shows.
         self._scores_all = True
         self._changing = threading.RLock()  # held while the state is not fit to save
         self._torn = False
@@ -118,12 +118,11 @@ class Training:
             self.setup.runtime.use_threads(cores)
         indices, seeds = self.schedule.examples(record.step)
         later_steps = partial(map, self.schedule.examples, range(record.step + 1, self.schedule.steps))
-        pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
-        self.notices.after_gradient(self.learner.model)
-        if self.study.split_steps == "always" and self._is_split_inexactly(indices, pieces):
-            self.notices.mark()
-        with self._changing:
-            self._torn = True
+        with ExitStack() as changing:
+            if self._passes_change_own_state:
+                changing.enter_context(self._unfit_to_save())
+            pieces = self._gradient(indices, seeds, later_steps)
+            changing.enter_context(self._unfit_to_save())
             rate = self.rates.before_update(record.step)
             self.learner.update(record.step)
             self.rates.after_update()
@@ -134,21 +133,59 @@ class Training:
             record.seconds += self._count_time(began)
             record.micro_batch = max(record.micro_batch, *(piece.examples for piece in pieces))
             record.positions = max(record.positions, *(piece.positions for piece in pieces))
-            self._torn = False
         record.peak = max(record.peak, self.setup.runtime.take_peak())
         if not any(piece.lean for piece in pieces):
             self.setup.runtime.ease()
+
+    def _gradient(self, indices: Indices, seeds: Indices, later_steps: Forecast) -> list[Piece]:
+        pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
+        if self._passes_change_own_state is None:
+            with self.setup.runtime.unlimited():
+                self._passes_change_own_state = self.own.has_changed()
+        self.notices.after_gradient(self.learner.model)
+        if self.study.split_steps == "always" and self._is_split_inexactly(indices, pieces):
+            self.notices.mark()
+        return pieces
+
+    @contextmanager
+    def _unfit_to_save(self) -> Iterator[None]:
+        """A stop waits for this to end. After an error inside, the state is never saved."""
+        with self._changing:
+            before, self._torn = self._torn, True
+            yield
+            self._torn = before
 
     def _is_split_inexactly(self, indices: Indices, pieces: list[Piece]) -> bool:
         if (coupling := self.plan.coupling).in_training:
             return len(pieces) > 1
         return bool(coupling.draws) and self.training.is_cut_for_memory(self.setup.train, indices, pieces)
 
-    def validate(self) -> Report | None:
+    def validate(self) -> Verdict:
+        """A refit has nothing to validate on, and is shown what its trial was."""
+        number, report = self.record.validations + 1, None
+        with ExitStack() as changing:
+            if self.learner.uses_other_weights:
+                self.checkpoint()  # none can be taken while the weights are not training's
+            if self.learner.uses_other_weights or self._passes_change_own_state:
+                changing.enter_context(self._unfit_to_save())
+            with self.learner.for_use():
+                if isinstance(self.job, Refit):
+                    points = self.job.points.get(number, {})
+                else:
+                    new, metrics = self._keep_if_best(number)
+                    points = self.hooks.points(metrics, self.record.sums)
+                changing.enter_context(self._unfit_to_save())
+                points = self.hooks.validated(number, points)
+            if not isinstance(self.job, Refit):
+                report = self._report(new)
+            if (verdict := self.reporter.ask(report) if report else Verdict.CONTINUE) != Verdict.STOP:
+                self.rates.notice_changes()
+                self.rates.after_validation(points)
+                self.record.validations, self.record.sums = number, {}
+        return Verdict(verdict)
+
+    def _report(self, new: Best) -> Report | None:
         """None if the model has no value yet."""
-        with self._in_use():
-            new, metrics = self._keep_if_best(self.record.validations + 1)
-            self._points = self.hooks.validated(new.validation, metrics, self.record.sums)
         self.training.begin()
         self.setup.runtime.take_peak()
         if self.record.lowest is None or new.loss < self.record.lowest.loss:
@@ -192,13 +229,6 @@ class Training:
             self.record.best = None
             self._keep_if_best(self.record.validations)
 
-    def count_validation(self) -> None:
-        with self._changing:
-            if self._points:
-                self.rates.notice_changes()
-                self.rates.after_validation(self._points)
-            self.record.validations, self.record.sums = self.record.validations + 1, {}
-
     def _score(self, metric: str) -> tuple[dict[str, float], Scored]:
         """Metrics that serve only as curves must not cost the trial."""
         try:
@@ -232,11 +262,8 @@ class Training:
     def _in_use(self) -> Iterator[None]:
         if self.learner.uses_other_weights:
             self.checkpoint()  # none can be taken while the weights are not training's
-        with self._changing:
-            self._torn = self.learner.uses_other_weights
-        with self.learner.for_use():
+        with self._unfit_to_save(), self.learner.for_use():
             yield
-        self._torn = False
 
     def _save_best(self, validation: int) -> None:
         self._persistently(
@@ -268,6 +295,8 @@ class Training:
             def save() -> None:
                 state = self.learner.state() | {"record": record.model_dump()}
                 state["model"] = self.frozen.set_aside(state["model"])
+                with self.setup.runtime.unlimited():
+                    state["own"] = self.own.state_dict()
                 self.checkpoints.save(state, record.step, record.validations)
 
             with self.setup.runtime.still():
@@ -296,11 +325,14 @@ class Training:
             self.rates.catch_up(self.record.rates, self.record.step)
             self.learner.restore(state)
             self._saved = (self.record.step, self.record.validations)
+        own = state and state.pop("own", None)
         del state
         self.record.rates = self.rates.history
         self.setup.runtime.take_peak()
         self.reporter.send(Resumed(step=self.record.step, precision=self.setup.precision))
-        self.hooks.start(self.record.step)
+        with self.own.starting(own):
+            self.hooks.start(self.record.step)
+        self.learner.begin_step()
         self._resumed = (self.record.step, time.monotonic())
         return self.record
 

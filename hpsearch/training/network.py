@@ -1,7 +1,7 @@
 """A task's model on a device, in a precision."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -26,7 +26,19 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 
 
 def forbid_tf32() -> None:
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    """Through both of PyTorch's interfaces, whose readers raise an error where the two disagree."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    for kernels in _with_a_precision():
+        kernels.fp32_precision = "ieee"
+
+
+def _with_a_precision() -> list[Any]:
+    """The newer interface came with PyTorch 2.9."""
+    backends: Any = torch.backends
+    if not hasattr(backends, "fp32_precision"):
+        return []
+    return [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul]
 
 
 def expect_varied_shapes(device: torch.device) -> None:
@@ -41,22 +53,22 @@ def exact_for_now(device: torch.device) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
-    libraries = [torch.backends.cudnn, torch.backends.cuda.matmul]
-    before = list(map(_allows_tf32, libraries))
+    products, convolutions = "highest", True  # They are so, if only the newer interface was used.
+    with suppress(RuntimeError):
+        products = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        convolutions = torch.backends.cudnn.allow_tf32
+    precisions = [(kernels, kernels.fp32_precision) for kernels in _with_a_precision()]
     attention = torch.backends.cuda.cudnn_sdp_enabled()  # type: ignore[no-untyped-call]
     forbid_tf32()
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = before
+        torch.set_float32_matmul_precision(products)
+        torch.backends.cudnn.allow_tf32 = convolutions
+        for kernels, precision in precisions:
+            kernels.fp32_precision = precision
         torch.backends.cuda.enable_cudnn_sdp(attention)
-
-
-def _allows_tf32(library: Any) -> bool:
-    try:
-        return bool(library.allow_tf32)
-    except RuntimeError:  # it was set through `fp32_precision`, which not every version of torch has
-        return True
 
 
 def fast_path_allowance(runtime: Runtime, lean: bool) -> int:
@@ -78,6 +90,9 @@ class Network:
         self.device = runtime.torch_device
         self.model = model.to(self.device)
         self.batches = Batches(task, runtime)
+        self.logged: list[
+            tuple[dict[str, tuple[float, float]], float]
+        ] = []  # by micro-batch, with its weight
         self._needs_pairs = False
 
     @torch.no_grad()
@@ -100,7 +115,15 @@ class Network:
             return self._call(outputs, dataset, indices, seeds=indices)
 
     def forward(self, dataset: Any, indices: Indices, seeds: Indices) -> Loss:
-        return self._call(lambda batch: task_loss(self.task, self.model, batch), dataset, indices, seeds)
+        task, outer = self.task, self.task._logged
+        task._logged = None if outer is None else {}
+        try:
+            loss = self._call(lambda batch: task_loss(task, self.model, batch), dataset, indices, seeds)
+        finally:
+            own, task._logged = task._logged, outer
+        if own:
+            self.logged.append((own, float(torch.as_tensor(loss.weight).detach())))
+        return loss
 
     def foresee(self, stage: str, following: Forecast) -> None:
         """Tell `batches` what it will be asked for, which is a pair where one example will not do."""

@@ -134,6 +134,7 @@ class TrainingPass(Pass[Learner]):
 
         sizes, began = examples.sizes[indices], time.monotonic()
         pieces, start = [], 0
+        self.network.logged.clear()
         while start < len(indices):
             piece = self.cutter.first(sizes[start:], self.budget.positions)
             part = slice(start, start + piece.examples)

@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,7 @@ class Prefetcher(Batches):
         self._fetching, self._computing = Spent(), Spent()
         self._waited_by_review = self._longest_fetch = self._weighed_at = 0.0
         self._at_fork, self._losses = purity.State(), 0
+        self._read: set[str] = set()  # These of the task's attributes were used in fetching.
 
     @property
     def loaders(self) -> int:
@@ -108,7 +110,8 @@ class Prefetcher(Batches):
                     return batch
 
         began = Moment()
-        batch = super().take(dataset, indices, seeds)
+        with purity.noting_reads(self.task, self._read):
+            batch = super().take(dataset, indices, seeds)
         self._longest_fetch = max(self._longest_fetch, time.monotonic() - began.clock)
         if not self.loaders:  # beside them it takes longer
             self._fetching.add(began, len(indices))
@@ -117,11 +120,18 @@ class Prefetcher(Batches):
                 stage.check = (order, purity.summary(Parcel.of(batch).open()))  # as pickling leaves it
                 stage.next_check = max(4 * stage.delivered, _FIRST_CHECK)
                 if not self.loaders:  # only now, so that a generator of the dataset's own has moved on
-                    self._at_fork = purity.State(*self._datasets)
+                    self._at_fork = self._what_fetching_reads()
                     self._start(count)
                     self._advance(stage, self._place(order), following)
         self._computed = (stage, Moment(), len(indices))
         return batch
+
+    def renew(self) -> None:
+        if count := self.loaders:
+            with self._with_loaders():
+                self._end()
+                self._at_fork = self._what_fetching_reads()
+                self._start(count)
 
     def ready_the_next(self) -> None:
         if self.loaders and self._computed and self.runtime.torch_device.type == "cuda":
@@ -137,13 +147,28 @@ class Prefetcher(Batches):
         try:
             yield
         except Exception as error:
-            for loader in self._unanswered:
-                loader.end()
-            self._unanswered, self._stages, self._computed, self._most = {}, defaultdict(_Stage), None, 0
+            self._end()
+            self._most = 0
             why = str(error) if isinstance(error, _Unfit) else f"they met {type(error).__name__}: {error}"
             self._reporter.note(f"Batches are prepared without loaders, since {why}.", warning=True)
         finally:
             self.waited += time.monotonic() - began
+
+    def _end(self) -> None:
+        for loader in self._unanswered:
+            loader.end()
+        self._unanswered, self._stages, self._computed = {}, defaultdict(_Stage), None
+
+    def _what_fetching_reads(self) -> purity.State:
+        task, names = self.task, sorted(self._read - {"study", "stored"})
+        files = [purity.globals_of(type(one)) for one in (task, *self._datasets)]
+
+        def others() -> list[Any]:
+            attributes = (getattr(task, name, None) for name in names)
+            settings = [value for file in files for value in file.values() if isinstance(value, int | float)]
+            return [*settings, *(value for value in attributes if not isinstance(value, MethodType))]
+
+        return purity.State(*self._datasets, others=others)
 
     def _review(self) -> None:
         """Loaders that nobody asked for must do no harm."""

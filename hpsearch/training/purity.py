@@ -2,7 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpsearch.training.transfer import is_plain
+
 _PLAIN = bool | int | float | str | bytes | np.generic | None
 _SAMPLE = 4096  # of each tensor's values
 
@@ -18,8 +21,8 @@ _SAMPLE = 4096  # of each tensor's values
 class State:
     """Some objects' nearest attributes, and their collections' lengths. It is quick, not thorough."""
 
-    def __init__(self, *roots: Any) -> None:
-        self._roots = roots
+    def __init__(self, *roots: Any, others: Callable[[], list[Any]] = list) -> None:
+        self._roots, self._others = roots, others
         self._parts = self._look()
 
     def has_changed(self) -> bool:
@@ -30,7 +33,32 @@ class State:
         )
 
     def _look(self) -> list[Any]:
-        return list(itertools.islice(_parts(self._roots, widest=16), 200))
+        roots = (*self._roots, *self._others())
+        parts = (part for root in roots for part in itertools.islice(_parts([root], widest=16), 200))
+        return [one for part in parts for one in ((part, part._version) if is_plain(part) else (part,))]
+
+
+def globals_of(kind: type) -> dict[str, Any]:
+    """Through its methods, since a class that a script handed over has no module."""
+    methods = (value for base in kind.__mro__ for value in vars(base).values())
+    return next((method.__globals__ for method in methods if isinstance(method, FunctionType)), {})
+
+
+@contextmanager
+def noting_reads(thing: Any, names: set[str]) -> Iterator[None]:
+    """The names of the attributes that are read from it meanwhile are added to `names`."""
+    kind: Any = type(thing)
+    inherited = kind.__getattribute__
+
+    def noted(self: Any, name: str) -> Any:
+        names.add(name)
+        return inherited(self, name)
+
+    kind.__getattribute__ = noted
+    try:
+        yield
+    finally:
+        kind.__getattribute__ = inherited
 
 
 def summary(batch: Any) -> list[Any]:

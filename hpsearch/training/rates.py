@@ -1,5 +1,6 @@
 """Who sets the learning rate: the `schedule` parameter, the task's scheduler, or the task's own code."""
 
+import math
 import warnings
 from collections.abc import Mapping
 
@@ -68,12 +69,11 @@ class Rates:
 
     def after_validation(self, metrics: Mapping[str, float]) -> None:
         """A plateau scheduler watches the study's metric, or the loss if only that suits its mode."""
-        if isinstance(self._scheduler, ReduceLROnPlateau):
+        if metrics and isinstance(self._scheduler, ReduceLROnPlateau):
             description = self._setup.job.description
             watches_loss = self._scheduler.mode == "min" and description.direction == "maximize"
-            self.history.watched.append(
-                metrics["val_loss" if watches_loss or description.metric == "loss" else description.metric]
-            )
+            name = "val_loss" if watches_loss or description.metric == "loss" else description.metric
+            self.history.watched.append(metrics.get(name, math.nan))
             self._step(self.history.watched[-1])
 
     def _step(self, *value: float) -> None:

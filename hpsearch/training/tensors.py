@@ -117,12 +117,15 @@ def _is_storable(dtype: torch.dtype) -> bool:
 
 
 def _on_its_own(tensor: Tensor, folder: Path) -> Tensor:
-    """As safetensors wants it: contiguous, and in a storage that it shares with no other."""
-    if tensor.is_cpu and not tensor.is_contiguous():
+    """As safetensors wants it: on the host, contiguous, and in a storage that it shares with no other.
+
+    A copy lies in a file, since the host may have no room for all of a GPU's tensors at once.
+    """
+    if not (tensor.is_cpu and tensor.is_contiguous()):
         return mapped.zeros(tensor.shape, tensor.dtype, folder).copy_(tensor)
     if not tensor.numel():
         return torch.empty(tensor.shape, dtype=tensor.dtype)
-    return from_dlpack(bytes_of(tensor.cpu().contiguous())).view(tensor.dtype).view(tensor.shape)
+    return from_dlpack(bytes_of(tensor)).view(tensor.dtype).view(tensor.shape)
 
 
 def _checksum(shape: str, tensors: dict[str, Tensor]) -> str:

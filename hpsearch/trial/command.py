@@ -18,7 +18,7 @@ import psutil
 import torch
 
 from hpsearch.config.command import SPLIT, filled, names_in, value_groups
-from hpsearch.errors import InputError
+from hpsearch.errors import InputError, StudyError
 from hpsearch.memory import process
 from hpsearch.memory.limit import DataLimit
 from hpsearch.memory.oom import sign_in_output
@@ -34,6 +34,7 @@ _POLL_SECONDS = 0.1
 _PRUNING_SECONDS = 5  # to leave after SIGTERM
 _LONGEST_LINE = 2**16
 _LAST_LINES = 30
+_BAR = re.compile(r".*\[(\d+:)+\d\d[<,][^\]]*\]|.*━.*\d:\d\d:\d\d •.*")  # tqdm's and rich's
 
 
 class CommandFailed(Exception):
@@ -81,28 +82,38 @@ class _Command:
                 preexec_fn=partial(process.limit_data, limit),
             )
         except (FileNotFoundError, PermissionError) as error:
-            raise InputError(f"command: cannot run {words[0]}: {error.strerror}") from None
+            kind = InputError if names_in((job.config.command or [])[:1]) else StudyError
+            raise kind(f"command: cannot run {words[0]}: {error.strerror}") from None
         reporter.before_pausing = partial(self._terminate, SAVING_SECONDS)
 
     def follow(self, trial: Trial) -> list[float]:
         """Report each match, and return the last."""
-        values, count, last_lines = None, 0, deque[str](maxlen=_LAST_LINES)
-        for line in self._lines():
+        values, last_lines, is_in_a_bar = None, deque[str](maxlen=_LAST_LINES), False
+        steps = _Steps(trial.earlier_reports)
+        for line, is_overwritten in self._lines():
             # A traceback quotes the code, which may be the very line that prints the value.
             is_code = bool(last_lines) and re.match(r'\s+File ".*", line \d+', last_lines[-1])
             last_lines.append(line)
-            for match in () if self._reporter.is_stopping or is_code else self._pattern.finditer(line):
+            printed = "" if is_overwritten or is_code or self._reporter.is_stopping else _BAR.sub("", line)
+            is_in_a_bar |= not is_code and printed != line and bool(self._pattern.search(line))
+            for match in self._pattern.finditer(printed) if printed else ():
                 values = [_number(match[group], line) for group in value_groups(self._pattern)]
                 if len(values) == 1:
-                    step = _number(match["step"], line) if "step" in self._pattern.groupindex else count
-                    trial.report(values[0], int(step))
-                    if trial.should_prune():
+                    is_stated = "step" in self._pattern.groupindex
+                    trial.report(
+                        values[0], int(_number(match["step"], line)) if is_stated else steps.of(*values)
+                    )
+                    if trial.should_prune() and (is_stated or steps.are_sure):
                         raise optuna.TrialPruned
-                count += 1
         if code := self._child.wait():
             last = next((f": {line.strip()}" for line in reversed(last_lines) if line.strip()), "")
             ending = f"died of {signal.strsignal(-code)}" if code < 0 else f"exited with code {code}"
             raise sign_in_output("\n".join(last_lines), code) or CommandFailed(f"it {ending}{last[:300]}")
+        if values is None and is_in_a_bar:
+            raise CommandFailed(
+                "metric_pattern matches only in a progress bar, whose figures are rounded and may be old; "
+                "print the value on a line of its own"
+            )
         if values is None:
             raise CommandFailed(f"nothing that it printed matches metric_pattern, {self._pattern.pattern}")
         return values
@@ -128,8 +139,11 @@ class _Command:
             return [first, *first.children(recursive=True)] if self._child.returncode is None else []
         return []
 
-    def _lines(self) -> Iterator[str]:
-        """Until the command has ended, though something that it started may keep the pipe open."""
+    def _lines(self) -> Iterator[tuple[str, bool]]:
+        """Each with whether a terminal would write over it.
+
+        They end with the command, though something that it started may keep the pipe open.
+        """
         assert self._child.stdout
         pipe, unfinished, measured_at = self._child.stdout.fileno(), b"", 0.0
         while True:
@@ -147,9 +161,25 @@ class _Command:
                 break
             os.write(sys.stdout.fileno(), output)
             self._reporter.tick()
-            *lines, unfinished = re.split(rb"[\r\n]", unfinished[-_LONGEST_LINE:] + output)
-            yield from (_as_text(line) for line in lines if line)
-        yield _as_text(unfinished)
+            *parts, unfinished = re.split(rb"(\r*\n|\r(?=[^\r\n]))", unfinished[-_LONGEST_LINE:] + output)
+            lines = zip(parts[::2], parts[1::2], strict=True)
+            yield from ((_as_text(line), end == b"\r") for line, end in lines if line)
+        yield _as_text(unfinished), False
+
+
+class _Steps:
+    """Counts the reports of a command that does not say their steps, and may or may not have resumed."""
+
+    def __init__(self, earlier: dict[int, float]) -> None:
+        self._earlier, self._step = earlier, max(earlier, default=-1)
+        self.are_sure = not earlier
+
+    def of(self, value: float) -> int:
+        """A first value that was printed before shows where it is. Any other goes after those."""
+        if again := [step for step, then in self._earlier.items() if then == value]:
+            self._step, self.are_sure = again[0] - 1, len(again) == 1
+        self._earlier, self._step = {}, self._step + 1
+        return self._step
 
 
 def _as_text(line: bytes) -> str:

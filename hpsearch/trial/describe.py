@@ -1,5 +1,7 @@
 """Telling the worker, which never imports a task, what it needs to know of one."""
 
+import os
+import re
 import sys
 from collections.abc import Iterable
 
@@ -11,16 +13,20 @@ from hpsearch.protocol.events import Described
 from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Job, goal_fields
 from hpsearch.targets import KINDS, Classes, direction_of
 from hpsearch.tasks import user_code
-from hpsearch.tasks.loading import data_digest, data_fingerprint, make_task, prepare_cache
+from hpsearch.tasks.loading import choose_cache, data_digest, data_fingerprint, make_task
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Task, target_of
 from hpsearch.training.fitting import fitted_to_sample
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.validation import has_own_metrics
 
+_READ_AT_THE_START = re.compile(
+    r"(PYTORCH|TORCH_CUDNN|CUBLAS|CUBLASLT|CUDNN|NVIDIA_TF32|CUDA(?!_VISIBLE|_DEVICE_ORDER))_\w+"
+)
+
 
 def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
-    before = _import_user_code(job)
+    before, environment = _import_user_code(job)
     study = job.config
     task = make_task(study, job.cache, reporter.reading)
     # A study for Slurm's GPUs is created on a login node, which has none.
@@ -28,7 +34,7 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     digests = user_code.study_digests(study, job.sources)
     of_any_kind = [metric for kind in KINDS.values() for metric in kind.directions]
     _refuse_unknown_metric(task, of_any_kind)  # before the data is read
-    prepare_cache(task, digests)
+    prepared = choose_cache(task, digests, job.prepared)
     parameters = TRAINING | {name: known for name, known in OPTIONAL_TRAINING.items() if name in study.params}
     parameters |= {name: _parameter(name, default) for name, default in task.space().items()}
     facts = task.facts()
@@ -46,8 +52,12 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
         target=target.kind,
         target_facts=target.learned(),
         alphabet=facts.alphabet,
+        flanks=facts.flanks,
         data_fingerprint=data_fingerprint(task),
         sources=digests,
+        environment=environment,
+        contents=user_code.content_digests(study),
+        prepared=prepared,
         packages=user_code.package_versions(before if study.task else set(sys.modules)),
         summary=facts.summary,
         warnings=list(facts.warnings),
@@ -56,7 +66,7 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
 
 
 def describe_objective(job: DescribeObjective, reporter: Reporter) -> Described:
-    before = _import_user_code(job)
+    before, environment = _import_user_code(job)
     study = job.config
     if study.objective and (not callable(found := import_object(study.objective)) or isinstance(found, type)):
         raise InputError(f"{study.objective} is not a function; for a Task, write task =")
@@ -66,18 +76,21 @@ def describe_objective(job: DescribeObjective, reporter: Reporter) -> Described:
         **goal_fields(study.metrics, study.directions),
         data_fingerprint=data_digest(study, job.cache),
         sources=user_code.study_digests(study, job.sources),
+        environment=environment,
+        contents=user_code.content_digests(study),
         packages=user_code.package_versions(before),
     )
     return Described(description=description)
 
 
-def _import_user_code(job: Job) -> set[str]:
-    """Returns the modules that were there before."""
-    before = set(sys.modules)
+def _import_user_code(job: Job) -> tuple[set[str], dict[str, str]]:
+    """Returns the modules that were there before, and CUDA's settings that it put in the environment."""
+    before, environment = set(sys.modules), dict(os.environ)
     seed_generators(job.config.seed)
     for reference in job.config.references.values():
         import_guarded(reference)
-    return before
+    changed = os.environ.items() - environment.items()
+    return before, {name: value for name, value in sorted(changed) if _READ_AT_THE_START.fullmatch(name)}
 
 
 def _parameter(name: str, default: object) -> Parameter:

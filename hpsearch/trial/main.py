@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from hpsearch.errors import HpsearchError
+from hpsearch.errors import HpsearchError, StudyError
 from hpsearch.inference.evaluate import evaluate
 from hpsearch.inference.export import export_files
 from hpsearch.inference.predict import predict
@@ -34,7 +34,7 @@ from hpsearch.trial.escorts import MustStayWhole
 from hpsearch.trial.link import Link
 from hpsearch.trial.runtime.cpu import CpuRuntime, data_limit_of
 from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
-from hpsearch.util.files import is_disk_full
+from hpsearch.util.files import LockRefused, is_disk_full
 from hpsearch.util.units import format_size
 
 
@@ -121,9 +121,11 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
     _lift(runtime)
     if isinstance(error, MustStayWhole):
         return Failed(fault=Fault.INEXACT_SPLIT, error=str(error), coupling=error.coupling)
+    trace = _traceback(error)
+    error = _lasting_error(runtime) or error
     fault, room, peak = _fault(error, job.device), None, None
     verdict = next((one for one in causes(error) if isinstance(one, BeyondPaging)), None)
-    if fault is Fault.BAD_INPUT:
+    if fault in (Fault.BAD_INPUT, Fault.BAD_STUDY):
         return Failed(fault=fault, error=str(error))
     if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and not isinstance(job, jobs.RunCommand):
         room = None if verdict else 0  # Otherwise a device that cannot even say is somebody else's.
@@ -138,11 +140,21 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
         fault=fault,
         error=str(verdict or text),
         needed=verdict.needed if verdict else None,
-        traceback=_traceback(error),
+        traceback=trace,
         room=room,
         peak=peak,
         requested=requested_bytes(error),
     )
+
+
+def _lasting_error(runtime: Runtime | None) -> Exception | None:
+    """A kernel's fault surfaces later, perhaps in a library's words. The device then gives it to any call."""
+    try:
+        if runtime:
+            runtime.room()
+    except RuntimeError as error:
+        return error if classify(error) in (Sign.CONTEXT_LOST, Sign.BROKEN) else None
+    return None
 
 
 def _fault(error: BaseException, device: Device) -> Fault:
@@ -159,12 +171,14 @@ def _fault(error: BaseException, device: Device) -> Fault:
             return Fault.BROKEN_DEVICE
         case Sign.UNSUITED:
             return Fault.UNSUITED_DEVICE
-    if is_disk_full(error):
+    if any(map(is_disk_full, causes(error))):
         return Fault.DISK_FULL
     if "busy or unavailable" in str(error):  # a GPU in exclusive mode, held by another process
         return Fault.OUT_OF_MEMORY
     if isinstance(error, DeviceUnavailable):
         return Fault.NO_DEVICE
+    if isinstance(error, StudyError | LockRefused):
+        return Fault.BAD_STUDY
     return Fault.BAD_INPUT if isinstance(error, HpsearchError) else Fault.BUG
 
 

@@ -51,6 +51,11 @@ class Trial(optuna.Trial):
         self._has_reported = False
         self._reports, self._length = 0, 0  # in this process, and in the whole trial
         self._resumed_at = self._saved_at = 0.0
+        self._reported: set[int] = set()  # in this process
+        self._trainings = 0  # that have called `resume`
+        self.earlier_reports = dict(self._frozen.intermediate_values)
+        self.trainings_ended = 0  # The callbacks count here, so that each fold has its own checkpoint.
+        self.folders_used: set[str] = set()
 
     def __deepcopy__(self, _: object) -> "Trial":
         return self  # a callback that scikit-learn clones still speaks for this trial
@@ -94,7 +99,7 @@ class Trial(optuna.Trial):
         return self.suggest_float(name, low, high, step=q)
 
     def report(self, value: float, step: int) -> None:
-        """A step may be reported again, as it is after a restart."""
+        """As in Optuna, a step keeps its first value, such as the first fold's. A restart may replace it."""
         if self._job.description.further_goals:
             raise NotImplementedError("as in Optuna, a trial with several values cannot report on its way")
         if int(step) < 0:
@@ -106,6 +111,12 @@ class Trial(optuna.Trial):
             )
         self._escorts.check()
         self._escorts.advise()
+        if int(step) in self._reported or (
+            self._trainings > 1 and int(step) in self._frozen.intermediate_values
+        ):
+            self._has_reported = True
+            return self.show_life()
+        self._reported.add(int(step))
         self.last_value = self._frozen.intermediate_values[int(step)] = float(value)
         self._reports, self._has_reported = self._reports + 1, True
         if self._length:
@@ -156,9 +167,12 @@ class Trial(optuna.Trial):
 
         Given the number of `reports` in the whole trial, the trial can be paused and promoted.
         """
+        self._trainings, self._saved_at = self._trainings + 1, time.monotonic()
+        if self._trainings > 1:  # Only the first fold's curve is judged.
+            self._verdict = Verdict.CONTINUE
+            return
         self._reporter.send(Resumed(step=step))
-        self._reporter.is_patient = True
-        self._resumed_at = self._saved_at = time.monotonic()
+        self._reporter.is_patient, self._resumed_at = True, self._saved_at
         self._reports, self._length = 0, reports or 0
         if reports and not self._job.description.further_goals:
             self._remote.call("resumes")
@@ -173,7 +187,7 @@ class Trial(optuna.Trial):
     def saved(self, step: int) -> None:
         """Say that the checkpoint of this step is whole. If the trial is to wait, this does not return."""
         self._escorts.check()
-        self._reporter.send(Checkpointed(step=step))
+        self._reporter.send(Checkpointed(step=step, fold=max(self._trainings - 1, 0)))
         if self._escorts.own and self._escorts.own.standby:
             self._escorts.own.standby.saved()
         self._saved_at, self._has_reported = time.monotonic(), False

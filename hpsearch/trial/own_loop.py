@@ -21,7 +21,7 @@ from hpsearch.protocol.events import Attributes, Finished, Paused, Risk, Verdict
 from hpsearch.protocol.jobs import RunObjective
 from hpsearch.training.reporter import Reporter
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import check_code
+from hpsearch.training.setup import check_code_and_inputs, concerning_the_study
 from hpsearch.trial.escort.escort import TICK_SECONDS, Escort
 from hpsearch.trial.escorts import Escorts, MustStayWhole
 from hpsearch.trial.objective import Trial, TrialPaused
@@ -41,7 +41,8 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     interruption, log = _Interruption(reporter), _Log(TrialFolder(job.folder).log)
     escorts = Escorts(job, reporter, limit := data_limit_of(runtime), runtime.why_no_pager)
     trial = begin(job, reporter, escorts)
-    objective = import_object(job.config.objective)
+    with concerning_the_study():
+        objective = import_object(job.config.objective)
     escort = escorts.own = Escort(escorts.orders, runtime.pager)
     watch = partial(_keep_watch, runtime, reporter, log, escort, escorts)
     threading.Thread(target=watch, name=OWN_THREAD, daemon=True).start()
@@ -78,7 +79,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
 
 def begin(job: RunObjective, reporter: Reporter, escorts: Escorts) -> Trial:
     reporter.send(Risk(stage="loading", subject="data"))
-    check_code(job)
+    check_code_and_inputs(job)
     trial = Trial(job, reporter, escorts)
     trial.folder.mkdir(parents=True, exist_ok=True)
     return trial

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+FORMULA = r"'*(?:[\t\r]|\s*[-=+@])"  # It begins so. Apostrophes count, so that one can be taken off again.
 _JOINER = "\u2060"  # invisible, and enough to keep a parser from seeing a tag or an address
 
 
@@ -26,10 +27,12 @@ def for_terminal(text: str) -> str:
 
 def for_spreadsheet(cell: object) -> object:
     """With an apostrophe before anything that a spreadsheet would run as a formula."""
-    risky = isinstance(cell, str) and (
-        cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    )
-    return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(str(cell)) else cell
+    is_risky = isinstance(cell, str) and re.match(FORMULA, cell) and not _PLAIN_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_risky else cell
+
+
+def from_spreadsheet(cell: str) -> str:
+    return re.sub(f"^'({FORMULA})", r"\1", cell)
 
 
 def for_markdown(text: str) -> str:

@@ -58,6 +58,9 @@ class Attempt:
     def run(self) -> Message:
         """Returns the process's last message, or one that stands for its death."""
         assignment, history = self._assignment, self._history
+        if history.lost_its_worker:  # Where memory runs out, a container may have all its processes killed.
+            history.lost_its_worker, self.risk = False, history.risk
+            return Failed(fault=Fault.KILLED, error="together with its worker")
         device = assignment.seat.device() if assignment.seat else self._job.device
         self.is_cramped, self._cores = device.capacity < self._job.device.capacity, device.threads
         history.attributes["restarts"] = history.processes
@@ -96,6 +99,9 @@ class Attempt:
                 if message.stage != self.risk.stage and not message.after_probe:
                     self._assignment.doing(message.stage)
                 self.risk = message
+                if history.stalls and message.stage != "starting" and message != history.risk:
+                    history.risk = message
+                    self._assignment.tracker.save()
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
                 self._assignment.doing(f"epoch {epoch}/{epochs}", done, message.seconds_left)
                 if seat := self._assignment.seat:
@@ -123,7 +129,7 @@ class Attempt:
             case Attributes():
                 history.attributes |= message.values
             case Checkpointed():
-                self._checkpointed(message.step)
+                self._checkpointed(message.step, message.fold)
             case Report():
                 self._saved_at = time.monotonic()
                 self._assignment.write_log(
@@ -184,10 +190,14 @@ class Attempt:
             history.attributes["precision"] = resumed.precision
         self._assignment.tracker.save()
 
-    def _checkpointed(self, step: int) -> None:
+    def _checkpointed(self, step: int, fold: int) -> None:
         history, first = self._history, not self._history.checkpoint_step
-        if step > history.checkpoint_step:
-            history.checkpoint_step, self.progressed = step, True
+        if step > (history.later_folds.get(fold, 0) if fold else history.checkpoint_step):
+            if fold:
+                history.later_folds[fold] = step
+            else:
+                history.checkpoint_step = step
+            self.progressed = True
             history.stalls, history.first_error, history.first_traceback = 0, "", ""
         if first or time.monotonic() - self._saved_at > 5:
             self._saved_at = time.monotonic()

@@ -48,7 +48,7 @@ class Situation:
 
 
 def next_rung(now: Situation) -> Rung:
-    if now.fault in (Fault.DISK_FULL, Fault.BAD_INPUT):
+    if now.fault in (Fault.DISK_FULL, Fault.BAD_STUDY):
         return Rung.STOP
     if now.fault in (Fault.NO_DEVICE, Fault.BROKEN_DEVICE):
         return Rung.RETIRE
@@ -58,13 +58,14 @@ def next_rung(now: Situation) -> Rung:
         if now.fault is Fault.OUT_OF_MEMORY or (now.fault is Fault.AMBIGUOUS and now.room < _FOR_LIBRARIES):
             return Rung.WAIT
         return Rung.RESTART if now.stalls < MOST_STALLS else Rung.RETIRE
-    if now.fault is Fault.BUG:
+    if now.fault in (Fault.BUG, Fault.BAD_INPUT):
         return Rung.FAIL
     if now.fault in (Fault.HUNG, Fault.DEVICE_LOST):
         return Rung.RESTART if now.stalls < MOST_STALLS else Rung.FAIL
     if now.fault is Fault.INEXACT_SPLIT:
         return Rung.KEEP_WHOLE
-    if now.can_shrink:
+    # Most kills are chance, and a smaller micro-batch would round otherwise.
+    if now.can_shrink and not (now.fault is Fault.KILLED and now.stalls == 0):
         return Rung.SHRINK
 
     refused = now.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY)

@@ -29,7 +29,7 @@ from hpsearch.protocol.events import (
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, RunObjective, Stop
+from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, RunObjective, Stop, SupervisedJob
 from hpsearch.util.units import MB
 
 SECRET_VARIABLES = ("HPSEARCH_STORAGE", "HPSEARCH_DASHBOARD_PASSWORD", "PGPASSWORD", "PGPASSFILE")
@@ -50,6 +50,7 @@ class Launcher:
         self.device, self.start_method = device, start_method
         self._pid: int | None = None
         self._closed = False
+        self._environment: dict[str, str] = {}  # that the user's code asks for
         self._stop, self._frozen_seconds = threading.Event(), _FROZEN_SECONDS  # those of the latest job
         self._start_server()
 
@@ -64,6 +65,10 @@ class Launcher:
         log.parent.mkdir(parents=True, exist_ok=True)
         request = b"O" if isinstance(job, RunObjective) else b"+"
         self._stop = stop
+        wanted = job.description.environment if isinstance(job, SupervisedJob) else {}
+        if self.device.kind == "cuda" and self._environment != wanted:
+            self._environment = wanted
+            self._restart_server()
         for attempt in range(_SERVER_ATTEMPTS):
             ours, theirs = socket.socketpair()
             with theirs, log.open("ab") as output, suppress(ConnectionError):
@@ -154,7 +159,7 @@ class Launcher:
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,
-                env=environment(self.device),
+                env=environment(self.device) | self._environment,
                 start_new_session=True,  # Ctrl-C is the worker's to handle
             )
 
@@ -219,7 +224,7 @@ def run_process(
 
 
 def failure_error(failure: Failed) -> HpsearchError:
-    if failure.fault is Fault.BAD_INPUT:
+    if failure.fault in (Fault.BAD_INPUT, Fault.BAD_STUDY):
         return InputError(failure.error)
     if failure.fault is Fault.DISK_FULL:
         return HpsearchError(

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any, Self
 
 from hpsearch.config.study import StudyConfig
-from hpsearch.errors import HpsearchError, SearchInsideTrial, Signalled
+from hpsearch.errors import HpsearchError, InputError, SearchInsideTrial, Signalled
 from hpsearch.memory.devices import choose_devices
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Described, Failed, Fault, Reading
@@ -83,6 +83,7 @@ class Session:
             cache=self.work.cache,
             device=launcher.device,
             sources=stored.sources if stored else {},
+            prepared=stored.prepared if stored else None,
         )
         with scratch_folder() as folder:
             for tries_left in reversed(range(_READINGS)):
@@ -140,6 +141,8 @@ def attend(assignment: Assignment) -> Ending:
         assignment.listener.working(assignment.job.device.label, None)
     if ending.outcome == "paused":
         raise Interrupted
+    if ending.is_bad_input:
+        raise InputError(ending.reason)
     if ending.outcome == "error":
         trace = assignment.tracker.history.first_traceback.rstrip()
         raise HpsearchError(f"the task raised an error:\n{trace}" if trace else ending.reason)

@@ -60,7 +60,7 @@ def supervise(assignment: Assignment) -> Ending:
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
         doing = "loading data" if risk.stage == "loading" else risk.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
-        if not history.first_error or situation.fault is Fault.BUG:
+        if not history.first_error or situation.fault in (Fault.BUG, Fault.BAD_INPUT):
             history.first_error, history.first_traceback = what, last.traceback
         match rung := next_rung(situation):
             case Rung.SHRINK if risk.fallback:
@@ -204,6 +204,9 @@ def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
     if history.first_traceback:
         history.attributes["traceback"] = history.first_traceback[-8000:]
         assignment.write_log("\n" + history.first_traceback.rstrip())
+    if failure.fault is Fault.BAD_INPUT:
+        assignment.tell(f"Ended with an error: {failure.error}.")
+        return Ending("error", reason=failure.error, is_bad_input=True)
     if failure.fault in (Fault.BUG, Fault.UNSUITED_DEVICE):
         assignment.tell("Ended with an error.")
         return Ending("error", reason=failure.error)

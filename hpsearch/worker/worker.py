@@ -18,12 +18,11 @@ from hpsearch.search import claims
 from hpsearch.search.claims import Idle
 from hpsearch.search.own_objects import Callback
 from hpsearch.search.scheduler import MOST_PAUSED
-from hpsearch.storage import workers
+from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.storage.paused import is_shelved
-from hpsearch.storage.studies import ranking
 from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
 from hpsearch.util.files import duplicate
 from hpsearch.util.units import format_duration
@@ -33,7 +32,7 @@ from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.seats import Seat
 from hpsearch.worker.supervisor import seconds_to_wait, supervise
 
-MOST_ERRORS_IN_A_ROW = 5
+_ERRORS_IN_A_ROW, _AFTER_A_VALUE = 5, 20
 _PAUSED_SHARE = 0.25  # of the disk's free space
 
 
@@ -112,10 +111,18 @@ class Worker:
                 self._idle("waiting for the other workers' trials", pause)
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
-                if errors >= MOST_ERRORS_IN_A_ROW:
+                if errors >= self._most_errors_in_a_row(errors):
                     raise TooManyErrors(
-                        f"{errors} trials in a row ended with an error; see hpsearch logs {lease.number}"
+                        f"{errors} trials in a row ended with an error ({ending.reason[:300]}); "
+                        f"see hpsearch logs {lease.number}"
                     )
+
+    def _most_errors_in_a_row(self, so_far: int) -> int:
+        """Once the code has worked, errors usually come of parameters, and more so the more there were."""
+        outcomes = [trial.user_attrs.get("outcome") for trial in self._member.trials]
+        if {"complete", "pruned", "paused"}.isdisjoint(outcomes):
+            return _ERRORS_IN_A_ROW
+        return _AFTER_A_VALUE + outcomes.count("error") - so_far
 
     def _idle(self, why: str, seconds: float) -> None:
         if self.seat:
@@ -157,6 +164,9 @@ class Worker:
             ending = supervise(
                 Assignment(job, self.launcher, tracker, self._listener, self.stop, self._show, self.seat)
             )
+            if ending.value is not None and job.ledger:
+                with suppress(OSError):
+                    job.ledger.note_named(job.config.named_paths(self._work.root))
             if ending.outcome == "paused":
                 lease.history.awaits_promotion = is_judged = ending.value is not None
                 if (is_judged or self.dismissed) and lease.history.processes:
@@ -202,18 +212,20 @@ class Worker:
         return min(max(int(room / max(sizes)), 1), MOST_PAUSED)
 
     def _tidy(self) -> None:
-        """Finished trials keep no checkpoints, and only the best few keep their weights."""
+        """Finished trials keep no checkpoints. Only the best few keep their weights, also those of a copy."""
         definition, trials = self._member.definition, self._member.trials
-        best = {trial.number for trial in ranking(trials, definition)[: definition.config.keep_best]}
-        for trial in trials:
-            if trial.state.is_finished() and not is_shelved(trial) and trial.number not in self._tidied:
-                folder = self._folder.trial(trial.number)
-                for path in (folder.checkpoints, folder.resume):
-                    shutil.rmtree(path, ignore_errors=True)
-                if trial.number not in best:
-                    folder.model.unlink(missing_ok=True)
-                    folder.frozen_list.unlink(missing_ok=True)
-                    self._tidied.add(trial.number)
+        over = [one.number for one in trials if one.state.is_finished() and not is_shelved(one)]
+        folders = {number: self._folder.trial(number) for number in over if number not in self._tidied}
+        for folder in folders.values():
+            shutil.rmtree(folder.checkpoints, ignore_errors=True)
+            shutil.rmtree(folder.resume, ignore_errors=True)
+        beaten = folders.keys() - studies.keeping_weights(trials, definition)
+        if any(folders[number].model.exists() for number in beaten):
+            beaten -= studies.kept_for_copies(self._database, definition)
+        for number in beaten:
+            folders[number].model.unlink(missing_ok=True)
+            folders[number].frozen_list.unlink(missing_ok=True)
+        self._tidied |= beaten
         for path in self._folder.unused_frozen():
             path.unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -18,6 +19,7 @@ from hpsearch.data.readers.header_row import is_blank
 from hpsearch.data.readers.quotes import StrayQuotes
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
 from hpsearch.data.readers.text import MAX_BLOCK, DataFile, blocks, line_feeds
+from hpsearch.util.text import FORMULA, from_spreadsheet
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}
 _LONG_RUN = re.compile(rb'(?<![^\s,;|"])([^\s,;|"]{1000}[\x80-\xbf]*+)[^\s,;|"]+')
@@ -31,7 +33,25 @@ def open_delimited(file: DataFile, wanted: Collection[str]) -> Table:
     grid = find_grid(_first_rows(head, separator, SAMPLE_ROWS, file.rules), wanted, "line")
     layout = {"separator": _SEPARATORS[separator] if grid.width > 1 else "none", **grid.layout}
     kind = "TSV" if separator == "\t" and grid.width > 1 else "CSV"
-    return Table(kind, grid.names, grid.sample, _Parser(file, separator, grid).read, layout)
+    table = Table(kind, grid.names, grid.sample, _Parser(file, separator, grid).read, layout)
+    return _unguarded(table) if file.rules > 2 else table
+
+
+def _unguarded(table: Table) -> Table:
+    """Without the apostrophes that keep a spreadsheet from running a cell, as in the files that we write."""
+
+    def column(texts: pa.Array) -> pa.Array:
+        if not pc.any(pc.starts_with(texts, "'")).as_py():
+            return texts
+        return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
+
+    def read(columns: Sequence[int]) -> Iterator[Chunk]:
+        return (chunk._replace(columns=list(map(column, chunk.columns))) for chunk in table.read(columns))
+
+    names = table.names and list(map(from_spreadsheet, table.names))
+    return replace(
+        table, names=names, sample=[list(map(from_spreadsheet, row)) for row in table.sample], read=read
+    )
 
 
 def _first_rows(head: bytes, separator: str, count: int, rules: int) -> list[Row]:

@@ -1,10 +1,11 @@
 """Who may ask the dashboard for what. optuna-dashboard itself lets anyone do anything."""
 
+import hashlib
 import hmac
 import ipaddress
 import json
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from bottle import BaseRequest, HTTPResponse
 
@@ -17,6 +18,7 @@ class Guard:
     password: str | None = field(default=None, repr=False)
     names: frozenset[str] = frozenset()  # of this host, beside localhost
     exposed: bool = False  # beyond loopback
+    token: str | None = field(default=None, repr=False)  # in the printed address, where there is no password
 
     def check(self, request: BaseRequest) -> None:
         """Raises the response that refuses the request."""
@@ -25,6 +27,8 @@ class Guard:
         if self.password and not _has_password(request, self.password):
             challenge = {"WWW-Authenticate": 'Basic realm="hpsearch", charset="UTF-8"'}
             raise refusal(401, "This dashboard needs its password, with any user name.", challenge)
+        if self.token:
+            _require_token(request, self.token)
         if request.method in _READS:
             return
         if not self.writable:
@@ -47,6 +51,22 @@ def refusal(status: int, reason: str, headers: dict[str, str] | None = None) -> 
     """In the form that the dashboard's page shows to its user."""
     body = json.dumps({"reason": reason})
     return HTTPResponse(body, status, {"Content-Type": "application/json"} | (headers or {}))
+
+
+def _require_token(request: BaseRequest, token: str) -> None:
+    """A browser gets it as a cookie, and an address without it, which can be shown to others."""
+    cookie = (
+        f"hpsearch-{hashlib.sha256(token.encode()).hexdigest()[:8]}"  # All ports of a host share cookies.
+    )
+    in_header = request.get_header("Authorization", "").removeprefix("token ")
+    given = [request.query.get("token"), request.get_cookie(cookie), in_header]
+    if not any(hmac.compare_digest((one or "").encode(), token.encode()) for one in given):
+        raise refusal(403, "Open the whole address that hpsearch dashboard printed, with its token.")
+    if given[0] and "text/html" in request.get_header("Accept", ""):
+        rest = urlencode([pair for pair in request.query.allitems() if pair[0] != "token"])
+        answer = HTTPResponse(status=303, Location=f"{quote(request.path)}?{rest}".removesuffix("?"))
+        answer.set_cookie(cookie, token, path="/", httponly=True, samesite="lax")
+        raise answer
 
 
 def _has_password(request: BaseRequest, password: str) -> bool:

@@ -1,6 +1,7 @@
 """What the training sequences have in common: their flanks, their length, or nearly all their letters."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,15 @@ def likeness(train: Split) -> Likeness:
     columns = train.trimmed(start, end).codes(rows, length).T
     agreeing = sum(int(np.bincount(column).max()) for column in columns) / len(rows) + start + end
     return Likeness(start, end, length, agreeing > 0.8 * shortest)
+
+
+def has_flank(split: Split, flank: np.ndarray, *, at_start: bool) -> Any:
+    """For each example, whether it has three quarters of these letters there, since reads have errors."""
+    if not len(flank):
+        return True
+    firsts = split.starts if at_start else split.starts + split.lengths - len(flank)
+    same = sum(split.sequences.values.take(firsts + n, mode="clip") == code for n, code in enumerate(flank))
+    return (split.lengths > len(flank)) & (same >= 0.75 * len(flank))
 
 
 def _shared(train: Split, firsts: np.ndarray, step: int, most: int) -> int:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hpsearch.data import Alphabet, SequenceData, Split, load, open_records
 from hpsearch.errors import InputError
-from hpsearch.tasks.cnn.likeness import Likeness, likeness
+from hpsearch.tasks.cnn.likeness import Likeness, has_flank, likeness
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.cnn.scale import Scale, scale
@@ -33,9 +33,19 @@ class SequenceClassifier(Task):
 
     def facts(self) -> Facts:
         data = self.data
-        return Facts(
-            data.labels, data.fingerprint, data.summary, data.warnings, data.alphabet.name, data.target
+        described = (
+            data.labels,
+            data.fingerprint,
+            data.summary,
+            data.warnings,
+            data.alphabet.name,
+            data.target,
         )
+        return Facts(*described, self.stored.flanks if self.stored else self._flanks())
+
+    def _flanks(self) -> tuple[str, str]:
+        found, (first, _), decode = self._found_likeness, self.data.train[0], self.data.alphabet.decode
+        return decode(first[: found.start]), decode(first[len(first) - found.end :])
 
     def space(self) -> Mapping[str, Any]:
         return default_space(self.data, self.study, self._scale, self._likeness)
@@ -49,15 +59,19 @@ class SequenceClassifier(Task):
         return scale(trimmed.lengths, self.study, self.device)
 
     @cached_property
+    def _found_likeness(self) -> Likeness:
+        return likeness(self.data.train)
+
+    @cached_property
     def _likeness(self) -> Likeness:
-        found = likeness(self.data.train)
+        found = self._found_likeness
         # A subclass may make its examples in its own way, and the user may trim otherwise.
         is_ours = not (self.study.task or self.study.params.keys() & {"trim_start", "trim_end"})
         length = found.length and found.length + found.start + found.end
         return found if is_ours else Likeness(0, 0, length, found.are_variants)
 
     def datasets(self, params: Mapping[str, Any]) -> tuple[Split, Split]:
-        return _trimmed(self.data.train, params), _trimmed(self.data.validation, params)
+        return self.data.train.trimmed(*_trims(params)), self._trimmed(self.data.validation, params)
 
     def model(self, params: Mapping[str, Any]) -> nn.Module:
         facts = self.stored or self.facts()
@@ -109,7 +123,7 @@ class SequenceClassifier(Task):
         return dataset.records
 
     def test_set(self, params: Mapping[str, Any]) -> Split | None:
-        return self.data.test and _trimmed(self.data.test, params)
+        return self.data.test and self._trimmed(self.data.test, params)
 
     def read(self, path: Path, params: Mapping[str, Any], labelled: bool) -> Inputs:
         facts = self.stored or self.facts()
@@ -117,12 +131,20 @@ class SequenceClassifier(Task):
         found = open_records(
             path, _alphabet(facts), self.shared_cache, self.study.data, vocabulary, self.progress
         )
-        return Inputs(_trimmed(found.split, params), found.ids(), found.usable, found.warnings)
+        return Inputs(self._trimmed(found.split, params), found.ids(), found.usable, found.warnings)
+
+    def _trimmed(self, split: Split, params: Mapping[str, Any]) -> Split:
+        facts, (start, end) = self.stored or self.facts(), _trims(params)
+        head, tail = facts.flanks
+        encode = _alphabet(facts).encode
+        # More letters than the training sequences share are trimmed by their number alone.
+        starts = start * (start > len(head) or has_flank(split, encode(head[:start]), at_start=True))
+        ends = end * (end > len(tail) or has_flank(split, encode(tail[len(tail) - end :]), at_start=False))
+        return split.trimmed(starts, ends)
 
 
-def _trimmed(split: Split, params: Mapping[str, Any]) -> Split:
-    start, end = params.get("trim_start", 0), params.get("trim_end", 0)
-    return split.trimmed(start, end) if start or end else split
+def _trims(params: Mapping[str, Any]) -> tuple[int, int]:
+    return params.get("trim_start", 0), params.get("trim_end", 0)
 
 
 def _alphabet(facts: Facts) -> Alphabet:

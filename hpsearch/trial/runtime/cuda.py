@@ -28,7 +28,7 @@ class CudaRuntime(Runtime):
             raise DeviceUnavailable(str(error)) from error
         self.generator = torch.cuda.default_generators[0]
         self.limit = device.capacity
-        self._idle = 0
+        self._idle = self._idle_in_use = 0
 
     def fastest_precision(self) -> Precision:
         if torch.cuda.is_bf16_supported(including_emulation=False):
@@ -37,7 +37,7 @@ class CudaRuntime(Runtime):
 
     def mark_idle(self) -> None:
         self.release()
-        self._idle = torch.cuda.memory_reserved()
+        self._idle, self._idle_in_use = torch.cuda.memory_reserved(), torch.cuda.memory_allocated()
 
     def enforce(self, fraction: float = 1.0) -> None:
         total = torch.cuda.get_device_properties(0).total_memory
@@ -51,11 +51,14 @@ class CudaRuntime(Runtime):
     def release(self) -> None:
         gc.collect()
         torch.cuda.empty_cache()
+        if hasattr(torch.accelerator, "empty_host_cache"):  # Pinned blocks are cached too.
+            torch.accelerator.empty_host_cache()
 
     def take_peak(self) -> int:
-        peak = torch.cuda.max_memory_reserved()
+        """Of tensors, since the allocator goes on reserving for as long as there is room."""
+        peak = torch.cuda.max_memory_allocated()
         torch.cuda.reset_peak_memory_stats()
-        return max(peak - self._idle, 0)
+        return max(peak - self._idle_in_use, 0)
 
     def room(self) -> int:
         return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - self._idle

@@ -1,4 +1,4 @@
-"""Every Python that a trial starts runs this first. Once it imports PyTorch, it gets an escort."""
+"""Every Python that a trial starts runs this first. What it reads is noted, and PyTorch gets an escort."""
 
 import importlib
 import importlib.machinery
@@ -24,19 +24,19 @@ class _AfterTorch:
                 execute(module)
                 if self in sys.meta_path and module.__version__ >= _OLDEST_TORCH:
                     sys.meta_path.remove(self)
-                    _join()
+                    _join("trial.escort.escort")
 
             spec.loader.exec_module = execute_and_join  # type: ignore[method-assign]
         return spec
 
 
-def _join() -> None:
+def _join(module: str) -> None:
     """This Python may not have hpsearch, and must get nothing else from the folder that holds ours."""
     if "hpsearch" not in sys.modules:
         spec: Any = importlib.machinery.PathFinder.find_spec("hpsearch", [str(_HERE.parents[3])])
         sys.modules["hpsearch"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["hpsearch"])
-    importlib.import_module("hpsearch.trial.escort.escort").join()
+    importlib.import_module(f"hpsearch.{module}").join()
 
 
 # The environment may have a module of this name itself, which then takes our place.
@@ -46,3 +46,4 @@ if importlib.machinery.PathFinder.find_spec("sitecustomize"):
     importlib.import_module("sitecustomize")
 if sys.version_info >= _OLDEST_PYTHON:
     sys.meta_path.insert(0, _AfterTorch())
+    _join("util.ledger")
