@@ -63,7 +63,10 @@ def main() -> None:
             for step in range(5):
                 storage.set_trial_intermediate_value(result.stored.trials[-1]._trial_id, step, rng.random())
                 stock._inmemory_cache._trials_cache.clear()  # which lasts no longer than between two polls
-                seconds, answer = poll(app, f"after=3&since={json.loads(answer).get('revision')}")
+                seconds, answer = poll(
+                    app,
+                    f"after={3 if app is stock else len(trials)}&since={json.loads(answer).get('revision')}",
+                )
                 later.append(seconds)
             rows.append(
                 [name, f"{first:.2f}", f"{statistics.median(later):.3f}", f"{len(answer) / 1000:,.0f}"]

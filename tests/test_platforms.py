@@ -127,11 +127,9 @@ def test_commands_that_run_no_trial_work(released):
 def test_the_dashboard_is_served(released):
     with start(released, "win32", "from hpsearch.cli import app; app(['dashboard', '--port=0'])") as server:
         try:
-            url = server.stdout.readline().strip().removesuffix("/dashboard")
+            url = server.stdout.readline().strip().replace("/dashboard", "/api/studies")
             assert url, server.stderr.read()
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                f"{url}/api/studies"
-            ) as page:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
                 assert "objective" in page.read().decode()
         finally:
             server.kill()

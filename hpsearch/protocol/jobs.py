@@ -60,6 +60,7 @@ class Knowledge(Message):
     most_compared: int = 64  # examples, in the second part of that
     fits: int = 0
     fails: int | None = None
+    failed_elsewhere: int | None = None  # in a trial that seemed no larger
     attempts: int = 0  # of a probe that is not finished
     train: int | None = None  # smaller budgets to start from, after a process was lost
     validation: int | None = None

@@ -13,10 +13,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Range, Value
-from hpsearch.reports import wording
 from hpsearch.search.cube import Cube, Points
 from hpsearch.search.gaussian_process import GaussianProcess
 from hpsearch.storage.plain_optuna import with_plain_choices
+from hpsearch.storage.status import status_of
 from hpsearch.storage.studies import Stored
 
 _FEWEST, _FOR_EACH_PARAMETER, _MOST = 10, 2, 300  # trials
@@ -102,7 +102,7 @@ def _final_values(stored: Stored, goal: int) -> dict[int, float]:
             if math.isfinite(gain := trial.values[goal] - value):
                 gains.setdefault(step, []).append(gain)
     for trial in stored.trials:
-        outcome, last = wording.outcome(trial), max(trial.intermediate_values, default=-1)
+        outcome, last = status_of(trial), max(trial.intermediate_values, default=-1)
         if outcome in ("pruned", "paused") and last in gains:
             values[trial.number] = trial.intermediate_values[last] + statistics.median(gains[last])
         elif outcome in ("pruned", "diverged"):

@@ -12,7 +12,7 @@ from hpsearch.search import pruning
 from hpsearch.search.curves import Curve
 from hpsearch.search.scheduler import Next, Standing
 from hpsearch.storage.database import Database
-from hpsearch.storage.paused import is_shelved
+from hpsearch.storage.status import Status, is_shelved, status_of
 from hpsearch.storage.studies import Mirrors, Stored, find
 from hpsearch.storage.workers import Member
 from hpsearch.util.text import one_line
@@ -33,7 +33,7 @@ def as_json(stored: Stored) -> dict[str, Any]:
         "labels": definition.description.labels,
         "trials": definition.total_trials,
         "finished": wording.finished_count(stored.trials),
-        "outcomes": dict(Counter(map(wording.outcome, stored.trials))),
+        "outcomes": dict(Counter(map(status_of, stored.trials))),
         "best": best
         and {
             "number": best.number,
@@ -68,7 +68,7 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
     if events := wording.survived(*stored.trials):
         lines.append(f"The trials went through {' and '.join(events)}.")
     if not stored.workers and any(
-        is_shelved(one) and wording.outcome(one) == "paused" for one in stored.trials
+        is_shelved(one) and status_of(one) == Status.PAUSED for one in stored.trials
     ):
         lines.append("Running again with more time goes on from the paused trials.")
     if stored.copy_of:
@@ -107,29 +107,29 @@ def follow(database: Database, stored: Stored) -> Iterator[Stored]:
 
 def why_no_result(stored: Stored) -> str:
     """What to change when no trial has completed."""
-    outcomes = Counter(map(wording.outcome, stored.trials))
-    if failed := [trial for trial in stored.trials if wording.outcome(trial) == "error"]:
+    outcomes = Counter(map(status_of, stored.trials))
+    if failed := [trial for trial in stored.trials if status_of(trial) == Status.ERROR]:
         number, reason = failed[-1].number, failed[-1].user_attrs.get("reason")
         command = shlex.join(["hpsearch", "logs", stored.name, str(number)])
         return f"trial {number} failed" + (f" ({reason})" if reason else "") + f"; see {command}"
-    if unfit := [trial.user_attrs for trial in stored.trials if wording.outcome(trial) == "does_not_fit"]:
+    if unfit := [trial.user_attrs for trial in stored.trials if status_of(trial) == Status.DOES_NOT_FIT]:
         return _what_to_shrink(
             stored, min(unfit, key=lambda attributes: attributes.get("needed_memory_mb", 0))
         )
-    if outcomes["diverged"]:
+    if outcomes[Status.DIVERGED]:
         reasons = [
-            trial.user_attrs["reason"] for trial in stored.trials if wording.outcome(trial) == "diverged"
+            trial.user_attrs["reason"] for trial in stored.trials if status_of(trial) == Status.DIVERGED
         ]
         return (
             reasons[-1]
             if "had no value" in reasons[-1] or not stored.definition.description.has_model
             else "training diverged; lower learning_rate, or set max_grad_norm"
         )
-    if outcomes["complete"]:
+    if outcomes[Status.COMPLETE]:
         return "every complete trial breaks a constraint"
     if stored.workers:
         return "the search is still running"
-    if outcomes["pruned"] and not outcomes["paused"]:
+    if outcomes[Status.PRUNED] and not outcomes[Status.PAUSED]:
         return "every finished trial was pruned"
     return "the run ended first; run the same command again to go on"
 

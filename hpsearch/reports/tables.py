@@ -17,6 +17,7 @@ from hpsearch.errors import InputError, nearest
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import LOGGED, STORY
 from hpsearch.reports import wording
+from hpsearch.storage.status import status_of
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import aligned, for_spreadsheet
 from hpsearch.util.units import count, format_duration
@@ -48,7 +49,7 @@ def row(stored: Stored, trial: FrozenTrial) -> Row:
     head = {
         "number": trial.number,
         "state": trial.state.name,
-        "outcome": wording.outcome(trial),
+        "outcome": status_of(trial).value,
         "value": first_value(trial),
     }
     if (description := stored.definition.description).further_goals:
@@ -201,7 +202,7 @@ def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -
         amounts = [wording.amount(trial, key) for key in memory.values()]
         used = ["" if amount is None else f"{amount:,.0f}" for amount in amounts]
         params = [show_value(trial.params.get(name, "")) for name in names]
-        lines.append([str(trial.number), wording.outcome(trial), *values, time, *used, *params])
+        lines.append([str(trial.number), status_of(trial).value, *values, time, *used, *params])
     return lines
 
 

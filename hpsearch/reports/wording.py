@@ -4,34 +4,23 @@ import math
 from collections import Counter
 from typing import Any
 
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import fixed, searched, show, show_params
-from hpsearch.protocol.events import STALE_BATCHES, STORY
+from hpsearch.protocol.events import STALE_BATCHES
 from hpsearch.protocol.jobs import Device
 from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.paused import is_shelved
+from hpsearch.storage.status import Status, best_so_far, status_of
 from hpsearch.storage.studies import RETRY_OF, Stored, front, ranking
 from hpsearch.util.units import MB, count, format_duration, format_size
-
-_BY_STATE = {TrialState.FAIL: "error"}
-
-
-def outcome(trial: FrozenTrial) -> str:
-    """Also for a trial that is unfinished, or that somebody finished from outside."""
-    stated = trial.user_attrs.get("outcome")
-    if trial.state.is_finished() and not is_shelved(trial) and stated in (None, "running", "paused"):
-        was_ours = stated or STORY in trial.system_attrs
-        return "cancelled" if was_ours else _BY_STATE.get(trial.state, trial.state.name.lower())
-    return str(stated or trial.state.name.lower())
 
 
 def values(definition: Definition, trial: FrozenTrial) -> list[float]:
     """One for each goal, or none. For a paused trial, its best so far."""
-    if trial.values or outcome(trial) != "paused":
+    if trial.values or status_of(trial) != Status.PAUSED:
         return trial.values or []
-    return [best for best in [Curve(trial, definition).best_value] if best is not None]
+    return best_so_far(trial, definition.description.sign) or []
 
 
 def goals(definition: Definition) -> str:
@@ -46,7 +35,7 @@ def best(definition: Definition, trials: list[FrozenTrial]) -> str:
 
 
 def paused_count(trials: list[FrozenTrial]) -> int:
-    return sum(outcome(trial) == "paused" for trial in trials)
+    return sum(status_of(trial) == Status.PAUSED for trial in trials)
 
 
 def epochs_spent(definition: Definition, trials: list[FrozenTrial]) -> str:
@@ -63,13 +52,13 @@ def amount(trial: FrozenTrial, attribute: str) -> Any:
 def finished_count(trials: list[FrozenTrial]) -> int:
     """Of those that count toward the study's total."""
     counted = (trial for trial in trials if RETRY_OF not in trial.user_attrs)
-    return sum(trial.state.is_finished() and outcome(trial) != "paused" for trial in counted)
+    return sum(trial.state.is_finished() and status_of(trial) != Status.PAUSED for trial in counted)
 
 
 def tally(stored: Stored) -> str:
     total, done = stored.definition.total_trials, finished_count(stored.trials)
     head = f"{done} of {count(total, 'trial')}" if total else count(done, "trial")
-    names = map(outcome, stored.trials)
+    names = map(status_of, stored.trials)
     outcomes = ", ".join(f"{number} {name}" for name, number in Counter(names).most_common())
     epochs = epochs_spent(stored.definition, stored.trials)
     return f"{head} finished" + (f" ({outcomes})" if outcomes else "") + (f", in {epochs}" if epochs else "")
@@ -108,14 +97,14 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
         f"paged {format_size(paged * MB)}" if paged else "",
     ]
     extras = ", ".join(filter(None, [seconds, *survival]))
-    line = f"Trial {trial.number} {outcome(trial)}{_where_paused(definition, trial)}"
+    line = f"Trial {trial.number} {status_of(trial)}{_where_paused(definition, trial)}"
     line += (f": {result}" if result else "") + (f" ({extras})" if extras else "")
     return f"{line}  {show_params(trial.params)}".rstrip()
 
 
 def _where_paused(definition: Definition, trial: FrozenTrial) -> str:
     curve = Curve(trial, definition)
-    is_known = outcome(trial) == "paused" and curve.done and definition.description.has_model
+    is_known = status_of(trial) == Status.PAUSED and curve.done and definition.description.has_model
     return f" after {curve.epochs_done:.3g} of {count(int(curve.epochs), 'epoch')}" if is_known else ""
 
 
@@ -124,7 +113,7 @@ def verdict(definition: Definition, trial: FrozenTrial) -> str:
     result, epoch = score(definition, trial), amount(trial, "best_epoch")
     details = [result + (f" at epoch {epoch}" if result and epoch else ""), trial.user_attrs.get("reason")]
     detail = "; ".join(map(str, filter(None, details)))
-    head = outcome(trial).replace("_", " ").capitalize() + _where_paused(definition, trial)
+    head = status_of(trial).replace("_", " ").capitalize() + _where_paused(definition, trial)
     return head + (f": {detail.rstrip('.')}." if detail else ".")
 
 

@@ -22,6 +22,7 @@ from hpsearch.search.scheduler import MOST_PAUSED, Next, Standing
 from hpsearch.storage import leases, paused, workers
 from hpsearch.storage.leases import DRAWN, START_SECONDS, Ending, History, Lease
 from hpsearch.storage.plain_optuna import plain_choice
+from hpsearch.storage.status import is_shelved
 from hpsearch.storage.studies import amend, read_definition
 from hpsearch.storage.workers import Membership
 
@@ -207,7 +208,7 @@ class _Claim:
         is_over = self.scheduler.next(timeless) is Next.NOTHING
         outcome: paused.Outcome = "pruned" if is_over else "paused"
         for curve in self.standing.curves:
-            is_done = paused.is_shelved(curve.trial) and curve.trial.user_attrs["outcome"] == outcome
+            is_done = is_shelved(curve.trial) and curve.trial.user_attrs["outcome"] == outcome
             if curve.is_paused and not is_done:
                 self._put_away(curve, outcome, shelved=True)
 
@@ -248,5 +249,5 @@ class _Claim:
         return {
             trial.number
             for trial in trials
-            if (trial.state == TrialState.RUNNING or paused.is_shelved(trial)) and is_free(trial)
+            if (trial.state == TrialState.RUNNING or is_shelved(trial)) and is_free(trial)
         }

@@ -10,8 +10,11 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.search.curves import Curve
-from hpsearch.storage.leases import DRAWN, INFEASIBLE
+from hpsearch.storage.leases import DRAWN
+from hpsearch.storage.status import Status, status_of
 from hpsearch.storage.studies import is_feasible
+
+_FAILED = (Status.DOES_NOT_FIT, Status.DIVERGED, Status.ERROR)
 
 
 def evidence(curves: Sequence[Curve], kinds: Mapping[str, BaseDistribution]) -> list[FrozenTrial]:
@@ -63,7 +66,7 @@ def _tamed(curves: Sequence[Curve], goal: int) -> dict[Curve, float]:
 
 
 def _loss(curve: Curve, goal: int) -> float | None:
-    if curve.trial.user_attrs.get("outcome") in (*INFEASIBLE, "error") or not is_feasible(curve.trial):
+    if status_of(curve.trial) in _FAILED or not is_feasible(curve.trial):
         return math.inf
     if curve.is_complete:
         value: float = curve.trial.values[goal]

@@ -9,6 +9,7 @@ from hpsearch.config.space import Params, fixed
 from hpsearch.protocol.jobs import Device, Knowledge, Paging
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import PAGING, PROBED
+from hpsearch.storage.status import Status, status_of
 from hpsearch.util.units import MB
 
 _SLOWEST = 100
@@ -35,7 +36,7 @@ def unfit(trials: Iterable[FrozenTrial], definition: Definition, capacity: int) 
     failures = [
         (fixed(definition.space) | trial.params, trial.user_attrs.get("too_large") == "batch")
         for trial in trials
-        if trial.user_attrs.get("outcome") == "does_not_fit"
+        if status_of(trial) == Status.DOES_NOT_FIT
         and trial.user_attrs.get("memory_limit_mb", 0) >= round(capacity / MB, 1)
     ]
     return lambda params: any(
@@ -72,7 +73,7 @@ def bounds(
         if definition.config.paging == "auto"
         else None
     )
-    return Knowledge(fits=max(fits), fails=min(fails, default=None), paging=paging)
+    return Knowledge(fits=max(fits), failed_elsewhere=min(fails, default=None), paging=paging)
 
 
 def slowdown(

@@ -21,6 +21,7 @@ from hpsearch.config.references import import_object
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.status import Status, status_of
 from hpsearch.util.seeds import derive
 
 Callback = Callable[[optuna.Study, FrozenTrial], object]
@@ -122,7 +123,7 @@ class _WithTrials:
 
 
 def _as_pruned(trial: FrozenTrial) -> FrozenTrial:
-    if trial.user_attrs.get("outcome") == "paused" and trial.intermediate_values:
+    if status_of(trial) == Status.PAUSED and trial.intermediate_values:
         trial = copy.copy(trial)
         trial.state = TrialState.PRUNED
     return trial

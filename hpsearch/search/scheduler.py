@@ -15,6 +15,7 @@ from optuna.trial import TrialState
 from hpsearch.protocol.events import Verdict
 from hpsearch.search.curves import Cost, Curve
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.status import Status, status_of
 from hpsearch.storage.studies import begun_count
 
 MOST_PAUSED = 16  # trials that keep a checkpoint while they wait
@@ -59,7 +60,7 @@ class Scheduler:
     def next(self, standing: Standing) -> Curve | Next:
         """A paused trial to go on with, or whether to begin one."""
         for curve in standing.curves:
-            if curve.is_paused and curve.trial.user_attrs.get("outcome") != "pruned":
+            if curve.is_paused and status_of(curve.trial) != Status.PRUNED:
                 return curve
         fits = standing.new_trial.within(Cost(self.epochs_left(standing), math.inf))
         return Next.NEW if standing.trials_left and fits else Next.NOTHING

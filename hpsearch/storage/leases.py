@@ -23,7 +23,6 @@ PROBED = "hpsearch:probe"
 GIVEN = "hpsearch:start"  # the starting point that it took
 START_SECONDS = "hpsearch:start_seconds"  # that its latest process took to begin training
 PAGING = "hpsearch:paging"  # how it was paged from its start
-SHELVED = "hpsearch:shelved"
 DRAWN = "hpsearch:drawn"  # values for the parameters that its code is expected to ask for
 
 _STORY_LINES = 40

@@ -15,6 +15,7 @@ from hpsearch.paths import StudyFolder, WorkFolder
 from hpsearch.storage import schema, studies, urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.status import Status
 from hpsearch.storage.studies import RETRY_OF, Stored, find, names
 from hpsearch.util.files import replacing
 
@@ -155,7 +156,9 @@ def enqueue_retries(database: Database, name: str) -> list[int]:
         assert stored
         retried = {trial.user_attrs.get(RETRY_OF) for trial in stored.trials}
         lost = [
-            trial for trial in stored.trials if trial.user_attrs.get("outcome") in ("error", "does_not_fit")
+            trial
+            for trial in stored.trials
+            if trial.user_attrs.get("outcome") in (Status.ERROR, Status.DOES_NOT_FIT)
         ]
         due = [trial for trial in lost if trial.number not in retried]
         for trial in due:

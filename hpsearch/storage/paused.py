@@ -4,22 +4,17 @@ While a search goes on they are RUNNING. When it ends they are shelved: PRUNED, 
 checkpoints, so that a later run can take them up.
 """
 
-import math
 from datetime import timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial, TrialState
 
-from hpsearch.storage.leases import SHELVED
 from hpsearch.storage.schema import leases, trial_values, trials
+from hpsearch.storage.status import SHELVED, best_so_far, is_shelved
 from hpsearch.storage.workers import Membership
 
 Outcome = Literal["paused", "pruned"]
-
-
-def is_shelved(trial: FrozenTrial) -> bool:
-    return trial.state == TrialState.PRUNED and bool(trial.system_attrs.get(SHELVED))
 
 
 def take_up(member: Membership, connection: sql.Connection, trial: FrozenTrial, row: sql.Row[Any]) -> None:
@@ -43,9 +38,7 @@ def put_away(
     reopen(member, connection, trial)
     storage.set_trial_user_attr(trial._trial_id, "outcome", outcome)
     storage.set_trial_system_attr(trial._trial_id, SHELVED, shelved)
-    values = filter(math.isfinite, trial.intermediate_values.values())
-    best = sorted(values, key=lambda value: sign * value)[:1]
-    storage.set_trial_state_values(trial._trial_id, TrialState.PRUNED, best or None)
+    storage.set_trial_state_values(trial._trial_id, TrialState.PRUNED, best_so_far(trial, sign))
     _move(connection, trial, trials.c.datetime_complete, -_seconds_idle(member, row))
     if not shelved:
         connection.execute(leases.delete().filter_by(study=row.study, number=row.number))

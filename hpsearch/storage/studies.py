@@ -4,6 +4,7 @@ import copy
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from hpsearch.storage import plain_optuna, schema, urls, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.mirror import Mirror
+from hpsearch.storage.status import Status, best_so_far, status_of
 
 UUID = "hpsearch_uuid"  # a study attribute
 RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the study's total
@@ -177,7 +179,12 @@ def load(
     found = trials(definition)
     live = workers.live(database, connection, definition) if name == original else []
     in_work = workers.trials_held(connection, live)
-    shown = [trial if trial.number in in_work else _without_a_worker(trial) for trial in found]
+    expiries = sql.select(schema.leases.c.number, schema.leases.c.expires).filter_by(study=definition.uuid)
+    left = {number: expires - config.lease for number, expires in connection.execute(expiries)}
+    shown = [
+        trial if trial.number in in_work else _without_a_worker(trial, definition, left.get(trial.number))
+        for trial in found
+    ]
     return Stored(name, definition, study, shown, live, None if name == original else original)
 
 
@@ -187,12 +194,18 @@ def sharing_files(database: Database, identity: str) -> list[FrozenStudy]:
     return sorted(found, key=lambda study: study._study_id)
 
 
-def _without_a_worker(trial: FrozenTrial) -> FrozenTrial:
-    """A worker that is killed has no chance to say that its trial is paused."""
-    if trial.state != TrialState.RUNNING or trial.user_attrs.get("outcome") == "paused":
+def _without_a_worker(trial: FrozenTrial, definition: Definition, left_at: float | None) -> FrozenTrial:
+    """As every view shows it. A paused trial has its best value so far, and ends when its worker left it."""
+    if trial.state != TrialState.RUNNING and status_of(trial) != Status.CANCELLED:
         return trial
     shown = copy.copy(trial)
-    shown.user_attrs = trial.user_attrs | {"outcome": "paused"}
+    shown.values = None  # One that was typed in is no result.
+    if trial.state == TrialState.RUNNING:
+        # A worker that is killed has no chance to say that its trial is paused.
+        shown.user_attrs = trial.user_attrs | {"outcome": Status.PAUSED.value}
+        shown.values = best_so_far(trial, definition.description.sign)
+        if left_at and trial.datetime_start:
+            shown.datetime_complete = max(datetime.fromtimestamp(left_at), trial.datetime_start)
     return shown
 
 

@@ -22,7 +22,6 @@ from hpsearch.protocol.events import (
 )
 from hpsearch.protocol.jobs import Refit, Train
 from hpsearch.tasks.task import Indices
-from hpsearch.training.batches import Forecast
 from hpsearch.training.checkpoints import Checkpoints
 from hpsearch.training.details import details
 from hpsearch.training.frozen import Frozen
@@ -104,7 +103,6 @@ class Training:
         self.hooks = Hooks(setup, self.learner)
         self.notices = Notices(setup, plan.coupling, self.learner.model)
         self.own = setup.own_state(self.learner.model, optimizer=self.learner.optimizer, run=self.hooks.run)
-        self._passes_change_own_state: bool | None = None  # The first step shows.
         self._scores_all = True
         self._changing = threading.RLock()  # held while the state is not fit to save
         self._torn = False
@@ -118,11 +116,12 @@ class Training:
             self.setup.runtime.use_threads(cores)
         indices, seeds = self.schedule.examples(record.step)
         later_steps = partial(map, self.schedule.examples, range(record.step + 1, self.schedule.steps))
-        with ExitStack() as changing:
-            if self._passes_change_own_state:
-                changing.enter_context(self._unfit_to_save())
-            pieces = self._gradient(indices, seeds, later_steps)
-            changing.enter_context(self._unfit_to_save())
+        pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
+        self.own.after_gradient(self.setup.runtime.unlimited)
+        self.notices.after_gradient(self.learner.model)
+        if self.study.split_steps == "always" and self._is_split_inexactly(indices, pieces):
+            self.notices.mark()
+        with self._unfit_to_save():
             rate = self.rates.before_update(record.step)
             self.learner.update(record.step)
             self.rates.after_update()
@@ -137,22 +136,13 @@ class Training:
         if not any(piece.lean for piece in pieces):
             self.setup.runtime.ease()
 
-    def _gradient(self, indices: Indices, seeds: Indices, later_steps: Forecast) -> list[Piece]:
-        pieces = self.training.gradient(self.setup.train, indices, seeds, later_steps)
-        if self._passes_change_own_state is None:
-            with self.setup.runtime.unlimited():
-                self._passes_change_own_state = self.own.has_changed()
-        self.notices.after_gradient(self.learner.model)
-        if self.study.split_steps == "always" and self._is_split_inexactly(indices, pieces):
-            self.notices.mark()
-        return pieces
-
     @contextmanager
     def _unfit_to_save(self) -> Iterator[None]:
         """A stop waits for this to end. After an error inside, the state is never saved."""
         with self._changing:
             before, self._torn = self._torn, True
             yield
+            self.own.hold()
             self._torn = before
 
     def _is_split_inexactly(self, indices: Indices, pieces: list[Piece]) -> bool:
@@ -166,7 +156,6 @@ class Training:
         with ExitStack() as changing:
             if self.learner.uses_other_weights:
                 self.checkpoint()  # none can be taken while the weights are not training's
-            if self.learner.uses_other_weights or self._passes_change_own_state:
                 changing.enter_context(self._unfit_to_save())
             with self.learner.for_use():
                 if isinstance(self.job, Refit):

@@ -4,11 +4,12 @@ Each has a path, such as `task.schedule.count`. What differs from its first mark
 builds the same objects again, and those take it back in place, so that all references to them stay true.
 """
 
+import copy
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from types import FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -48,12 +49,30 @@ class OwnState:
         if task.study.task:  # The built-in CNN has no such state.
             self._find_owners(roots | {"class": type(task), "file": globals_of(type(task))})
         self._first = self._started = self._latest = self._marks()
+        self._moving: list[Path] | None = None
+        self._held: dict[Path, Any] = {}
         self._restored: set[Path] = set()
         self._trained: set[Path] = set()  # They have changed since `on_start`, in any process.
 
-    def has_changed(self) -> bool:
-        """Since `on_start` or the last save."""
-        return self._marks() != self._latest
+    def after_gradient(self, unlimited: Callable[[], AbstractContextManager[None]]) -> None:
+        """The first shows which attributes a forward pass changes."""
+        if self._moving is None:
+            with unlimited():
+                self._moving = [path for path, now in self._marks().items() if now != self._latest.get(path)]
+
+    def hold(self) -> None:
+        """Between steps. A stop in the middle of the next will save those attributes as they are now."""
+        self._held = {}
+        for path in self._moving or ():
+            owner = self._owner_of(path)
+            if isinstance(owner, Tensor):
+                self._held[path] = owner.detach().clone() if path[-1] == _VALUES else owner.requires_grad
+            elif path[-1] in _namespace(owner):
+                with suppress(Exception):  # A file or a client cannot be saved either.
+                    value = _namespace(owner)[path[-1]]
+                    is_kept = isinstance(value, Tensor) or self._known.path_of(value)
+                    copier = copy.copy if isinstance(value, Sized) else copy.deepcopy
+                    self._held[path] = value if is_kept else copier(value)
 
     def _marks(self) -> dict[Path, Mark | None]:
         return {path: one.mark for path, one in self._attributes().items()}
@@ -105,7 +124,7 @@ class OwnState:
         again = [
             path for path, one in changed.items() if path in trained or (one.mark and one.mark.has_tensors)
         ]
-        values = packed({path: one.value for path, one in changed.items()}, self._known)
+        values = packed({path: self._held.get(path, one.value) for path, one in changed.items()}, self._known)
         return values | {"trained": list(trained), "again": again}
 
     def _checked(self) -> dict[Path, _Attribute]:

@@ -26,6 +26,7 @@ from hpsearch.training.setup import Setup
 from hpsearch.util.units import count, format_size
 
 HEADROOM = 0.15  # of the limit, kept for fragmentation and for caches that grow
+_NEARLY_FULL = 0.7
 _OF_16_BITS = re.compile(r".*(autocast|Half|[Ff]loat16).*")  # the line of an error that says so
 
 
@@ -121,7 +122,7 @@ class _Probe:
             self.runtime.ease()  # The measurement may have needed the pager.
         budget = self._find_budget()
         if not budget and not self.cutter.whole and self._is_mostly_state():
-            self._learn(paging=Paging(), fails=None)
+            self._learn(paging=Paging(), fails=None, failed_elsewhere=None)
             self.runtime.page(self.known.paging)
             self.shortest_failures, self.peaks = 0, []
             budget = self._find_budget()
@@ -144,7 +145,11 @@ class _Probe:
 
     def _find_budget(self) -> int:
         budgets = [self.cases.ceiling] if self.cutter.whole and self.known.paging else self.cases.budgets()
-        self._learn(fits=largest_fitting(budgets, self._fits, self.known.fits, self.known.fails))
+        bounds = filter(None, [self.known.fails, inherited := self.known.failed_elsewhere])
+        self._learn(fits=largest_fitting(budgets, self._fits, self.known.fits, min(bounds, default=None)))
+        if inherited and self.peak < _NEARLY_FULL * self.runtime.limit:  # That trial was larger after all.
+            self._learn(failed_elsewhere=None)
+            return self.known.fits if self.known.fits == self.cases.ceiling else self._find_budget()
         return self.known.fits
 
     def _is_mostly_state(self) -> bool:

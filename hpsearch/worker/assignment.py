@@ -21,6 +21,7 @@ from hpsearch.search.curves import Curve
 from hpsearch.storage import studies, workers
 from hpsearch.storage.leases import History, Lease
 from hpsearch.storage.proxy import Proxy
+from hpsearch.storage.status import Status, status_of
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.seats import Seat
@@ -110,7 +111,7 @@ class StudyTracker(Tracker):
         here = {key: self.history.attributes[key] for key in ("host", "device")}
         return any(
             here.items() <= trial.user_attrs.items()
-            and (trial.user_attrs.get("outcome") == "complete" or trial.intermediate_values)
+            and (status_of(trial) == Status.COMPLETE or trial.intermediate_values)
             for trial in self._lease.member.trials
             if trial.number != self._lease.number
         )

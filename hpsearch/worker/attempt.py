@@ -96,7 +96,7 @@ class Attempt:
         history = self._history
         match message:
             case Risk():
-                if message.stage != self.risk.stage and not message.after_probe:
+                if message.stage != self.risk.stage and not self.risk.after_probe:
                     self._assignment.doing(message.stage)
                 self.risk = message
                 if history.stalls and message.stage != "starting" and message != history.risk:

@@ -22,7 +22,7 @@ from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
-from hpsearch.storage.paused import is_shelved
+from hpsearch.storage.status import Status, is_shelved, status_of
 from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
 from hpsearch.util.files import duplicate
 from hpsearch.util.units import format_duration
@@ -119,10 +119,10 @@ class Worker:
 
     def _most_errors_in_a_row(self, so_far: int) -> int:
         """Once the code has worked, errors usually come of parameters, and more so the more there were."""
-        outcomes = [trial.user_attrs.get("outcome") for trial in self._member.trials]
-        if {"complete", "pruned", "paused"}.isdisjoint(outcomes):
+        outcomes = [status_of(trial) for trial in self._member.trials]
+        if {Status.COMPLETE, Status.PRUNED, Status.PAUSED}.isdisjoint(outcomes):
             return _ERRORS_IN_A_ROW
-        return _AFTER_A_VALUE + outcomes.count("error") - so_far
+        return _AFTER_A_VALUE + outcomes.count(Status.ERROR) - so_far
 
     def _idle(self, why: str, seconds: float) -> None:
         if self.seat:
@@ -204,7 +204,7 @@ class Worker:
 
     def _room_for_paused(self) -> int:
         """How many paused trials may keep a checkpoint."""
-        paused = [one for one in self._member.trials if one.user_attrs.get("outcome") == "paused"]
+        paused = [one for one in self._member.trials if status_of(one) == Status.PAUSED]
         sizes = [self._folder.trial(trial.number).checkpoint_bytes() for trial in paused]
         if not any(sizes):
             return MOST_PAUSED

@@ -1,7 +1,9 @@
 """Functions, classes and objects from a script or a notebook."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +97,53 @@ def test_what_an_objective_uses_has_a_digest_that_only_a_real_change_alters(tmp_
 def test_what_cannot_be_pickled_is_named(tmp_path):
     with pytest.raises(InputError, match="but lock, which it uses, cannot be pickled"):
         digests(tmp_path, "import threading\nlock = threading.Lock()\ndef objective(trial): return lock")
+
+
+PRIVATE = """
+import argparse, os, torch, hpsearch
+import helper
+
+TOKEN, HUB_KEY = os.environ["MADE_UP_TOKEN"], os.environ["MADE_UP_KEY"]
+ROWS = torch.tensor([list(b"private-row-" + bytes([n])) for n in range(8)], dtype=torch.uint8)
+ARGS = argparse.Namespace(width=4, folder=os.getcwd())
+
+class Mine(hpsearch.Task):
+    note = "private-note"
+
+    def prepare(self):
+        assert TOKEN and self.note and self.study.options["source"] and ARGS.folder
+
+    def datasets(self, params):
+        return [list(zip(ROWS.float(), [0, 1] * 4))] * 2
+
+    def model(self, params):
+        print("key:", HUB_KEY)
+        return helper.network(ROWS.shape[1], self.hidden(), self.study.options["classes"])
+
+    def hidden(self):
+        return ARGS.width
+
+    def read(self, path, params, labelled):
+        return hpsearch.Inputs(torch.ones(3, 13))
+
+options = {"source": "private-source", "classes": 2}
+result = hpsearch.run(Mine, trials=1, overrides={"options": options, "params.epochs": 1})
+result.export("exported")
+print(result.load_model().predict("script.py").to_csv())
+"""
+
+
+def test_an_export_holds_only_what_predicting_needs(project):
+    project.environment |= {"MADE_UP_TOKEN": "private-token", "MADE_UP_KEY": "private-key"}
+    layers = "nn.Sequential(nn.Linear(inputs, width), nn.Linear(width, classes))"
+    helper = project.write(
+        "helper.py", f"from torch import nn\ndef network(inputs, width, classes): return {layers}"
+    )
+    expected = project.python(PRIVATE)
+    for file in filter(Path.is_file, (project.folder / "exported").rglob("*")):
+        assert not re.search(b"private-|" + re.escape(bytes(project.folder)), file.read_bytes()), file
+    helper.unlink()
+    project.environment["MADE_UP_KEY"] = "another"
+    model = "hpsearch.load_model('exported', trust_code=True)"
+    found = project.python(f"import hpsearch\nprint({model}.predict('script.py').to_csv())")
+    assert found == expected.replace("private-key", "another")

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -115,7 +116,7 @@ def test_a_damaged_or_newer_model_is_refused(result, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-4])
     with pytest.raises(InputError, match="weights are missing or damaged"):
         hpsearch.load_model(tmp_path / "model")
-    card.write_text(card.read_text().replace('"format": 2', '"format": 3'))
+    card.write_text(card.read_text().replace('"format": 3', '"format": 4'))
     with pytest.raises(InputError, match="newer hpsearch"):
         hpsearch.load_model(tmp_path / "model")
     with pytest.raises(InputError, match="not an exported model"):
@@ -251,3 +252,39 @@ def test_the_best_trials_serve_together_only_if_validation_says_so(project, monk
     ]
     project.trial_files(f"{best[1]}/model.safetensors")[0].unlink()
     assert len(result.load_model().modules) == 1
+
+
+def test_a_refit_follows_its_trials_rates_and_gives_way_to_a_better_trial(project):
+    body = """
+    def learning_rate_scheduler(self, optimizer, params, steps):
+        return torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=0, threshold=0.5)
+
+    def on_validation(self, run, metrics):
+        with (HERE / f"rates-{run.is_refit}").open("a") as file:
+            print(run.learning_rate, metrics["val_loss"], file=file)
+    """
+    project.write("task.py", POINTS + body)
+    keys = {"params": {"learning_rate": [1e-3, 0.1], "epochs": 4}, "metric": "loss"}
+    study = project.study(task="task.py:Points", start=[{"learning_rate": 1e-3}], **keys)
+    result = hpsearch.run(study, workdir=project.work, devices="cpu", quiet=True)
+    result.refit(devices="cpu")
+    trial, refit = ((project.folder / f"rates-{is_refit}").read_text() for is_refit in (False, True))
+    assert trial == refit and len({line.split()[0] for line in refit.splitlines()}) == 3
+    assert from_study(result.stored, result.work).is_refit
+    result = hpsearch.run(study, trials=2, workdir=project.work, devices="cpu", quiet=True)
+    assert from_study(result.stored, result.work).origin.startswith("trial 1 (the best")
+
+
+def test_flanks_are_trimmed_only_from_sequences_that_have_them(project):
+    rng, head, tail = random.Random(0), "TTGACAGCTAGCTCAGTCCT", "GGTATAATGCTAGCAAGGCA"
+    inserts = ["".join(rng.choices("ACGT", k=rng.randint(50, 60))) for _ in range(60)]
+    rows = "".join(f"{head}{insert}{tail},{'ab'[place % 2]}\n" for place, insert in enumerate(inserts))
+    project.write("reads.csv", "sequence,label\n" + rows)
+    hpsearch.run(project.study(), workdir=project.work, devices="cpu", quiet=True).export(
+        project.folder / "model"
+    )
+    model, insert = hpsearch.load_model(project.folder / "model"), inserts[0]
+    assert (model.params["trim_start"], model.params["trim_end"]) == (20, 20)
+    alike = [head + insert + tail, insert, head + insert, insert + tail, "A" + head[1:] + insert + tail]
+    confidences = model.predict([*alike, insert[20:-20]])["confidence"].round(5).tolist()
+    assert len(set(confidences[:-1])) == 1 and confidences[-1] != confidences[0]

@@ -63,8 +63,8 @@ def test_written_splits_are_those_of_a_study_and_inert_in_a_spreadsheet(desk: De
     inspect(desk.write(as_csv(pairs)), write_splits=Path("splits"))
     data = desk.load(pairs)
     for name in "train", "validation", "test":
-        expected = [(s, label.replace("=", "'=")) for s, label in pairs_of(data, name)]
-        assert desk.read(Path(f"splits/{name}.csv")) == expected
+        assert desk.read(Path(f"splits/{name}.csv")) == pairs_of(data, name)
+    assert ",'=cmd()\n" in Path("splits/train.csv").read_text()
     with pytest.raises(InputError, match="already exists"):
         inspect(Path("data"), write_splits=Path("splits"))
 

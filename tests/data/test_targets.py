@@ -188,7 +188,15 @@ def test_a_later_file_is_read_by_its_columns_names(desk, loaded):
         open_records(path, data.alphabet, desk.cache, None, data.target, no_progress)
 
 
-@pytest.mark.parametrize("content", [NUMBERS["named"], SEVERAL["bars"]])
+@pytest.mark.parametrize(
+    "content",
+    [
+        NUMBERS["named"],
+        SEVERAL["bars"],
+        table(label=["+", "-", "=A1", "'''@x", "'quoted'"] * 24),
+        table(**{"-log p": SCORES}),
+    ],
+)
 def test_written_splits_read_back_the_same(desk, loaded, content):
     data = loaded(content)
     paths = dict(zip(data.splits(), write_split_files(data, desk.folder), strict=True))

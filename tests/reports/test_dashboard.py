@@ -6,6 +6,7 @@ import io
 import json
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 from typing import NamedTuple
 from wsgiref.util import setup_testing_defaults
 
@@ -144,6 +145,18 @@ def test_every_page_needs_the_password(shared):
             assert client.ask(path, authorization=header).status == status
 
 
+def test_without_a_password_every_page_needs_the_token(shared):
+    client = Client(shared, token="t0ken")
+    welcome = client.ask("/dashboard/studies/1?a=b&token=t0ken", accept="text/html")
+    cookie, *flags = welcome.headers["Set-Cookie"].split("; ")
+    assert (welcome.status, welcome.headers["Location"]) == (303, "/dashboard/studies/1?a=b")
+    assert "HttpOnly" in flags
+    for path in ("/dashboard", "/api/studies", "/logs/1/0", "/csv/1", "/overview/1"):
+        refused = [client.ask(path), client.ask(f"{path}?token=other"), client.ask(path, cookie=cookie + "x")]
+        let_in = [client.ask(f"{path}?token=t0ken"), client.ask(path, cookie=cookie)]
+        assert [answer.status for answer in refused + let_in] == [403, 403, 403, 200, 200]
+
+
 @pytest.mark.parametrize(
     "headers",
     [
@@ -199,6 +212,10 @@ def test_a_trial_is_running_only_while_a_worker_has_it(live):
     detail = client.poll()
     assert (detail["trials"][0]["state"], client.note(0)[:8]) == ("Waiting", "**Paused")
     assert "Stopped: no worker is running" in detail["note"]["body"]
+    live.database.optuna.set_trial_intermediate_value(1, 1, 0.5)
+    (shown,) = client.poll()["trials"]
+    assert (shown["state"], shown["values"]) == ("Pruned", [0.5])
+    assert shown["datetime_start"] <= shown["datetime_complete"] <= datetime.now().isoformat()
 
 
 @pytest.mark.parametrize("ending", [{"state": "Fail"}, {"state": "Complete", "values": [0]}])
@@ -212,23 +229,23 @@ def test_a_trial_that_is_ended_here_is_cancelled_and_never_the_best(live, ending
     assert "already ended" in client.ask("/api/trials/1/tell", "POST", ending).text
 
 
-def test_a_poll_reads_and_sends_only_what_has_changed(live, monkeypatch):
+def test_a_poll_reads_only_what_has_changed_and_says_if_the_page_has_missed_it(live, monkeypatch):
     client, member = Client(live), live.worker()
     first, other = take(member), live.worker()
     for _ in range(35):
         finish(take(other))
     whole = client.poll("after=0&since=")
-    assert whole["is_whole"] and len(whole["trials"]) == 36
+    assert len(whole["trials"]) == 36
 
     read, storage = [], live.database.optuna
     monkeypatch.setattr(storage, "get_all_trials", None)
     monkeypatch.setattr(
         storage, "get_trial", lambda key, real=storage.get_trial: read.append(key) or real(key)
     )
-    assert client.poll(f"after=0&since={whole['revision']}")["trials"] == [] and read == [first.trial_id]
+    assert not client.poll(f"after=1&since={whole['revision']}")["is_stale"] and read == [first.trial_id]
     storage.set_trial_intermediate_value(first.trial_id, 1, 2)
-    changes = client.poll(f"after=0&since={whole['revision']}")
-    assert [trial["number"] for trial in changes["trials"]] == [0] and not changes["is_whole"]
+    changes = client.poll(f"after=1&since={whole['revision']}")
+    assert changes["is_stale"] and not client.poll(f"after=0&since={whole['revision']}")["is_stale"]
     assert changes["union_search_space"] == whole["union_search_space"] != []
     assert [trial["number"] for trial in client.poll("after=34")["trials"]] == [34, 35]
 

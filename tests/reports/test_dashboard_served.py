@@ -1,11 +1,14 @@
 """The dashboard command, with a real browser."""
 
 import base64
+import csv
+import io
 import json
 import re
 import signal
 import socket
 import subprocess
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -14,8 +17,8 @@ from urllib.parse import urljoin
 import pytest
 
 from hpsearch import api
-from hpsearch.storage import studies
-from tests.harness import Bench, take
+from hpsearch.storage import schema, studies
+from tests.harness import Bench, invoke, take
 from tests.reports import made_up
 from tests.reports.browsing import drawn, errors, planted, text, wait_for_text
 from tests.reports.made_up import MARKUP
@@ -37,11 +40,13 @@ GATED = """
 """
 
 
-def serve(project, *options, **environment):
+def serve(project, *options, browser=None, **environment):
     process = project.start("dashboard", "--port", 0, *options, env=project.environment | environment)
     url = process.stdout.readline().strip()
     assert url.startswith("http://127.0.0.1:"), process.stderr.read()
-    return process, url
+    if browser:
+        browser.get(url)
+    return process, url.partition("?")[0]
 
 
 def fetch(url, **headers):
@@ -68,7 +73,7 @@ def test_the_page_follows_a_running_search(project, browser):
         "run", project.study(objective="gated.py:train", direction="maximize", metric="f1")
     )
     wait_for(lambda: project.trial_files("0/trial.log"))
-    _, url = serve(project)
+    _, url = serve(project, browser=browser)
     watcher = project.start("status", "--watch", "--json")
     assert json.loads(watcher.stdout.readline())["outcomes"] == {"running": 1}
 
@@ -98,8 +103,8 @@ def test_the_page_follows_a_running_search(project, browser):
 
 def test_users_text_stays_text_and_a_refused_edit_says_why(project, browser):
     made_up.eventful(project.folder, name=MARKUP)
-    _, url = serve(project)
-    for page, selector in (("/analytics", ".xtitle"), ("/trials?numbers=1", "li")):
+    _, url = serve(project, browser=browser)
+    for page, selector in (("/analytics", "#plot-parallel-coordinate"), ("/trials?numbers=1", "li")):
         browser.get(url + page)
         wait_for_text(browser, MARKUP, selector)
         assert planted(browser) == []
@@ -113,29 +118,60 @@ def test_users_text_stays_text_and_a_refused_edit_says_why(project, browser):
     assert "Trial 3 Does not fit: needs about 900 MB" in text(browser, "#did-not-fit")
 
 
-def test_plots_put_each_value_where_its_trial_was(project, browser):
-    unfit = made_up.trial(outcome="does_not_fit", params={"a": 9, MARKUP: 9})
-    grid = [(a, b) for a in range(4) for b in range(1, 5)]
-    made_up.study(
-        project.folder, [unfit, *(made_up.trial(a + 10 * b, params={"a": a, MARKUP: b}) for a, b in grid)]
-    )
-    _, url = serve(project)
-    browser.get(f"{url}/analytics")
-    contour = wait_for(
-        lambda: browser.execute_script("return document.getElementById('graph-contour')?.data?.[0]")
-    )
-    cells = {
-        (a, b): value
-        for a, row in zip(contour["y"], contour["z"], strict=True)
-        for b, value in zip(contour["x"], row, strict=True)
-        if value is not None
-    }
-    assert cells == {(a, b): a + 10 * b for a, b in grid}
-    assert len(wait_for(lambda: drawn(browser, "graph-rank"))[-1]["x"]) == len(grid)
-    browser.get(url)
-    wait_for_text(browser, "From 16 trials", "#importance-note")
+def test_every_plot_has_the_values_that_the_trials_command_gives(project, browser):
+    def trial(number):
+        outcome = ["complete", "paused", "pruned", "paused", "error"][number % 5]
+        best, params = (number + 1) / 30, {"rate": 0.00147 * (number + 1), MARKUP: number % 4}
+        curve = [] if outcome == "error" else [best / 2, best, best / 3]
+        return made_up.trial(best if outcome in ("complete", "pruned") else None, outcome, params, curve)
+
+    result = made_up.study(project.folder, list(map(trial, range(25))))
+    left = {"study": result.stored.definition.uuid, "generation": 1, "needs": 0, "history": ""}
+    left["expires"] = time.time() + result.stored.definition.config.lease
+    paused = [left | {"number": number} for number in range(25) if number % 5 in (1, 3)]
+    result.database.run(lambda connection: connection.execute(schema.leases.insert(), paused))
+    rows = json.loads(invoke("trials", "--workdir", project.work, "--format", "json", "--sort", "value"))
+    values = {row["number"]: row["value"] for row in rows if row["value"]}
+    assert list(values.items()) == [(n, (n + 1) / 30) for n in reversed(range(25)) if n % 5 != 4]
+    rates = {row["rate"]: row["value"] for row in rows if row["value"]}
+    curves = sorted(list(row["intermediate_values"].values()) for row in rows if row["value"])
+
+    def points(plot):
+        traces = wait_for(lambda: drawn(browser, plot))
+        dots = (one for one in traces if not re.match("(?i)best|error", one["name"]))
+        return {x: y for one in dots for x, y in zip(one["x"], one["y"], strict=True)}
+
+    def data(plot):
+        return wait_for(
+            lambda: browser.execute_script(f"return document.getElementById('{plot}')?.data?.[0]")
+        )
+
+    _, url = serve(project, browser=browser)
+    assert points("plot-history") == values
+    assert sorted(one["y"] for one in wait_for(lambda: drawn(browser, "graph-intermediate-values"))) == curves
+    bars = wait_for(lambda: drawn(browser, "graph-timeline"))
+    assert [70_000 < length < 200_000 for one in bars for length in one["x"]] == [True] * 25
+    wait_for_text(browser, "From 20 trials", "#importance-note")
     wait_for_text(browser, MARKUP, ".ytick")
     assert planted(browser) == []
+    browser.get(f"{url}/analytics")
+    assert sorted(y for one in wait_for(lambda: drawn(browser, "plot-slice")) for y in one["y"]) == sorted(
+        values.values()
+    )
+    lines = {side["label"]: side["values"] for side in data("plot-parallel-coordinate")["dimensions"]}
+    assert sorted(next(iter(lines.values()))) == sorted(values.values())
+    shares = data("plot-edf-0")
+    assert shares["y"][:-1] == [sum(value <= x for value in values.values()) / 20 for x in shares["x"][:-1]]
+    assert not browser.find_element("id", "graph-contour").is_displayed()
+    browser.get(urljoin(url, "/overview/1"))
+    script = "fetch('/csv/1').then(answer => answer.text()).then(arguments[0])"
+    table = csv.DictReader(io.StringIO(browser.execute_async_script(script)))
+    assert {float(row["Param rate"]): float(row["accuracy"]) for row in table if row["accuracy"]} == rates
+
+    invoke("report", "--workdir", project.work, "-o", project.folder / "report.html")
+    browser.get((project.folder / "report.html").as_uri())
+    assert points("history-plot") == values
+    assert [int(cell) for cell in text(browser, "#trials td:first-child").split()][:20] == list(values)
 
 
 def test_writes_say_truly_how_they_went(project, browser):
@@ -145,7 +181,7 @@ def test_writes_say_truly_how_they_went(project, browser):
     lease = take(member)
     lease.history.attributes["traceback"] = "a long line " * 100 + "x" * 500
     lease.save()
-    _, url = serve(project, "--allow-writes")
+    _, url = serve(project, "--allow-writes", browser=browser)
     browser.get(f"{url}/trials")
     add_to_the_note(browser, "mine")
     wait_for_text(browser, "Success to save the note")
@@ -161,25 +197,25 @@ def test_writes_say_truly_how_they_went(project, browser):
         "color"
     )
 
-    def delete():
+    def delete(name):
         click(browser, icon="DeleteIcon")
-        wait_for_text(browser, "checkpoints and weights")
+        wait_for_text(browser, f"Delete the study “{name}”? Its logs, checkpoints and weights")
         click(browser, "Yes")
 
     browser.get(urljoin(url, "/dashboard"))
-    delete()
+    delete("live")
     wait_for_text(browser, "This study has live workers")
     member.leave()
     for name, answer in ((" ", "name must be one line of printable text"), ("new", "The study is renamed.")):
         browser.refresh()
         click(browser, icon="DriveFileRenameOutlineIcon")
         wait_for(lambda: browser.find_elements("css selector", "[role=dialog] input"))[0].send_keys(name)
-        browser.execute_async_script("setTimeout(arguments[0], 200)")  # the page takes it in a timer
+        browser.execute_async_script("setTimeout(arguments[0], 700)")  # the page takes it in a timer
         click(browser, "Rename")
         wait_for_text(browser, answer)
     browser.refresh()
-    delete()
-    wait_for_text(browser, "Success to delete")
+    delete("new")
+    wait_for_text(browser, "The study is deleted.")
     assert studies.names(bench.database) == []
 
 
@@ -189,7 +225,7 @@ def test_the_overview_follows_a_search_until_it_dies(project, browser):
     study = project.study(task="task.py:Points", params={"epochs": 10_000})
     search = project.start("run", study)
     wait_for(lambda: project.trial_files("0/checkpoints/*/step-*"))
-    _, url = serve(project)
+    _, url = serve(project, browser=browser)
     browser.get(f"{url}/note")
     wait_for(lambda: browser.find_elements("link text", "Open the overview"))[0].click()
     wait_for(lambda: re.search(r"epoch \d+/10000, about .* left", text(browser, "#workers")))
@@ -202,16 +238,16 @@ def test_the_overview_follows_a_search_until_it_dies(project, browser):
 
 
 @pytest.mark.slow
-def test_the_pareto_front_is_drawn_and_a_paused_trial_waits(project, browser):
+def test_the_pareto_front_is_drawn_and_a_paused_trial_says_so(project, browser):
     made_up.trading_off(project.folder)
     made_up.study(project.folder, [made_up.trial(outcome="paused", curve=[0.5])], name="waiting")
-    _, url = serve(project)
+    _, url = serve(project, browser=browser)
     browser.get(f"{url}/studies/1")
     front = {"x": [1, 3], "y": [6, 9]}
     wait_for(lambda: any(front.items() <= one.items() for one in drawn(browser, "graph-pareto-front")), 30)
     browser.get(f"{url}/studies/2/trials")
     wait_for_text(browser, "Paused after 1 of 3 epochs")
-    assert "Waiting" in text(browser) and errors(browser) == []
+    assert "outcome paused" in text(browser) and errors(browser) == []
 
 
 def test_password_tunnel_and_ctrl_c(project):

@@ -16,7 +16,7 @@ from hpsearch.search import claims
 from hpsearch.search.claims import Idle, claim
 from hpsearch.storage import schema
 from hpsearch.storage.leases import START_SECONDS, Lease
-from hpsearch.storage.paused import is_shelved
+from hpsearch.storage.status import is_shelved, status_of
 from hpsearch.storage.workers import Deadline
 from tests.harness import finish, invoke, take
 from tests.rig import POINTS
@@ -48,7 +48,7 @@ def epochs(trials):
 def test_a_finished_study_leaves_nothing_running_and_goes_on_with_more_epochs(bench):
     first = run(bench.create(trials=None, total_epochs=30))
     assert 21 < sum(epochs(first)) <= 30
-    assert {wording.outcome(trial) for trial in first} == {"complete", "pruned"}
+    assert {status_of(trial) for trial in first} == {"complete", "pruned"}
     assert all(trial.value == min(trial.intermediate_values.values()) for trial in first)
     assert status.is_over(bench.stored())
     assert run(bench.create(trials=None)) == first
@@ -88,14 +88,14 @@ def test_when_time_is_up_the_paused_are_shelved_and_a_later_run_takes_them_up(li
     member.deadline = Deadline(time.monotonic() + 2, 100)
     assert claim(member) is Idle.FINISHED
     member.leave()
-    shelved = {trial.number for trial in lite.trials() if wording.outcome(trial) == "paused"}
+    shelved = {trial.number for trial in lite.trials() if status_of(trial) == "paused"}
     assert {lite.trials()[number].state for number in shelved} == {TrialState.PRUNED}
     assert "more time" in status.as_text(lite.stored())
 
     member = lite.worker()
     lease = take(member)
     assert lease.number in shelved
-    assert (lease.trial.state, lease.trial.value, wording.outcome(lease.trial)) == (
+    assert (lease.trial.state, lease.trial.value, status_of(lease.trial)) == (
         TrialState.RUNNING,
         None,
         "running",

@@ -18,7 +18,8 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Report
 from hpsearch.search import claims
-from hpsearch.storage.database import Database
+from hpsearch.storage import certificates, urls
+from hpsearch.storage.database import Database, refusal
 from hpsearch.storage.postgres import Server
 from tests.harness import Bench, empty_database, finish, free_port, invoke, open_folder, take
 from tests.support import require
@@ -157,7 +158,7 @@ def test_a_search_runs_behind_pgbouncer_in_transaction_mode(server, tmp_path):
         [program, "-q", *(["--user=nobody"] if os.geteuid() == 0 else []), settings]
     ) as pooler:
         try:
-            url = direct.set(port=port)
+            url = direct.set(port=port, query={})
             with ThreadPoolExecutor() as threads:
                 databases = list(threads.map(lambda _: Database(url, create=True), range(2)))
             benches = [
@@ -171,3 +172,17 @@ def test_a_search_runs_behind_pgbouncer_in_transaction_mode(server, tmp_path):
             assert databases[0].read(lambda connection: connection.scalar(locks)) == 0
         finally:
             pooler.kill()
+
+
+def test_only_loopback_may_do_without_tls_and_the_certificate_is_checked(work, tmp_path):
+    assert "scp -p" in invoke("db", "start", "--listen=127.0.0.2")
+    (elsewhere := WorkFolder(tmp_path)).postgres.mkdir()
+    for file in (work.postgres_url, work.postgres_certificate):
+        shutil.copy(file, elsewhere.postgres)
+    url = urls.storage_url(None, elsewhere)
+    with sql.create_engine(url, poolclass=sql.NullPool).connect() as connection:
+        assert connection.scalar(sql.text("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"))
+        rules = connection.execute(sql.text("SELECT type, address FROM pg_hba_file_rules")).all()
+    assert {address for kind, address in rules if kind != "hostssl"} == {"127.0.0.1", "::1"}
+    certificates.issue("127.0.0.2", elsewhere.postgres_certificate, tmp_path)  # by another authority
+    assert "certificate verify failed" in refusal(url)

@@ -131,3 +131,8 @@ def test_validation_takes_larger_micro_batches_unless_it_draws(rig, samples, lar
     assert rig.train(task=task, params={"epochs": 1}).ending.outcome == "complete"
     sizes = [int(note.name.rpartition("-")[2]) for note in rig.project.folder.glob("size-False-*")]
     assert largest <= max(sizes) < 1.2 * largest
+
+
+def test_a_bound_from_a_trial_that_was_larger_after_all_is_dropped(rig):
+    trial = rig.train(task=rig.task("pass"), history=History(knowledge=Knowledge(failed_elsewhere=4)))
+    assert trial["micro_batch"] == 16 and "does not fit" not in trial.story

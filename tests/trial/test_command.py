@@ -154,3 +154,42 @@ def test_a_share_of_a_gpu_is_passed_to_pytorch(monkeypatch):
     assert _gpu_limit(Device(**card, capacity=250)) == {
         "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True,per_process_memory_fraction:0.2500"
     }
+
+
+BAR = """
+from tqdm import tqdm
+for epoch in (bar := tqdm(range(3), mininterval=0)):
+    if epoch:
+        bar.set_postfix(loss=round(loss, 2))
+    print("\\rworking, loss=9", end="\\r", flush=True)
+    loss = 1 / (epoch + 1)
+    {say}
+"""
+
+
+@pytest.mark.parametrize("say", ["print(f' loss={loss}')", "tqdm.write(f' loss={loss}')", "pass"])
+def test_a_progress_bar_is_no_result(rig, say):
+    rig.project.write("train.py", BAR.format(say=say))
+    trial = rig.train(**COMMAND, command=["python", "train.py"])
+    if say == "pass":
+        assert "matches only in a progress bar" in trial.ending.reason
+    else:
+        assert trial.ending.value == 1 / 3 and trial.folder.log.read_text().count("Report ") == 3
+
+
+@pytest.mark.parametrize("again_from", [0, 2, 3])
+def test_a_restarted_commands_steps_go_on_from_where_it_is(project, again_from):
+    project.write(
+        "train.py",
+        f"""
+        import os, pathlib, sys
+        is_again = (mark := pathlib.Path(sys.argv[1], "mark")).exists()
+        for epoch in range({again_from} if is_again else 0, 5):
+            print(f"loss={{10 - epoch}}")
+            if epoch == 2 and not is_again:
+                mark.touch()
+                os.kill(os.getpid(), 9)
+        """,
+    )
+    project.run("run", project.study(**COMMAND, command=["python", "train.py", "{folder}"]))
+    assert project.trials()[0].intermediate_values == {epoch: 10 - epoch for epoch in range(5)}

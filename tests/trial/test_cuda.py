@@ -243,3 +243,28 @@ def test_the_doctor_finds_all_well_and_leaves_nothing(gpu):
         finding["subject"] for finding in found["machine"]
     }
     assert set(gpu.project.folder.iterdir()) == before
+
+
+def test_a_stacked_lstm_with_dropout_trains_and_its_small_gradients_survive_fp16(gpu):
+    task = gpu.task(
+        """
+        def model(self, params):
+            class Recurrent(nn.LSTM):
+                def forward(self, inputs):
+                    return super().forward(inputs[None])[0][0].float()
+            return Recurrent(4, 2, num_layers=2, dropout=0.1)
+
+        def loss(self, model, batch):
+            loss = super().loss(model, batch)
+            return loss._replace(sum=1e-7 * loss.sum)
+
+        def optimizer(self, model, params):
+            self.first = model.weight_ih_l0.detach().clone()
+            return torch.optim.Adam(model.parameters(), eps=1e-20)
+
+        def on_end(self, run, outcome):
+            assert not self.first.equal(run.model.weight_ih_l0)
+        """
+    )
+    trial = gpu.train(task=task, precision="bf16")
+    assert trial.ending.outcome == "complete", trial.story

@@ -149,3 +149,40 @@ def test_one_trial_that_no_gpu_can_run_does_not_end_the_search(project, machine)
     starts = [{"width": width} for width in (8, 32, 16)]
     project.run("run", points(project, body, trials=3, params={"width": [8, 16, 32]}, start=starts))
     assert [outcome for outcome, _ in outcomes(project)] == ["complete", "error", "complete"]
+
+
+def test_an_assert_that_surfaces_in_cudnn_fails_the_trial_and_is_named(project, machine):
+    body = """def loss(self, model, batch):
+        import pretend_torch
+        pretend_torch.fail("", "CUDA error: device-side assert triggered")
+        raise RuntimeError("cuDNN error: CUDNN_STATUS_EXECUTION_FAILED")"""
+    assert "device-side assert" in project.run("run", points(project, body), code=1).stderr
+    assert outcomes(project) == [("error", "cuda:0")]
+
+
+def test_cudas_settings_at_the_top_of_a_file_count_and_a_caller_keeps_its_own(project, machine):
+    body = """os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    def on_start(self, run):
+        import pretend_torch
+        assert pretend_torch.at_the_start["CUBLAS_WORKSPACE_CONFIG"] == ":4096:8"
+        assert pretend_torch.cached.times_the_hosts_was_emptied
+
+    def read(self, path, params, labelled):
+        return hpsearch.Inputs(torch.ones(3, 4))
+
+    def predict(self, model, batch):
+        assert torch.backends.cudnn.conv.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
+        return super().predict(model, batch)"""
+    project.run("run", points(project, body))
+    assert project.trials()[0].user_attrs["peak_memory_mb"] < 1
+    script = """
+        import torch, hpsearch
+        model, backends = hpsearch.load().load_model(device="cuda"), torch.backends
+        generator = torch.cuda.default_generators[0].manual_seed(7)
+        torch.set_float32_matmul_precision("medium")
+        backends.fp32_precision = "tf32"
+        model.predict("task.py")
+        precisions = torch.get_float32_matmul_precision(), backends.cudnn.conv.fp32_precision
+        print(generator.initial_seed(), *precisions)
+    """
+    assert project.python(script) == "7 medium tf32\n"

@@ -12,7 +12,8 @@ OOM, UNSUITED, SPENT = Fault.OUT_OF_MEMORY, Fault.UNSUITED_DEVICE, {"stalls": MO
     [
         (OOM, {"can_shrink": True}, Rung.SHRINK),
         (Fault.AMBIGUOUS, {"can_shrink": True} | SPENT, Rung.SHRINK),
-        (Fault.KILLED, {"can_shrink": True}, Rung.SHRINK),
+        (Fault.KILLED, {"can_shrink": True}, Rung.RESTART),
+        (Fault.KILLED, {"can_shrink": True, "stalls": 1}, Rung.SHRINK),
         (Fault.CRASHED, {"can_shrink": True}, Rung.SHRINK),
         # Nothing is smaller.
         (OOM, {"can_page": True}, Rung.PAGE),
@@ -55,7 +56,8 @@ OOM, UNSUITED, SPENT = Fault.OUT_OF_MEMORY, Fault.UNSUITED_DEVICE, {"stalls": MO
         (Fault.DEVICE_LOST, SPENT, Rung.FAIL),
         (Fault.BUG, {"can_shrink": True}, Rung.FAIL),
         (Fault.DISK_FULL, {"can_shrink": True}, Rung.STOP),
-        (Fault.BAD_INPUT, {}, Rung.STOP),
+        (Fault.BAD_STUDY, {}, Rung.STOP),
+        (Fault.BAD_INPUT, {}, Rung.FAIL),
         # The device's fault, or its neighbours'.
         (Fault.NO_DEVICE, {}, Rung.RETIRE),
         (Fault.BROKEN_DEVICE, {"can_shrink": True}, Rung.RETIRE),

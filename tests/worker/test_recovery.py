@@ -18,7 +18,7 @@ def test_a_passing_squeeze_redoes_the_step_and_the_micro_batch_grows_back(rig):
         self.calls += torch.is_grad_enabled() and (self.calls > 0 or len(batch[1]) == 16)
         if self.calls == 4 and self.study.options:
             self.intruder = torch.ones(70, 2**18)
-        if self.calls == 11:
+        if self.calls == 8:
             self.intruder = None
         ballast = torch.ones(len(batch[1]), 2**20)
         if torch.is_grad_enabled():

@@ -3,18 +3,19 @@
 Nothing that we add is stored, so a read-only dashboard writes nothing.
 """
 
-import csv
 import gzip
-import io
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import optuna
 import optuna_dashboard
 import sqlalchemy as sql
-from bottle import Bottle, HTTPResponse, request, response
+from bottle import Bottle, HTTPResponse, request, response, static_file
 from optuna_dashboard._serializer import serialize_frozen_study
 from optuna_dashboard._storage import get_study
 from plotly.offline import get_plotlyjs
@@ -22,9 +23,9 @@ from plotly.offline import get_plotlyjs
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder, slug
 from hpsearch.reports import importance, tables
-from hpsearch.reports.dashboard import notes, script
+from hpsearch.reports.dashboard import notes
 from hpsearch.reports.dashboard.guard import Guard, refusal
-from hpsearch.reports.dashboard.polls import Polls, as_text
+from hpsearch.reports.dashboard.polls import Polls, as_text, state_of
 from hpsearch.reports.html import overview
 from hpsearch.storage import management, schema, studies
 from hpsearch.storage.database import Database
@@ -41,6 +42,7 @@ def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
     for method, example, handler in (
         ("GET", "/api/studies/0", ours.study),
         ("GET", "/api/studies/0/param_importances", ours.importances),
+        ("GET", "/dashboard", _with_our_companion),
         ("GET", "/api/meta", _without_server_side_plots),
         ("GET", "/csv/0", ours.csv),
         ("PUT", "/api/studies/0/note", ours.save_note),
@@ -54,7 +56,9 @@ def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
         route.callback = partial(handler, route.callback)
     app.get("/logs/<study_id:int>/<number:int>")(ours.log)
     app.get("/overview/<study_id:int>")(ours.overview)
-    app.get("/static/bundle.js")(partial(_script, script.mended()))
+    app.get("/companion.<kind:re:js|css>")(
+        lambda kind: static_file(f"companion.{kind}", Path(__file__).parent)
+    )
     app.get("/overview/plotly.js")(lambda: _script(gzip.compress(get_plotlyjs().encode(), 1)))
     app.install(_with_reasons)
     app.add_hook("before_request", lambda: guard.check(request))
@@ -96,14 +100,23 @@ class _Handlers:
         remarks = [f"{name}: " * (len(goals) > 1) + one.note for name, one in zip(goals, found, strict=True)]
         return as_text({"param_importances": rows, "note": " ".join(remarks)})
 
-    def csv(self, stock: Stock, study_id: int) -> Any:
-        table = stock(study_id=study_id)
-        if response.status_code != 200:
-            return table
-        name = slug(self._database.optuna.get_study_name_from_id(study_id))
+    def csv(self, _: Stock, study_id: int) -> Any:
+        """In optuna-dashboard's columns."""
+        stored, wanted = self._find(study_id), request.query.get("trial_ids", "")
+        trials = [one for one in stored.trials if not wanted or str(one.number) in wanted.split(",")]
+        goals = stored.definition.description.goals
+        params = sorted({name for trial in trials for name in trial.params})
+        attributes = sorted({name for trial in trials for name in trial.user_attrs})
+        named = [*(f"Param {name}" for name in params), *(f"UserAttribute {name}" for name in attributes)]
+        rows: list[list[Any]] = [["Number", "State", *goals, *named]]
+        for trial in trials:
+            cells = [*map(trial.params.get, params), *map(trial.user_attrs.get, attributes)]
+            rows.append(
+                [trial.number, state_of(trial).upper(), *(trial.values or [None] * len(goals)), *cells]
+            )
         response.content_type = "text/csv; charset=utf-8"
-        response.set_header("Content-Disposition", f'attachment; filename="{name}.csv"')
-        return tables.csv_text(csv.reader(io.StringIO(table)), raw=False) + "\n"
+        response.set_header("Content-Disposition", f'attachment; filename="{slug(stored.name)}.csv"')
+        return tables.csv_text(rows, raw=False) + "\n"
 
     def save_note(self, stock: Stock, study_id: int, **which: int) -> Any:
         """Only the user's part of it."""
@@ -182,6 +195,14 @@ class _Handlers:
         if slurm.pending(self._work, stored.name):
             raise refusal(409, "This study has waiting Slurm jobs; first run hpsearch stop.")
         return stored
+
+
+def _with_our_companion(stock: Stock) -> str:
+    with (usual := stock()).body or nullcontext():
+        response.set_header("Content-Security-Policy", usual.get_header("Content-Security-Policy"))
+    page = (resources.files("optuna_dashboard") / "index.html").read_text("utf-8")
+    ours = '<script src="/companion.js"></script><link rel="stylesheet" href="/companion.css">'
+    return page.replace("</head>", f"{ours}</head>")
 
 
 def _create(stock: Stock) -> Any:

@@ -10,8 +10,8 @@ from optuna_dashboard._inmemory_cache import _CachedExtraStudyProperty
 from optuna_dashboard._note import note_ver_key
 from optuna_dashboard._serializer import serialize_frozen_trial, serialize_study_detail
 
-from hpsearch.reports import wording
 from hpsearch.reports.dashboard import notes
+from hpsearch.storage.status import Status, status_of
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_plot
 
@@ -35,7 +35,7 @@ class Polls:
         self._entries: dict[int, _Entry] = {}
 
     def answer(self, stored: Stored, study: FrozenStudy, after: int, since: str | None) -> Json:
-        """With the trials that changed `since` an earlier revision, or else those from `after` on."""
+        """With the trials from `after` on. It is stale if an earlier one has changed `since` a revision."""
         self._revision += 1
         self._entries = {trial.number: self._entry(stored, study, trial) for trial in stored.trials}
         entries = list(self._entries.values())
@@ -50,33 +50,41 @@ class Polls:
         detail["note"]["body"] = notes.above(notes.on_study(stored), detail["note"]["body"])
 
         name, _, revision = (since or "").partition("-")
-        known = int(revision) if name == self._name and revision.isdecimal() else 0
-        wanted = entries[after:] if since is None else [entry for entry in entries if entry.revision > known]
+        known = int(revision) if name == self._name and revision.isdecimal() else self._revision
         best = stored.front() if stored.definition.description.further_goals else stored.ranking()[:1]
-        return detail | {
-            "objective_names": as_text(list(stored.definition.description.goals)),  # a copy loses Optuna's
-            "trials": [entry.shown for entry in wanted],
-            "best_trials": [self._entries[trial.number].shown for trial in best],
-            "revision": f"{self._name}-{self._revision}",
-            "is_whole": len(wanted) == len(entries),
-        }
+        return (
+            detail
+            | {
+                "objective_names": as_text(
+                    list(stored.definition.description.goals)
+                ),  # a copy loses Optuna's
+                "trials": [entry.shown for entry in entries[after:]],
+                "best_trials": [self._entries[trial.number].shown for trial in best],
+                "revision": f"{self._name}-{self._revision}",
+                "is_stale": any(entry.revision > known for entry in entries[:after]),
+            }
+        )
 
     def _entry(self, stored: Stored, study: FrozenStudy, trial: FrozenTrial) -> _Entry:
         old, version = self._entries.get(trial.number), study.system_attrs.get(note_ver_key(trial._trial_id))
-        if old and old.trial is trial and old.note_version == version:
+        if old and (old.trial is trial or old.trial == trial) and old.note_version == version:
             return old
         shown = as_text(serialize_frozen_trial(study._study_id, trial, study.system_attrs))
         shown["note"]["body"] = notes.above(notes.on_trial(stored, trial), shown["note"]["body"])
-        if (outcome := wording.outcome(trial)) == "paused":  # the nearest state that the page has
-            queued = [
-                {key: param[key] for key in ("name", "param_external_value")} for param in shown["params"]
-            ]
-            shown |= {"state": "Waiting", "fixed_params": queued}
-        elif outcome == "cancelled":  # or a value that was typed in would be plotted as a result
-            shown |= {"state": "Fail"}
+        shown["state"] = state_of(trial)
+        if shown["state"] == "Waiting" and trial.params:  # The page shows only these for such a trial.
+            keys = ("name", "param_external_value")
+            shown["fixed_params"] = [{key: param[key] for key in keys} for param in shown["params"]]
         attributes = {key: type(value) for key, value in trial.user_attrs.items()}
         revision = old.revision if old and old.shown == shown else self._revision
         return _Entry(trial, version, shown, revision, repr((trial.state, trial.distributions, attributes)))
+
+
+def state_of(trial: FrozenTrial) -> str:
+    """The nearest that the page has. It draws a value only for a trial that is complete or pruned."""
+    if (status := status_of(trial)) == Status.PAUSED:
+        return "Pruned" if trial.values else "Waiting"
+    return "Fail" if status == Status.CANCELLED else trial.state.name.title()
 
 
 def as_text(value: Any) -> Any:

@@ -13,6 +13,7 @@ from hpsearch.protocol.events import SCATTER
 from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.tables import first_value
+from hpsearch.storage.status import status_of
 from hpsearch.storage.studies import Stored
 from hpsearch.util.text import for_plot, shortened
 
@@ -20,7 +21,13 @@ Json = dict[str, Any]
 _BLUE, _GREY, _RED, _GOLD = "#2563b0", "#a3adba", "#c2412d", "#e09b1a"
 _LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # the colours of the best curves
 _MAP_SIDE = 720
-_OUTCOMES = {"complete": _BLUE, "does_not_fit": _RED, "diverged": "#8a5cc2", "error": "#30363f"}
+_OUTCOMES = {
+    "complete": _BLUE,
+    "paused": "#2a9278",
+    "does_not_fit": _RED,
+    "diverged": "#8a5cc2",
+    "error": "#30363f",
+}
 
 
 def history(stored: Stored) -> Json | None:
@@ -73,12 +80,13 @@ def importance(shares: dict[str, float]) -> Json | None:
     looks = {
         "marker": {"color": _BLUE},
         "texttemplate": "%{x:.0%}",
-        "textposition": "auto",
+        "textposition": "outside",
+        "cliponaxis": False,
         "hoverinfo": "skip",
     }
     return _figure(
         [bars | looks],
-        xaxis=_axis("share of importance") | {"tickformat": ".0%"},
+        xaxis=_axis("share of importance") | {"tickformat": ".0%", "range": [0, 1.2 * max(shares.values())]},
         yaxis=_axis("")
         | {"tickvals": places, "ticktext": list(map(_short, shares)), "autorange": "reversed"},
         height=max(200, 90 + 30 * len(shares)),
@@ -243,7 +251,7 @@ def _figure(traces: list[Json], **layout: Any) -> Json:
 
 def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
     """Trials with one outcome."""
-    outcome = wording.outcome(trials[0])
+    outcome = status_of(trials[0])
     return {
         "name": for_plot(outcome.replace("_", " ")),
         "mode": "markers",
@@ -286,8 +294,8 @@ def _score_axis(stored: Stored, values: Iterable[float | None]) -> Json:
 
 def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:
     """Complete ones last, so that they are drawn on top."""
-    outcomes = sorted(set(map(wording.outcome, trials)), reverse=True)
-    return [[trial for trial in trials if wording.outcome(trial) == outcome] for outcome in outcomes]
+    outcomes = sorted(set(map(status_of, trials)), reverse=True)
+    return [[trial for trial in trials if status_of(trial) == outcome] for outcome in outcomes]
 
 
 def _scored(trials: list[FrozenTrial]) -> list[FrozenTrial]:

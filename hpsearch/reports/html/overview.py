@@ -6,6 +6,7 @@ from hpsearch.config.space import show_params
 from hpsearch.reports import status, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.page import template
+from hpsearch.storage.status import Status, status_of
 from hpsearch.storage.studies import Stored
 from hpsearch.util.units import format_size
 
@@ -13,7 +14,7 @@ _MOST_CURVES, _MOST_LISTED = 10, 50
 
 
 def render(stored: Stored, study_id: int) -> str:
-    running = [trial for trial in stored.trials if wording.outcome(trial) == "running"]
+    running = [trial for trial in stored.trials if status_of(trial) == Status.RUNNING]
     drawn = [*running[:_MOST_CURVES], *stored.ranking()[:1]] if running else figures.leaders(stored)
     plots = {"curves": figures.curves(stored, drawn, [])} | figures.logged(stored, drawn)
     groups = {
@@ -35,7 +36,7 @@ def render(stored: Stored, study_id: int) -> str:
 
 
 def _ended_as(stored: Stored, *outcomes: str) -> list[FrozenTrial]:
-    return [trial for trial in stored.trials if wording.outcome(trial) in outcomes]
+    return [trial for trial in stored.trials if status_of(trial) in outcomes]
 
 
 def _workers(stored: Stored) -> list[list[str]]:

@@ -67,9 +67,7 @@ def render(stored: Stored) -> str:
         tiles=_tiles(stored),
         ranges={name: show(setting) for name, setting in searched(definition.space).items()},
         how_it_ran=_how_it_ran(best) if best else {},
-        table=tables.table(
-            stored, list({t.number: t for t in ranking + tables.select(stored, "value")}.values())
-        ),
+        table=tables.table(stored, tables.select(stored, "value")),
         confusion=confusion,
         by_label=by_label and findings.label_rows(by_label),
         eventful=[trial for trial in stored.trials if is_eventful(trial)],

@@ -49,7 +49,7 @@ class InexactSplit(BaseException):
 class Escort:
     def __init__(self, orders: Orders, pager: Pager | None) -> None:
         self.orders, self._pager = orders, pager
-        self.standby = pager and Standby(pager, orders.patience, orders.checkpoint_interval)
+        self.standby = Standby(pager, orders.patience, orders.checkpoint_interval) if pager else None
         self._watch: SplitWatch | None = None
         self._told: dict[str, Any] = {}
         if pager:

@@ -51,8 +51,8 @@ class CudaRuntime(Runtime):
     def release(self) -> None:
         gc.collect()
         torch.cuda.empty_cache()
-        if hasattr(torch.accelerator, "empty_host_cache"):  # Pinned blocks are cached too.
-            torch.accelerator.empty_host_cache()
+        if hasattr(torch._C, "_host_emptyCache"):  # Pinned blocks are cached too. Its public name is newer.
+            torch._C._host_emptyCache()
 
     def take_peak(self) -> int:
         """Of tensors, since the allocator goes on reserving for as long as there is room."""

@@ -25,6 +25,7 @@ _backend.install.restype = ctypes.POINTER(State)
 state = _backend.install().contents
 _LAUNCHES_IN_A_COPY = 20  # A copy that nothing waits for is over after so many.
 _started_in = []  # the process
+at_the_start = {}  # CUDA reads its settings from the environment once.
 
 
 def start():
@@ -47,6 +48,7 @@ def start():
     if card.failing:
         fail(*card.failing)
     _started_in.append(os.getpid())
+    at_the_start.update(os.environ)
 
 
 def fail(operations, message):
@@ -158,10 +160,47 @@ def _properties(index=0):
 
 def _free_and_total():
     start()
+    if state.failing == b"" and b"assert" in state.failure:  # Such an error lasts, and every call gives it.
+        raise RuntimeError(state.failure.decode())
     return visible()[0].total - visible()[0].used(), visible()[0].total
 
 
+def _as_cudnn(torch, recurrent):
+    """It makes a state for its dropout, and under any autocast computes in fp16."""
+
+    def run(inputs, first, weights, has_biases, layers, dropout, is_training, *rest):
+        if not inputs.is_cuda or not isinstance(has_biases, bool):
+            return recurrent(inputs, first, weights, has_biases, layers, dropout, is_training, *rest)
+        if dropout and is_training:
+            torch._cudnn_init_dropout_state(dropout, True, 0, dtype=torch.uint8, device="cuda")
+        on_the_host = torch.utils._pytree.tree_map(lambda one: one.float().cpu(), (inputs, first, weights))
+        results = recurrent(*on_the_host, has_biases, layers, dropout, is_training, *rest)
+        dtype = torch.float16 if torch.is_autocast_enabled("cuda") else inputs.dtype
+        return tuple(result.to("cuda", dtype) for result in results)
+
+    return run
+
+
+def _teach_cudnn(torch):
+    def dropout_state(dropout, *_, **__):
+        assert dropout > 0, "dropout must be nonzero; otherwise call set_no_dropout"
+        return torch.zeros(1, dtype=torch.uint8, device="cuda")
+
+    _kept.append(torch.library.Library("aten", "IMPL"))
+    _kept[-1].impl("_cudnn_init_dropout_state", dropout_state, "CUDA")
+    torch._VF.lstm, torch._VF.gru = _as_cudnn(torch, torch._VF.lstm), _as_cudnn(torch, torch._VF.gru)
+
+
+_kept, cached = [], SimpleNamespace(times_the_hosts_was_emptied=0)
+
+
 def amend_torch(torch):
+    def empty_host_cache():
+        cached.times_the_hosts_was_emptied += 1
+
+    torch._C._host_emptyCache = empty_host_cache
+    _teach_cudnn(torch)
+
     def new_storage(kind, *size, device="cpu", **keys):
         if torch.device(device).type != "cuda":
             return torch._C.StorageBase.__new__(kind, *size, device=device, **keys)
@@ -197,7 +236,8 @@ def amend_torch(torch):
         get_per_process_memory_fraction=lambda device=0: state.allowed / visible()[0].total,
         mem_get_info=_free_and_total,
         memory_reserved=lambda device=0: state.allocated * (device == 0),
-        max_memory_reserved=lambda: state.peak,
+        max_memory_allocated=lambda: state.peak,
+        max_memory_reserved=lambda: max(state.peak, state.allowed),  # The cache grows while there is room.
         reset_peak_memory_stats=lambda: setattr(state, "peak", state.allocated),
         set_per_process_memory_fraction=lambda part: setattr(
             state, "allowed", int(part * visible()[0].total)
