@@ -178,7 +178,8 @@ class Pager:
             nonlocal is_first
             if not is_first:
                 undo()
-            is_first, result = False, operation()
+            is_first = False
+            result = operation()
             made = list(filter(pages.is_new, pages.large(tensors_in([result]))))
             if made and traits.makes and traits.is_repeatable and self.level.is_overdrawn():
                 raise MemoryError(f"Tried to allocate {sum(map(len, made))} bytes")

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from hpsearch.errors import InputError
 from tests.rig import distance
 
 
@@ -46,8 +45,7 @@ def test_ragged_outputs_give_the_same_metric_in_any_memory(train, name):
 
 
 def test_a_metric_that_counts_padding_is_refused(train):
-    with pytest.raises(InputError, match="counts padded positions"):
-        train("CountsPadding", max_micro_batch=4)
+    assert "counts padded positions" in train("CountsPadding", max_micro_batch=4).ending.reason
 
 
 def test_an_optimizers_state_is_paged_with_the_same_updates(train):

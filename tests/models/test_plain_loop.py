@@ -1,5 +1,6 @@
 """What a plain PyTorch loop trains, we train; and mistakes are caught before they waste a search."""
 
+import re
 import shutil
 
 import pytest
@@ -97,8 +98,7 @@ def test_frozen_weights_go_with_the_last_trial_that_uses_them(project, study):
     ],
 )
 def test_a_mistake_is_refused_before_training(rig, train, name, message):
-    with pytest.raises(InputError, match=message):
-        train(name)
+    assert re.search(message, train(name).ending.reason)
     assert "Probe:" not in (rig.project.folder / "trial-0/trial.log").read_text()
 
 

@@ -162,6 +162,24 @@ class Program:
             os._exit(1)
 
 
+@torch.library.custom_op("graphs::draw", mutates_args=())
+def draw(like: torch.Tensor, fails: bool) -> torch.Tensor:
+    """Like a kernel whose second allocation is refused, it may fail once after it has drawn."""
+    drawn = torch.rand(3, device=like.device)
+    if fails and not hasattr(draw, "has_failed"):
+        draw.has_failed = True
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+    return drawn
+
+
+def draws_again_after_an_oom(device):
+    like, results = torch.ones(SIDE, SIDE, device=device), []
+    for fails in (False, True):
+        torch.manual_seed(0)
+        results.append(draw(like[0, :1].clone(), fails).tolist())
+    return results[0] == results[1]
+
+
 def main(device, first, count):
     seeds = range(first, first + count)
     torch.set_num_threads(1)
@@ -182,6 +200,7 @@ def main(device, first, count):
             pair for pair in zip(Program(seed, device).run(), wanted, strict=True) if pair[0] != pair[1]
         ]
         assert not differing, f"seed {seed} gives {differing}"
+    assert draws_again_after_an_oom(device)
     print(pager.pages.most_out, pager.pages.written, pager.pages.fetched)
 
 

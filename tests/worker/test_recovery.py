@@ -202,8 +202,11 @@ def test_early_stopping_keeps_the_best_epoch_and_a_fixed_count_turns_it_off(rig)
     ],
 )
 def test_a_misused_interface_is_explained(rig, body, message):
-    with pytest.raises(InputError, match=message):
-        rig.train(task=rig.task(body))
+    try:
+        reason = rig.train(task=rig.task(body)).ending.reason
+    except InputError as error:  # It was found before any trial.
+        reason = str(error)
+    assert message in reason
 
 
 def test_parameters_without_a_gradient_are_named(rig):
