@@ -131,9 +131,11 @@ class WorkFolder:
         """For the objects that a script hands to a study."""
         return self.root / "code" / f"{slug(study_name)}-{zlib.crc32(study_name.encode()):08x}"
 
-    def prepared(self, name: str) -> list[Path]:
-        """A cache that a task's `prepare` filled, and the files that go with it."""
-        return [*(self.cache / "tasks").glob(f"{name}*")]
+    def prepared_like(self, name: str) -> dict[str, list[Path]]:
+        """The caches that the same `prepare` filled, from whichever files, each with what goes with it."""
+        caches = self.cache / "tasks"
+        names = [done.stem for done in caches.glob(f"{name.partition('-')[0]}-*.done")]
+        return {name: list(caches.glob(f"{name}*")) for name in names}
 
     def study(self, folder_name: str) -> StudyFolder:
         return StudyFolder(self.root / "studies" / folder_name)

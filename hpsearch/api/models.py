@@ -61,10 +61,6 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
     require_original(stored)
     if number is None and top == 1 < (better := best_ensemble_size(stored, session.work)):
         session.listener.warn(f"the {better} best trials did better together; --top {better} refits them all")
-    if top > 1 and definition.config.task:
-        session.listener.warn(
-            "every model of the ensemble will get its data as the best trial's parameters make it"
-        )
     members = []
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock"):
@@ -75,7 +71,7 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
                 if _damage(own.model):
                     session.listener.say(f"Refitting trial {trial.number}, seed {seed + 1} of {seeds}.")
                     job = {"number": trial.number, "params": params, "folder": own.root, "seed_index": seed}
-                    job["points"] = tables.points(trial)
+                    job |= {"points": tables.points(trial), "ensemble": list(map(stored.params, trials))}
                     study = {
                         "config": definition.config,
                         "description": definition.description,

@@ -19,6 +19,7 @@ from hpsearch.tasks.loading import as_in_a_trial, make_task
 from hpsearch.tasks.randomness import generators_kept
 from hpsearch.training.network import exact_for_now
 from hpsearch.training.reporter import Reporter, TrialParams
+from hpsearch.training.setup import require_the_same_data
 from hpsearch.trial.runtime.cuda import CudaRuntime
 from hpsearch.trial.runtime.plain import PlainRuntime
 
@@ -50,7 +51,8 @@ class Model:
         if exported:
             self.task.cache = cache / FILES
         elif config.task:
-            as_in_a_trial(self.task, description, TrialParams(self.params, reporter))
+            as_in_a_trial(self.task, description, params := TrialParams(self.params, reporter))
+            require_the_same_data(params, [member.params for member in members])
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
         runtime = (CudaRuntime if device == "cuda" else PlainRuntime)(unlimited, Path(tempfile.gettempdir()))
         self._ensemble = Ensemble(self.task, members, reporter, runtime, Knowledge())

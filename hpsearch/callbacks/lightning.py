@@ -158,8 +158,7 @@ class LightningCallback:
 
     def _report(self, trainer: Any) -> None:
         self._epoch, logged = trainer.current_epoch, trainer.callback_metrics
-        is_judged = not self._trial.trainings_ended and len(self._trial.study.directions) == 1
-        if is_judged and self._epoch % _every(trainer) == 0:
+        if self._epoch % _every(trainer) == 0 and len(self._trial.study.directions) == 1:
             if self._monitor not in logged:
                 raise InputError(f"the module logs no {self._monitor!r}; {nearest(self._monitor, logged)}")
             self._trial.report(logged[self._monitor], self._epoch - 1)

@@ -92,7 +92,7 @@ class TrainerCallback(transformers.TrainerCallback):
         if not self._is_training or not state.global_step:
             return
         metrics, is_last = given["metrics"], state.global_step >= state.max_steps
-        if len(self._trial.study.directions) == 1 and not self._trial.trainings_ended:
+        if len(self._trial.study.directions) == 1:
             if self._monitor not in metrics:
                 if "eval_runtime" not in metrics:  # it is of another of several named sets
                     return

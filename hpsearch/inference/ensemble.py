@@ -24,7 +24,7 @@ from hpsearch.training.network import Network, expect_varied_shapes, forbid_tf32
 from hpsearch.training.passes import EvaluationPass, cutter_for, enlarged
 from hpsearch.training.reporter import Reporter, TrialParams
 from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import load_task
+from hpsearch.training.setup import load_task, require_the_same_data
 from hpsearch.util.units import MB
 
 _FIRST_MICRO_BATCH = 64  # typical examples, or a multiple if they are small; an OOM makes it smaller
@@ -114,7 +114,8 @@ def open_task(job: Infer, reporter: Reporter) -> Task:
     if job.exported:
         task.cache = job.exported / FILES
     elif job.config.task:  # its other methods may rely on what that did
-        as_in_a_trial(task, job.description, TrialParams(job.params, reporter))
+        as_in_a_trial(task, job.description, params := TrialParams(job.params, reporter))
+        require_the_same_data(params, [member.params for member in job.members])
     return task
 
 

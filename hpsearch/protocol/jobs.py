@@ -178,6 +178,7 @@ class Refit(Train):
     """Train on the training and validation sets together, and keep the last weights."""
 
     seed_index: int
+    ensemble: list[Decoded] = []  # the parameters of all the trials that are refitted
     points: dict[int, dict[str, float]] = {}  # of its trial's curves, by validation
 
 

@@ -60,6 +60,7 @@ class History(BaseModel):
     stalls: int = 0  # failures that left nothing smaller to try
     risk: Risk = Risk(stage="training")  # the latest, once a process was lost
     lost_its_worker: bool = False
+    deaths: int = 0  # of workers that had it
     first_error: str = ""
     first_traceback: str = ""
 

@@ -31,8 +31,7 @@ def delete(database: Database, work: WorkFolder, name: str) -> str:
         folders = [*remove(database, connection, stored, work), work.slurm(name)]
         shared = {code.name: [code] for code in _code_folders(stored, work)}
         shared |= {name: [work.study(name).root] for name in stored.definition.former_folders}
-        if prepared := stored.definition.description.prepared:
-            shared[prepared] = work.prepared(prepared)
+        shared |= work.prepared_like(stored.definition.description.prepared)
         for key, paths in shared.items():
             uses_it = schema.definitions.c.definition.contains(key, autoescape=True)
             folders += [] if connection.scalar(schema.definitions.select().where(uses_it)) else paths

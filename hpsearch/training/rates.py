@@ -28,7 +28,7 @@ class Rates:
             self.history.is_set_by_task = True
             setup.reporter.note(
                 "The task's optimizer has a scheduler, so the schedule parameter is not applied. Return it "
-                "from learning_rate_scheduler, or hpsearch can neither step it nor resume it.",
+                "from learning_rate_scheduler, to have hpsearch step it.",
                 warning=True,
             )
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from hpsearch.config.space import Decoded
 from hpsearch.config.study import Precision
 from hpsearch.errors import InputError, StudyError
 from hpsearch.protocol.events import Risk
@@ -44,6 +45,7 @@ class Setup:
         runtime.mark_idle()
         runtime.enforce()
         train, validation = runtime.mapping(lambda: as_in_a_trial(task, job.description, self.params))
+        require_the_same_data(self.params, job.ensemble if isinstance(job, Refit) else [])
         self.train = runtime.mapping(lambda: Examples.of(task, train, self.params, "training", cached=True))
         self.validation = runtime.mapping(
             lambda: Examples.of(task, validation, self.params, "validation", cached=True)
@@ -111,3 +113,13 @@ def check_code_and_inputs(job: SupervisedJob) -> Ledger | None:
 def check_data(job: SupervisedJob, task: Task) -> None:
     if data_fingerprint(task) != job.description.data_fingerprint:
         raise InputError("the data changed after the study began; put it back, or start a new study")
+
+
+def require_the_same_data(used: TrialParams, ensemble: list[Decoded]) -> None:
+    """All of its models get the examples that were made with the `used` parameters."""
+    for name in sorted(used.read):
+        if any(params.get(name) != ensemble[0].get(name) for params in ensemble):
+            raise InputError(
+                f"these trials cannot form an ensemble, since they differ in {name}, on which their data "
+                "depends; take one trial, and for an ensemble of it run hpsearch refit --seeds 3"
+            )

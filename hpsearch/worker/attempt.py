@@ -42,7 +42,7 @@ class Attempt:
         """`hangs` and `disturbed` are as the supervisor knows them of the attempts before this one."""
         self.risk = Risk(stage="starting")  # the latest that the process announced
         self.paged: Paged | None = None  # the latest that it said, if it has PyTorch
-        self.probed = False
+        self.probed = self.was_another_workers = False
         self.progressed = False  # as far as a new checkpoint
         self.is_cramped = False  # it has only a part of the device's memory
         self._assignment, self._job, self._history = assignment, assignment.job, assignment.tracker.history
@@ -59,7 +59,8 @@ class Attempt:
         """Returns the process's last message, or one that stands for its death."""
         assignment, history = self._assignment, self._history
         if history.lost_its_worker:  # Where memory runs out, a container may have all its processes killed.
-            history.lost_its_worker, self.risk = False, history.risk
+            history.lost_its_worker, self.risk, self.was_another_workers = False, history.risk, True
+            history.deaths += 1
             return Failed(fault=Fault.KILLED, error="together with its worker")
         device = assignment.seat.device() if assignment.seat else self._job.device
         self.is_cramped, self._cores = device.capacity < self._job.device.capacity, device.threads
@@ -99,7 +100,8 @@ class Attempt:
                 if message.stage != self.risk.stage and not self.risk.after_probe:
                     self._assignment.doing(message.stage)
                 self.risk = message
-                if history.stalls and message.stage != "starting" and message != history.risk:
+                is_suspect = history.stalls or history.deaths
+                if is_suspect and message.stage != "starting" and message != history.risk:
                     history.risk = message
                     self._assignment.tracker.save()
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
@@ -198,7 +200,7 @@ class Attempt:
             else:
                 history.checkpoint_step = step
             self.progressed = True
-            history.stalls, history.first_error, history.first_traceback = 0, "", ""
+            history.stalls, history.deaths, history.first_error, history.first_traceback = 0, 0, "", ""
         if first or time.monotonic() - self._saved_at > 5:
             self._saved_at = time.monotonic()
             self._assignment.tracker.save()

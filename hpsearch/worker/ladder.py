@@ -35,6 +35,7 @@ class Situation:
     stalls: int
     capacity: int  # the explicit limit, or the worker's share of the device
     room: int  # what neighbours left
+    most_stalls: int = MOST_STALLS
     can_page: bool = False  # more than it was
     needed: int | None = None  # If paging gave up: what would do, or 0 if the level below is full.
     requested: int = 0  # the allocation that was refused
@@ -77,7 +78,7 @@ def next_rung(now: Situation) -> Rung:
         return Rung.PAGE
     if refused and not too_large and _neighbours_to_blame(now):
         return Rung.WAIT
-    restarts = MOST_STALLS
+    restarts = now.most_stalls
     if refused and (too_large or now.needed is not None):
         restarts = 0
     elif refused and not (now.has_fitted or now.was_roomy):  # nothing suggests that it can fit

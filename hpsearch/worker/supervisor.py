@@ -1,6 +1,7 @@
 """Seeing one job to its end, through as many processes as that takes."""
 
 import socket
+from dataclasses import replace
 
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
@@ -15,6 +16,7 @@ from hpsearch.worker.launcher import failure_error
 from hpsearch.worker.seats import Seat
 
 _LONGEST_WAIT = 120
+_MOST_DEATHS = 20  # of its workers with no new checkpoint, since on some clusters they are often killed
 _PATIENCE = 4  # times as long as it took to run out of memory
 _RESERVES = {"cuda": (0.5, 1), "cpu": (1,)}  # A CPU computes nearly as fast on what is paged.
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
@@ -57,6 +59,8 @@ def supervise(assignment: Assignment) -> Ending:
 
         paging = _more_paging(assignment, attempt, last)
         situation = _situation(assignment, last, risk, has_fitted, can_page=paging is not None)
+        if attempt.was_another_workers:
+            situation = replace(situation, stalls=history.deaths - 1, most_stalls=_MOST_DEATHS)
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
         doing = "loading data" if risk.stage == "loading" else risk.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
@@ -77,10 +81,10 @@ def supervise(assignment: Assignment) -> Ending:
                 known = history.knowledge  # What did not fit without paging may well fit with it.
                 known = known if known.paging else Knowledge(coupling=known.coupling)
                 history.knowledge = known.model_copy(update={"paging": paging})
-                history.stalls += 1
+                history.stalls += 0 if attempt.was_another_workers else 1
                 assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
             case Rung.RESTART:
-                history.stalls += 1
+                history.stalls += 0 if attempt.was_another_workers else 1
                 hangs += situation.fault is Fault.HUNG
                 assignment.tell(f"The process {what}; going on in a fresh one.")
             case Rung.WAIT:

@@ -288,3 +288,15 @@ def test_flanks_are_trimmed_only_from_sequences_that_have_them(project):
     alike = [head + insert + tail, insert, head + insert, insert + tail, "A" + head[1:] + insert + tail]
     confidences = model.predict([*alike, insert[20:-20]])["confidence"].round(5).tolist()
     assert len(set(confidences[:-1])) == 1 and confidences[-1] != confidences[0]
+
+
+def test_trials_whose_data_differs_form_no_ensemble(project):
+    body = """
+    def datasets(self, params):
+        return [[(x * params["width"], y) for x, y in part] for part in super().datasets(params)]
+    """
+    project.write("task.py", POINTS + body)
+    study = project.study(task="task.py:Points", params={"width": [2, 3]}, trials=2)
+    result = hpsearch.run(study, workdir=project.work, devices="cpu", quiet=True)
+    with pytest.raises(InputError, match="they differ in width"):
+        result.load_model(top=2)

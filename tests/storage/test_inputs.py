@@ -109,7 +109,8 @@ HOLDERS = {
 
 
 def contents(thing, folder):
-    return Header.read(file_of(handing_over.reference_to("objective", lambda trial: thing, folder))).contents
+    header = Header.read(file_of(handing_over.reference_to("objective", lambda trial: thing, folder)))
+    return header.digests, header.contents
 
 
 @pytest.mark.parametrize("make", HOLDERS.values(), ids=HOLDERS)

@@ -22,7 +22,7 @@ class Refuser(TorchDispatchMode):
         self.rng = random.Random(f"{seed} {self.path.read_text()}")
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        odds = 0.1 if "adam" in str(func) else 0.0003
+        odds = 0.1 if "adam" in str(func) else 0 if func.is_view or "scalar" in str(func) else 0.0005
         if self.rng.random() < odds and len(refused := self.path.read_text().split()) < 12:
             if "adam" in str(func):
                 func(*args, **kwargs)  # as if half of the update had been made

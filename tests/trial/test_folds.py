@@ -57,6 +57,7 @@ def objective(trial):
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", FOLDS)
 def test_each_fold_trains_its_own_model_and_resumes_from_its_own_checkpoint(rig, library):
     rig.project.write("train.py", KILLER + FOLDS[library])

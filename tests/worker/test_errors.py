@@ -80,6 +80,6 @@ def test_a_trial_that_dies_with_its_worker_is_next_run_with_less_in_memory(rig, 
     assert history.risk.fallback
     smaller = history.risk.fallback.model_copy(update={"train": 8})
     second = History(
-        lost_its_worker=True, stalls=1, risk=history.risk.model_copy(update={"fallback": smaller})
+        lost_its_worker=True, deaths=1, risk=history.risk.model_copy(update={"fallback": smaller})
     )
     assert "with less in memory at once" in rig.train(task=task, history=second).story
