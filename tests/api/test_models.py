@@ -290,6 +290,7 @@ def test_flanks_are_trimmed_only_from_sequences_that_have_them(project):
     assert len(set(confidences[:-1])) == 1 and confidences[-1] != confidences[0]
 
 
+@pytest.mark.slow
 def test_trials_whose_data_differs_form_no_ensemble(project):
     body = """
     def datasets(self, params):

@@ -1,6 +1,7 @@
 """Random programs, run with no pager and under a tiny budget: `graphs.py DEVICE FIRST_SEED COUNT`."""
 
 import copy
+import faulthandler
 import hashlib
 import os
 import pickle
@@ -148,9 +149,12 @@ class Program:
             return
         (waiting, go_on), (answer, answering) = os.pipe(), os.pipe()
         if child := os.fork():
+            os.close(answering)
             self.children.append((go_on, answer, child))
             return
         try:
+            for end in (go_on, *(other for other, *_ in self.children)):  # or it would outlive a failure
+                os.close(end)
             own = [tensor for tensor in self.tensors if not tensor.is_shared()]
             for tensor in own[::2]:
                 tensor.numpy()[0] += 1
@@ -181,6 +185,7 @@ def draws_again_after_an_oom(device):
 
 
 def main(device, first, count):
+    faulthandler.dump_traceback_later(60 * count, exit=True)
     seeds = range(first, first + count)
     torch.set_num_threads(1)
     expected = [Program(seed, device).run() for seed in seeds]

@@ -104,7 +104,7 @@ def test_the_page_follows_a_running_search(project, browser):
 def test_users_text_stays_text_and_a_refused_edit_says_why(project, browser):
     made_up.eventful(project.folder, name=MARKUP)
     _, url = serve(project, browser=browser)
-    for page, selector in (("/analytics", "#plot-parallel-coordinate"), ("/trials?numbers=1", "li")):
+    for page, selector in (("/analytics", ".xtitle"), ("/trials?numbers=1", "li")):
         browser.get(url + page)
         wait_for_text(browser, MARKUP, selector)
         assert planted(browser) == []
@@ -158,11 +158,12 @@ def test_every_plot_has_the_values_that_the_trials_command_gives(project, browse
     assert sorted(y for one in wait_for(lambda: drawn(browser, "plot-slice")) for y in one["y"]) == sorted(
         values.values()
     )
-    lines = {side["label"]: side["values"] for side in data("plot-parallel-coordinate")["dimensions"]}
-    assert sorted(next(iter(lines.values()))) == sorted(values.values())
     shares = data("plot-edf-0")
     assert shares["y"][:-1] == [sum(value <= x for value in values.values()) / 20 for x in shares["x"][:-1]]
     assert not browser.find_element("id", "graph-contour").is_displayed()
+    browser.get(f"{url}/smartSelection")
+    lines = {side["label"]: side["values"] for side in data("plot-parallel-coordinate")["dimensions"]}
+    assert sorted(next(iter(lines.values()))) == sorted(values.values())
     browser.get(urljoin(url, "/overview/1"))
     script = "fetch('/csv/1').then(answer => answer.text()).then(arguments[0])"
     table = csv.DictReader(io.StringIO(browser.execute_async_script(script)))

@@ -143,6 +143,7 @@ def test_starting_anew_keeps_what_trials_saved_until_the_study_is_deleted(projec
     assert not project.trial_files("*")
 
 
+@pytest.mark.slow
 def test_a_copy_keeps_the_weights_of_its_own_best_trial(project, run):
     project.write("task.py", POINTS)
     rates = [1e-4, 1e-3, 1e-2]

@@ -177,7 +177,7 @@ def test_a_progress_bar_is_no_result(rig, say):
         assert trial.ending.value == 1 / 3 and trial.folder.log.read_text().count("Report ") == 3
 
 
-@pytest.mark.parametrize("again_from", [0, 2, 3])
+@pytest.mark.parametrize("again_from", [*(pytest.param(step, marks=pytest.mark.slow) for step in (0, 2)), 3])
 def test_a_restarted_commands_steps_go_on_from_where_it_is(project, again_from):
     project.write(
         "train.py",

@@ -160,6 +160,7 @@ def test_an_assert_that_surfaces_in_cudnn_fails_the_trial_and_is_named(project, 
     assert outcomes(project) == [("error", "cuda:0")]
 
 
+@pytest.mark.slow
 def test_cudas_settings_at_the_top_of_a_file_count_and_a_caller_keeps_its_own(project, machine):
     body = """os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     def on_start(self, run):
