@@ -48,7 +48,12 @@ class OwnState:
         roots = {"task": task, "model": model} | dict(zip(("train", "validation"), datasets, strict=True))
         if task.study.task:  # The built-in CNN has no such state.
             self._find_owners(roots | {"class": type(task), "file": globals_of(type(task))})
-        self._first = self._started = self._latest = self._marks()
+        first = self._attributes()
+        self._first = self._started = self._latest = {path: one.mark for path, one in first.items()}
+        # A closure may share one of these, so one that was changed in place is restored in place.
+        self._collections = {
+            path: one.value for path, one in first.items() if type(one.value) in (list, dict)
+        }
         self._moving: list[Path] | None = None
         self._held: dict[Path, Any] = {}
         self._restored: set[Path] = set()
@@ -89,7 +94,7 @@ class OwnState:
         yield
         for path, one in self._attributes().items():
             if path in before and one.mark != self._first[path]:
-                self._put(path, unpacked(before[path], self._known))
+                self._put(path, unpacked(before[path], self._known), one.value is self._collections.get(path))
             elif path not in self._first and isinstance(one.value, PLAIN) and path[0] != "class":
                 del _namespace(self._owner_of(path))[path[-1]]
 
@@ -125,7 +130,12 @@ class OwnState:
             path for path, one in changed.items() if path in trained or (one.mark and one.mark.has_tensors)
         ]
         values = packed({path: self._held.get(path, one.value) for path, one in changed.items()}, self._known)
-        return values | {"trained": list(trained), "again": again}
+        in_place = [
+            path
+            for path in changed.keys() & self._collections
+            if changed[path].value is self._collections[path]
+        ]
+        return values | {"trained": list(trained), "again": again, "in place": in_place}
 
     def _checked(self) -> dict[Path, _Attribute]:
         attributes = self._attributes()
@@ -188,10 +198,19 @@ class OwnState:
         """Returns the paths that were saved, but for those of `only` that have no owner here."""
         values: dict[Path, Any] = unpacked(saved, self._known)
         wanted = values.keys() if only is None else only
-        lacking = {path for path in values if path in wanted and not self._put(path, values[path])}
+        lacking = {
+            path
+            for path in values
+            if path in wanted and not self._put(path, values[path], path in saved["in place"])
+        }
         return values.keys() - (set() if only is None else lacking)
 
-    def _put(self, path: Path, value: Any) -> bool:
+    def _put(self, path: Path, value: Any, in_place: bool) -> bool:
+        first: Any = self._collections.get(path, ())
+        if in_place and type(first) is type(value):
+            first.clear()
+            (first.update if isinstance(first, dict) else first.extend)(value)
+            value = first
         if (owner := self._owner_of(path)) is None:
             return False
         if isinstance(owner, Tensor) and path[-1] == _VALUES and owner.shape == value.shape:

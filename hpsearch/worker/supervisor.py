@@ -85,6 +85,9 @@ def supervise(assignment: Assignment) -> Ending:
                 assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
             case Rung.RESTART:
                 history.stalls += 0 if attempt.was_another_workers else 1
+                if risk.fallback:  # Fewer loaders change no bit.
+                    fewer = {"most_loaders": risk.fallback.most_loaders}
+                    history.knowledge = history.knowledge.model_copy(update=fewer)
                 hangs += situation.fault is Fault.HUNG
                 assignment.tell(f"The process {what}; going on in a fresh one.")
             case Rung.WAIT:

@@ -139,6 +139,7 @@ def test_damaged_weights_are_not_exported_and_a_refit_replaces_its_own(trained, 
     result.export(rig.project.folder / "model")
 
 
+@pytest.mark.slow
 def test_a_project_is_used_after_a_move_and_when_it_is_read_only(tmp_path):
     (tmp_path / "old/data").mkdir(parents=True)
     old, new = Project(tmp_path / "old"), Project(tmp_path / "new")
@@ -254,6 +255,7 @@ def test_the_best_trials_serve_together_only_if_validation_says_so(project, monk
     assert len(result.load_model().modules) == 1
 
 
+@pytest.mark.slow
 def test_a_refit_follows_its_trials_rates_and_gives_way_to_a_better_trial(project):
     body = """
     def learning_rate_scheduler(self, optimizer, params, steps):

@@ -37,6 +37,7 @@ def test_the_file_need_not_have_the_columns_of_the_study(desk: Desk) -> None:
     assert list(open_records(path, DNA, desk.cache, options).ids()) == ["x"]
 
 
+@pytest.mark.slow
 def test_another_alphabet_is_caught(desk: Desk) -> None:
     with pytest.raises(InputError, match="line 2: 'E' is not in the dna alphabet"):
         open_records(desk.write(">p\nMKVE\n"), DNA, desk.cache)

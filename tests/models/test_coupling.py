@@ -40,6 +40,7 @@ def test_split_steps_overrides_both_ways(train):
 
 
 @pytest.mark.parametrize("name", ["BatchNormNet", "CannotBeRecomputed"])
+@pytest.mark.slow
 def test_a_step_stays_whole_in_a_third_of_the_memory(train, name):
     free = train(name)
     tight = train(name, limit_mb=int(free["peak_memory_mb"] / 3))
@@ -49,6 +50,7 @@ def test_a_step_stays_whole_in_a_third_of_the_memory(train, name):
     assert [path.name for path in tight.folder.root.iterdir() if path.is_file()] == ["trial.log"]
 
 
+@pytest.mark.slow
 def test_our_cnn_with_batch_norm_stays_whole(rig):
     rig.project.reads(100, (600, 1000))
     keys = {"params": {"norm": "batch", "filters": 48, "num_layers": 6, "batch_size": 32}, "metric": "loss"}
@@ -65,6 +67,7 @@ def test_a_step_is_not_split_for_padding_and_validation_has_fixed_batches(train)
     assert trial.ending.value != pytest.approx(halves.ending.value, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_contrastive_batch_that_cannot_fit_whole_does_not_fit(project, study):
     error = project.run(
         "run", study("WideContrastive"), "--memory-limit", "24MB", code=1

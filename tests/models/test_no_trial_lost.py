@@ -48,6 +48,7 @@ def test_a_metric_that_counts_padding_is_refused(train):
     assert "counts padded positions" in train("CountsPadding", max_micro_batch=4).ending.reason
 
 
+@pytest.mark.slow
 def test_an_optimizers_state_is_paged_with_the_same_updates(train):
     free, tight = (
         train("HeavyWeights", limit_mb=limit, params={"learning_rate": 1e-4}) for limit in (4000, 140)
@@ -57,6 +58,7 @@ def test_an_optimizers_state_is_paged_with_the_same_updates(train):
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.slow
 def test_so_is_that_of_one_huge_table_through_a_kill(train, optimizer):
     params = {"optimizer": optimizer}
     tight = train("OneHugeTable", limit_mb=85, params=params, options={"kill": True})
@@ -68,6 +70,7 @@ def test_a_gradient_whose_norm_overflows_is_clipped(train):
     assert train("HeavyWeights", params={"epochs": 2})["optimizer_steps"] == 8
 
 
+@pytest.mark.slow
 def test_weights_beyond_the_limit_are_trained_and_evaluated(train):
     keys = {"params": {"learning_rate": 1e-4, "epochs": 1}}
     free, tight = train("HeavyWeights", **keys), train("HeavyWeights", **keys, limit_mb=30)

@@ -37,6 +37,7 @@ def trained(rig, frame, data=None, **keys):
     return trial, hpsearch.load_model(trial.folder.root / "model")
 
 
+@pytest.mark.slow
 def test_a_number_goes_all_the_way_in_the_users_units(project):
     frame = pd.DataFrame({"sequence": SEQUENCES, "melting": 300 + 2.5 * SEQUENCES.str.count("[GC]")})
     frame["set"] = ["train"] * 320 + ["test"] * 80

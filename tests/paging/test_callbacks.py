@@ -84,9 +84,9 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"accumulate_grad_batches": 2}, None),
+        slow({"accumulate_grad_batches": 2}, None),
         ({"limit_train_batches": 3}, None),
-        ({"is_automatic": False}, "manual optimization"),
+        slow({"is_automatic": False}, "manual optimization"),
         slow({"drop_last": True}, "drop_last"),
         slow({"limit_train_batches": 0.5}, "limit_train_batches"),
         slow({"limit_val_batches": 1}, "limit_val_batches"),

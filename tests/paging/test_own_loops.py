@@ -66,6 +66,7 @@ def test_an_unchanged_objective_is_paged_and_told_of_the_line_to_add(both):
     assert ["trial.split_batch(batch_size)" in line for line in tight.said] == [True]
 
 
+@pytest.mark.slow
 def test_later_trials_that_are_as_large_start_paged(project):
     write(project, "def objective(trial): return train(micro_batch=trial.suggest_int('rows', 1, 16))")
     start = [{"rows": rows} for rows in (15, 16, 2)]
@@ -170,6 +171,7 @@ def test_a_commands_split_is_watched_in_a_python_that_has_only_pytorch(both, tmp
     assert "would give another answer, through dropout" in tight.story
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_larger_than_the_limit_is_loaded_and_trained(rig):
     text = """
     from transformers import BertModel
@@ -275,6 +277,7 @@ def test_a_limit_on_the_size_of_files_is_named_too(project):
     assert "takes no more tensors (File too large)" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_pytorch_that_is_too_old_says_which_version_pages(rig):
     text = """
     held = [torch.ones(2**22) for _ in range(int(sys.argv[1]))]
@@ -343,6 +346,7 @@ def maps_a_nameless_file(process):
         return False
 
 
+@pytest.mark.slow
 def test_on_a_gpu_an_objective_that_skips_batches_and_a_command_are_paged(project, machine):
     text = """
     def objective(trial=None):
@@ -364,6 +368,7 @@ def test_on_a_gpu_an_objective_that_skips_batches_and_a_command_are_paged(projec
     assert min(trial.user_attrs["paged_mb"] for trial in (objective, command)) > 50
 
 
+@pytest.mark.slow
 def test_a_gpu_on_which_paging_does_not_work_is_not_trusted(project, machine):
     machine.has({"maps_host_memory": False})
     write(project, "def objective(trial): return train()")

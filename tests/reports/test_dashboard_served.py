@@ -175,6 +175,7 @@ def test_every_plot_has_the_values_that_the_trials_command_gives(project, browse
     assert [int(cell) for cell in text(browser, "#trials td:first-child").split()][:20] == list(values)
 
 
+@pytest.mark.slow
 def test_writes_say_truly_how_they_went(project, browser):
     work = api.work_folder(project.work)
     bench = Bench(api.open_database(work, None, create=True), work, "live").create()

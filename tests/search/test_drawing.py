@@ -168,6 +168,7 @@ def test_an_error_in_the_users_sampler_is_shown_and_begins_no_trial(lite, monkey
     assert lite.trials() == []
 
 
+@pytest.mark.slow
 def test_a_list_is_a_choice_like_any_other(lite):
     parameters = {"layers": Parameter.of([[32], [64, 32], []]), "epochs": Parameter.of(1)}
     lite.create(described={"parameters": parameters}, start=[{"layers": [64, 32]}], sampler="tpe")

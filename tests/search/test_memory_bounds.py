@@ -45,7 +45,7 @@ def test_bounds_come_from_larger_and_smaller_models_on_the_same_device():
 
     other = CPU.model_copy(update={"capacity": 1})
     trials = [trial(16, 800, 900), trial(64, 200, 220), trial(8, 5000, None), trial(32, 1, 2, other)]
-    assert memory_bounds.bounds(trials, SMALL, definition(), CPU) == Knowledge(fits=200, fails=900)
+    assert memory_bounds.bounds(trials, SMALL, definition(), CPU) == Knowledge(fits=200, failed_elsewhere=900)
 
 
 GIANT = SimpleNamespace(

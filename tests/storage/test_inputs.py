@@ -61,6 +61,7 @@ def test_an_input_is_what_is_read_and_never_written(project, code, edits, change
     assert after(project, code, edits) == changed
 
 
+@pytest.mark.slow
 def test_what_prepare_reads_and_what_options_name_are_part_of_the_study(project, run):
     body = """
     def prepare(self):

@@ -52,6 +52,7 @@ def test_it_is_listed_and_shown_and_looking_changes_nothing(project, old):
     assert files(project) == before and not project.work.exists()
 
 
+@pytest.mark.slow
 def test_a_refusal_changes_nothing_and_then_it_is_continued(project, old):
     before, keys = files(project), {"objective": "train.py:objective", "trials": 7}
     refused = project.run(
@@ -67,6 +68,7 @@ def test_a_refusal_changes_nothing_and_then_it_is_continued(project, old):
     assert "began in Optuna" in result.stderr and f"Best trial: {study.best_trial.number}," in result.stdout
 
 
+@pytest.mark.slow
 def test_another_study_starts_from_its_best_trials(project, old):
     study = project.study(objective="train.py:objective", direction="minimize", name="new")
     project.run("run", study, "--from", "test", "--storage", project.storage)

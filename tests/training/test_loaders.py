@@ -78,13 +78,9 @@ def test_through_an_oom_and_a_kill(train):
         calls = times_here(f"calls-{self.study.loader_workers}") if model.training else 0
         if calls == 18:
             torch.empty(2**40)
-        if calls >= 30 and self.pid == os.getpid() and times_here(f"kills-{self.study.loader_workers}") < 3:
+        if calls == 30:
             os.kill(os.getpid(), signal.SIGKILL)
         return super().loss(model, batch)
-
-    pid = None
-    def on_start(self, run):
-        self.pid = os.getpid()
     """
     alone, served = (train(count, body, checkpoint_interval="0.001s") for count in (0, 4))
     assert (served["oom_recoveries"], served["restarts"]) == (1, 1) and served["resumed_from_step"]

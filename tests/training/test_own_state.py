@@ -22,7 +22,7 @@ class Noisy:
         return len(self.rows)
     def __getitem__(self, index):
         inputs, label = self.cache.setdefault(index, self.rows[index])
-        return inputs + self.settings["noise"] * torch.randn(4), label
+        return inputs + self.settings()["noise"] * torch.randn(4), label
 
 class Net(nn.Sequential):
     temperature = 1.0
@@ -36,7 +36,8 @@ class Mine(Points):
         self.settings, self.losses, self.centre = {"noise": 0.0}, [], torch.zeros(2)
         self.generators = np.random.default_rng(0), random.Random(0), torch.Generator().manual_seed(0)
         train, validation = super().datasets(params)
-        return Noisy(train, self.settings), validation
+        shared = self.settings
+        return Noisy(train, lambda: shared), validation
 
     def model(self, params):
         model = Net(*super().model(params), nn.Dropout(0.0))

@@ -70,6 +70,7 @@ def test_rare_long_reads_are_foreseen_and_do_not_shrink_the_rest(rig):
     assert trial["micro_batch"] > 30 and 12_000 <= trial["micro_batch_positions"] < 30_000
 
 
+@pytest.mark.slow
 def test_a_read_that_does_not_fit_alone_is_recomputed(rig):
     rig.project.reads(60, long=[20_000] * 4)
     params = {"filters": 48, "num_layers": 8, "dilation_rate": 1, "epochs": 1, "optimizer": "sgd"}

@@ -37,7 +37,7 @@ class Flaky(SequenceClassifier):
 """
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))])
 def test_ooms_at_arbitrary_points_leave_the_weights_as_they_were(rig, seed):
     rig.project.reads(120)
     calm = rig.train(params=CNN, metric="loss")
@@ -50,6 +50,7 @@ def test_ooms_at_arbitrary_points_leave_the_weights_as_they_were(rig, seed):
     assert distance(shaken.weights(), calm.weights()) < 1e-4
 
 
+@pytest.mark.slow
 def test_an_eighth_of_the_memory_gives_the_same_answer(rig):
     rig.project.reads(200, (500, 1000))
     params = CNN | {"filters": 64, "num_layers": 3, "batch_size": 128}
@@ -72,11 +73,13 @@ from pathlib import Path
 from hpsearch.tasks.cnn.task import SequenceClassifier
 
 class Killed(SequenceClassifier):
-    calls = 0
+    step = 0
+
+    def on_update(self, run):
+        self.step = run.step
 
     def loss(self, model, batch):
-        self.calls += model.training
-        if self.calls == 16 and not (mark := Path(__file__).with_name("killed")).exists():
+        if self.step == 5 and not (mark := Path(__file__).with_name("killed")).exists():
             mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().loss(model, batch)
@@ -137,6 +140,7 @@ def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):
     assert "answer_may_differ" not in split.history.attributes
 
 
+@pytest.mark.slow
 def test_dropout_is_split_as_the_study_says_and_never_for_memory(rig):
     task = rig.task("""
     def model(self, params):

@@ -204,6 +204,7 @@ def test_cudnn_does_not_plan_attention_for_each_shape(gpu):
     assert [gpu.train(task=task, options={"sizes": n}).ending.outcome for n in (1, 2)] == ["complete"] * 2
 
 
+@pytest.mark.slow
 def test_a_search_waits_for_a_neighbour_and_its_model_predicts_as_on_the_cpu(gpu):
     project, pipes = gpu.project, {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", NEIGHBOUR], env=project.environment, **pipes) as neighbour:

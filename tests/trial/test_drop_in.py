@@ -103,6 +103,7 @@ def test_scikit_learn_with_several_values_has_its_front_everywhere(project):
     assert "Pareto front" in invoke("list", *place) and "accuracy" in invoke("trials", *place)
 
 
+@pytest.mark.slow
 def test_an_objective_that_checkpoints_in_optunas_way_finds_its_own_after_a_kill(project):
     project.write(
         "train.py",
@@ -324,6 +325,7 @@ def test_hang_timeout_applies_if_it_is_set_and_printing_is_a_sign_of_life(rig):
     assert (trial.ending.value, trial["restarts"]) == (1, 1) and "stopped responding" in trial.story
 
 
+@pytest.mark.slow
 def test_a_loop_that_says_how_it_resumes_is_paused_and_promoted(project):
     project.write(
         "train.py",

@@ -65,6 +65,7 @@ def test_the_cnns_step_is_at_most_260_operations_and_each_pass_waits_once(projec
     assert evaluate["examples"] > 4 * gradient["examples"]
 
 
+@pytest.mark.slow
 def test_a_broken_gpu_is_taken_out_and_no_trial_is_blamed(project, machine):
     ecc = ("tanh_backward", "CUDA error: uncorrectable ECC error encountered")  # after the warm-up
     machine.has({"failing": NO_KERNEL}, {"failing": ecc}, {})
@@ -151,6 +152,7 @@ def test_one_trial_that_no_gpu_can_run_does_not_end_the_search(project, machine)
     assert [outcome for outcome, _ in outcomes(project)] == ["complete", "error", "complete"]
 
 
+@pytest.mark.slow
 def test_an_assert_that_surfaces_in_cudnn_fails_the_trial_and_is_named(project, machine):
     body = """def loss(self, model, batch):
         import pretend_torch

@@ -26,6 +26,7 @@ def test_a_killed_process_leaves_its_scratch_folder_only_until_the_next_comes(tm
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_file_system_without_locks_is_named_and_still_takes_results(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(524, "Unknown error 524")

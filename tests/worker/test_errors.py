@@ -27,6 +27,7 @@ def test_bad_input_that_comes_of_a_parameter_fails_that_trial_alone(project):
     assert "sizes must give one whole number" in project.trials()[0].user_attrs["reason"]
 
 
+@pytest.mark.slow
 def test_a_pair_that_always_raises_neither_ends_the_search_nor_draws_it(project):
     project.write(
         "own.py",

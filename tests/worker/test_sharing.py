@@ -31,6 +31,7 @@ def verdict(run):
     return next(line for line in run.stderr if " workers " in line)
 
 
+@pytest.mark.slow
 def test_cpu_workers_are_added_if_that_is_faster_and_each_gets_its_cores(project):
     body = """
     def loss(self, model, batch):
