@@ -8,6 +8,7 @@ from tests.rig import distance
 
 
 @pytest.mark.parametrize("name", ["LongText", "UnknownSizes"])
+@pytest.mark.slow
 def test_attentions_fast_path_costs_no_trial(train, name):
     trial = train(name, limit_mb=100, params={"epochs": 1})
     assert (trial.ending.outcome, trial["oom_recoveries"], trial.said) == ("complete", 0, [])

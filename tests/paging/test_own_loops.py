@@ -258,6 +258,7 @@ def test_what_paging_cannot_help_is_named(rig, body, cause):
     assert trial.ending.outcome == "does_not_fit" and cause in trial.ending.reason, trial.story
 
 
+@pytest.mark.slow
 def test_paging_leaves_the_disks_last_room(project):
     write(project, "def objective(trial): return train()")
     (small := project.folder / "small").mkdir()

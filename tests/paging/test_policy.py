@@ -75,11 +75,13 @@ def test_tensors_of_other_streams_and_libraries_stay_where_they_are(project, mac
         ("pinned.PinnedMemory._allocate = lambda _, page: torch.UntypedStorage(page.size)", "device"),
     ],
 )
+@pytest.mark.slow
 def test_the_pretend_gpu_notices_a_mistake(project, machine, mistake, complaint):
     with pytest.raises(AssertionError, match=complaint):
         project.python(f"{CYCLE}\n{mistake}\nstep(), step()")
 
 
+@pytest.mark.slow
 def test_other_modes_subclasses_and_control_flow_work_under_the_pager(project):
     project.python("""
         import torch

@@ -101,6 +101,7 @@ def test_the_page_follows_a_running_search(project, browser):
     assert watcher.wait() == 0
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_and_a_refused_edit_says_why(project, browser):
     made_up.eventful(project.folder, name=MARKUP)
     _, url = serve(project, browser=browser)

@@ -21,6 +21,7 @@ def view(browser, tmp_path):
     return view
 
 
+@pytest.mark.slow
 def test_a_real_search_has_every_section(project, browser):
     project.run("run", project.study(trials=2))
     assert project.run("report").stdout == "test-report.html\n"

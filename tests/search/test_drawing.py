@@ -157,6 +157,7 @@ def test_a_task_takes_the_users_sampler_and_pruner(lite, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_an_error_in_the_users_sampler_is_shown_and_begins_no_trial(lite, monkeypatch):
     class Broken(optuna.samplers.RandomSampler):
         def sample_independent(self, *_):

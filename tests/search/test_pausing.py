@@ -45,6 +45,7 @@ def epochs(trials):
     return [len(trial.intermediate_values) for trial in trials]
 
 
+@pytest.mark.slow
 def test_a_finished_study_leaves_nothing_running_and_goes_on_with_more_epochs(bench):
     first = run(bench.create(trials=None, total_epochs=30))
     assert 21 < sum(epochs(first)) <= 30

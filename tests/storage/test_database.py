@@ -158,6 +158,7 @@ def cutter(postgresql, countdown):
     return cut
 
 
+@pytest.mark.slow
 def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, postgresql, tmp_path):
     bench = Bench(postgresql, WorkFolder(tmp_path)).create(trials=1000, sampler="tpe")
     with closing(Database(server.url())) as database:

@@ -133,6 +133,7 @@ def test_what_differs_in_every_run_does_not_count(tmp_path):
     assert contents(make(), tmp_path) == contents(make(), tmp_path)
 
 
+@pytest.mark.slow
 def test_starting_anew_keeps_what_trials_saved_until_the_study_is_deleted(project, run):
     project.write("own.py", "def train(trial):\n    (trial.folder / 'hours.pt').touch()\n    raise KeyError")
     project.study(objective="own.py:train", direction="minimize")

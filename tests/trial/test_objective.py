@@ -9,6 +9,7 @@ from tests.harness import empty_database
 OBJECTIVE = {"objective": "train.py:objective", "direction": "minimize"}
 
 
+@pytest.mark.slow
 def test_an_existing_optuna_objective_runs_unchanged(project):
     project.write(
         "train.py",

@@ -124,6 +124,7 @@ def test_the_probe_keeps_its_headroom_beside_a_neighbour(project, machine):
 
 
 @pytest.mark.parametrize("listed", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_each_slice_gets_a_worker_and_its_ooms_are_survived(project, machine, listed):
     machine.has({"uuid": "MIG-a"}, {"uuid": "MIG-b"})
     project.environment |= {"CUDA_VISIBLE_DEVICES": "MIG-a,MIG-b"} if listed else {}

@@ -43,6 +43,7 @@ def state(job):
     return slurm.call("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job}")
 
 
+@pytest.mark.slow
 def test_a_job_warned_of_its_time_limit_requeues_and_finishes_its_trial(
     project, server, real_slurm, monkeypatch
 ):

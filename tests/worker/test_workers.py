@@ -76,6 +76,7 @@ def test_retried_trials_complete_and_only_the_best_keep_their_weights(project):
     assert project.trial_files("*/checkpoints") == []
 
 
+@pytest.mark.slow
 def test_a_trial_too_big_for_its_worker_finishes_on_a_bigger_one(project):
     config = api.study_config(line_study(project, trials=2, options={"width": 3000}), {})
     with ExitStack() as stack:
