@@ -64,10 +64,6 @@ class Curve:
             self._lowest[step] = min(losses, default=math.inf)
         return self._lowest[step]
 
-    @property
-    def best_value(self) -> float | None:
-        return self.definition.description.sign * min(self.losses.values()) if self.losses else None
-
     @cached_property
     def done(self) -> int:
         if not self.definition.description.has_model:
