@@ -118,7 +118,7 @@ def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
         printed = (sign for words, sign in _PRINTED.items() if re.search(words, line, re.IGNORECASE))
         if sign := _sign_in(line) or next(printed, None):
             return ChildOutOfMemory(sign, line.strip())
-        if re.match(r"[\w.]+(Error|Exception): ", line) and not re.search("exit|unexpected pos", line):
+        if re.match(r"[\w.]+(Error|Exception): ", line) and not re.search("exit|unexpected pos ", line):
             break  # it died of that, whatever it survived before
     is_killed = exit_code in (-_SIGKILL, 128 + _SIGKILL)
     return ChildOutOfMemory(Sign.AMBIGUOUS, "it got SIGKILL, perhaps for memory") if is_killed else None
@@ -163,4 +163,4 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         # After a failed write, torch.save fails again in closing its file, and says only this.
-        error = error.__cause__ or (error.__context__ if "unexpected pos" in str(error) else None)
+        error = error.__cause__ or (error.__context__ if "unexpected pos " in str(error) else None)

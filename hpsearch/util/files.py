@@ -100,5 +100,5 @@ def duplicate(source: Path, target: Path) -> None:
 def is_disk_full(error: BaseException) -> bool:
     """By its text, since libraries pass the system's error on in types of their own."""
     causes = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)] + ["disk is full"]
-    of_torch_save = ["unexpected pos", "file write failed", "iostream error"]  # It does not say why.
+    of_torch_save = ["unexpected pos ", "file write failed", "iostream error"]  # It does not say why.
     return any(cause in str(error) for cause in causes + of_torch_save)

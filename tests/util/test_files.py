@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hpsearch.errors import HpsearchError
-from hpsearch.util.files import locked, scratch_folder
+from hpsearch.util.files import is_disk_full, locked, scratch_folder
 
 KILLED = """
 import os, pathlib, sys
@@ -39,3 +39,8 @@ def test_a_file_system_without_locks_is_named_and_still_takes_results(tmp_path, 
         pass
     with scratch_folder(tmp_path) as first, scratch_folder(tmp_path):
         assert first.is_dir()
+
+
+def test_a_wrong_argument_is_not_taken_for_a_full_disk():
+    assert is_disk_full(RuntimeError("[enforce fail at inline_container.cc:672] . unexpected pos 704 vs 598"))
+    assert not is_disk_full(TypeError("forward() got an unexpected positional argument"))
