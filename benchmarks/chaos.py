@@ -24,7 +24,7 @@ import psutil
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial
 
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.storage import schema
@@ -82,7 +82,7 @@ class Chaos:
         """Each event happens once so many trials have reported a value."""
         while not self._study_exists():
             time.sleep(0.2)
-        with closing(api.open_database(self.work, None)) as self.database:
+        with closing(search.open_database(self.work, None)) as self.database:
             while self._running():
                 busy = self._busy()
                 for command in [command for command in self.frozen if command.pid not in busy]:
@@ -132,7 +132,7 @@ class Chaos:
     def _study_exists(self) -> bool:
         assert self._running(), self.logs()
         with suppress(InputError):
-            api.load(workdir=self.work.root).database.close()
+            search.load(workdir=self.work.root).database.close()
             return True
         return False
 
@@ -149,7 +149,7 @@ class Chaos:
         return "".join(path.read_text() for path in sorted(self.folder.glob("worker-*.log")))
 
     def findings(self) -> dict[str, int]:
-        result = api.load(workdir=self.work.root)
+        result = search.load(workdir=self.work.root)
         result.database.close()
         trials = result.stored.trials
         told = Counter(re.findall(r"^Trial (\d+) complete", self.logs(), re.MULTILINE))

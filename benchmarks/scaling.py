@@ -24,7 +24,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.cli.demo import simulated_reads
 from hpsearch.config.space import Parameter
 from hpsearch.config.study import StudyConfig
@@ -38,7 +38,7 @@ from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease
 from hpsearch.storage.postgres import Server
-from hpsearch.storage.workers import Membership
+from hpsearch.storage.workers import Enrolment
 from hpsearch.util.text import aligned
 
 # Trials of equal cost: only the learning rate and the weight decay are searched.
@@ -80,7 +80,7 @@ def trials_finished(folder: Path, devices: str, seconds: float) -> int:
     subprocess.run(
         [*command, f"--timeout={seconds}"], cwd=folder, env=environment, capture_output=True, check=True
     )
-    return len(api.load(workdir=work).stored.ranking())
+    return len(search.load(workdir=work).stored.ranking())
 
 
 def throughput(folder: Path, seconds: float) -> str:
@@ -107,7 +107,7 @@ class SimulatedWorker:
     def __init__(self, url: sql.URL, definition: Definition) -> None:
         self.database = TimedDatabase(url)
         device = Device(kind="cpu", label="cpu", name="cpu", capacity=2**30)
-        self.member = Membership(self.database, definition, str(os.getpid()), device, threading.Event())
+        self.member = Enrolment(self.database, definition, str(os.getpid()), device, threading.Event())
         self.lease: Lease | None = None
         self.timings: Timings = defaultdict(list)
 

@@ -26,7 +26,6 @@ from typing import Any
 import numpy as np
 
 import hpsearch
-from hpsearch import api
 from hpsearch.cli.demo import simulated_reads
 from hpsearch.data import load
 from hpsearch.util.text import aligned
@@ -147,7 +146,7 @@ class Bench:
             peer = ["plain Optuna", f"{more}{theirs:.0f}", f"{more}{theirs / ours:.1f}x{end}"]
             yield [f"seconds to {GOAL:.0%}, seed {seed}", f"{ours:.0f}", *peer]
 
-    def our_search(self, data: Path, seed: int) -> tuple[float, api.Result]:
+    def our_search(self, data: Path, seed: int) -> tuple[float, hpsearch.Result]:
         """From the command's start. With a test file named, a tenth of the training file is held out."""
         work, began = self.folder / f"search-{seed}", time.perf_counter()
         test = data.with_name(data.name.replace("train", "test"))
@@ -166,9 +165,9 @@ class Bench:
                 time.sleep(0.5)
             seconds = time.perf_counter() - began
             run.send_signal(signal.SIGINT)
-        return seconds, api.load(workdir=work)
+        return seconds, hpsearch.load(workdir=work)
 
-    def plain_search(self, ours: api.Result, allowed: float) -> tuple[float, float]:
+    def plain_search(self, ours: hpsearch.Result, allowed: float) -> tuple[float, float]:
         """On our study's split and space."""
         definition, files = ours.stored.definition, {}
         data = load(definition.config.data, ours.work.cache, definition.config.seed)

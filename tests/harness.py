@@ -20,7 +20,7 @@ from hpsearch.search.claims import claim
 from hpsearch.storage import creation, postgres, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.leases import Ending, Lease
-from hpsearch.storage.workers import Membership
+from hpsearch.storage.workers import Enrolment
 from hpsearch.util.units import MB
 from tests.support import require, wait_for
 
@@ -117,7 +117,7 @@ class Bench:
             config = definition.config.model_copy(update={"lease": lease})
             definition = definition.model_copy(update={"config": config})
         device = Device(kind="cpu", label="cpu", name="cpu", capacity=megabytes * MB)
-        member = Membership(
+        member = Enrolment(
             database or self.database, definition, uuid.uuid4().hex[:8], device, threading.Event()
         )
         member.join()

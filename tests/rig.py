@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import torch
 
 from hpsearch.config.load import read_study
+from hpsearch.inference.jobs import Evaluate, Member
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import Device, Evaluate, Member, SupervisedJob
+from hpsearch.protocol.jobs import Device, SupervisedJob
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, History
-from hpsearch.training import tensors
+from hpsearch.training.saving import tensors
 from hpsearch.util.units import MB
 from hpsearch.worker.assignment import Assignment, Tracker
 from hpsearch.worker.listener import Listener

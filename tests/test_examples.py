@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from hpsearch.config.load import read_study
-from hpsearch.training import tensors
+from hpsearch.training.saving import tensors
 from hpsearch.util.seeds import derive
 from tests.rig import distance
 from tests.support import ROOT, wait_for

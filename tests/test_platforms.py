@@ -63,7 +63,7 @@ print(json.dumps({line: table.to_csv(index=False).splitlines() for line, table i
 
 # Outputs that would go to a file on Linux.
 import torch
-from hpsearch.training import mapped
+from hpsearch.devices import mapped
 assert not mapped.zeros([2**16], torch.float32, pathlib.Path("scratch")).any()
 """
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader
 
-from hpsearch.training.optimizers import make_optimizer
+from hpsearch.training.step.optimizers import make_optimizer
 
 PADDING = 4  # also stands for ambiguous letters
 _CODES = bytes("ACGT".index(chr(byte)) if chr(byte) in "ACGT" else PADDING for byte in range(256))

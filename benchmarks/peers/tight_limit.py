@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.peers import plain
 from hpsearch.memory import process
-from hpsearch.training.optimizers import make_optimizer
+from hpsearch.training.step.optimizers import make_optimizer
 
 
 class _TimeIsUp(BaseException):

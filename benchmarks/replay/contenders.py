@@ -15,10 +15,10 @@ from hpsearch.config.space import Parameter
 from hpsearch.config.study import StudyConfig
 from hpsearch.protocol.events import PACE, Verdict
 from hpsearch.protocol.jobs import Description
-from hpsearch.search import pruning
-from hpsearch.search.chooser import Chooser
 from hpsearch.search.curves import Curve
-from hpsearch.search.scheduler import MOST_PAUSED, Next, Standing
+from hpsearch.search.sampling.chooser import Chooser
+from hpsearch.search.scheduling import pruning
+from hpsearch.search.scheduling.scheduler import MOST_PAUSED, Next, StudyView
 from hpsearch.storage.definition import Definition
 
 
@@ -110,9 +110,9 @@ class Hpsearch(Contender):
         self.runs: dict[int, Run] = {}
 
     def take(self) -> Run | None:
-        for curve in self.scheduler.surplus(self._standing(), MOST_PAUSED):
+        for curve in self.scheduler.surplus(self._view(), MOST_PAUSED):
             self._end(curve.trial.number, "pruned", TrialState.PRUNED)
-        chosen = self.scheduler.next(self._standing())
+        chosen = self.scheduler.next(self._view())
         if chosen is Next.NOTHING:
             return None
         if isinstance(chosen, Curve):
@@ -122,7 +122,7 @@ class Hpsearch(Contender):
             trial = chooser.begin()
             number = trial.number
             self.runs[number] = Run(
-                number, self.problem.train(chooser.fill(trial, self.scheduler.time_left(self._standing())))
+                number, self.problem.train(chooser.fill(trial, self.scheduler.time_left(self._view())))
             )
         self._note(number)
         return self.runs[number]
@@ -138,7 +138,7 @@ class Hpsearch(Contender):
         if run.is_over:
             self.best = min(self.best, run.best)
             return self._end(number, "complete", TrialState.COMPLETE, [run.best])
-        verdict = self.scheduler.judge(self._note(number), self._standing())
+        verdict = self.scheduler.judge(self._note(number), self._view())
         if verdict is Verdict.STOP:
             return self._end(number, "pruned", TrialState.PRUNED, [run.best])
         if verdict is Verdict.PAUSE:
@@ -155,9 +155,9 @@ class Hpsearch(Contender):
         self._note(number)
         return False
 
-    def _standing(self) -> Standing:
+    def _view(self) -> StudyView:
         given = self.budget.seconds or math.inf
-        return Standing(self.definition, lambda _: list(self.curves.values()), given - self.now, given)
+        return StudyView(self.definition, lambda _: list(self.curves.values()), given - self.now, given)
 
 
 class Optuna(Contender):

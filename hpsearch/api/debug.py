@@ -19,10 +19,11 @@ from hpsearch.protocol.events import (
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Message
+from hpsearch.protocol.jobs import Message
+from hpsearch.protocol.kinds import kind_of
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import History
-from hpsearch.training.reporter import Reporter
 from hpsearch.util.files import scratch_folder
 from hpsearch.worker.assignment import Tracker
 from hpsearch.worker.launcher import environment
@@ -39,8 +40,7 @@ def debug(
 
     config = config.model_copy(update={"loader_workers": 0})
     reporter, place = _Foreground(say), {"cache": work.cache, "device": device}
-    kind = DescribeObjective if config.has_own_loop else DescribeTask
-    described = do(kind(config=config, **place), reporter, None)  # type: ignore[arg-type]
+    described = do(kind_of(config).describe(config=config, **place), reporter, None)  # type: ignore[arg-type]
     assert isinstance(described, Described)
     definition = Definition.create(config, described.description)
     params = definition.decoded(definition.central_point() | next(iter(definition.starts), {}))

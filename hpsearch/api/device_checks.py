@@ -11,7 +11,7 @@ from hpsearch.config.space import fixed
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import gpus
-from hpsearch.protocol.jobs import Knowledge, Paging, Train
+from hpsearch.protocol.jobs import MemoryFindings, Paging, Train
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import History
 from hpsearch.util.units import MB, count, format_size
@@ -110,7 +110,7 @@ class _Checks:
 
     def paging(self) -> str:
         """Every tensor that can move goes down after each operation."""
-        trial = self._train(Knowledge(paging=Paging(patience=Paging.FOR_GOOD, reserve=1)))
+        trial = self._train(MemoryFindings(paging=Paging(patience=Paging.FOR_GOOD, reserve=1)))
         _require("paged_mb" in trial, "nothing was paged")
         return f"kept {format_size(trial['paged_mb'] * MB)} one level down, {self._same(trial)}"
 
@@ -151,7 +151,7 @@ class _Checks:
         _require(math.isclose(loss, self.loss, rel_tol=_SAME), f"the loss is {loss:.6g}, not {self.loss:.6g}")
         return f"to the same loss ({loss:.6g})"
 
-    def _train(self, known: Knowledge | None = None, **keys: Any) -> dict[str, Any]:
+    def _train(self, known: MemoryFindings | None = None, **keys: Any) -> dict[str, Any]:
         usual = {"name": "doctor", "task": "hpsearch.tasks.checkup:Checkup", "precision": "fp32"}
         config = StudyConfig.model_validate(usual | {"loader_workers": 0} | keys)
         definition = Definition.create(config, self.session.describe(config))
@@ -165,7 +165,7 @@ class _Checks:
             device=self.device.model_copy(update={"capacity": min(_LIMIT, self.device.capacity)}),
         )
         self.history = assignment.tracker.history
-        self.history.knowledge = known or Knowledge()
+        self.history.findings = known or MemoryFindings()
         complete(assignment)
         return self.history.attributes
 

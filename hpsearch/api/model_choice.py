@@ -12,18 +12,19 @@ from hpsearch.config.space import Decoded
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card
+from hpsearch.inference.jobs import Member
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import TEMPERATURE
-from hpsearch.protocol.jobs import Description, Member
+from hpsearch.protocol.jobs import Description
 from hpsearch.reports import status, wording
-from hpsearch.storage.studies import Stored, require_ours
+from hpsearch.storage.studies import StoredStudy, require_ours
 from hpsearch.util.units import count
 
 _LARGEST_ENSEMBLE = 5  # that is tried unasked
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenModel:
     """The model that a command works with."""
 
     config: StudyConfig
@@ -34,7 +35,7 @@ class Chosen:
     is_refit: bool = False
 
 
-class Together(BaseModel):
+class EnsembleChoice(BaseModel):
     """What validation said of an ensemble of the best trials."""
 
     among: list[int]  # the best trials at the time
@@ -42,7 +43,9 @@ class Together(BaseModel):
     value: float | None = None
 
 
-def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top: int | None = None) -> Chosen:
+def from_study(
+    stored: StoredStudy, work: WorkFolder, number: int | None = None, top: int | None = None
+) -> ChosenModel:
     """This trial's model, or the `top` trials' together; by default the refit, or else the best validated."""
     definition, folder, ranking = stored.definition, stored.folder(work), usable_trials(stored)
     if number is not None and top is not None:
@@ -53,7 +56,7 @@ def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top:
         leader = folder.refit_leader.read_text() if folder.refit_leader.exists() else first
         if int(leader) == ranking[0].number:  # Otherwise a better trial has come since.
             members = card.located(folder.refit)
-            return Chosen(definition.config, definition.description, members, card.origin, is_refit=True)
+            return ChosenModel(definition.config, definition.description, members, card.origin, is_refit=True)
     trials = best_trials(ranking, top or (best_ensemble_size(stored, work) if number is None else 1), number)
     for trial in trials:
         if not folder.trial(trial.number).model.exists():
@@ -68,14 +71,14 @@ def from_study(stored: Stored, work: WorkFolder, number: int | None = None, top:
     if trials[1:]:
         origin = f"an ensemble of trials {', '.join(str(trial.number) for trial in trials)}"
     members = [member_of(trial, stored.params(trial), folder.trial(trial.number).model) for trial in trials]
-    return Chosen(definition.config, definition.description, members, origin)
+    return ChosenModel(definition.config, definition.description, members, origin)
 
 
-def from_folder(folder: Path, trust_code: bool) -> Chosen:
+def from_folder(folder: Path, trust_code: bool) -> ChosenModel:
     root = folder.expanduser().absolute()
     card = Card.read(root)
     origin = f"{card.origin} of study {card.study}, from {folder}"
-    return Chosen(card.config(root, trust_code), card.description(), card.located(root), origin, root)
+    return ChosenModel(card.config(root, trust_code), card.description(), card.located(root), origin, root)
 
 
 def best_trials(ranking: list[FrozenTrial], top: int, number: int | None) -> list[FrozenTrial]:
@@ -91,27 +94,27 @@ def member_of(trial: FrozenTrial, params: Decoded, weights: Path) -> Member:
     return Member(params=params, weights=weights, temperature=trial.system_attrs.get(TEMPERATURE, 1.0))
 
 
-def best_ensemble_size(stored: Stored, work: WorkFolder) -> int:
+def best_ensemble_size(stored: StoredStudy, work: WorkFolder) -> int:
     found = tried_ensemble(stored, work)
     return found.top if found else 1
 
 
-def tried_ensemble(stored: Stored, work: WorkFolder) -> Together | None:
+def tried_ensemble(stored: StoredStudy, work: WorkFolder) -> EnsembleChoice | None:
     with suppress(OSError, ValueError):
-        found = Together.model_validate_json(stored.folder(work).ensemble.read_bytes())
+        found = EnsembleChoice.model_validate_json(stored.folder(work).ensemble.read_bytes())
         return found if found.among == leaders(stored, work) else None
     return None
 
 
-def leaders(stored: Stored, work: WorkFolder) -> list[int]:
+def leaders(stored: StoredStudy, work: WorkFolder) -> list[int]:
     """The best trials, for as long as their weights are here."""
     numbers = (trial.number for trial in stored.ranking()[:_LARGEST_ENSEMBLE])
     return list(takewhile(lambda number: stored.folder(work).trial(number).model.exists(), numbers))
 
 
-def usable_trials(stored: Stored) -> list[FrozenTrial]:
+def usable_trials(stored: StoredStudy) -> list[FrozenTrial]:
     require_ours(stored)
-    if not stored.definition.description.has_model:
+    if not stored.definition.kind.keeps_models:
         raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
     if not (ranking := stored.ranking()):
         raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")

@@ -11,8 +11,8 @@ from typing import Any, Literal
 from optuna.trial import FrozenTrial
 
 from hpsearch.api.model_choice import (
-    Chosen,
-    Together,
+    ChosenModel,
+    EnsembleChoice,
     best_ensemble_size,
     best_trials,
     from_study,
@@ -23,29 +23,34 @@ from hpsearch.api.model_choice import (
 )
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card, weights_name
+from hpsearch.inference.jobs import Evaluate, ExportFiles, Infer, Predict
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import TrialFolder
-from hpsearch.protocol.jobs import Evaluate, ExportFiles, Infer, Predict, Refit
 from hpsearch.reports import tables
-from hpsearch.storage.studies import Stored, require_original
+from hpsearch.storage.studies import StoredStudy, require_original
+from hpsearch.training.jobs import Refit
 from hpsearch.util.files import duplicate, is_writable, locked, replacing, scratch_folder, sync
 from hpsearch.worker.session import Session, assign, complete
 
 
-def try_ensembles(session: Session, stored: Stored) -> None:
+def try_ensembles(session: Session, stored: StoredStudy) -> None:
     """Once a search of our own CNN has ended, find out whether its best trials do better together."""
     definition, among = stored.definition, leaders(stored, session.work)
     is_due = definition.promotes and not definition.config.task and not stored.workers and len(among) > 1
     if not is_due or session.stopping.requested.is_set() or tried_ensemble(stored, session.work):
         return
-    found, sign, best = Together(among=among), definition.description.sign, stored.ranking()[0].values[0]
+    found, sign, best = (
+        EnsembleChoice(among=among),
+        definition.description.sign,
+        stored.ranking()[0].values[0],
+    )
     for top in range(len(among), 1, -1):
         try:
             scores = evaluate(session, from_study(stored, session.work, top=top), None, "validation")
         except HpsearchError as error:
             return session.listener.warn(f"No ensemble was tried: {error}")
         if sign * (value := scores[scores["metric"]]) < sign * best:
-            found = Together(among=among, top=top, value=value)
+            found = EnsembleChoice(among=among, top=top, value=value)
             session.listener.say(
                 f"Together, the {top} best trials do better: {scores['metric']} {value:.4g}."
             )
@@ -54,7 +59,9 @@ def try_ensembles(session: Session, stored: Stored) -> None:
         scratch.write_text(found.model_dump_json())
 
 
-def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | None = None) -> Chosen:
+def refit(
+    session: Session, stored: StoredStudy, top: int, seeds: int, number: int | None = None
+) -> ChosenModel:
     """Train the `top` trials' parameters, or one trial's, `seeds` times each. Finished ones are reused."""
     definition, folder = stored.definition, stored.folder(session.work).refit
     trials = best_trials(usable_trials(stored), top, number)
@@ -92,7 +99,7 @@ def refit(session: Session, stored: Stored, top: int, seeds: int, number: int | 
 
 
 def evaluate(
-    session: Session, model: Chosen, data: Path | None, split: Literal["validation", "test"] = "test"
+    session: Session, model: ChosenModel, data: Path | None, split: Literal["validation", "test"] = "test"
 ) -> dict[str, Any]:
     if data is None and model.exported:
         raise InputError("an exported model has no test split; name a file with --data")
@@ -100,7 +107,9 @@ def evaluate(
     return found | {"model": model.origin, "data": str(data or f"the {split} split")}
 
 
-def predict(session: Session, model: Chosen, data: Path, output: Path, probabilities: bool, raw: bool) -> int:
+def predict(
+    session: Session, model: ChosenModel, data: Path, output: Path, probabilities: bool, raw: bool
+) -> int:
     """Returns the number of rows. `output` appears only once it is whole."""
     output = output.expanduser().absolute()
     if output.is_dir() or (output.exists() and output.samefile(_existing(data))):
@@ -116,7 +125,7 @@ def predict(session: Session, model: Chosen, data: Path, output: Path, probabili
     return int(found["records"])
 
 
-def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
+def export(model: ChosenModel, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:
     """Write a model's folder, whole or not at all. `start` is called if the task's code must run."""
     if model.config.task:
         require_linux("exporting a task of your own")
@@ -144,7 +153,7 @@ def export(model: Chosen, folder: Path, start: Callable[[], AbstractContextManag
         staged.replace(folder)
 
 
-def _infer(session: Session, kind: type[Infer], model: Chosen, **fields: Any) -> dict[str, Any]:
+def _infer(session: Session, kind: type[Infer], model: ChosenModel, **fields: Any) -> dict[str, Any]:
     work = session.work
     with scratch_folder(work.root if is_writable(work.root) else None) as scratch:
         # A file that is read once should not stay in the cache, unless the task needs what is there.
@@ -170,7 +179,10 @@ def _link_files(source: Path, target: Path) -> None:
 def _damage(weights: Path) -> str | None:
     if not weights.exists():
         return f"there is no {weights}"
-    from hpsearch.training import frozen, tensors  # which import PyTorch
+    from hpsearch.training.saving import (
+        frozen,
+        tensors,  # which import PyTorch
+    )
 
     try:
         frozen.completed(tensors.load(weights), weights)
@@ -179,7 +191,7 @@ def _damage(weights: Path) -> str | None:
     return None
 
 
-def _epochs_run(stored: Stored, trial: FrozenTrial) -> dict[str, int]:
+def _epochs_run(stored: StoredStudy, trial: FrozenTrial) -> dict[str, int]:
     """A trial that stopped early is refitted for as long as it ran, now with its whole schedule."""
     planned, config = stored.params(trial)["epochs"], stored.definition.config
     assert isinstance(planned, int)

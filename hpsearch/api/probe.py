@@ -6,8 +6,9 @@ from hpsearch.config.space import Decoded, closest, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Footprint, Suggest
-from hpsearch.protocol.jobs import Estimate, Message, Rehearse
+from hpsearch.protocol.jobs import Message
 from hpsearch.storage.definition import Definition
+from hpsearch.training.jobs import Estimate, Rehearse
 from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import MB
 from hpsearch.worker.assignment import Assignment
@@ -18,7 +19,7 @@ from hpsearch.worker.session import Session, assign, attend
 def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
     """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
     definition = Definition.create(config, session.describe(config))
-    if not definition.description.has_model:
+    if not definition.kind.keeps_models:
         raise InputError("probe rehearses a task; try an objective with hpsearch run --debug")
     for warning in definition.description.warnings:
         session.listener.warn(warning)

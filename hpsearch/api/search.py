@@ -18,7 +18,7 @@ from hpsearch.errors import HpsearchError, InputError, SearchInsideTrial
 from hpsearch.paths import DEFAULT_WORKDIR, WorkFolder
 from hpsearch.protocol.jobs import Description
 from hpsearch.reports import status, tables
-from hpsearch.reports.progress import Progress
+from hpsearch.reports.progress import TerminalListener
 from hpsearch.search import own_objects
 from hpsearch.storage import creation, management, studies
 from hpsearch.storage.database import Database
@@ -44,7 +44,7 @@ StudySource = str | Path | Mapping[str, Any] | Callable[..., Any]
 class Result:
     """A study as it stood when it was loaded."""
 
-    stored: studies.Stored
+    stored: studies.StoredStudy
     work: WorkFolder
     database: Database
 
@@ -234,7 +234,7 @@ def working(
     workdir: str | Path | None, hardware: Hardware, quiet: bool, *, alone: bool = False
 ) -> Iterator[Session]:
     with (
-        nullcontext(Listener()) if quiet else Progress() as listener,
+        nullcontext(Listener()) if quiet else TerminalListener() as listener,
         open_session(work_folder(workdir), hardware, listener, alone=alone) as session,
     ):
         yield session
@@ -262,7 +262,7 @@ def create(
     return database, definition
 
 
-def joined(session: Session, stored: studies.Stored, overrides: Mapping[str, Any]) -> Definition:
+def joined(session: Session, stored: studies.StoredStudy, overrides: Mapping[str, Any]) -> Definition:
     """The stored definition with this host's paths, once its data and code have proved to be the same."""
     for key in overrides:
         if key.partition(".")[0] not in ("data", *handing_over.KEYS, "command_folder", "timeout"):

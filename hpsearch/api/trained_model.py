@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Literal, cast
 from torch import nn
 
 from hpsearch.config.study import StudyConfig
+from hpsearch.devices.cuda import CudaRuntime
+from hpsearch.devices.plain import PlainRuntime
+from hpsearch.devices.precision import exact_for_now
 from hpsearch.errors import InputError
-from hpsearch.inference.card import FILES, Card
-from hpsearch.inference.ensemble import Ensemble
+from hpsearch.inference.card import Card
+from hpsearch.inference.ensemble import Ensemble, make_ready
+from hpsearch.inference.jobs import Member
 from hpsearch.inference.predict import rows
-from hpsearch.protocol.jobs import Description, Device, Knowledge, Member
-from hpsearch.tasks.loading import as_in_a_trial, make_task
+from hpsearch.protocol.jobs import Description, Device, MemoryFindings
+from hpsearch.protocol.reporter import Reporter
+from hpsearch.tasks.loading import make_task
+from hpsearch.tasks.params import shared_by
 from hpsearch.tasks.randomness import generators_kept
-from hpsearch.training.network import exact_for_now
-from hpsearch.training.reporter import Reporter, TrialParams
-from hpsearch.training.setup import require_the_same_data
-from hpsearch.trial.runtime.cuda import CudaRuntime
-from hpsearch.trial.runtime.plain import PlainRuntime
 
 if TYPE_CHECKING:
     import pandas
@@ -48,19 +49,16 @@ class Model:
         self.labels, self.params = description.labels, members[0].params
         reporter = Reporter()
         self.task = make_task(config, cache, reporter.reading, description)
-        if exported:
-            self.task.cache = cache / FILES
-        elif config.task:
-            as_in_a_trial(self.task, description, params := TrialParams(self.params, reporter))
-            require_the_same_data(params, [member.params for member in members])
+        self._all_params = [member.params for member in members]
+        make_ready(self.task, description, self._all_params, cache if exported else None, reporter)
         unlimited = Device(kind=device, label=device, name=device, capacity=2**62)
         runtime = (CudaRuntime if device == "cuda" else PlainRuntime)(unlimited, Path(tempfile.gettempdir()))
-        self._ensemble = Ensemble(self.task, members, reporter, runtime, Knowledge())
+        self._ensemble = Ensemble(self.task, members, reporter, runtime, MemoryFindings())
 
     @property
     def modules(self) -> list[nn.Module]:
         """The PyTorch models, in evaluation mode: several after a refit of an ensemble."""
-        return [network.model for network in self._ensemble.networks]
+        return list(self._ensemble.models)
 
     @property
     def module(self) -> nn.Module:
@@ -81,11 +79,12 @@ class Model:
                 path = Path(scratch) / "sequences.jsonl"
                 path.write_text("".join(json.dumps(self._record(one)) + "\n" for one in source))
             self.task.shared_cache = Path(scratch)
-            inputs = self.task.read(path, self.params, labelled=False)
+            with shared_by(self._all_params, Reporter()) as params:
+                inputs = self.task.read(path, params, labelled=False)
             for warning in inputs.warnings:
                 warnings.warn(warning, stacklevel=2)
-            network = self._ensemble.networks[0]
-            with exact_for_now(network.device), generators_kept(network.runtime.generator):
+            runtime = self._ensemble.runtime
+            with exact_for_now(runtime.torch_device), generators_kept(runtime.generator):
                 header, *records = rows(self._ensemble, inputs, self.params, probabilities)
             del inputs
         return pandas.DataFrame(records, columns=header)

@@ -37,7 +37,7 @@ _PLAIN_OPTUNA = """
 import optuna, sys
 from pathlib import Path
 from hpsearch.protocol.jobs import Device
-from hpsearch.trial.runtime.cpu import CpuRuntime
+from hpsearch.devices.cpu import CpuRuntime
 from pictures import objective
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -120,7 +120,7 @@ def demo(
 
 def _compare_with_optuna(folder: Path, memory_limit: str) -> None:
     """Both run on the CPU, whose limit is the same on every machine."""
-    from hpsearch import api
+    from hpsearch.api import search
     from hpsearch.memory.devices import choose_devices
     from hpsearch.worker.launcher import environment
 
@@ -130,7 +130,7 @@ def _compare_with_optuna(folder: Path, memory_limit: str) -> None:
     subprocess.run(command, cwd=folder, env=environment(device), check=False)
     tell("\nThe same objective in the same memory, with hpsearch:")
     with scratch_folder(folder) as scratch:
-        api.run(
+        search.run(
             folder / "pictures.toml",
             overrides={"start": _WIDTHS},
             devices="cpu",

@@ -20,7 +20,7 @@ from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import count
 
 if TYPE_CHECKING:
-    from hpsearch.api.model_choice import Chosen
+    from hpsearch.api.model_choice import ChosenModel
     from hpsearch.worker.session import Session
 
 TrialNumber = Annotated[
@@ -184,7 +184,7 @@ def _choose(
     folder: Path | None,
     trust_code: bool,
     place: Place,
-) -> "Chosen":
+) -> "ChosenModel":
     from hpsearch.api.model_choice import from_folder, from_study
 
     if folder and (name or top or trial is not None):
@@ -199,7 +199,7 @@ def _choose(
 
 
 def _device(place: Place, limits: Limits) -> AbstractContextManager["Session"]:
-    from hpsearch import api
+    from hpsearch.api import search
     from hpsearch.worker.session import Hardware
 
-    return api.working(place.workdir, Hardware(**vars(limits)), quiet=False, alone=True)
+    return search.working(place.workdir, Hardware(**vars(limits)), quiet=False, alone=True)

@@ -17,7 +17,7 @@ from hpsearch.paths import DEFAULT_WORKDIR as DEFAULT_WORKDIR
 from hpsearch.paths import WorkFolder
 
 if TYPE_CHECKING:
-    from hpsearch.api import Result
+    from hpsearch.api.search import Result
 
 Workdir = Annotated[
     Path,
@@ -83,9 +83,9 @@ class Place:
     storage: Storage = None
 
     def load(self, name: str | None) -> "Result":
-        from hpsearch import api
+        from hpsearch.api import search
 
-        return api.load(name, workdir=self.workdir, storage=self.storage)
+        return search.load(name, workdir=self.workdir, storage=self.storage)
 
     def command(self, *words: str) -> str:
         """A command that finds the same study."""
@@ -118,10 +118,10 @@ class Changes:
     ] = None
 
     def overrides(self) -> dict[str, Any]:
-        from hpsearch import api
+        from hpsearch.api import search
         from hpsearch.config.load import parse_settings
 
-        return parse_settings(self.settings or []) | api.given(trials=self.trials, name=self.name)
+        return parse_settings(self.settings or []) | search.given(trials=self.trials, name=self.name)
 
 
 HERE, NO_LIMITS, NO_CHANGES = Place(), Limits(), Changes()

@@ -40,12 +40,12 @@ def run(
     ] = False,
 ) -> None:
     """Create or resume a study, search, and print the best trial."""
-    from hpsearch import api
+    from hpsearch.api import search
 
     if debug:
         return _debug(study, changes, limits, place)
     with exit_on_signal(_RESUME):
-        result = api.run(
+        result = search.run(
             study,
             timeout=timeout,
             overrides=changes.overrides(),
@@ -79,11 +79,11 @@ def worker(
     place: Place = HERE,
 ) -> None:
     """Join a study from any host; its definition comes from the database."""
-    from hpsearch import api
+    from hpsearch.api import search
     from hpsearch.config.load import parse_settings
 
     with exit_on_signal(_RESUME), slurm_job(name, place) if requeue else nullcontext():
-        result = api.work(
+        result = search.work(
             name,
             timeout=timeout,
             overrides=parse_settings(settings or []),
@@ -97,11 +97,11 @@ def worker(
 
 
 def _debug(study: Path, changes: Changes, limits: Limits, place: Place) -> None:
-    from hpsearch import api
+    from hpsearch.api import search
     from hpsearch.api.debug import debug
 
-    config = api.study_config(study, changes.overrides())
-    finished = debug(config, api.work_folder(place.workdir), limits.devices, limits.memory_limit, tell)
+    config = search.study_config(study, changes.overrides())
+    finished = debug(config, search.work_folder(place.workdir), limits.devices, limits.memory_limit, tell)
     show(f"The trial ended as {finished.outcome}: {finished.reason or finished.value}")
 
 
@@ -112,7 +112,7 @@ def _conclude(result: "Result", place: Place) -> None:
     stored = result.stored
     show(status.as_text(stored, with_workers=False))
     if stored.ranking():
-        following = ["evaluate", stored.name] if stored.definition.description.has_model else ["dashboard"]
+        following = ["evaluate", stored.name] if stored.definition.kind.keeps_models else ["dashboard"]
         show(f"Next: {place.command(*following)}")
     elif not stored.workers:
         raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")

@@ -36,18 +36,20 @@ def submit(
     place: Place = HERE,
 ) -> None:
     """Create a study and start its workers as a Slurm job array."""
-    from hpsearch import api
+    from hpsearch.api import search
     from hpsearch.storage import urls
     from hpsearch.worker import slurm
     from hpsearch.worker.session import Hardware
 
     require_linux("hpsearch submit")
-    resources = api.given(
+    resources = search.given(
         workers=workers, partition=partition, gpus=gpus, cpus=cpus, memory=memory, time=time
     )
-    resources |= api.given(setup=setup or None, options=sbatch or None)
+    resources |= search.given(setup=setup or None, options=sbatch or None)
     overrides = changes.overrides()
-    config = api.study_config(study, overrides | {f"slurm.{key}": value for key, value in resources.items()})
+    config = search.study_config(
+        study, overrides | {f"slurm.{key}": value for key, value in resources.items()}
+    )
     work = WorkFolder(place.workdir)
     url = urls.storage_url(place.storage, work)
     submission = slurm.Submission(
@@ -59,9 +61,9 @@ def submit(
     slurm.require_slurm()
     with (
         exit_on_signal("Nothing was submitted."),
-        api.working(place.workdir, Hardware("cpu", None, start_method), False) as session,
+        search.working(place.workdir, Hardware("cpu", None, start_method), False) as session,
     ):
-        api.create(session, config, place.storage, changes.start_from)
+        search.create(session, config, place.storage, changes.start_from)
     if url.get_backend_name() == "sqlite" and config.slurm.workers > 1:
         tell("warning: SQLite serves the workers of one host; for jobs on several, run hpsearch db start.")
     job = submission.submit()

@@ -1,5 +1,1 @@
-"""The study file: its schema, its search space, and reading it."""
-
-from hpsearch.config.study import StudyConfig
-
-__all__ = ["StudyConfig"]
+"""The study file has its schema, its search space and its reader here."""

@@ -5,6 +5,7 @@ import importlib.util
 import pickle
 import sys
 import traceback
+from contextlib import suppress
 from functools import cache, reduce
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 from hpsearch.errors import InputError, SearchInsideTrial, nearest
 
 PICKLED = ".pickle"
+_PUBLIC_MODULES = ("hpsearch", "hpsearch.data", "hpsearch.data_options")
 handed_over: dict[str, Any] = {}  # by this very process, which needs no copy
 
 
@@ -117,4 +119,17 @@ def _unpickled(file: Path) -> Any:
     sys.path += [folder for folder in header.path if folder not in sys.path]
     with file.open("rb") as content:
         content.readline()
-        return pickle.load(content)
+        return _PublicNames(content).load()
+
+
+class _PublicNames(pickle.Unpickler):
+    """A stored pickle names our classes by the modules that had them then, so the public ones go by name."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            for public in _PUBLIC_MODULES if module.startswith("hpsearch.") else ():
+                with suppress(AttributeError):
+                    return super().find_class(public, name)
+            raise

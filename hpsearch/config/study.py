@@ -142,7 +142,7 @@ class StudyConfig(BaseModel):
             raise ValueError(f"give {kinds[0]} or {kinds[1]}, not both")
         if self.data is None and not kinds:
             raise ValueError("data.train is missing: name the training file under [data]")
-        if self.has_own_loop and self.direction is None:
+        if (self.objective or self.command) and self.direction is None:
             what = "a command" if self.command else "an objective"
             raise ValueError(f'{what} needs direction = "minimize" or "maximize"')
         if self.command:
@@ -154,7 +154,7 @@ class StudyConfig(BaseModel):
     @model_validator(mode="after")
     def _can_have_its_values(self) -> Self:
         is_several = len(self.directions) > 1
-        if not self.has_own_loop and (is_several or len(self.metrics) > 1):
+        if not (self.objective or self.command) and (is_several or len(self.metrics) > 1):
             raise ValueError(
                 "a task has one metric and one direction; several need an objective or a command"
             )
@@ -177,10 +177,6 @@ class StudyConfig(BaseModel):
     @property
     def stops_early(self) -> bool:
         return not isinstance(self.params.get("epochs"), int | float)
-
-    @property
-    def has_own_loop(self) -> bool:
-        return bool(self.objective or self.command)
 
     @property
     def code(self) -> str | None:

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
-from hpsearch.protocol.jobs import Description, Member
+from hpsearch.inference.jobs import Member
+from hpsearch.protocol.jobs import Description
 
 FORMAT = 3
 CARD, CODE, FILES = "model.json", "code", "files"  # in the model's folder

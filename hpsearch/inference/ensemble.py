@@ -2,29 +2,36 @@
 
 import math
 import sys
-from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
+from hpsearch.config.space import Decoded
+from hpsearch.devices.precision import expect_varied_shapes, forbid_tf32
+from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import FILES
+from hpsearch.inference.jobs import Infer, Member
 from hpsearch.memory.oom import classify
-from hpsearch.protocol.events import Risk
-from hpsearch.protocol.jobs import Coupling, Infer, Knowledge, Member
-from hpsearch.tasks.loading import as_in_a_trial
+from hpsearch.protocol.events import Contingency
+from hpsearch.protocol.jobs import Coupling, Description, MemoryFindings
+from hpsearch.protocol.reporter import Reporter
+from hpsearch.tasks.loading import prepare_cache, seeded_datasets
+from hpsearch.tasks.opening import load_task
+from hpsearch.tasks.params import TrialParams, shared_by
 from hpsearch.tasks.task import Task
-from hpsearch.training import coupling, frozen, modules, tensors
-from hpsearch.training.batches import Batches
-from hpsearch.training.examples import Examples
-from hpsearch.training.microbatch import Budget
-from hpsearch.training.network import Network, expect_varied_shapes, forbid_tf32
-from hpsearch.training.passes import EvaluationPass, cutter_for, enlarged
-from hpsearch.training.reporter import Reporter, TrialParams
-from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import load_task, require_the_same_data
+from hpsearch.training.feeding.batches import Batches
+from hpsearch.training.feeding.examples import Examples
+from hpsearch.training.probing import coupling
+from hpsearch.training.saving import frozen, tensors
+from hpsearch.training.step import modules
+from hpsearch.training.step.batching import batcher_for, enlarged
+from hpsearch.training.step.microbatch import Batching
+from hpsearch.training.step.network import Network
+from hpsearch.training.step.passes import EvaluationPass
 from hpsearch.util.units import MB
 
 _FIRST_MICRO_BATCH = 64  # typical examples, or a multiple if they are small; an OOM makes it smaller
@@ -36,41 +43,44 @@ _SPLIT = f"Batches may be split in spite of {_COUPLED.cause}: the results may di
 
 class Ensemble:
     def __init__(
-        self, task: Task, members: list[Member], reporter: Reporter, runtime: Runtime, known: Knowledge
+        self, task: Task, members: list[Member], reporter: Reporter, runtime: Runtime, known: MemoryFindings
     ) -> None:
-        self.task, self._reporter, self._known = task, reporter, known
+        self.task, self.runtime, self._reporter, self._known = task, runtime, reporter, known
         self._members = members
-        self.batches_of: Callable[[Any], Batches] = lambda dataset: Batches(task, runtime)
-        # Unless the study insists, in fp32: a prediction should not depend on the processor.
-        precision = "fp32" if task.study.precision == "auto" else task.study.precision
-        reporter.send(Risk(stage="building", subject="weights"))
-        self.networks = []
-        for member in members:
-            model = runtime.mapping(partial(task.model, TrialParams(member.params, reporter)))
-            network = Network(task, model.eval(), runtime, precision)
-            modules.load_weights(model, read_weights(member, runtime), network.device)
-            if member.temperature != 1:
-                model.register_forward_hook(partial(_calibrated, member.temperature))
-            self.networks.append(network)
+        reporter.send(Contingency(stage="building", subject="weights"))
+        self.models = [self._model_of(member) for member in members]
+
+    def _model_of(self, member: Member) -> nn.Module:
+        device = self.runtime.torch_device
+        model = self.runtime.mapping(partial(self.task.model, TrialParams(member.params, self._reporter)))
+        modules.load_weights(model.eval().to(device), read_weights(member, self.runtime), device)
+        if member.temperature != 1:
+            model.register_forward_hook(partial(_calibrated, member.temperature))
+        return model
+
+    def batches(self, dataset: Any) -> Batches:
+        return Batches(self.task, self.runtime)
 
     def passes(self, examples: Examples, *, labelled: bool) -> list[EvaluationPass]:
-        """One for each member."""
+        """Each member has one."""
+        # Unless the study insists, it is fp32: a prediction should not depend on the processor.
+        precision = "fp32" if self.task.study.precision == "auto" else self.task.study.precision
         top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
         if np.ptp(examples.sizes):
-            expect_varied_shapes(self.networks[0].device)
-        passes, batches = [], self.batches_of(examples.dataset)
-        for network, member in zip(self.networks, self._members, strict=True):
+            expect_varied_shapes(self.runtime.torch_device)
+        passes, batches = [], self.batches(examples.dataset)
+        for model, member in zip(self.models, self._members, strict=True):
+            network = Network(model, batches, precision)
             coupled = self._is_coupled(network, examples, member, labelled)
             known = self._known.model_copy(update={"coupling": _COUPLED if coupled else None})
-            cutter = cutter_for(network, examples, member.params, coupled=coupled)
-            if coupled and not cutter.whole:
+            batcher = batcher_for(batches, examples, member.params, coupled=coupled)
+            if coupled and not batcher.whole:
                 self._reporter.note(_SPLIT, warning=True)
-            cutter, larger = enlarged(network, examples, cutter, top, 1 if coupled else math.inf)
-            if cutter.whole:  # Only an OOM shows that its batches need the pager.
+            batcher, larger = enlarged(batches, examples, batcher, top, 1 if coupled else math.inf)
+            if batcher.whole:  # Only an OOM shows that its batches need the pager.
                 larger = sys.maxsize
-            budget = Budget(self._known.validation or larger, larger, self._known.regrow_after)
-            network.batches = batches
-            passes.append(EvaluationPass(network, self._reporter, cutter, budget, known))
+            batching = Batching(batcher, self._known.validation or larger, larger)
+            passes.append(EvaluationPass(network, examples, batching, self._reporter, known))
         return passes
 
     def _is_coupled(self, network: Network, examples: Examples, member: Member, labelled: bool) -> bool:
@@ -81,7 +91,7 @@ class Ensemble:
         if self._known.most_compared > coupling.FEW:
             samples += coupling.many(examples.sizes, min(self._known.most_compared, batch))
             fewer = self._known.model_copy(update={"most_compared": len(samples[1]) // 2})
-            self._reporter.send(Risk(stage="probing", fallback=fewer))
+            self._reporter.send(Contingency(stage="probing", fallback=fewer))
         differs = partial(coupling.evaluation_differs, network, examples, labelled=labelled)
         try:
             with network.runtime.unlimited():
@@ -108,25 +118,34 @@ def read_weights(member: Member, runtime: Runtime) -> dict[str, Any]:
         raise InputError(f"the model's weights are missing or damaged ({error})") from None
 
 
+class _WithLoaders(Ensemble):
+    def batches(self, dataset: Any) -> Batches:
+        from hpsearch.training.feeding.prefetch import Prefetcher  # It needs Linux, as `load_model` must not.
+
+        return Prefetcher(self.task, self.runtime, self._reporter, [dataset], self._known.most_loaders)
+
+
+def make_ready(
+    task: Task, known: Description, ensemble: list[Decoded], exported: Path | None, reporter: Reporter
+) -> None:
+    """The methods of a user's own task may rely on its files, and on what `datasets` did."""
+    if exported:
+        task.cache = exported / FILES
+    elif task.study.task:
+        prepare_cache(task, known.sources, known.prepared)
+        with shared_by(ensemble, reporter) as params:
+            seeded_datasets(task, params)
+
+
 def open_task(job: Infer, reporter: Reporter) -> Task:
     forbid_tf32()
     task = load_task(job, reporter)
-    if job.exported:
-        task.cache = job.exported / FILES
-    elif job.config.task:  # its other methods may rely on what that did
-        as_in_a_trial(task, job.description, params := TrialParams(job.params, reporter))
-        require_the_same_data(params, [member.params for member in job.members])
+    make_ready(task, job.description, job.ensemble, job.exported, reporter)
     return task
 
 
 def start_ensemble(job: Infer, task: Task, reporter: Reporter, runtime: Runtime) -> Ensemble:
-    from hpsearch.training.prefetch import Prefetcher  # which needs Linux, as `load_model` must not
-
     runtime.mark_idle()
     runtime.enforce()
-    runtime.settle(peak=runtime.limit if job.knowledge.validation else 512 * MB)  # a guess: there is no probe
-    ensemble = Ensemble(task, job.members, reporter, runtime, job.knowledge)
-    ensemble.batches_of = lambda dataset: Prefetcher(
-        task, runtime, reporter, [dataset], job.knowledge.most_loaders
-    )
-    return ensemble
+    runtime.settle(peak=runtime.limit if job.findings.validation else 512 * MB)  # No probe has measured it.
+    return _WithLoaders(task, job.members, reporter, runtime, job.findings)

@@ -5,44 +5,46 @@ from typing import Any
 
 import torch
 
+from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import InputError
 from hpsearch.inference.ensemble import open_task, start_ensemble
-from hpsearch.inference.scores import details, details_of_columns
+from hpsearch.inference.jobs import Evaluate
 from hpsearch.protocol.events import Finished
-from hpsearch.protocol.jobs import Evaluate
-from hpsearch.tasks.randomness import seed_generators
-from hpsearch.tasks.task import Task, target_of
-from hpsearch.training.examples import Examples
-from hpsearch.training.reporter import Reporter, TrialParams
-from hpsearch.training.runtime import Runtime
-from hpsearch.training.setup import check_data
-from hpsearch.training.validation import (
+from hpsearch.protocol.reporter import Reporter
+from hpsearch.scoring.figures import details, details_of_columns
+from hpsearch.scoring.validation import (
     MOST_FOR_AUROC,
     Keep,
     Scored,
     classify,
     collect,
-    has_own_metrics,
     metrics,
     scores_outputs,
 )
+from hpsearch.tasks.opening import check_data
+from hpsearch.tasks.params import TrialParams, shared_by
+from hpsearch.tasks.randomness import seed_generators
+from hpsearch.tasks.task import Task, defines, target_of
+from hpsearch.training.feeding.examples import Examples
 
 
 def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
-    task, params, metric = open_task(job, reporter), TrialParams(job.params, reporter), job.description.metric
-    examples = Examples.of(task, _dataset(job, task, params, reporter), params, "evaluation")
+    task, metric = open_task(job, reporter), job.description.metric
+    with shared_by(job.ensemble, reporter) as params:
+        dataset = _dataset(job, task, params, reporter)
+    examples = Examples.of(task, dataset, params, "evaluation")
     passes = start_ensemble(job, task, reporter, runtime).passes(examples, labelled=True)
     needs_outputs = len(passes) > 1 or metric == "auroc" or scores_outputs(task)
     target = target_of(task)
     needs_all = metric != "loss" or target.kind != "class"
     keep: Keep = "all" if needs_outputs and needs_all else "classes" if needs_outputs else "for AUROC"
-    results = [collect(evaluation, examples, metric, keep) for evaluation in passes]
+    results = [collect(evaluation, metric, keep) for evaluation in passes]
     runtime.lift()
 
     def figures_of(scored: Scored, with_auroc: bool) -> dict[str, Any]:
-        classify(scored, passes[0].network, metric, with_auroc=with_auroc)
+        classify(scored, passes[0], metric, with_auroc=with_auroc)
         has_metrics = metric != "loss" or scored.classified or scored.in_columns(task)
-        return (metrics(task, examples, scored, metric) if has_metrics else {}) | {"loss": scored.loss}
+        return (metrics(passes[0], scored, metric) if has_metrics else {}) | {"loss": scored.loss}
 
     found: dict[str, Any] = {"metric": metric, "target": target.kind}
     if len(results) > 1:
@@ -56,7 +58,7 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
             figures["loss"] = float(classified.losses.mean())
         labels = job.description.labels or [str(index) for index in range(classified.classes)]
         found |= details(classified, labels, metric, figures)
-    elif (columns := combined.in_columns(task)) and not has_own_metrics(task):
+    elif (columns := combined.in_columns(task)) and not defines(task, "metrics"):
         if len(results) > 1 and not job.config.task:
             total, weight = target.loss(*map(torch.from_numpy, columns))
             figures["loss"] = float(total / weight)

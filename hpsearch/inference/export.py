@@ -6,16 +6,16 @@ from pathlib import Path
 import cloudpickle
 
 from hpsearch.config.references import PICKLED, Header
+from hpsearch.devices.runtime import Runtime
 from hpsearch.inference.card import CODE, FILES, weights_name
 from hpsearch.inference.ensemble import open_task, read_weights, start_ensemble
+from hpsearch.inference.jobs import ExportFiles
 from hpsearch.inference.needs import Needs, needed_options
 from hpsearch.protocol.events import Finished
-from hpsearch.protocol.jobs import ExportFiles
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.task import Task
 from hpsearch.tasks.user_code import source_files
-from hpsearch.training import tensors
-from hpsearch.training.reporter import Reporter
-from hpsearch.training.runtime import Runtime
+from hpsearch.training.saving import tensors
 
 
 def export_files(job: ExportFiles, reporter: Reporter, runtime: Runtime) -> Finished:
@@ -25,7 +25,7 @@ def export_files(job: ExportFiles, reporter: Reporter, runtime: Runtime) -> Fini
     for index, member in enumerate(job.members):  # whole, where the study keeps the frozen ones apart
         tensors.save(read_weights(member, runtime), job.output / weights_name(index))
     (job.output / FILES).mkdir(exist_ok=True)
-    task.export(start_ensemble(job, task, reporter, runtime).networks[0].model, job.output / FILES)
+    task.export(start_ensemble(job, task, reporter, runtime).models[0], job.output / FILES)
     options = needed_options(type(task), job.config.options)
     sources = job.description.sources
     for name, path in source_files(job.config.task).items() if job.config.code_file else []:

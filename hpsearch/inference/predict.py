@@ -8,24 +8,26 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import InputError
 from hpsearch.inference.ensemble import Ensemble, open_task, start_ensemble
+from hpsearch.inference.jobs import Predict
 from hpsearch.protocol.events import Finished
-from hpsearch.protocol.jobs import Predict
+from hpsearch.protocol.reporter import Reporter
+from hpsearch.scoring.outputs import OutputRows, blocks, pool_windows
+from hpsearch.tasks.params import shared_by
 from hpsearch.tasks.task import Inputs
-from hpsearch.training.examples import Examples
-from hpsearch.training.outputs import OutputRows, blocks, pool_windows
-from hpsearch.training.passes import EvaluationPass
-from hpsearch.training.reporter import Reporter, TrialParams
-from hpsearch.training.runtime import Runtime
+from hpsearch.training.feeding.examples import Examples
+from hpsearch.training.step.passes import EvaluationPass
 from hpsearch.util.text import for_spreadsheet
 
 _STRETCH = 2048  # examples that are sorted by size together, and whose outputs lie in a file at once
 
 
 def predict(job: Predict, reporter: Reporter, runtime: Runtime) -> Finished:
-    task, params = open_task(job, reporter), TrialParams(job.params, reporter)
-    inputs = task.read(job.data, params, labelled=False)
+    task = open_task(job, reporter)
+    with shared_by(job.ensemble, reporter) as params:
+        inputs = task.read(job.data, params, labelled=False)
     for warning in inputs.warnings:
         reporter.note(warning, warning=True)
     written = -1  # the header is no record
@@ -59,13 +61,13 @@ def rows(
 def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) -> Iterator[list[Any]]:
     task, total, start = ensemble.task, len(examples.sizes), 0
     records, passes = task.records(examples.dataset), ensemble.passes(examples, labelled=False)
-    batch = passes[0].cutter.most_examples if passes[0].cutter.whole else 1
+    batch = passes[0].batcher.most_examples if passes[0].batcher.whole else 1
     while start < total:
         stop = min(start + -(-_STRETCH // batch) * batch, total)
         if records is not None:  # a record's windows stay together
             records = np.asarray(records)
             stop = int(np.searchsorted(records, records[stop - 1], side="right"))
-        outputs = _mean_outputs(passes, examples, slice(start, stop))
+        outputs = _mean_outputs(passes, slice(start, stop))
         if records is not None:
             outputs, _ = pool_windows(outputs, None, records[start:stop], passes[0].runtime.folder)
         for block in blocks(outputs):
@@ -76,11 +78,11 @@ def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) ->
         task.progress("Predicting", start := stop, total)
 
 
-def _mean_outputs(passes: list[EvaluationPass], examples: Examples, span: slice) -> Tensor:
+def _mean_outputs(passes: list[EvaluationPass], span: slice) -> Tensor:
     total = None
     for evaluation in passes:
         outputs = OutputRows("outputs", span.stop - span.start, evaluation.runtime.folder)
-        for indices, result in evaluation.run(examples, span, labelled=False):
+        for indices, result in evaluation.run(span, labelled=False):
             outputs.put(indices, result.outputs)
         assert outputs.values is not None
         total = outputs.values if total is None else total.add_(outputs.values)

@@ -1,23 +1,24 @@
-"""Messages over a socket, one line each: the type's name, a space, JSON."""
+"""Messages over a socket, one line each: the module and name of its class, a space, JSON."""
 
+import importlib
 import select
 import socket
 import threading
 import time
 
-from hpsearch.protocol import events, jobs
 from hpsearch.protocol.jobs import Message
 
 
 class Channel:
-    def __init__(self, connection: socket.socket) -> None:
-        self.connection = connection
+    def __init__(self, connection: socket.socket, only_from: str = "") -> None:
+        """It receives messages of any class, or `only_from` one module."""
+        self.connection, self._only_from = connection, only_from
         self._unread = b""
         self._sending = threading.Lock()
 
     def send(self, message: Message) -> None:
         """Send, unless the other side is gone: `receive` is where that is noticed."""
-        line = f"{type(message).__name__} {message.model_dump_json()}\n".encode()
+        line = f"{type(message).__module__}:{type(message).__name__} {message.model_dump_json()}\n".encode()
         with self._sending:
             try:
                 self.connection.sendall(line)
@@ -38,8 +39,9 @@ class Channel:
                 raise EOFError
             self._unread += data
         line, _, self._unread = self._unread.partition(b"\n")
-        name, _, body = line.partition(b" ")
-        kind: type[Message] = getattr(events, name.decode(), None) or getattr(jobs, name.decode())
+        reference, _, body = line.decode().partition(" ")
+        module, _, name = reference.partition(":")
+        kind: type[Message] = getattr(importlib.import_module(self._only_from or module), name)
         return kind.model_validate_json(body)
 
     def close(self) -> None:

@@ -7,9 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hpsearch.config.study import Precision
-from hpsearch.protocol.jobs import Coupling, Description, Knowledge, Message
+from hpsearch.protocol.jobs import Coupling, Description, MemoryFindings, Message
 
-# A trial's system attributes.
+STUDY_UUID = "hpsearch_uuid"  # A study of ours has this user attribute.
+
+# A trial has these system attributes.
 STORY = "hpsearch:story"
 CONFUSION = "hpsearch:confusion"
 SCATTER = "hpsearch:scatter"  # by column, a sample of [measured, predicted]
@@ -54,11 +56,11 @@ Stage = Literal["starting", "loading", "building", "probing", "training", "valid
 Subject = Literal["data", "weights", "optimizer", "example", "batch", "validation"]
 
 
-class Risk(Message):
+class Contingency(Message):
     """What the process is about to do, and how the next should start if it dies doing that."""
 
     stage: Stage
-    fallback: Knowledge | None = None  # None: there is nothing smaller to try
+    fallback: MemoryFindings | None = None  # None: there is nothing smaller to try
     subject: Subject | None = None  # what does not fit, if this fails
     detail: str = ""  # why it cannot be made smaller
     example: str = "one example"  # in words, if that is the subject
@@ -73,7 +75,7 @@ class Measured(Message):
 
 
 class Probed(Message):
-    knowledge: Knowledge
+    findings: MemoryFindings
     squeezed: bool
     roomy: bool  # more memory would change nothing
     story: str

@@ -10,6 +10,7 @@ from hpsearch.config.space import Decoded, Parameter
 from hpsearch.config.study import Direction, Precision, StudyConfig
 from hpsearch.paths import StudyFolder
 from hpsearch.util.ledger import Ledger
+from hpsearch.util.seeds import derive
 
 
 class Message(BaseModel):
@@ -52,7 +53,7 @@ class Paging(Message):
     reserve: float | None = None  # This part of the memory is kept free, if not the device's usual part.
 
 
-class Knowledge(Message):
+class MemoryFindings(Message):
     """What is known of a trial's memory. It outlives the process. Budgets are in positions."""
 
     coupling: Coupling | None = None
@@ -94,11 +95,6 @@ class Description(Message):
     warnings: list[str] = []
 
     @property
-    def has_model(self) -> bool:
-        """Whether hpsearch trains, validates and keeps the model."""
-        return bool(self.training_parameters)
-
-    @property
     def goals(self) -> dict[str, Direction]:
         return {self.metric: self.direction} | self.further_goals
 
@@ -120,28 +116,43 @@ def goal_fields(names: list[str], directions: list[Direction]) -> dict[str, Any]
 
 
 class Job(Message):
-    """trial/main.py has the function that does each kind."""
+    """Each kind of job names the function that does it in a trial's process.
+
+    That gets the job, a `Reporter` and, if it holds the device, a `Runtime`. It returns the last message.
+    A worker makes jobs too, so the module of a job's class must not import PyTorch.
+    """
+
+    function: ClassVar[str]
+    holds_device: ClassVar[bool] = False
+    runs_users_loop: ClassVar[bool] = False  # Such a job needs Optuna, and has escorts that page it.
 
     config: StudyConfig
     cache: Path
     device: Device
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """Its process must have these variables from its start."""
+        return {}
+
 
 class Describe(Job):
-    sources: dict[str, str] = {}  # the digests of a stored study's code
+    sources: dict[str, str] = {}  # These are the digests of a stored study's code.
     prepared: str | None = None  # That study's cache serves, if the code and the settings are still its own.
 
 
 class DescribeTask(Describe):
-    pass
+    function = "hpsearch.trial.describe:describe_task"
 
 
 class DescribeObjective(Describe):
-    pass
+    function = "hpsearch.trial.describe:describe_objective"
 
 
 class SupervisedJob(Job):
     """One that climbs the ladder when its process is lost."""
+
+    holds_device = True
 
     description: Description
     params: Decoded
@@ -150,9 +161,21 @@ class SupervisedJob(Job):
     number: int = 0
     lease_generation: int = 1
     precision: Precision | None = None
-    knowledge: Knowledge = Knowledge()
+    findings: MemoryFindings = MemoryFindings()
     largest_step: int = 2**31 - 1  # of a report, as the database can hold it
     shows_life: bool = True  # regularly, so that silence means a hang
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.description.environment
+
+    @property
+    def seed(self) -> int:
+        return derive(self.config.seed, self.number)
+
+    @property
+    def run_id(self) -> str:
+        return f"{self.study_folder.name if self.study_folder else 'study'}-{self.number}"
 
     @property
     def ledger(self) -> Ledger | None:
@@ -162,61 +185,20 @@ class SupervisedJob(Job):
         return Ledger(StudyFolder(self.study_folder).inputs, self.cache.parent)
 
 
+class Train(SupervisedJob):
+    function = "hpsearch.training.loop:train"
+
+
 class RunObjective(SupervisedJob):
+    function = "hpsearch.trial.user_loops.objective:run_objective"
+    runs_users_loop = True
+
     shows_life: bool = False
 
 
 class RunCommand(RunObjective):
-    pass
-
-
-class Train(SupervisedJob):
-    pass
-
-
-class Refit(Train):
-    """Train on the training and validation sets together, and keep the last weights."""
-
-    seed_index: int
-    ensemble: list[Decoded] = []  # the parameters of all the trials that are refitted
-    points: dict[int, dict[str, float]] = {}  # of its trial's curves, by validation
-
-
-class Rehearse(Train):
-    """Take a few steps, and check all that a trial relies on."""
-
-
-class Estimate(SupervisedJob):
-    """Work out the memory that a trial needs, without allocating it."""
-
-
-class Member(Message):
-    """One model of an ensemble."""
-
-    params: Decoded
-    weights: Path
-    temperature: float = 1.0  # that its logits are divided by, for confidences that came true in validation
-
-
-class Infer(SupervisedJob):
-    members: list[Member]
-    exported: Path | None = None  # the model's folder, when the study's data is not at hand
-
-
-class Evaluate(Infer):
-    data: Path | None
-    split: Literal["validation", "test"]
-
-
-class Predict(Infer):
-    data: Path
-    output: Path
-    probabilities: bool
-    raw: bool
-
-
-class ExportFiles(Infer):
-    output: Path
+    function = "hpsearch.trial.user_loops.command:run_command"
+    holds_device = False  # The command has all of it.
 
 
 class Reply(Message):

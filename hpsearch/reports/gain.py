@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial
 
 from hpsearch.protocol.events import FOLDS
 from hpsearch.storage.leases import GIVEN
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 
 _FALSE_ALARMS = 0.05
 
@@ -26,7 +26,7 @@ class Gain(NamedTuple):
         return None if self.noise is None else self.gain > self.noise
 
 
-def over_first_guess(stored: Stored) -> Gain | None:
+def over_first_guess(stored: StoredStudy) -> Gain | None:
     """None unless the first guess, or else trial 0, is complete and has had a rival."""
     ranking = stored.ranking()
     given = (trial for trial in stored.trials if GIVEN in trial.system_attrs)
@@ -45,11 +45,11 @@ def over_first_guess(stored: Stored) -> Gain | None:
         return Gain(*found, None, None)
     if (noise := _noise_of_examples(first, best, rivals=len(ranking) - 1)) is not None:
         return Gain(*found, noise, "examples")
-    noise = _noise_of_epochs(first, best) if stored.definition.description.has_model else None
+    noise = _noise_of_epochs(first, best) if stored.definition.kind.reports_validations else None
     return Gain(*found, noise, None if noise is None else "epochs")
 
 
-def in_words(stored: Stored) -> str:
+def in_words(stored: StoredStudy) -> str:
     if not (found := over_first_guess(stored)):
         return ""
     is_guess = GIVEN in stored.trials[found.first_guess].system_attrs

@@ -13,11 +13,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Range, Value
-from hpsearch.search.cube import Cube, Points
-from hpsearch.search.gaussian_process import GaussianProcess
+from hpsearch.search.sampling.cube import Cube, Points
+from hpsearch.search.sampling.gaussian_process import GaussianProcess
 from hpsearch.storage.plain_optuna import with_plain_choices
 from hpsearch.storage.status import status_of
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 
 _FEWEST, _FOR_EACH_PARAMETER, _MOST = 10, 2, 300  # trials
 _AMPLE = 5  # trials for each parameter
@@ -31,11 +31,11 @@ class Importances(NamedTuple):
     note: str  # what they rest on, or why there are none
 
 
-def importances(stored: Stored, goal: int = 0) -> dict[str, float]:
+def importances(stored: StoredStudy, goal: int = 0) -> dict[str, float]:
     return estimate(stored, goal).shares
 
 
-def estimate(stored: Stored, goal: int = 0) -> Importances:
+def estimate(stored: StoredStudy, goal: int = 0) -> Importances:
     rng, known = np.random.default_rng(0), _final_values(stored, goal)
     chosen = rng.permutation(list(known))[:_MOST]
     trials = [with_plain_choices(stored.trials[number]) for number in chosen]
@@ -93,7 +93,7 @@ class _Fit(NamedTuple):
         return cls(scores, model, 1 - float(np.square(model.errors_left_out()).mean()))
 
 
-def _final_values(stored: Stored, goal: int) -> dict[int, float]:
+def _final_values(stored: StoredStudy, goal: int) -> dict[int, float]:
     """By trial. Complete ones alone would hide a choice that is so bad that it is always cut short."""
     values = {trial.number: trial.values[goal] for trial in stored.ranking()}
     gains: dict[int, list[float]] = {}  # from each step to the end

@@ -25,7 +25,7 @@ from hpsearch.worker.listener import Activity, Listener
 _LOG_SECONDS = 30  # between progress lines in a log
 
 
-class Progress(Listener):
+class TerminalListener(Listener):
     def __init__(self) -> None:
         console = Console(stderr=True)
         self._lock = threading.Lock()
@@ -85,7 +85,7 @@ class Progress(Listener):
         for warning in definition.description.warnings:
             self.warn(warning)
 
-    def standing(self, definition: Definition, trials: list[FrozenTrial]) -> None:
+    def trials_changed(self, definition: Definition, trials: list[FrozenTrial]) -> None:
         self._definition, self._trials = definition, trials
         if self._done_before is None:
             self._done_before = self._done() or 0

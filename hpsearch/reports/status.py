@@ -8,13 +8,13 @@ from typing import Any
 
 from hpsearch.config.space import show
 from hpsearch.reports import gain, tables, wording
-from hpsearch.search import pruning
 from hpsearch.search.curves import Curve
-from hpsearch.search.scheduler import Next, Standing
+from hpsearch.search.scheduling import pruning
+from hpsearch.search.scheduling.scheduler import Next, StudyView
 from hpsearch.storage.database import Database
 from hpsearch.storage.status import Status, is_shelved, status_of
-from hpsearch.storage.studies import Mirrors, Stored, find
-from hpsearch.storage.workers import Member
+from hpsearch.storage.studies import Mirrors, StoredStudy, find
+from hpsearch.storage.workers import WorkerRecord
 from hpsearch.util.text import one_line
 from hpsearch.util.units import MB, count, format_duration, format_size
 
@@ -22,7 +22,7 @@ _FOLLOW_SECONDS = 2
 _LATEST = 5  # trials
 
 
-def as_json(stored: Stored) -> dict[str, Any]:
+def as_json(stored: StoredStudy) -> dict[str, Any]:
     definition, is_several = stored.definition, bool(stored.definition.description.further_goals)
     best = None if is_several else next(iter(stored.ranking()), None)
     gained = gain.over_first_guess(stored)
@@ -53,7 +53,7 @@ def as_json(stored: Stored) -> dict[str, Any]:
     }
 
 
-def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False) -> str:
+def as_text(stored: StoredStudy, with_workers: bool = True, with_latest: bool = False) -> str:
     definition = stored.definition
     lines = [f"Study {stored.name}: {wording.tally(stored)}"]
     if definition.description.further_goals and (front := stored.front()):
@@ -84,7 +84,7 @@ def as_text(stored: Stored, with_workers: bool = True, with_latest: bool = False
     return "\n".join(lines)
 
 
-def is_over(stored: Stored) -> bool:
+def is_over(stored: StoredStudy) -> bool:
     """Nothing is left to run. A study without a number of trials is over when its workers have left."""
     definition, trials = stored.definition, stored.trials
     if stored.workers or not trials or not all(trial.state.is_finished() for trial in trials):
@@ -92,10 +92,10 @@ def is_over(stored: Stored) -> bool:
     if not (definition.total_trials or definition.total_epochs):
         return True
     curves = [Curve(trial, definition, is_shelved(trial)) for trial in trials]
-    return pruning.scheduler(definition).next(Standing(definition, lambda _: curves)) is Next.NOTHING
+    return pruning.scheduler(definition).next(StudyView(definition, lambda _: curves)) is Next.NOTHING
 
 
-def follow(database: Database, stored: Stored) -> Iterator[Stored]:
+def follow(database: Database, stored: StoredStudy) -> Iterator[StoredStudy]:
     """The study every few seconds, up to the moment when it is over."""
     mirrors: Mirrors = {}
     yield stored
@@ -105,7 +105,7 @@ def follow(database: Database, stored: Stored) -> Iterator[Stored]:
         yield stored
 
 
-def why_no_result(stored: Stored) -> str:
+def why_no_result(stored: StoredStudy) -> str:
     """What to change when no trial has completed."""
     outcomes = Counter(map(status_of, stored.trials))
     if failed := [trial for trial in stored.trials if status_of(trial) == Status.ERROR]:
@@ -122,7 +122,7 @@ def why_no_result(stored: Stored) -> str:
         ]
         return (
             reasons[-1]
-            if "had no value" in reasons[-1] or not stored.definition.description.has_model
+            if "had no value" in reasons[-1] or not stored.definition.kind.keeps_models
             else "training diverged; lower learning_rate, or set max_grad_norm"
         )
     if outcomes[Status.COMPLETE]:
@@ -134,7 +134,7 @@ def why_no_result(stored: Stored) -> str:
     return "the run ended first; run the same command again to go on"
 
 
-def _what_to_shrink(stored: Stored, least: dict[str, Any]) -> str:
+def _what_to_shrink(stored: StoredStudy, least: dict[str, Any]) -> str:
     """From the attributes of the smallest trial that did not fit."""
     description, subject = stored.definition.description, least.get("too_large")
     allow = ', or set split_steps = "always" to have it split and marked'
@@ -147,7 +147,7 @@ def _what_to_shrink(stored: Stored, least: dict[str, Any]) -> str:
         "batch": f"lower batch_size{allow}",
     }
     remedy = remedies.get(
-        subject or "", f"lower {model}" + (f" or {length}" if description.has_model else "")
+        subject or "", f"lower {model}" + (f" or {length}" if stored.definition.kind.keeps_models else "")
     )
     return (
         f"nothing fits in {format_size(least['memory_limit_mb'] * MB)}; the smallest trial "
@@ -156,12 +156,12 @@ def _what_to_shrink(stored: Stored, least: dict[str, Any]) -> str:
     )
 
 
-def doing(stored: Stored, worker: Member) -> str:
+def doing(stored: StoredStudy, worker: WorkerRecord) -> str:
     is_silent = worker.seconds_since_seen > stored.definition.config.lease / 2
     return worker.activity + f"; silent for {format_duration(worker.seconds_since_seen)}" * is_silent
 
 
-def liveness(stored: Stored) -> str:
+def liveness(stored: StoredStudy) -> str:
     if stored.workers:
         return f"Running, with {count(len(stored.workers), 'worker')}."
     if stored.copy_of:
@@ -171,7 +171,7 @@ def liveness(stored: Stored) -> str:
     return f"Stopped: no worker is running. To go on, run hpsearch worker {shlex.quote(stored.name)}"
 
 
-def _workers(stored: Stored) -> Iterator[str]:
+def _workers(stored: StoredStudy) -> Iterator[str]:
     yield "Workers:" if stored.workers else "No worker is running."
     for worker in stored.workers:
         trial = "" if worker.trial is None else f"trial {worker.trial}, "

@@ -18,7 +18,7 @@ from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import LOGGED, STORY
 from hpsearch.reports import wording
 from hpsearch.storage.status import status_of
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import aligned, for_spreadsheet
 from hpsearch.util.units import count, format_duration
 
@@ -43,7 +43,7 @@ _MEMORY = {
 _CONDITION = re.compile(rf"\s*([^!<>=]+?)\s*({'|'.join(_COMPARISONS)})=?\s*([^<>=].*?)\s*")
 
 
-def row(stored: Stored, trial: FrozenTrial) -> Row:
+def row(stored: StoredStudy, trial: FrozenTrial) -> Row:
     """Flat. A parameter that is named like another column is `params.NAME`."""
     seconds = round(trial.duration.total_seconds(), 1) if trial.duration else None
     head = {
@@ -71,7 +71,11 @@ def first_value(trial: FrozenTrial) -> float | None:
 def points(trial: FrozenTrial) -> dict[int, dict[str, float]]:
     """By validation, and then by name."""
     logged = trial.system_attrs.items()
-    return {int(key.removeprefix(LOGGED)): at for key, at in logged if key.startswith(LOGGED)}
+    return {
+        int(key.removeprefix(LOGGED)): {name: float(value) for name, value in at.items()}
+        for key, at in logged
+        if key.startswith(LOGGED)
+    }
 
 
 def curves(trial: FrozenTrial) -> dict[str, dict[int, float]]:
@@ -79,12 +83,13 @@ def curves(trial: FrozenTrial) -> dict[str, dict[int, float]]:
     found: dict[str, dict[int, float]] = {}
     for step, values in sorted(points(trial).items()):
         for name, value in values.items():
-            found.setdefault(name, {})[step] = value
+            if math.isfinite(value):
+                found.setdefault(name, {})[step] = value
     return found
 
 
 def select(
-    stored: Stored, sort: str = "number", where: Sequence[str] = (), top: int | None = None
+    stored: StoredStudy, sort: str = "number", where: Sequence[str] = (), top: int | None = None
 ) -> list[FrozenTrial]:
     """`sort` is a column, with a leading minus for descending; "value" puts the best first."""
     rows = {trial.number: row(stored, trial) for trial in stored.trials}
@@ -125,7 +130,7 @@ def select(
     return (filled + [trial for trial in chosen if rows[trial.number].get(key) is None])[:top]
 
 
-def as_json(stored: Stored, trials: list[FrozenTrial]) -> str:
+def as_json(stored: StoredStudy, trials: list[FrozenTrial]) -> str:
     def entry(trial: FrozenTrial) -> Row:
         nested = {
             "params": stored.params(trial),
@@ -148,7 +153,7 @@ def finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_csv(stored: Stored, trials: list[FrozenTrial], raw: bool) -> str:
+def as_csv(stored: StoredStudy, trials: list[FrozenTrial], raw: bool) -> str:
     rows = [row(stored, trial) for trial in trials]
     columns = list(
         dict.fromkeys(["number", "state", "outcome", "value", *(key for one in rows for key in one)])
@@ -166,14 +171,14 @@ def csv_text(lines: Iterable[Sequence[Any]], raw: bool) -> str:
     return "\n".join(map(written, lines))
 
 
-def as_table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> str:
+def as_table(stored: StoredStudy, trials: list[FrozenTrial], with_params: bool = True) -> str:
     marks = [
         f"Trial {trial.number} is marked: {wording.mark(trial)}." for trial in trials if wording.mark(trial)
     ]
     return "\n".join([aligned(table(stored, trials, with_params)), *marks])
 
 
-def as_front(stored: Stored, front: list[FrozenTrial]) -> str:
+def as_front(stored: StoredStudy, front: list[FrozenTrial]) -> str:
     """At most so many, evenly along it."""
     places = {round(step * (len(front) - 1) / (_MOST_OF_A_FRONT - 1)) for step in range(_MOST_OF_A_FRONT)}
     shown = [front[place] for place in sorted(places)]
@@ -186,7 +191,7 @@ def as_front(stored: Stored, front: list[FrozenTrial]) -> str:
     return aligned(rows) + (rest if len(front) > len(shown) else "")
 
 
-def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
+def table(stored: StoredStudy, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
     """The headings, then a row for each trial."""
     goals = list(stored.definition.description.goals)
     names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params if with_params))
@@ -206,7 +211,7 @@ def table(stored: Stored, trials: list[FrozenTrial], with_params: bool = True) -
     return lines
 
 
-def log(stored: Stored, work: WorkFolder, number: int) -> str:
+def log(stored: StoredStudy, work: WorkFolder, number: int) -> str:
     """The trial's log file; or, on a host without it, what the database holds."""
     if not 0 <= number < len(stored.trials):
         raise InputError(

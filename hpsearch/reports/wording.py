@@ -12,7 +12,7 @@ from hpsearch.protocol.jobs import Device
 from hpsearch.search.curves import Curve
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.status import Status, best_so_far, status_of
-from hpsearch.storage.studies import RETRY_OF, Stored, front, ranking
+from hpsearch.storage.studies import RETRY_OF, StoredStudy, front, ranking
 from hpsearch.util.units import MB, count, format_duration, format_size
 
 
@@ -55,7 +55,7 @@ def finished_count(trials: list[FrozenTrial]) -> int:
     return sum(trial.state.is_finished() and status_of(trial) != Status.PAUSED for trial in counted)
 
 
-def tally(stored: Stored) -> str:
+def tally(stored: StoredStudy) -> str:
     total, done = stored.definition.total_trials, finished_count(stored.trials)
     head = f"{done} of {count(total, 'trial')}" if total else count(done, "trial")
     names = map(status_of, stored.trials)
@@ -65,9 +65,7 @@ def tally(stored: Stored) -> str:
 
 
 def metric_name(definition: Definition) -> str:
-    """The metric's name. Only the user knows what their own objective was measured on."""
-    metric = definition.description.metric
-    return f"validation {metric}" if definition.description.has_model else metric
+    return definition.kind.value_prefix + definition.description.metric
 
 
 def score(definition: Definition, trial: FrozenTrial) -> str:
@@ -104,7 +102,7 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
 
 def _where_paused(definition: Definition, trial: FrozenTrial) -> str:
     curve = Curve(trial, definition)
-    is_known = status_of(trial) == Status.PAUSED and curve.done and definition.description.has_model
+    is_known = status_of(trial) == Status.PAUSED and curve.done and definition.kind.reports_validations
     return f" after {curve.epochs_done:.3g} of {count(int(curve.epochs), 'epoch')}" if is_known else ""
 
 

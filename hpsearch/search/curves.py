@@ -7,7 +7,9 @@ from typing import NamedTuple, Self
 
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.optuna_adapter.private import QUEUED_PARAMS
 from hpsearch.protocol.events import PACE
+from hpsearch.protocol.kinds import Extent
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import GIVEN, START_SECONDS
 
@@ -47,14 +49,13 @@ class Curve:
     def is_given(self) -> bool:
         """Its parameters are the first guess or the user's, and not the sampler's or the grid's."""
         known = self.trial.system_attrs
-        return GIVEN in known or ("fixed_params" in known and self.definition.config.sampler != "grid")
+        return GIVEN in known or (QUEUED_PARAMS in known and self.definition.config.sampler != "grid")
 
     @cached_property
     def losses(self) -> dict[int, float]:
         """Its values by step, with the sign that makes lower better."""
-        sign, values = self.definition.description.sign, self.trial.intermediate_values
-        if not self.definition.description.has_model:
-            values = {count: values[step] for count, step in enumerate(sorted(values), 1)}
+        sign = self.definition.description.sign
+        values = self.definition.kind.by_step(self.trial.intermediate_values)
         return {step: sign * value for step, value in values.items() if math.isfinite(value)}
 
     def loss_by(self, step: int) -> float:
@@ -66,23 +67,17 @@ class Curve:
 
     @cached_property
     def done(self) -> int:
-        if not self.definition.description.has_model:
-            return len(self.trial.intermediate_values)
-        return max([int(self._pace.get("done", 0)), *self.trial.intermediate_values])
+        return self._extent.done
 
     @cached_property
     def epochs(self) -> int:
-        """Of the whole trial. An objective's reports count as epochs."""
-        if not self.definition.description.has_model:
-            return max(int(self._pace.get("length", 0)), self.done)
-        return int(self.trial.params.get("epochs") or self.definition.most_epochs)
+        """The whole trial has this many."""
+        return self._extent.epochs
 
     @cached_property
     def length(self) -> int:
-        """Its last step."""
-        if not self.definition.description.has_model:
-            return max(self.epochs, 1)
-        return int(self._pace.get("length") or self.epochs * self.definition.config.validations_per_epoch)
+        """This is its last step."""
+        return self._extent.steps
 
     @property
     def epochs_done(self) -> float:
@@ -113,3 +108,8 @@ class Curve:
     @property
     def _pace(self) -> dict[str, float]:
         return self.trial.system_attrs.get(PACE) or {}
+
+    @cached_property
+    def _extent(self) -> Extent:
+        planned = self.trial.params.get("epochs") or self.definition.most_epochs
+        return self.definition.kind.extent(self.trial.intermediate_values, self._pace, planned)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import Params, fixed
-from hpsearch.protocol.jobs import Device, Knowledge, Paging
+from hpsearch.protocol.jobs import Device, MemoryFindings, Paging
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import PAGING, PROBED
 from hpsearch.storage.status import Status, status_of
@@ -49,13 +49,13 @@ def _batch(params: Params) -> float:
     return size if isinstance(size := params.get("batch_size"), int) else math.inf
 
 
-def lesson(knowledge: Knowledge, device: Device, precision: str) -> dict[str, object]:
-    return {"setting": _setting(device, precision), "fits": knowledge.fits, "fails": knowledge.fails}
+def lesson(findings: MemoryFindings, device: Device, precision: str) -> dict[str, object]:
+    return {"setting": _setting(device, precision), "fits": findings.fits, "fails": findings.fails}
 
 
 def bounds(
     trials: Sequence[FrozenTrial], params: Params, definition: Definition, device: Device
-) -> Knowledge:
+) -> MemoryFindings:
     """What fitted a larger model fits this one, and what failed a smaller one fails."""
     fits, fails = [0], []
     for trial in trials:
@@ -73,7 +73,7 @@ def bounds(
         if definition.config.paging == "auto"
         else None
     )
-    return Knowledge(fits=max(fits), failed_elsewhere=min(fails, default=None), paging=paging)
+    return MemoryFindings(fits=max(fits), failed_elsewhere=min(fails, default=None), paging=paging)
 
 
 def slowdown(

@@ -7,7 +7,7 @@ import copy
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ from optuna.trial import FrozenTrial, TrialState
 from hpsearch.config.references import import_object
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.optuna_adapter.stand_ins import with_trials
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.status import Status, status_of
 from hpsearch.util.seeds import derive
@@ -75,11 +76,8 @@ def pruner(definition: Definition) -> BasePruner | None:
 def study(
     definition: Definition, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]
 ) -> optuna.Study:
-    """As `Study.optimize` would pass it to them, but with its trials from `read`."""
-    shown = cast(BaseStorage, _WithTrials(storage, read))
-    made = optuna.Study(definition.config.name, shown, optuna.samplers.RandomSampler(), pruner(definition))
-    made._thread_local.in_optimize_loop = True  # so that `stop` may be called
-    return made
+    """Paused trials read as pruned in it, so that samplers learn from them."""
+    return with_trials(definition.config.name, storage, lambda: map(_as_pruned, read()), pruner(definition))
 
 
 @contextmanager
@@ -104,22 +102,6 @@ def _make(key: str, reference: str) -> Any:
     if not isinstance(found, _KINDS[key]):
         raise InputError(f"{key}: {reference} is neither an Optuna {key} nor a function that makes one")
     return found
-
-
-class _WithTrials:
-    """A storage whose trials are at hand. Paused ones read as pruned, so that samplers learn from them."""
-
-    def __init__(self, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]) -> None:
-        self._storage, self._read = storage, read
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._storage, name)
-
-    def get_all_trials(
-        self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
-    ) -> list[FrozenTrial]:
-        found = [trial for trial in map(_as_pruned, self._read()) if states is None or trial.state in states]
-        return copy.deepcopy(found) if deepcopy else found
 
 
 def _as_pruned(trial: FrozenTrial) -> FrozenTrial:

@@ -13,21 +13,13 @@ from hpsearch.config.space import Params, contains, fixed, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
+from hpsearch.protocol.events import STUDY_UUID
 from hpsearch.protocol.jobs import Description
 from hpsearch.storage import plain_optuna
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, package_changes
 from hpsearch.storage.management import remove
-from hpsearch.storage.studies import (
-    UUID,
-    Stored,
-    amend,
-    find,
-    load,
-    names,
-    require_original,
-    write_definition,
-)
+from hpsearch.storage.studies import StoredStudy, amend, find, load, names, require_original, write_definition
 from hpsearch.util.ledger import Ledger
 from hpsearch.util.units import count
 
@@ -36,7 +28,7 @@ _CARRIED_OVER = 5  # trials that --from starts with
 
 def check(
     database: Database, config: StudyConfig, description: Description, ancestor: str | None
-) -> Stored | None:
+) -> StoredStudy | None:
     """Refuse what can be refused by only reading. Returns the ancestor."""
     if ancestor == config.name:
         raise InputError(f"--from {ancestor}: the new study needs another name; add --name NEW")
@@ -112,7 +104,7 @@ def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:
     return config.model_copy(update={"data": now.model_copy(update={"rules": was.rules})})
 
 
-def upgrade(database: Database, stored: Stored) -> None:
+def upgrade(database: Database, stored: StoredStudy) -> None:
     """Store the definition in today's format, before a trial writes what an older release would misread."""
     database.run(lambda connection: amend(connection, stored.definition.uuid), lock=stored.name)
 
@@ -127,11 +119,11 @@ def _label(study: optuna.Study, definition: Definition) -> None:
         "labels": description.labels,
         "fixed_params": fixed(definition.space),
     }
-    for key, value in (shown | study.user_attrs | {UUID: definition.uuid}).items():
+    for key, value in (shown | study.user_attrs | {STUDY_UUID: definition.uuid}).items():
         study.set_user_attr(key, value)
 
 
-def _inherited(ancestor: Stored, definition: Definition) -> list[Params]:
+def _inherited(ancestor: StoredStudy, definition: Definition) -> list[Params]:
     """The old study's best trials whose values the new space can draw."""
     space, points = searched(definition.space), []
     for trial in map(plain_optuna.with_plain_choices, ancestor.ranking()):

@@ -20,6 +20,7 @@ from optuna.storages import RDBStorage
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, PendingRollbackError
 
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.optuna_adapter import tables
 from hpsearch.storage import urls
 from hpsearch.storage.schema import NoStudies, open_storage
 from hpsearch.util.files import is_disk_full, is_writable
@@ -215,13 +216,8 @@ class Database:
                 calls += [sql.func.pg_advisory_xact_lock(zlib.crc32(lock.encode()))] if lock else []
                 connection.execute(sql.select(*calls))
             # Optuna's session joins the transaction, so a worker that lost the lock writes nothing.
-            sessions = self.optuna.scoped_session
-            sessions.remove()
-            sessions(bind=connection, join_transaction_mode="create_savepoint")
-            try:
+            with tables.joined(self.optuna, connection):
                 yield connection
-            finally:
-                sessions.registry.clear()
 
     def _outage(self, error: Exception) -> str:
         """Why the database is away. Raises any error that waiting would not cure."""

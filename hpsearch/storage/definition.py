@@ -30,6 +30,7 @@ from hpsearch.config.study import DEFAULT_TRIALS, StudyConfig
 from hpsearch.errors import InputError, nearest
 from hpsearch.paths import slug
 from hpsearch.protocol.jobs import Description
+from hpsearch.protocol.kinds import StudyKind, kind_of
 
 FORMAT = 5
 FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
@@ -104,6 +105,10 @@ class Definition(BaseModel):
         return cls.model_validate((_from_format_1(stored) if number == 1 else stored) | {"format": FORMAT})
 
     @property
+    def kind(self) -> StudyKind:
+        return kind_of(self.config)
+
+    @property
     def endless(self) -> bool:
         """Whether only a timeout ends the search."""
         return not (self.total_trials or self.total_epochs or self.config.sampler == "grid")
@@ -112,7 +117,7 @@ class Definition(BaseModel):
     def promotes(self) -> bool:
         """Whether trials are paused and promoted, which takes checkpoints to go on from."""
         is_many = (self.total_trials or math.inf) > FEW_TRIALS
-        return self.config.pruner == "auto" and (self.description.has_model or self.resumes) and is_many
+        return self.config.pruner == "auto" and (self.kind.always_resumes or self.resumes) and is_many
 
     @property
     def sampler(self) -> str:
@@ -150,7 +155,7 @@ class Definition(BaseModel):
         defaulted = description.parameters.keys() - config.params.keys()
         kept = {name: old for name, old in self.description.parameters.items() if name in defaulted}
         parameters = description.parameters | kept
-        if not config.has_own_loop and description.sources == self.description.sources:
+        if kind_of(config).keeps_models and description.sources == self.description.sources:
             # Those that a later hpsearch has added stay out of an older study.
             parameters = {name: p for name, p in parameters.items() if name in kept or name not in defaulted}
         lasting = {"packages", "examples_per_epoch"}

@@ -8,14 +8,16 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import optuna
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from hpsearch.config.space import Decoded
 from hpsearch.config.study import Precision
-from hpsearch.protocol.events import STORY, Risk
-from hpsearch.protocol.jobs import Knowledge
-from hpsearch.storage.schema import leases, trials
-from hpsearch.storage.workers import Membership
+from hpsearch.optuna_adapter import tables
+from hpsearch.optuna_adapter.private import id_of_trial
+from hpsearch.protocol.events import STORY, Contingency
+from hpsearch.protocol.jobs import MemoryFindings
+from hpsearch.storage.schema import leases
+from hpsearch.storage.workers import Enrolment
 
 Result = TypeVar("Result")
 # A trial's system attributes.
@@ -35,7 +37,7 @@ INFEASIBLE = ("does_not_fit", "diverged")
 class History(BaseModel):
     """What has happened to a trial so far. It goes with the lease from worker to worker."""
 
-    model_config = ConfigDict(ser_json_inf_nan="constants")
+    model_config = ConfigDict(ser_json_inf_nan="constants", serialize_by_alias=True, validate_by_name=True)
 
     attributes: dict[str, Any] = {
         "oom_recoveries": 0,
@@ -45,8 +47,8 @@ class History(BaseModel):
     }
     story: list[str] = []
 
-    knowledge: Knowledge = Knowledge()
-    capacity: int = 0  # of the device that `knowledge` is about
+    findings: MemoryFindings = Field(default=MemoryFindings(), alias="knowledge")  # That is its stored name.
+    capacity: int = 0  # of the device that `findings` is about
     lesson: dict[str, Any] | None = None  # what the first probe can teach other trials
     precision: Precision | None = None
     processes: int = 0
@@ -58,7 +60,7 @@ class History(BaseModel):
 
     # Since the last checkpoint.
     stalls: int = 0  # failures that left nothing smaller to try
-    risk: Risk = Risk(stage="training")  # the latest, once a process was lost
+    contingency: Contingency = Contingency(stage="training")  # the latest, once a process was lost
     lost_its_worker: bool = False
     deaths: int = 0  # of workers that had it
     first_error: str = ""
@@ -102,39 +104,41 @@ class Lost(Exception):
 class Lease:
     def __init__(
         self,
-        member: Membership,
+        enrolment: Enrolment,
         trial: FrozenTrial,
         params: Decoded,
         generation: int,
         history: History,
     ) -> None:
-        self.member, self.number, self.trial_id, self.params = member, trial.number, trial._trial_id, params
+        self.enrolment, self.number, self.trial_id, self.params = (
+            enrolment,
+            trial.number,
+            id_of_trial(trial),
+            params,
+        )
         self.trial = trial  # kept up to date by its reports, so that none has to read the earlier ones
         self.generation, self.history = generation, history
         self.lost = threading.Event()
-        self._database, self._storage = member.database, member.database.optuna
+        self._database, self._storage = enrolment.database, enrolment.database.optuna
         self._row = {
-            "study": member.definition.uuid,
+            "study": enrolment.definition.uuid,
             "number": trial.number,
             "generation": generation,
-            "owner": member.worker,
+            "owner": enrolment.worker,
         }
         self.unwritten: dict[str, Any] = {}  # system attributes that need not go with the history
         self._written: dict[tuple[bool, str], Any] = {}
 
     def grant(self, connection: sql.Connection) -> None:
-        expires = self._database.now + self.member.definition.config.lease
+        expires = self._database.now + self.enrolment.definition.config.lease
         history = self.history.model_dump_json()
         connection.execute(leases.insert().values(**self._row, expires=expires, needs=0, history=history))
 
     def renew(self, connection: sql.Connection, **changes: Any) -> bool:
         """False if another worker has the trial, or somebody finished it from outside."""
-        expires = self._database.now + self.member.definition.config.lease
+        expires = self._database.now + self.enrolment.definition.config.lease
         renewal = leases.update().filter_by(**self._row).values(expires=expires, **changes)
-        if not connection.execute(renewal).rowcount:
-            return False
-        state = connection.scalar(sql.select(trials.c.state).filter_by(trial_id=self.trial_id))
-        return bool(state == TrialState.RUNNING)
+        return connection.execute(renewal).rowcount > 0 and tables.is_running(connection, self.trial_id)
 
     def save(self) -> None:
         self.write(lambda *_: None)
@@ -143,7 +147,7 @@ class Lease:
         """Leave the trial to whoever comes next."""
 
         def leave(connection: sql.Connection, _: optuna.Study) -> None:
-            if self.member.definition.promotes:
+            if self.enrolment.definition.promotes:
                 self._storage.set_trial_user_attr(self.trial_id, "outcome", "paused")
             self.renew(connection, owner=None, needs=needs)
 
@@ -164,7 +168,7 @@ class Lease:
             connection.execute(leases.delete().filter_by(**self._row))
 
         self.write(tell, lock=True)
-        self.member.refresh()
+        self.enrolment.refresh()
 
     def write(
         self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False
@@ -189,17 +193,17 @@ class Lease:
             return action(connection, study)
 
         try:
-            result = self.member.transact(fenced, lock=lock)
+            result = self.enrolment.transact(fenced, lock=lock)
         except optuna.exceptions.UpdateFinishedTrialError:
             raise Lost from None
         self._written, self.unwritten = attributes, {}
         return result
 
 
-def held(member: Membership, connection: sql.Connection) -> dict[int, sql.Row[Any]]:
+def held(enrolment: Enrolment, connection: sql.Connection) -> dict[int, sql.Row[Any]]:
     """The study's leases by their trials' numbers, each with the seconds by which it is `overdue`."""
-    overdue = (member.database.now - leases.c.expires).label("overdue")
-    rows = connection.execute(sql.select(leases, overdue).filter_by(study=member.definition.uuid))
+    overdue = (enrolment.database.now - leases.c.expires).label("overdue")
+    rows = connection.execute(sql.select(leases, overdue).filter_by(study=enrolment.definition.uuid))
     return {row.number: row for row in rows}
 
 

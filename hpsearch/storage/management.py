@@ -11,19 +11,22 @@ import sqlalchemy as sql
 from hpsearch.config.references import PICKLED, file_of
 from hpsearch.config.study import checked_name
 from hpsearch.errors import InputError
+from hpsearch.optuna_adapter import tables
+from hpsearch.optuna_adapter.private import id_of_study
 from hpsearch.paths import StudyFolder, WorkFolder
+from hpsearch.protocol.events import STORY
 from hpsearch.storage import schema, studies, urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.status import Status
-from hpsearch.storage.studies import RETRY_OF, Stored, find, names
+from hpsearch.storage.status import Status, status_of
+from hpsearch.storage.studies import RETRY_OF, StoredStudy, find, names
 from hpsearch.util.files import replacing
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> str:
     """With those of its files that no other study needs. Returns what to tell of any that are in doubt."""
 
-    def write(connection: sql.Connection) -> tuple[Stored, list[Path]]:
+    def write(connection: sql.Connection) -> tuple[StoredStudy, list[Path]]:
         if not (stored := studies.load(database, connection, name)):
             raise InputError(f"there is no study {name!r}")
         studies.require_ours(stored)
@@ -47,12 +50,14 @@ def delete(database: Database, work: WorkFolder, name: str) -> str:
     return ""
 
 
-def remove(database: Database, connection: sql.Connection, stored: Stored, work: WorkFolder) -> list[Path]:
+def remove(
+    database: Database, connection: sql.Connection, stored: StoredStudy, work: WorkFolder
+) -> list[Path]:
     """From the database, leaving what a copy still needs. Returns the folders that no study needs now."""
     identity, folder = stored.definition.uuid, stored.folder(work)
     optuna.delete_study(study_name=stored.name, storage=database.optuna)
     if sharers := studies.sharing_files(database, identity):
-        needed = max(database.optuna.get_n_trials(study._study_id) for study in sharers)
+        needed = max(database.optuna.get_n_trials(id_of_study(study)) for study in sharers)
         its_leases = schema.leases.delete().filter_by(study=identity)
         connection.execute(its_leases.where(schema.leases.c.number >= needed))
         later = [trial.number for trial in stored.trials[needed:]]
@@ -63,7 +68,7 @@ def remove(database: Database, connection: sql.Connection, stored: Stored, work:
     return [folder.root]
 
 
-def _code_folders(stored: Stored, work: WorkFolder) -> set[Path]:
+def _code_folders(stored: StoredStudy, work: WorkFolder) -> set[Path]:
     """A study that was copied or renamed has its code under its first name."""
     files = filter(None, map(file_of, stored.definition.config.references.values()))
     names = [file.parent.parent.name for file in files if file.suffix == PICKLED]
@@ -97,11 +102,11 @@ def rename(database: Database, work: WorkFolder, name: str, new_name: str) -> No
     require_name(new_name)
 
     def write(connection: sql.Connection) -> None:
-        if connection.scalar(schema.studies.select().filter_by(study_name=new_name)):
+        if tables.is_name_taken(connection, new_name):
             raise InputError(f"there is already a study {new_name!r}")
         if stored := studies.load(database, connection, name):
             _refuse_live(stored)
-            connection.execute(schema.studies.update().filter_by(study_name=name).values(study_name=new_name))
+            tables.rename_study(connection, name, new_name)
             if stored.is_ours and not stored.copy_of:
                 config = stored.definition.config.model_copy(update={"name": new_name})
                 studies.amend(connection, stored.definition.uuid, config=config)
@@ -111,7 +116,7 @@ def rename(database: Database, work: WorkFolder, name: str, new_name: str) -> No
         work.slurm(name).rename(work.slurm(new_name))
 
 
-def _refuse_live(stored: Stored) -> None:
+def _refuse_live(stored: StoredStudy) -> None:
     if stored.workers:
         raise InputError(
             f"study {stored.name!r} has live workers; first run hpsearch stop {shlex.quote(stored.name)}"
@@ -132,7 +137,7 @@ def copy_studies(source: Database, target: Database, work: WorkFolder) -> list[s
     return lacking
 
 
-def _copy(source: Database, target: Database, stored: Stored) -> None:
+def _copy(source: Database, target: Database, stored: StoredStudy) -> None:
     identity = stored.definition.uuid
 
     def write(connection: sql.Connection) -> None:
@@ -157,7 +162,7 @@ def enqueue_retries(database: Database, name: str) -> list[int]:
         lost = [
             trial
             for trial in stored.trials
-            if trial.user_attrs.get("outcome") in (Status.ERROR, Status.DOES_NOT_FIT)
+            if STORY in trial.system_attrs and status_of(trial) in (Status.ERROR, Status.DOES_NOT_FIT)
         ]
         due = [trial for trial in lost if trial.number not in retried]
         for trial in due:

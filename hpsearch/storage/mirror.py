@@ -9,9 +9,11 @@ import sqlalchemy as sql
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.optuna_adapter import tables
+from hpsearch.optuna_adapter.private import id_of_trial
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.plain_optuna import as_ours
-from hpsearch.storage.schema import leases, trials
+from hpsearch.storage.schema import leases
 
 _MOST_SINGLY = 30  # with more to read, one query for all is quicker
 
@@ -23,15 +25,13 @@ class Mirror:
         self._complete: list[FrozenTrial] = []
 
     def all(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
-        query = sql.select(trials.c.trial_id, trials.c.state, trials.c.datetime_complete)
+        query = sql.select(trials := tables.trials_of(study_id))
         if identity := self._definition.uuid:  # a database that only Optuna has used has no leases
             its_lease = (leases.c.study == identity) & (leases.c.number == trials.c.number)
             query = query.add_columns(leases.c.owner, leases.c.expires).outerjoin_from(
                 trials, leases, its_lease
             )
-        rows = connection.execute(
-            query.where(trials.c.study_id == study_id).order_by(trials.c.trial_id)
-        ).all()
+        rows = connection.execute(query.order_by(trials.c.trial_id)).all()
         known = {row.trial_id: self._known.get(row.trial_id) for row in rows}
         changed = [
             row for row in rows if not (old := known[row.trial_id]) or old[0] != row or _may_change(row)
@@ -46,8 +46,8 @@ class Mirror:
 
     def complete(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
         """Without reading any trial, unless another has been completed."""
-        counting = sql.select(sql.func.count()).select_from(trials)
-        count = connection.scalar(counting.filter_by(study_id=study_id, state=TrialState.COMPLETE))
+        trials = tables.trials_of(study_id)
+        count = connection.scalar(sql.select(sql.func.count()).where(trials.c.state == TrialState.COMPLETE))
         if count != len(self._complete):
             self.all(connection, study_id)
         return self._complete
@@ -55,7 +55,7 @@ class Mirror:
     def _read(self, study_id: int, trial_ids: list[int]) -> dict[int, FrozenTrial]:
         if not self._known or len(trial_ids) > max(_MOST_SINGLY, len(self._known) // 4):
             return {
-                trial._trial_id: trial for trial in self._storage.get_all_trials(study_id, deepcopy=False)
+                id_of_trial(trial): trial for trial in self._storage.get_all_trials(study_id, deepcopy=False)
             }
         return {trial_id: self._storage.get_trial(trial_id) for trial_id in trial_ids}
 

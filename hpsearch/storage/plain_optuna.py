@@ -13,6 +13,7 @@ from hpsearch.config.study import DEFAULT_TRIALS, Direction, StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import STORY, stored_name
 from hpsearch.protocol.jobs import Description, goal_fields
+from hpsearch.protocol.kinds import kind_of
 from hpsearch.storage.definition import Definition
 
 
@@ -36,7 +37,7 @@ def definition_of(study: optuna.Study) -> Definition:
 
 def as_ours(trial: FrozenTrial, definition: Definition) -> FrozenTrial:
     """With the attributes that it would have, had a worker run it. A task's trial would also have a model."""
-    if STORY in trial.system_attrs or definition.description.has_model or not trial.state.is_finished():
+    if STORY in trial.system_attrs or definition.kind.keeps_models or not trial.state.is_finished():
         return trial
     shown = copy.copy(trial)
     shown.user_attrs = {stored_name(key): value for key, value in trial.user_attrs.items()}
@@ -68,7 +69,7 @@ def taken_over(
     """The study's definition once hpsearch continues it."""
     refusal = f"study {config.name!r} began in Optuna, and cannot be continued"
     way_out = f"start from its best trials with hpsearch run --name NEW --from {shlex.quote(config.name)}"
-    if description.has_model:
+    if kind_of(config).keeps_models:
         raise InputError(f"{refusal} by a task, since its trials have no models; {way_out}")
     if (was := old.config.directions) != config.directions:
         raise InputError(

@@ -8,10 +8,10 @@ from pathlib import Path
 from hpsearch.paths import WorkFolder
 from hpsearch.storage import urls
 from hpsearch.storage.database import Database
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 
 
-def relocated(stored: Stored, work: WorkFolder, database: Database) -> Stored:
+def relocated(stored: StoredStudy, work: WorkFolder, database: Database) -> StoredStudy:
     """A study knows the content of its files, so a wrong one is refused. It does not know a folder's."""
     config, former = stored.definition.config, stored.definition.workdir
     has_come_along = database.url == urls.storage_url(None, work)  # or this is another host's work folder

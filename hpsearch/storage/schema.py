@@ -9,10 +9,10 @@ from typing import Any
 
 import sqlalchemy as sql
 from optuna.storages import RDBStorage
-from optuna.trial import TrialState
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, String, Table, Text
 
 from hpsearch.errors import InputError
+from hpsearch.optuna_adapter import tables
 from hpsearch.storage import urls
 from hpsearch.util.files import locked
 
@@ -66,19 +66,6 @@ workers = Table(
     Column("stop", Boolean, nullable=False),
 )
 
-# The parts of Optuna's tables that its storage cannot read cheaply, or refuses to change.
-studies = sql.table("studies", sql.column("study_name", String))
-trials = sql.table(
-    "trials",
-    sql.column("trial_id", Integer),
-    sql.column("study_id", Integer),
-    sql.column("number", Integer),
-    sql.column("state", sql.Enum(TrialState)),
-    sql.column("datetime_start", sql.DateTime),
-    sql.column("datetime_complete", sql.DateTime),
-)
-trial_values = sql.table("trial_values", sql.column("trial_id", Integer))
-
 
 def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:
     """Unless it may `create`, this changes nothing: the database may be one that only Optuna has used."""
@@ -98,8 +85,10 @@ def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStor
         if _has_our_tables(connection) and not (create and connection.dialect.name == "sqlite"):
             return optuna_storage(skip_table_creation=True)
         if not create:
-            if not _has_optunas_tables(connection):
+            if not tables.has_a_study(connection):
                 raise NoStudies(f"there are no studies in {urls.public(url)}; start one with hpsearch run")
+            if not tables.has_a_version(connection):
+                raise _other_optuna(url, is_older=True)
             return optuna_storage(skip_table_creation=True)
         with _schema_lock(connection):
             storage = optuna_storage(skip_table_creation=False)
@@ -107,18 +96,6 @@ def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStor
                 metadata.create_all(connection)
                 connection.execute(version.insert().values(format=FORMAT))
             return storage
-
-
-def _has_optunas_tables(connection: sql.Connection) -> bool:
-    """With a study in them, and so not in the middle of being made."""
-    tables = sql.inspect(connection).get_table_names()
-    if not {"studies", "trials", "version_info"} <= set(tables):
-        return False
-    if not connection.scalar(sql.text("SELECT count(*) FROM studies")):
-        return False
-    if "alembic_version" not in tables:  # Optuna would write one into it
-        raise _other_optuna(connection.engine.url, is_older=True)
-    return True
 
 
 def _other_optuna(url: sql.URL, is_older: bool) -> InputError:

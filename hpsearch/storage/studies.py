@@ -10,33 +10,34 @@ from typing import Any
 import numpy as np
 import optuna
 import sqlalchemy as sql
-from optuna.study._frozen import FrozenStudy
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Decoded
 from hpsearch.errors import InputError, nearest
+from hpsearch.optuna_adapter.private import FrozenStudy, id_of_study
+from hpsearch.optuna_adapter.stand_ins import pareto_front
 from hpsearch.paths import StudyFolder, WorkFolder
+from hpsearch.protocol.events import STUDY_UUID
 from hpsearch.storage import plain_optuna, schema, urls, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.mirror import Mirror
 from hpsearch.storage.status import Status, best_so_far, status_of
 
-UUID = "hpsearch_uuid"  # a study attribute
 RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the study's total
 
 Mirrors = dict[tuple[int, str], Mirror]  # kept by whoever looks again and again, to read only what changed
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredStudy:
     """A study as it stood at one moment."""
 
     name: str
     definition: Definition
     study: optuna.Study
     trials: list[FrozenTrial]
-    workers: list[workers.Member]
+    workers: list[workers.WorkerRecord]
     copy_of: str | None = None  # the study from which Optuna copied it, and whose files it shares
 
     def folder(self, work: WorkFolder) -> StudyFolder:
@@ -65,20 +66,14 @@ def ranking(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTri
     """
     signs = definition.description.signs
     # One that was told a value from outside, in the dashboard, counts as cancelled: it has no model.
-    complete = [one for one in trials if one.user_attrs.get("outcome") == "complete" and is_feasible(one)]
+    complete = [
+        one for one in trials if one.user_attrs.get("outcome") == Status.COMPLETE and is_feasible(one)
+    ]
     return sorted(complete, key=lambda trial: (*np.multiply(signs, trial.values or 0), trial.number))
 
 
 def front(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
-    """The Pareto front: the trials that no other beats in one value without losing in another."""
-    found: list[FrozenTrial] = []
-    kept = np.empty((0, len(definition.description.signs)))
-    for trial in ranking(trials, definition):  # in which none can be beaten by a later one
-        losses = np.multiply(definition.description.signs, trial.values)
-        if not ((kept <= losses).all(1) & (kept < losses).any(1)).any():
-            found.append(trial)
-            kept = np.vstack([kept, losses])
-    return found
+    return pareto_front(ranking(trials, definition), definition.description.goals.values())
 
 
 def keeping_weights(trials: list[FrozenTrial], definition: Definition) -> set[int]:
@@ -90,7 +85,7 @@ def kept_for_copies(database: Database, definition: Definition) -> set[int]:
 
     def read(_: sql.Connection) -> set[int]:
         sharers = sharing_files(database, definition.uuid)
-        copies = (one._study_id for one in sharers if one.study_name != definition.config.name)
+        copies = (id_of_study(one) for one in sharers if one.study_name != definition.config.name)
         trials = (database.optuna.get_all_trials(study_id, deepcopy=False) for study_id in copies)
         return {number for own in trials for number in keeping_weights(own, definition)}
 
@@ -108,10 +103,10 @@ def begun_count(trials: Iterable[FrozenTrial]) -> int:
 
 def names(database: Database, *, only_ours: bool = True) -> list[str]:
     studies = database.read(lambda _: database.optuna.get_all_studies())
-    return sorted(study.study_name for study in studies if UUID in study.user_attrs or not only_ours)
+    return sorted(study.study_name for study in studies if STUDY_UUID in study.user_attrs or not only_ours)
 
 
-def find(database: Database, name: str | None, mirrors: Mirrors | None = None) -> Stored:
+def find(database: Database, name: str | None, mirrors: Mirrors | None = None) -> StoredStudy:
     """Without a name, the only study; or the only one of ours."""
     known = names(database, only_ours=False)
     if not known:
@@ -125,7 +120,7 @@ def find(database: Database, name: str | None, mirrors: Mirrors | None = None) -
     return stored
 
 
-def require_ours(stored: Stored) -> None:
+def require_ours(stored: StoredStudy) -> None:
     if not stored.is_ours:
         raise InputError(
             f"study {stored.name!r} is Optuna's own, and hpsearch has never run it; "
@@ -133,7 +128,7 @@ def require_ours(stored: Stored) -> None:
         )
 
 
-def require_original(stored: Stored) -> None:
+def require_original(stored: StoredStudy) -> None:
     """Before any training, which would write over the original's files."""
     require_ours(stored)
     if stored.copy_of:
@@ -156,21 +151,21 @@ def read_definition(connection: sql.Connection, uuid: str) -> Definition | None:
 
 def load(
     database: Database, connection: sql.Connection, name: str, mirrors: Mirrors | None = None
-) -> Stored | None:
+) -> StoredStudy | None:
     try:
         study = optuna.load_study(study_name=name, storage=database.optuna)
     except KeyError:
         return None
 
     def trials(definition: Definition) -> list[FrozenTrial]:
-        key, new = (study._study_id, definition.uuid), Mirror(database.optuna, definition)
-        return (new if mirrors is None else mirrors.setdefault(key, new)).all(connection, study._study_id)
+        key, new = (id_of_study(study), definition.uuid), Mirror(database.optuna, definition)
+        return (new if mirrors is None else mirrors.setdefault(key, new)).all(connection, id_of_study(study))
 
     # A copy that Optuna made may have our attribute in a database without our tables.
-    is_marked = UUID in study.user_attrs and sql.inspect(connection).has_table(schema.definitions.name)
-    if not (definition := read_definition(connection, study.user_attrs[UUID]) if is_marked else None):
+    is_marked = STUDY_UUID in study.user_attrs and sql.inspect(connection).has_table(schema.definitions.name)
+    if not (definition := read_definition(connection, study.user_attrs[STUDY_UUID]) if is_marked else None):
         definition = plain_optuna.definition_of(study)
-        return Stored(name, definition, study, trials(definition), [])
+        return StoredStudy(name, definition, study, trials(definition), [])
     # Optuna's own dashboard renames a study by copying it, and deleting the original.
     sharers = [sharer.study_name for sharer in sharing_files(database, definition.uuid)] or [name]
     original = definition.config.name if definition.config.name in sharers else sharers[0]
@@ -185,13 +180,15 @@ def load(
         trial if trial.number in in_work else _without_a_worker(trial, definition, left.get(trial.number))
         for trial in found
     ]
-    return Stored(name, definition, study, shown, live, None if name == original else original)
+    return StoredStudy(name, definition, study, shown, live, None if name == original else original)
 
 
 def sharing_files(database: Database, identity: str) -> list[FrozenStudy]:
     """The study with this UUID and its copies, oldest first."""
-    found = (study for study in database.optuna.get_all_studies() if study.user_attrs.get(UUID) == identity)
-    return sorted(found, key=lambda study: study._study_id)
+    found = (
+        study for study in database.optuna.get_all_studies() if study.user_attrs.get(STUDY_UUID) == identity
+    )
+    return sorted(found, key=lambda study: id_of_study(study))
 
 
 def _without_a_worker(trial: FrozenTrial, definition: Definition, left_at: float | None) -> FrozenTrial:

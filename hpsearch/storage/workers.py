@@ -17,6 +17,7 @@ import sqlalchemy as sql
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.optuna_adapter.private import id_of_study
 from hpsearch.protocol.jobs import Device
 from hpsearch.storage import urls
 from hpsearch.storage.database import Database
@@ -27,7 +28,7 @@ from hpsearch.storage.schema import leases, workers
 Result = TypeVar("Result")
 
 
-class Member(NamedTuple):
+class WorkerRecord(NamedTuple):
     id: str
     host: str
     pid: int
@@ -38,19 +39,19 @@ class Member(NamedTuple):
     seconds_since_seen: float
 
 
-def live(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
-    members = _members(database, connection, definition)
-    return [member for member in members if member.seconds_since_seen < definition.config.lease]
+def live(database: Database, connection: sql.Connection, definition: Definition) -> list[WorkerRecord]:
+    records = _records(database, connection, definition)
+    return [worker for worker in records if worker.seconds_since_seen < definition.config.lease]
 
 
-def dependable(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+def dependable(database: Database, connection: sql.Connection, definition: Definition) -> list[WorkerRecord]:
     """The live workers; just after an outage, also those that have had no time to show it."""
     settled = database.settled_for(connection, definition.config.lease)
-    return (live if settled else _members)(database, connection, definition)
+    return (live if settled else _records)(database, connection, definition)
 
 
-def trials_held(connection: sql.Connection, members: list[Member]) -> set[int]:
-    owners = [member.id for member in members]
+def trials_held(connection: sql.Connection, records: list[WorkerRecord]) -> set[int]:
+    owners = [worker.id for worker in records]
     return set(connection.scalars(sql.select(leases.c.number).where(leases.c.owner.in_(owners))))
 
 
@@ -122,13 +123,13 @@ def pid_space() -> str:
     return f"{socket.gethostname()} {os.getpid()}"
 
 
-def _members(database: Database, connection: sql.Connection, definition: Definition) -> list[Member]:
+def _records(database: Database, connection: sql.Connection, definition: Definition) -> list[WorkerRecord]:
     silence = (database.now - workers.c.seen).label("silence")
     rows = connection.execute(
         sql.select(workers, silence).filter_by(study=definition.uuid).order_by("host", "device", "id")
     )
     return [
-        Member(
+        WorkerRecord(
             row.id,
             row.host,
             row.pid,
@@ -162,7 +163,7 @@ class Deadline(NamedTuple):
 NO_DEADLINE = Deadline()
 
 
-class Membership:
+class Enrolment:
     """One worker's place in one study."""
 
     def __init__(
@@ -178,7 +179,7 @@ class Membership:
         self.worker, self.device, self.stop, self.deadline = worker, device, stop, deadline
         # As last seen.
         self.trials: list[FrozenTrial] = []
-        self.peers: list[Member] = []
+        self.peers: list[WorkerRecord] = []
         self._mirror = Mirror(database.optuna, definition)
 
     def transact(
@@ -212,8 +213,8 @@ class Membership:
     ) -> list[FrozenTrial]:
         """The study's trials, or those in one state."""
         if state == TrialState.COMPLETE:
-            return self._mirror.complete(connection, study._study_id)
-        self.trials = self._mirror.all(connection, study._study_id)
+            return self._mirror.complete(connection, id_of_study(study))
+        self.trials = self._mirror.all(connection, id_of_study(study))
         return [trial for trial in self.trials if state in (None, trial.state)]
 
     def leave(self) -> None:

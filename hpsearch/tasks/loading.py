@@ -15,7 +15,7 @@ from hpsearch.protocol.jobs import Description
 from hpsearch.targets import restored_target
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.tasks.task import Facts, Task
+from hpsearch.tasks.task import Facts, Task, defines
 from hpsearch.tasks.user_code import content_digests
 from hpsearch.util import ledger
 from hpsearch.util.files import locked
@@ -49,7 +49,7 @@ def choose_cache(task: Task, sources: dict[str, str], stored: str | None) -> str
     if stored is not None and (stored or key).startswith(key):
         prepare_cache(task, sources, stored)
         return stored
-    if type(task).prepare is Task.prepare:
+    if not defines(task, "prepare"):
         prepare_cache(task, sources, "")
         return ""
     key += f"-{ledger.digest_of(task.study.named_paths(task.shared_cache.parent))}"
@@ -73,9 +73,8 @@ def prepare_cache(task: Task, sources: dict[str, str], name: str) -> None:
     built_once(task.cache, lambda _: task.prepare(), sealed=False)
 
 
-def as_in_a_trial(task: Task, known: Description, params: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Its datasets. Seeded by the study alone, so that a random split is the same wherever it is made."""
-    prepare_cache(task, known.sources, known.prepared)
+def seeded_datasets(task: Task, params: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The study alone seeds them, so that a random split is the same wherever it is made."""
     seed_generators(task.study.seed)
     return task.datasets(params)
 

@@ -17,10 +17,10 @@ from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Device
 from hpsearch.targets import KINDS, Classes, Target
-from hpsearch.targets.classes import as_logits as as_logits
 from hpsearch.tasks.randomness import seed_generators
 
 Indices = NDArray[np.int64]
+Sums = dict[str, tuple[float, float]]  # Each curve has a total, and the weight of that.
 
 
 class Loss(NamedTuple):
@@ -101,7 +101,7 @@ class Task:
     progress: Callable[[str, int, int], None]
     """Call with (what, done, total) to show a progress bar during `prepare`."""
 
-    _logged: dict[str, tuple[float, float]] | None = None  # while a trial trains
+    _logged: Sums | None = None  # while a trial trains
 
     def prepare(self) -> None:
         """Slow work that all trials share, such as tokenising. It runs once, under a lock."""
@@ -225,13 +225,18 @@ class Task:
         """Add files, such as a tokeniser, to an exported model. There, this folder is the `cache`."""
 
 
+def defines(task: Task, *methods: str) -> bool:
+    """Return whether the task has its own version of any of these methods."""
+    return any(getattr(type(task), name) is not getattr(Task, name) for name in methods)
+
+
 def target_of(task: Task) -> Target:
     """As the study stored it; before that, one of the kind that the task states or implies."""
     if task.stored and task.stored.target:
         return task.stored.target
     study, labels = getattr(task, "study", None), task.stored.labels if task.stored else ()
     stated = [task.target, study.data.target if study and study.data else None]
-    if type(task).metrics is Task.metrics:
+    if not defines(task, "metrics"):
         metric = study.metrics[0] if study and study.metrics else task.metric
         stated += [name for name, kind in KINDS.items() if metric in kind.directions]
     kinds = (KINDS[name] for name in stated if isinstance(name, str) and name in KINDS)

@@ -5,26 +5,22 @@ from collections.abc import Mapping
 
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Logged
-from hpsearch.protocol.jobs import Refit
-from hpsearch.tasks.task import Run, Task
-from hpsearch.training.learner import Learner
+from hpsearch.tasks.task import Run, Sums, defines
 from hpsearch.training.setup import Setup
-
-Sums = dict[str, tuple[float, float]]  # for each curve, a total and its weight
+from hpsearch.training.step.learner import Learner
 
 
 class Hooks:
     def __init__(self, setup: Setup, learner: Learner) -> None:
         job, self._setup, self._task, self._learner = setup.job, setup, setup.task, learner
-        study = job.study_folder.name if job.study_folder else "study"
         self.run = Run(
-            id=f"{study}-{job.number}" + (f"-refit-{job.seed_index}" if isinstance(job, Refit) else ""),
+            id=job.run_id,
             number=job.number,
             params=dict(dict.items(setup.params)),  # looking at these does not count as using them
             folder=TrialFolder(job.folder).user_files,
             model=learner.model,
             optimizer=learner.optimizer,
-            is_refit=isinstance(job, Refit),
+            is_refit=setup.is_refit,
             steps=setup.schedule.steps,
         )
         self._is_running = False
@@ -32,9 +28,9 @@ class Hooks:
     def start(self, step: int) -> None:
         self._set_step(step)
         self._task._logged, self._is_running = {}, True
-        if any(map(self._has, ("on_start", "on_update", "on_validation", "on_end"))):
+        if defines(self._task, "on_start", "on_update", "on_validation", "on_end"):
             self.run.folder.mkdir(parents=True, exist_ok=True)
-        if self._has("on_start"):
+        if defines(self._task, "on_start"):
             with self._setup.runtime.as_runtime():  # an experiment tracker's modules and threads
                 self._task.on_start(self.run)
 
@@ -42,7 +38,7 @@ class Hooks:
         self._set_step(step)
         total, weight = self._learner.step_loss
         self.run.loss, self.run.learning_rate = total / weight if weight else math.nan, rate
-        if self._has("on_update"):
+        if defines(self._task, "on_update"):
             self._task.on_update(self.run)
             self._learner.begin_step()
         sums["learning_rate"] = (rate, 1)
@@ -58,24 +54,20 @@ class Hooks:
 
     def validated(self, number: int, points: dict[str, float]) -> dict[str, float]:
         """Returns them with those that the task adds."""
-        if points and self._has("on_validation"):
+        if points and defines(self._task, "on_validation"):
             with self._setup.runtime.unlimited():
                 self._task.on_validation(self.run, dict(points))
             points = points | _means(self._newly_logged())
             self._learner.batches.renew()
-        finite = {name: value for name, value in points.items() if math.isfinite(value)}
-        self._setup.reporter.send(Logged(step=number, values=finite))
+        self._setup.reporter.send(Logged(step=number, values=points))
         return points
 
     def end(self, outcome: str) -> None:
         """Once, though a stop comes from another thread."""
-        if self._has("on_end") and self._is_running:
+        if defines(self._task, "on_end") and self._is_running:
             self._is_running = False
             with self._setup.runtime.unlimited():
                 self._task.on_end(self.run, outcome)
-
-    def _has(self, hook: str) -> bool:
-        return getattr(type(self._task), hook) is not getattr(Task, hook)
 
     def _set_step(self, step: int) -> None:
         self.run.step, self.run.epoch = step, step / self._setup.schedule.steps_per_epoch

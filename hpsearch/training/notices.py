@@ -10,7 +10,7 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.paging import advice
 from hpsearch.protocol.events import Attributes
 from hpsearch.protocol.jobs import Coupling
-from hpsearch.tasks.task import Task
+from hpsearch.tasks.task import defines
 from hpsearch.training.setup import Setup
 
 # The share of its time, and the seconds, from which waiting for data is told.
@@ -50,7 +50,7 @@ class Notices:
             return advice.LARGE_STATE
         if coupling.draws and not coupling.cause:
             return advice.of("draw from each example's own seed, as hpsearch.example_dropout does")
-        if type(task).recomputable is Task.recomputable:
+        if not defines(task, "recomputable"):
             return advice.of("name the model's blocks in the task's recomputable")
         return advice.of("lower batch_size" if coupling.cause else "shorten the longest examples")
 
@@ -86,7 +86,7 @@ def unused_parameters(model: nn.Module) -> str | None:
 def unread_parameters(setup: Setup) -> str | None:
     """A warning that names the searched parameters which neither the task nor the loop has looked at."""
     job, schedule = setup.job, setup.schedule
-    if type(setup.task).learning_rate_scheduler is Task.learning_rate_scheduler:
+    if not defines(setup.task, "learning_rate_scheduler"):
         schedule.rate(schedule.steps - 1)  # some are read only after the warm-up
     unread = sorted(
         searched(resolve(job.description.parameters, job.config.params)).keys() - setup.params.read

@@ -3,49 +3,47 @@
 import math
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
-from pydantic import BaseModel
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from hpsearch.training.setup import Setup
 
 
-class RateHistory(BaseModel):
-    """What a checkpoint needs beside the rates themselves, which are in the optimizer's state."""
-
-    is_set_by_task: bool = False
-    watched: list[float] = []  # what a plateau scheduler has been shown
-
-
 class Rates:
     def __init__(self, setup: Setup, optimizer: Optimizer) -> None:
         """Of a new optimizer."""
-        self._setup, self._optimizer, self.history = setup, optimizer, RateHistory()
+        self._setup, self._optimizer, self._is_set_by_task = setup, optimizer, False
+        self._watched: list[float] = []  # A plateau scheduler has been shown these.
         self._scheduler = setup.task.learning_rate_scheduler(optimizer, setup.params, setup.schedule.steps)
         self._peaks = self._last = self._now()
         if self._scheduler is None and "initial_lr" in optimizer.param_groups[0]:
-            self.history.is_set_by_task = True
+            self._is_set_by_task = True
             setup.reporter.note(
                 "The task's optimizer has a scheduler, so the schedule parameter is not applied. Return it "
                 "from learning_rate_scheduler, to have hpsearch step it.",
                 warning=True,
             )
 
-    def catch_up(self, history: RateHistory, step: int) -> None:
-        """Before the optimizer's state is restored. By replay, since a scheduler may hold functions."""
-        history.is_set_by_task |= self.history.is_set_by_task
-        self.history = history
+    def state_dict(self) -> dict[str, Any]:
+        """The rates themselves are in the optimizer's state."""
+        return {"is_set_by_task": self._is_set_by_task, "watched": list(self._watched)}
+
+    def load_state_dict(self, state: dict[str, Any], step: int) -> None:
+        """It replays the steps, since a scheduler may hold functions. Restore the optimizer afterwards."""
+        self._is_set_by_task |= state.get("is_set_by_task", False)
+        self._watched = list(state.get("watched", []))
         for _ in range(step if self._scheduler else 0):
             self.after_update()
-        for value in history.watched:
+        for value in self._watched:
             self._step(value)
         self._last = []
 
     def before_update(self, step: int) -> float:
         """Returns the first group's rate."""
         self.notice_changes()
-        if self._scheduler is None and not self.history.is_set_by_task:
+        if self._scheduler is None and not self._is_set_by_task:
             for group, peak in zip(self._optimizer.param_groups, self._peaks, strict=True):
                 group["lr"] = peak * self._setup.schedule.rate(step)
             self._last = self._now()
@@ -57,12 +55,8 @@ class Rates:
 
     def notice_changes(self) -> None:
         """After the task's code has had the chance to set a rate."""
-        if (
-            self._scheduler is None
-            and not self.history.is_set_by_task
-            and self._last not in ([], self._now())
-        ):
-            self.history.is_set_by_task = True
+        if self._scheduler is None and not self._is_set_by_task and self._last not in ([], self._now()):
+            self._is_set_by_task = True
             self._setup.reporter.note(
                 "The task sets its own learning rate, so the schedule parameter is not applied."
             )
@@ -73,8 +67,8 @@ class Rates:
             description = self._setup.job.description
             watches_loss = self._scheduler.mode == "min" and description.direction == "maximize"
             name = "val_loss" if watches_loss or description.metric == "loss" else description.metric
-            self.history.watched.append(metrics.get(name, math.nan))
-            self._step(self.history.watched[-1])
+            self._watched.append(metrics.get(name, math.nan))
+            self._step(self._watched[-1])
 
     def _step(self, *value: float) -> None:
         assert self._scheduler

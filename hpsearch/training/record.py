@@ -3,9 +3,9 @@
 from pydantic import BaseModel
 
 from hpsearch.protocol.events import Attributes, Progress
-from hpsearch.training.hooks import Sums
-from hpsearch.training.rates import RateHistory
+from hpsearch.tasks.task import Sums
 from hpsearch.training.schedule import Schedule
+from hpsearch.training.step.microbatch import MicroBatchShape
 from hpsearch.util.units import MB
 
 
@@ -30,7 +30,11 @@ class Record(BaseModel):
     timed: float = 0  # seconds of steps and validations
     waited: float = 0  # of those, for data
     sums: Sums = {}  # for the curves' next points
-    rates: RateHistory = RateHistory()
+
+    def add_step(self, examples: int, shapes: list[MicroBatchShape], seconds: float) -> None:
+        self.examples, self.seconds = self.examples + examples, self.seconds + seconds
+        self.micro_batch = max(self.micro_batch, *(shape.examples for shape in shapes))
+        self.positions = max(self.positions, *(shape.positions for shape in shapes))
 
     def progress(self, schedule: Schedule, loaders: int) -> Progress:
         return Progress(

@@ -11,14 +11,13 @@ from hpsearch.config.study import Direction
 from hpsearch.errors import InputError, nearest
 from hpsearch.protocol.events import Described
 from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Job, goal_fields
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.targets import KINDS, Classes, direction_of
 from hpsearch.tasks import user_code
 from hpsearch.tasks.loading import choose_cache, data_digest, data_fingerprint, make_task
 from hpsearch.tasks.randomness import seed_generators
-from hpsearch.tasks.task import Task, target_of
-from hpsearch.training.fitting import fitted_to_sample
-from hpsearch.training.reporter import Reporter
-from hpsearch.training.validation import has_own_metrics
+from hpsearch.tasks.target_fitting import fitted_to_sample
+from hpsearch.tasks.task import Task, defines, target_of
 
 _READ_AT_THE_START = re.compile(
     r"(PYTORCH|TORCH_CUDNN|CUBLAS|CUBLASLT|CUDNN|NVIDIA_TF32|CUDA(?!_VISIBLE|_DEVICE_ORDER))_\w+"
@@ -40,7 +39,7 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     facts = task.facts()
     target = facts.target or fitted_to_sample(target_of(task), task, parameters)
     _refuse_unknown_metric(task, target.directions, f" for {target.summary()}" if facts.target else "")
-    metric = _stated_metric(task) or ("accuracy" if has_own_metrics(task) else target.default_metric)
+    metric = _stated_metric(task) or ("accuracy" if defines(task, "metrics") else target.default_metric)
     description = Description(
         parameters=parameters,
         size_parameters=list(task.size_parameters),
@@ -106,7 +105,7 @@ def _stated_metric(task: Task) -> str | None:
 
 def _refuse_unknown_metric(task: Task, known: Iterable[str], where: str = "") -> None:
     names = {"loss", *known}
-    if (metric := _stated_metric(task)) and metric not in names and not has_own_metrics(task):
+    if (metric := _stated_metric(task)) and metric not in names and not defines(task, "metrics"):
         advice = f"choose from {', '.join(sorted(names))}" if direction_of(metric) else nearest(metric, names)
         raise InputError(f"metric: unknown metric {metric!r}{where}; {advice}")
 
@@ -114,7 +113,7 @@ def _refuse_unknown_metric(task: Task, known: Iterable[str], where: str = "") ->
 def _direction(task: Task, metric: str) -> Direction:
     stated = next(iter(task.study.directions), task.direction if metric == task.metric else None)
     # A task's own metric may have the name of one that we have for another kind of target.
-    is_its_own = has_own_metrics(task) and metric not in ("loss", *Classes.directions)
+    is_its_own = defines(task, "metrics") and metric not in ("loss", *Classes.directions)
     if (usual := direction_of(metric)) and not (is_its_own and stated):
         if task.study.direction not in (None, usual):
             raise InputError(f"direction: {metric} is always to {usual}; leave the key out")

@@ -12,7 +12,7 @@ from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Paused
 from hpsearch.protocol.jobs import Cores, Message, Reply, Stop
-from hpsearch.training.reporter import Reporter
+from hpsearch.protocol.reporter import Reporter
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

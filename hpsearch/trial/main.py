@@ -13,49 +13,22 @@ from pathlib import Path
 
 import torch
 
+from hpsearch.devices.cpu import CpuRuntime, data_limit_of
+from hpsearch.devices.cuda import CudaRuntime, DeviceUnavailable
+from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import HpsearchError, StudyError
-from hpsearch.inference.evaluate import evaluate
-from hpsearch.inference.export import export_files
-from hpsearch.inference.predict import predict
 from hpsearch.memory import process
 from hpsearch.memory.oom import BeyondPaging, ChildOutOfMemory, Sign, causes, classify, requested_bytes
 from hpsearch.paging.check import CannotPage, pager_for
-from hpsearch.protocol import jobs
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Failed, Fault, Paused
 from hpsearch.protocol.jobs import Device, Job, Message, SupervisedJob
-from hpsearch.training.footprint import footprint
-from hpsearch.training.loop import train
-from hpsearch.training.rehearsal import rehearse
-from hpsearch.training.reporter import Reporter
-from hpsearch.training.runtime import Runtime
-from hpsearch.trial.describe import describe_objective, describe_task
-from hpsearch.trial.escorts import MustStayWhole
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.trial.link import Link
-from hpsearch.trial.runtime.cpu import CpuRuntime, data_limit_of
-from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
+from hpsearch.trial.user_loops.escorts import MustStayWhole
 from hpsearch.util.files import LockRefused, is_disk_full
 from hpsearch.util.units import format_size
 
-
-def _on_demand(name: str) -> Callable[..., Message]:
-    """For the jobs that need Optuna, which takes a while to import."""
-    return lambda *arguments: pkgutil.resolve_name(f"hpsearch.trial.{name}")(*arguments)
-
-
-JOBS: dict[type[Job], Callable[..., Message]] = {
-    jobs.DescribeTask: describe_task,
-    jobs.DescribeObjective: describe_objective,
-    jobs.Train: train,
-    jobs.Refit: train,
-    jobs.RunObjective: _on_demand("own_loop:run_objective"),
-    jobs.RunCommand: _on_demand("command:run_command"),
-    jobs.Rehearse: rehearse,
-    jobs.Estimate: footprint,
-    jobs.Evaluate: evaluate,
-    jobs.Predict: predict,
-    jobs.ExportFiles: export_files,
-}
 _PACKAGE = str(Path(__file__).parents[1])
 
 
@@ -74,11 +47,11 @@ def main(connection: socket.socket) -> None:
         last = do(job, link, runtime)
     except BaseException as error:
         last = report_failure(error, job, runtime)
-    if runtime and not isinstance(job, jobs.RunObjective):  # whose escorts have said
+    if runtime and not job.runs_users_loop:  # Otherwise the escorts have said so.
         link.send(runtime.paged())
     if not isinstance(last, Paused):  # after which the worker does not wait
         link.send(last)
-    if isinstance(job, jobs.RunObjective):
+    if job.runs_users_loop:
         _lift(runtime)
         # As Python does when it ends: pools of processes are closed, and experiment trackers flush.
         for close in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
@@ -89,8 +62,9 @@ def main(connection: socket.socket) -> None:
 
 
 def open_runtime(job: Job) -> Runtime | None:
-    if not isinstance(job, SupervisedJob) or isinstance(job, jobs.RunCommand):
+    if not job.holds_device:
         return None
+    assert isinstance(job, SupervisedJob)
     torch.set_num_threads(job.device.threads)
     runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
     if job.config.paging == "auto":
@@ -102,13 +76,14 @@ def open_runtime(job: Job) -> Runtime | None:
 
 
 def do(job: Job, reporter: Reporter, runtime: Runtime | None) -> Message:
+    function: Callable[..., Message] = pkgutil.resolve_name(job.function)
     if runtime is None:
-        return JOBS[type(job)](job, reporter)
+        return function(job, reporter)
     assert isinstance(job, SupervisedJob)
     runtime.warm_up()
-    if job.knowledge.paging:
-        runtime.page(job.knowledge.paging)
-    return JOBS[type(job)](job, reporter, runtime)
+    if job.findings.paging:
+        runtime.page(job.findings.paging)
+    return function(job, reporter, runtime)
 
 
 def _lift(runtime: Runtime | None) -> None:
@@ -127,7 +102,7 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
     verdict = next((one for one in causes(error) if isinstance(one, BeyondPaging)), None)
     if fault in (Fault.BAD_INPUT, Fault.BAD_STUDY):
         return Failed(fault=fault, error=str(error))
-    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and not isinstance(job, jobs.RunCommand):
+    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and job.holds_device:
         room = None if verdict else 0  # Otherwise a device that cannot even say is somebody else's.
         with suppress(RuntimeError):
             room, peak = (runtime.room(), runtime.take_peak()) if runtime else (0, None)

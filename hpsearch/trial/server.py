@@ -22,7 +22,11 @@ import psutil
 from hpsearch.protocol.channel import readable
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
-_IMPORTED_ON_FIRST_USE = ("torch._dynamo", "numpy.ma", "numpy.ctypeslib")  # which would be in every trial
+# Each trial would otherwise import these for itself.
+_PRELOADED = (
+    *("hpsearch.trial.main", "hpsearch.trial.describe", "hpsearch.training.loop"),
+    *("torch._dynamo", "numpy.ma", "numpy.ctypeslib"),
+)
 _prctl = ctypes.CDLL(None).prctl
 
 
@@ -33,7 +37,7 @@ def serve(control: socket.socket, preload: bool) -> None:
     if preload:
         gc.disable()  # collecting takes a quarter of the time of importing
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
-        for module in ("hpsearch.trial.main", *_IMPORTED_ON_FIRST_USE):
+        for module in _PRELOADED:
             importlib.import_module(module)
         gc.freeze()
         gc.enable()
@@ -41,7 +45,7 @@ def serve(control: socket.socket, preload: bool) -> None:
         if not (descriptors := request[1]):
             continue
         if preload and request[0] == b"O":
-            importlib.import_module("optuna")
+            importlib.import_module("hpsearch.trial.user_loops.objective")
         pid = os.fork()
         if pid == 0:
             control.close()

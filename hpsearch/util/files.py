@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -16,6 +17,7 @@ from hpsearch.errors import HpsearchError
 
 _SCRATCH = ".hpsearch-"
 _DAY = 86400
+_FAILED_SAVE = r"inline_container.*(unexpected pos |file write failed)|^basic_ios::clear: iostream error"
 
 
 class LockRefused(HpsearchError):
@@ -100,5 +102,7 @@ def duplicate(source: Path, target: Path) -> None:
 def is_disk_full(error: BaseException) -> bool:
     """By its text, since libraries pass the system's error on in types of their own."""
     causes = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)] + ["disk is full"]
-    of_torch_save = ["unexpected pos ", "file write failed", "iostream error"]  # It does not say why.
-    return any(cause in str(error) for cause in causes + of_torch_save)
+    text = str(error)
+    # These are torch.save's words, which do not say why.
+    is_from_saving = isinstance(error, RuntimeError) and re.search(_FAILED_SAVE, text) is not None
+    return is_from_saving or any(cause in text for cause in causes)

@@ -1,5 +1,6 @@
 """A job, with all that is needed to run it and to keep its record."""
 
+import math
 import socket
 import threading
 import time
@@ -12,15 +13,19 @@ from typing import Any
 
 import optuna
 import sqlalchemy as sql
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial
 
+from hpsearch.optuna_adapter.private import id_of_study, id_of_trial
+from hpsearch.optuna_adapter.remote import Proxy
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import LOGGED, Logged, Report, StudyCall, Suggest, Verdict
 from hpsearch.protocol.jobs import SupervisedJob
-from hpsearch.search import claims, pruning
+from hpsearch.search import claims
 from hpsearch.search.curves import Curve
+from hpsearch.search.scheduling import pruning
 from hpsearch.storage import studies, workers
 from hpsearch.storage.leases import History, Lease
-from hpsearch.storage.proxy import Proxy
 from hpsearch.storage.status import Status, status_of
 from hpsearch.worker.launcher import Launcher
 from hpsearch.worker.listener import Activity, Listener
@@ -45,14 +50,27 @@ class Tracker:
 
     def call(self, call: StudyCall) -> str:
         """For a study that has only this trial."""
-        study = self._trial.study
-        ids = (study._study_id, self._trial._trial_id)
-        return Proxy(study._storage, *ids, self.history, study.get_trials, lambda **_: None).answer(call)
+        storage, trial = self._lone_trial
+        return self._proxy(
+            storage, trial.study, id_of_trial(trial), trial.study.get_trials, lambda **_: None
+        ).answer(call)
+
+    def _proxy(
+        self,
+        storage: BaseStorage,
+        study: optuna.Study,
+        trial_id: int,
+        read: Callable[[], list[FrozenTrial]],
+        amend: Callable[..., None],
+    ) -> Proxy:
+        is_restarted, ours = self.history.processes > 1, self.history.attributes
+        return Proxy(storage, id_of_study(study), trial_id, is_restarted, ours, read, amend)
 
     @cached_property
-    def _trial(self) -> optuna.Trial:
+    def _lone_trial(self) -> tuple[BaseStorage, optuna.Trial]:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        return optuna.create_study().ask()
+        storage = optuna.storages.InMemoryStorage()
+        return storage, optuna.create_study(storage=storage).ask()
 
     def granted(self) -> float:
         """The part of the trial that will be done when it may next be paused."""
@@ -61,7 +79,7 @@ class Tracker:
     def suggest(self, request: Suggest) -> Any:
         return request.first
 
-    def peers(self) -> list[workers.Member]:
+    def peers(self) -> list[workers.WorkerRecord]:
         """The study's workers on other devices, or with more of this one."""
         return []
 
@@ -83,25 +101,26 @@ class StudyTracker(Tracker):
         return claims.report(self._lease, report)
 
     def log(self, logged: Logged) -> None:
-        self._lease.unwritten[f"{LOGGED}{logged.step}"] = logged.values
+        values = {
+            name: value if math.isfinite(value) else str(value) for name, value in logged.values.items()
+        }
+        self._lease.unwritten[f"{LOGGED}{logged.step}"] = values  # JSON has no NaN or infinity.
 
     def call(self, call: StudyCall) -> str:
-        lease, member = self._lease, self._lease.member
+        lease, enrolment = self._lease, self._lease.enrolment
 
         def answer(connection: sql.Connection, study: optuna.Study) -> str:
             def amend(**changes: Any) -> None:
-                studies.amend(connection, member.definition.uuid, **changes)
-                member.definition = member.definition.model_copy(update=changes)
+                studies.amend(connection, enrolment.definition.uuid, **changes)
+                enrolment.definition = enrolment.definition.model_copy(update=changes)
 
-            read = partial(member.read, connection, study)
-            return Proxy(
-                member.database.optuna, study._study_id, lease.trial_id, self.history, read, amend
-            ).answer(call)
+            read = partial(enrolment.read, connection, study)
+            return self._proxy(enrolment.database.optuna, study, lease.trial_id, read, amend).answer(call)
 
         return lease.write(answer, lock=call.method in Proxy.UNDER_THE_LOCK)
 
     def granted(self) -> float:
-        curve = Curve(self._lease.trial, self._lease.member.definition)
+        curve = Curve(self._lease.trial, self._lease.enrolment.definition)
         return pruning.scheduler(curve.definition).granted(curve) / curve.length
 
     def suggest(self, request: Suggest) -> Any:
@@ -112,19 +131,19 @@ class StudyTracker(Tracker):
         return any(
             here.items() <= trial.user_attrs.items()
             and (status_of(trial) == Status.COMPLETE or trial.intermediate_values)
-            for trial in self._lease.member.trials
+            for trial in self._lease.enrolment.trials
             if trial.number != self._lease.number
         )
 
-    def peers(self) -> list[workers.Member]:
-        member, here = self._lease.member, (socket.gethostname(), self._lease.member.device.label)
+    def peers(self) -> list[workers.WorkerRecord]:
+        enrolment, here = self._lease.enrolment, (socket.gethostname(), self._lease.enrolment.device.label)
         found = self._lease.write(
-            lambda connection, _: workers.dependable(member.database, connection, member.definition)
+            lambda connection, _: workers.dependable(enrolment.database, connection, enrolment.definition)
         )
         return [
             peer
             for peer in found
-            if (peer.host, peer.device) != here or peer.capacity > member.device.capacity
+            if (peer.host, peer.device) != here or peer.capacity > enrolment.device.capacity
         ]
 
 

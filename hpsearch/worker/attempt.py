@@ -8,6 +8,7 @@ from typing import Any
 from hpsearch.protocol.events import (
     Attributes,
     Checkpointed,
+    Contingency,
     Failed,
     Fault,
     Logged,
@@ -20,11 +21,10 @@ from hpsearch.protocol.events import (
     Recovered,
     Report,
     Resumed,
-    Risk,
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import Cores, Message, Paging, Train
+from hpsearch.protocol.jobs import Cores, Message, Paging
 from hpsearch.search import memory_bounds
 from hpsearch.storage.leases import PAGING, START_SECONDS, Lost
 from hpsearch.util.units import MB
@@ -40,7 +40,7 @@ class _Outgrown(Exception):
 class Attempt:
     def __init__(self, assignment: Assignment, hangs: int, disturbed: bool) -> None:
         """`hangs` and `disturbed` are as the supervisor knows them of the attempts before this one."""
-        self.risk = Risk(stage="starting")  # the latest that the process announced
+        self.contingency = Contingency(stage="starting")  # the latest that the process announced
         self.paged: Paged | None = None  # the latest that it said, if it has PyTorch
         self.probed = self.was_another_workers = False
         self.progressed = False  # as far as a new checkpoint
@@ -59,14 +59,18 @@ class Attempt:
         """Returns the process's last message, or one that stands for its death."""
         assignment, history = self._assignment, self._history
         if history.lost_its_worker:  # Where memory runs out, a container may have all its processes killed.
-            history.lost_its_worker, self.risk, self.was_another_workers = False, history.risk, True
+            history.lost_its_worker, self.contingency, self.was_another_workers = (
+                False,
+                history.contingency,
+                True,
+            )
             history.deaths += 1
             return Failed(fault=Fault.KILLED, error="together with its worker")
         device = assignment.seat.device() if assignment.seat else self._job.device
         self.is_cramped, self._cores = device.capacity < self._job.device.capacity, device.threads
         history.attributes["restarts"] = history.processes
         history.processes += 1
-        known = {"knowledge": history.knowledge, "precision": history.precision, "device": device}
+        known = {"findings": history.findings, "precision": history.precision, "device": device}
         try:
             last = run_process(
                 assignment.launcher,
@@ -81,7 +85,7 @@ class Attempt:
             last = Failed(fault=Fault.OUT_OF_MEMORY, error="the worst batch does not fit")
         finally:
             self._board.close()
-        if isinstance(last, Failed) and not self.risk.after_probe:
+        if isinstance(last, Failed) and not self.contingency.after_probe:
             history.add("probe_seconds", time.monotonic() - self._since)
         return last
 
@@ -90,19 +94,19 @@ class Attempt:
             raise Lost
         if not self._job.shows_life:
             return math.inf
-        slow_stage = self.risk.stage in ("starting", "loading", "building")
+        slow_stage = self.contingency.stage in ("starting", "loading", "building")
         return max(self._job.config.hang_timeout * 2.0**self._hangs, 3600 if slow_stage else 0)
 
     def _handle(self, message: Message) -> Any:
         history = self._history
         match message:
-            case Risk():
-                if message.stage != self.risk.stage and not self.risk.after_probe:
+            case Contingency():
+                if message.stage != self.contingency.stage and not self.contingency.after_probe:
                     self._assignment.doing(message.stage)
-                self.risk = message
+                self.contingency = message
                 is_suspect = history.stalls or history.deaths
-                if is_suspect and message.stage != "starting" and message != history.risk:
-                    history.risk = message
+                if is_suspect and message.stage != "starting" and message != history.contingency:
+                    history.contingency = message
                     self._assignment.tracker.save()
             case Progress(epoch=epoch, epochs=epochs, done=done) if epochs:
                 self._assignment.doing(f"epoch {epoch}/{epochs}", done, message.seconds_left)
@@ -113,7 +117,7 @@ class Attempt:
             case Reading():
                 self._assignment.listener.reading(message.what, message.done, message.total)
             case Measured():
-                history.knowledge = history.knowledge.model_copy(update={"coupling": message.coupling})
+                history.findings = history.findings.model_copy(update={"coupling": message.coupling})
             case Probed():
                 self._probed(message)
             case Resumed():
@@ -143,7 +147,7 @@ class Attempt:
                 others = {
                     name: value
                     for name, value in message.values.items()
-                    if name != self._job.description.metric
+                    if name != self._job.description.metric and math.isfinite(value)
                 }
                 self._board.add(message.step, others)
                 self._assignment.tracker.log(message)
@@ -157,9 +161,7 @@ class Attempt:
         if paged.most:
             attributes["paged_mb"] = max(attributes.get("paged_mb", 0), round(paged.most / MB, 1))
             attributes["paging_seconds"] = round(self._paging_before + paged.seconds, 3)
-            if paging := self._history.knowledge.paging or (
-                None if isinstance(self._job, Train) else Paging()
-            ):
+            if paging := self._history.findings.paging or (Paging() if self._job.runs_users_loop else None):
                 attributes[PAGING] = paging.model_copy(update={"reserve": None}).model_dump()
 
     def _probed(self, probed: Probed) -> None:
@@ -167,9 +169,9 @@ class Attempt:
             raise _Outgrown
         history = self._history
         # Bounds that a neighbour caused are no bounds for the next process.
-        history.knowledge = probed.knowledge.model_copy(update={"fails": None} if probed.squeezed else {})
-        if history.lesson is None and not probed.knowledge.paging:
-            sure = history.knowledge.model_copy(update={"fails": None} if self._disturbed else {})
+        history.findings = probed.findings.model_copy(update={"fails": None} if probed.squeezed else {})
+        if history.lesson is None and not probed.findings.paging:
+            sure = history.findings.model_copy(update={"fails": None} if self._disturbed else {})
             history.lesson = memory_bounds.lesson(sure, self._job.device, self._job.config.precision)
         self.probed = True
         history.add("probe_seconds", time.monotonic() - self._since)

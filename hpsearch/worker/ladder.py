@@ -15,7 +15,7 @@ MOST_WAITS = 36  # about an hour
 _FOR_LIBRARIES = 1024 * MB
 
 
-class Rung(Enum):
+class Remedy(Enum):
     SHRINK = auto()  # a fresh process with a smaller budget
     KEEP_WHOLE = auto()  # a fresh process that is paged, and splits no batch
     PAGE = auto()  # a fresh process that is paged, or paged more strictly
@@ -48,26 +48,26 @@ class Situation:
     retirements: int = 0  # devices that were taken out while they had this trial
 
 
-def next_rung(now: Situation) -> Rung:
+def next_remedy(now: Situation) -> Remedy:
     if now.fault in (Fault.DISK_FULL, Fault.BAD_STUDY):
-        return Rung.STOP
+        return Remedy.STOP
     if now.fault in (Fault.NO_DEVICE, Fault.BROKEN_DEVICE):
-        return Rung.RETIRE
+        return Remedy.RETIRE
     if now.fault is Fault.UNSUITED_DEVICE:
-        return Rung.FAIL if _trial_to_blame(now) else Rung.RETIRE
+        return Remedy.FAIL if _trial_to_blame(now) else Remedy.RETIRE
     if now.starting_gpu:
         if now.fault is Fault.OUT_OF_MEMORY or (now.fault is Fault.AMBIGUOUS and now.room < _FOR_LIBRARIES):
-            return Rung.WAIT
-        return Rung.RESTART if now.stalls < MOST_STALLS else Rung.RETIRE
+            return Remedy.WAIT
+        return Remedy.RESTART if now.stalls < MOST_STALLS else Remedy.RETIRE
     if now.fault in (Fault.BUG, Fault.BAD_INPUT):
-        return Rung.FAIL
+        return Remedy.FAIL
     if now.fault in (Fault.HUNG, Fault.DEVICE_LOST):
-        return Rung.RESTART if now.stalls < MOST_STALLS else Rung.FAIL
+        return Remedy.RESTART if now.stalls < MOST_STALLS else Remedy.FAIL
     if now.fault is Fault.INEXACT_SPLIT:
-        return Rung.KEEP_WHOLE
+        return Remedy.KEEP_WHOLE
     # Most kills are chance, and a smaller micro-batch would round otherwise.
     if now.can_shrink and not (now.fault is Fault.KILLED and now.stalls == 0):
-        return Rung.SHRINK
+        return Remedy.SHRINK
 
     refused = now.fault in (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY)
     needed = max(now.needed or 0, now.requested)
@@ -75,19 +75,21 @@ def next_rung(now: Situation) -> Rung:
     # A death may come of memory too. Paging changes no result, so a second one is reason enough to try it.
     suggests_memory = now.fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) or (not refused and now.stalls == 1)
     if now.can_page and suggests_memory and not too_large:
-        return Rung.PAGE
+        return Remedy.PAGE
     if refused and not too_large and _neighbours_to_blame(now):
-        return Rung.WAIT
+        return Remedy.WAIT
     restarts = now.most_stalls
     if refused and (too_large or now.needed is not None):
         restarts = 0
     elif refused and not (now.has_fitted or now.was_roomy):  # nothing suggests that it can fit
         restarts = 1
     if now.stalls < restarts:
-        return Rung.RESTART
+        return Remedy.RESTART
     if not refused:
-        return Rung.FAIL
-    return Rung.HAND_OVER if now.largest_peer > now.capacity and now.largest_peer >= needed else Rung.GIVE_UP
+        return Remedy.FAIL
+    return (
+        Remedy.HAND_OVER if now.largest_peer > now.capacity and now.largest_peer >= needed else Remedy.GIVE_UP
+    )
 
 
 def _trial_to_blame(now: Situation) -> bool:

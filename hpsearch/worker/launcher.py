@@ -17,6 +17,7 @@ from typing import Any, Self
 import psutil
 
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.protocol import events
 from hpsearch.protocol.channel import Channel, readable
 from hpsearch.protocol.events import (
     Described,
@@ -29,7 +30,7 @@ from hpsearch.protocol.events import (
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, RunObjective, Stop, SupervisedJob
+from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, Stop
 from hpsearch.util.units import MB
 
 SECRET_VARIABLES = ("HPSEARCH_STORAGE", "HPSEARCH_DASHBOARD_PASSWORD", "PGPASSWORD", "PGPASSFILE")
@@ -63,11 +64,10 @@ class Launcher:
     def start(self, job: Job, log: Path, stop: threading.Event) -> Channel:
         """Raises Interrupted if `stop` is set while the server does not answer."""
         log.parent.mkdir(parents=True, exist_ok=True)
-        request = b"O" if isinstance(job, RunObjective) else b"+"
+        request = b"O" if job.runs_users_loop else b"+"
         self._stop = stop
-        wanted = job.description.environment if isinstance(job, SupervisedJob) else {}
-        if self.device.kind == "cuda" and self._environment != wanted:
-            self._environment = wanted
+        if self.device.kind == "cuda" and self._environment != job.environment:
+            self._environment = job.environment
             self._restart_server()
         for attempt in range(_SERVER_ATTEMPTS):
             ours, theirs = socket.socketpair()
@@ -77,7 +77,7 @@ class Launcher:
             self._pid = self._answer()
             if self._pid is not None:
                 ours.settimeout(_LEAVING_SECONDS)  # or a long message to a frozen process would never be sent
-                channel, self._has_forked = Channel(ours), True
+                channel, self._has_forked = Channel(ours, only_from=events.__name__), True
                 channel.send(job)
                 return channel
             ours.close()

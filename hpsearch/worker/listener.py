@@ -33,7 +33,7 @@ class Listener:
     def opened(self, definition: Definition, devices: list[Device], deadline: float | None) -> None:
         """The search begins. The deadline is on the clock of time.monotonic."""
 
-    def standing(self, definition: Definition, trials: list[FrozenTrial]) -> None:
+    def trials_changed(self, definition: Definition, trials: list[FrozenTrial]) -> None:
         pass
 
     def finished(self, definition: Definition, trial: FrozenTrial) -> None:

@@ -89,8 +89,7 @@ class _Pool:
         self.errors: list[Exception] = []
         self.broken: dict[str, BrokenDevice] = {}
         for launcher in session.launchers:
-            # An objective can neither be timed nor be given fewer threads as it runs.
-            if not (launcher.device.takes_more and definition.description.has_model):
+            if not (launcher.device.takes_more and definition.kind.shares_devices):
                 self._start(launcher, None)
                 continue
             shared = SharedDevice(launcher.device)

@@ -15,7 +15,8 @@ from hpsearch.errors import HpsearchError, InputError, SearchInsideTrial, Signal
 from hpsearch.memory.devices import choose_devices
 from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import Described, Failed, Fault, Reading
-from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Message, SupervisedJob
+from hpsearch.protocol.jobs import Description, Message, SupervisedJob
+from hpsearch.protocol.kinds import kind_of
 from hpsearch.storage.leases import Ending, History
 from hpsearch.util.files import scratch_folder
 from hpsearch.worker.assignment import Assignment, Tracker
@@ -77,8 +78,8 @@ class Session:
             if isinstance(message, Reading):
                 self.listener.reading(message.what, message.done, message.total)
 
-        kind, launcher = DescribeObjective if config.has_own_loop else DescribeTask, self.launchers[0]
-        job = kind(
+        launcher = self.launchers[0]
+        job = kind_of(config).describe(
             config=config,
             cache=self.work.cache,
             device=launcher.device,

@@ -21,7 +21,7 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError, Signalled
 from hpsearch.paths import WorkFolder
 from hpsearch.storage import urls
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.files import replacing, write_secret
 from hpsearch.util.units import MB, parse_size
 
@@ -182,7 +182,7 @@ class Runs(BaseModel):
 
 
 @contextmanager
-def requeuing(stored: Stored, work: WorkFolder) -> Iterator[None]:
+def requeuing(stored: StoredStudy, work: WorkFolder) -> Iterator[None]:
     if not (job := os.environ.get("SLURM_JOB_ID", "")).isdecimal():
         raise InputError("--requeue works only inside a Slurm job")
     # An array's own id would stand for all of its jobs.
@@ -208,7 +208,7 @@ def _requeue(job: str) -> None:
         call("scontrol", "requeue", job)
 
 
-def count_run(stored: Stored, path: Path) -> None:
+def count_run(stored: StoredStudy, path: Path) -> None:
     """At the start of a run, so that Slurm's own requeues count too. Raises after too many idle ones."""
     runs = Runs.model_validate_json(path.read_text()) if path.exists() else Runs()
     trials = stored.trials

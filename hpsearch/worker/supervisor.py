@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
-from hpsearch.protocol.events import Failed, Fault, Finished, Risk
-from hpsearch.protocol.jobs import Device, Knowledge, Paging
+from hpsearch.protocol.events import Contingency, Failed, Fault, Finished
+from hpsearch.protocol.jobs import Device, MemoryFindings, Paging
 from hpsearch.storage.leases import Ending, Lost
 from hpsearch.util.units import MB, format_duration, format_size
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.attempt import Attempt
-from hpsearch.worker.ladder import Rung, Situation, next_rung
+from hpsearch.worker.ladder import Remedy, Situation, next_remedy
 from hpsearch.worker.launcher import failure_error
 from hpsearch.worker.seats import Seat
 
@@ -37,7 +37,7 @@ def supervise(assignment: Assignment) -> Ending:
 
     while _may_start(assignment):
         attempt = Attempt(assignment, hangs, disturbed)
-        last, risk = attempt.run(), attempt.risk
+        last, contingency = attempt.run(), attempt.contingency
         if isinstance(last, Finished):
             if last.reason:
                 assignment.tell(f"Ended as {last.outcome}: {last.reason}.")
@@ -54,58 +54,58 @@ def supervise(assignment: Assignment) -> Ending:
         if assignment.seat and _wants_the_device(assignment.seat, attempt, last):
             assignment.seat.ask_for_all()
             assignment.tell(f"It needs more of {device.label} than a share, and will have it alone.")
-            history.knowledge = Knowledge() if attempt.is_cramped else history.knowledge
+            history.findings = MemoryFindings() if attempt.is_cramped else history.findings
             continue
 
         paging = _more_paging(assignment, attempt, last)
-        situation = _situation(assignment, last, risk, has_fitted, can_page=paging is not None)
+        situation = _situation(assignment, last, contingency, has_fitted, can_page=paging is not None)
         if attempt.was_another_workers:
             situation = replace(situation, stalls=history.deaths - 1, most_stalls=_MOST_DEATHS)
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
-        doing = "loading data" if risk.stage == "loading" else risk.stage
+        doing = "loading data" if contingency.stage == "loading" else contingency.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
         if not history.first_error or situation.fault in (Fault.BUG, Fault.BAD_INPUT):
             history.first_error, history.first_traceback = what, last.traceback
-        match rung := next_rung(situation):
-            case Rung.SHRINK if risk.fallback:
-                history.knowledge = risk.fallback
+        match remedy := next_remedy(situation):
+            case Remedy.SHRINK if contingency.fallback:
+                history.findings = contingency.fallback
                 assignment.tell(f"The process {what}; going on in a fresh one, with less in memory at once.")
-            case Rung.KEEP_WHOLE:
-                history.knowledge = Knowledge(
-                    coupling=last.coupling, paging=history.knowledge.paging or paging
+            case Remedy.KEEP_WHOLE:
+                history.findings = MemoryFindings(
+                    coupling=last.coupling, paging=history.findings.paging or paging
                 )
                 assignment.tell(
                     f"A split batch would give another answer, through {last.error}; it stays whole."
                 )
-            case Rung.PAGE:
-                known = history.knowledge  # What did not fit without paging may well fit with it.
-                known = known if known.paging else Knowledge(coupling=known.coupling)
-                history.knowledge = known.model_copy(update={"paging": paging})
+            case Remedy.PAGE:
+                known = history.findings  # What did not fit without paging may well fit with it.
+                known = known if known.paging else MemoryFindings(coupling=known.coupling)
+                history.findings = known.model_copy(update={"paging": paging})
                 history.stalls += 0 if attempt.was_another_workers else 1
                 assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
-            case Rung.RESTART:
+            case Remedy.RESTART:
                 history.stalls += 0 if attempt.was_another_workers else 1
-                if risk.fallback:  # Fewer loaders change no bit.
-                    fewer = {"most_loaders": risk.fallback.most_loaders}
-                    history.knowledge = history.knowledge.model_copy(update=fewer)
+                if contingency.fallback:  # Fewer loaders change no bit.
+                    fewer = {"most_loaders": contingency.fallback.most_loaders}
+                    history.findings = history.findings.model_copy(update=fewer)
                 hangs += situation.fault is Fault.HUNG
                 assignment.tell(f"The process {what}; going on in a fresh one.")
-            case Rung.WAIT:
-                history.knowledge = Knowledge()
+            case Remedy.WAIT:
+                history.findings = MemoryFindings()
                 if not _wait(assignment, situation):
                     return Ending("paused", crowded_out=True)
-            case Rung.HAND_OVER | Rung.GIVE_UP:
-                return _does_not_fit(assignment, situation, rung, what, attempt, last)
-            case Rung.FAIL:
+            case Remedy.HAND_OVER | Remedy.GIVE_UP:
+                return _does_not_fit(assignment, situation, remedy, what, attempt, last)
+            case Remedy.FAIL:
                 return _failed(assignment, last, what)
-            case Rung.RETIRE:
+            case Remedy.RETIRE:
                 history.stalls = 0
                 history.retirements += not situation.starting_gpu
                 assignment.tell(f"The process {what}; the fault is {device.label}'s, not the trial's.")
                 raise BrokenDevice(f"{device.label} cannot be used ({last.error[:300]}); try hpsearch doctor")
-            case Rung.STOP:
+            case Remedy.STOP:
                 raise failure_error(last)
-        if risk.after_probe and rung is not Rung.RESTART and situation.fault in _MEMORY_FAULTS:
+        if contingency.after_probe and remedy is not Remedy.RESTART and situation.fault in _MEMORY_FAULTS:
             history.add("oom_recoveries", 1)
         tracker.save()
 
@@ -130,13 +130,13 @@ def _may_start(assignment: Assignment) -> bool:
 def _wants_the_device(seat: Seat, attempt: Attempt, failure: Failed) -> bool:
     """Only a trial that is alone can show what does not fit."""
     if failure.fault in (Fault.KILLED, Fault.CRASHED):  # which may be for memory, but is usually chance
-        return attempt.is_cramped and attempt.risk.fallback is None
+        return attempt.is_cramped and attempt.contingency.fallback is None
     return failure.fault in _MEMORY_FAULTS and (attempt.is_cramped or seat.has_company())
 
 
 def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> Paging | None:
     """How the next process could be paged, so as to get further than this one."""
-    before, paged = assignment.tracker.history.knowledge.paging, attempt.paged
+    before, paged = assignment.tracker.history.findings.paging, attempt.paged
     if assignment.job.config.paging == "never" or (paged and paged.why_not):
         return None
     patience = _PATIENCE * attempt.seconds
@@ -156,15 +156,17 @@ def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> P
 
 
 def _situation(
-    assignment: Assignment, failure: Failed, risk: Risk, has_fitted: bool, *, can_page: bool
+    assignment: Assignment, failure: Failed, contingency: Contingency, has_fitted: bool, *, can_page: bool
 ) -> Situation:
     device, fault = assignment.job.device, failure.fault
     on_cpu = device.kind == "cpu"
-    is_measured = risk.stage == "probing" and failure.peak is not None and failure.requested > 0
-    asks_peers = (fault is Fault.OUT_OF_MEMORY and risk.fallback is None) or fault is Fault.UNSUITED_DEVICE
+    is_measured = contingency.stage == "probing" and failure.peak is not None and failure.requested > 0
+    asks_peers = (
+        fault is Fault.OUT_OF_MEMORY and contingency.fallback is None
+    ) or fault is Fault.UNSUITED_DEVICE
     return Situation(
         fault,
-        can_shrink=risk.fallback is not None,
+        can_shrink=contingency.fallback is not None,
         can_page=can_page and (on_cpu or fault not in (Fault.KILLED, Fault.CRASHED)),
         stalls=assignment.tracker.history.stalls,
         capacity=device.capacity,
@@ -177,7 +179,7 @@ def _situation(
         largest_peer=max((peer.capacity for peer in assignment.tracker.peers()), default=0)
         if asks_peers
         else 0,
-        starting_gpu=risk.stage == "starting" and not on_cpu,
+        starting_gpu=contingency.stage == "starting" and not on_cpu,
         has_completed_others=assignment.tracker.has_completed_others(),
         retirements=assignment.tracker.history.retirements,
     )
@@ -222,15 +224,22 @@ def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
 
 
 def _does_not_fit(
-    assignment: Assignment, situation: Situation, rung: Rung, what: str, attempt: Attempt, failure: Failed
+    assignment: Assignment, situation: Situation, remedy: Remedy, what: str, attempt: Attempt, failure: Failed
 ) -> Ending:
-    history, limit, risk = assignment.tracker.history, format_size(situation.capacity), attempt.risk
-    needed, subject = max(situation.needed or 0, situation.requested, situation.capacity + 1), risk.subject
+    history, limit, contingency = (
+        assignment.tracker.history,
+        format_size(situation.capacity),
+        attempt.contingency,
+    )
+    needed, subject = (
+        max(situation.needed or 0, situation.requested, situation.capacity + 1),
+        contingency.subject,
+    )
     purposes = {
         "data": "the data that it loads",
         "weights": "the weights",
         "optimizer": "the optimizer's step",
-        "example": f"{risk.example} alone",
+        "example": f"{contingency.example} alone",
         "batch": "a whole batch",
         "validation": "validating or evaluating one example",
     }
@@ -243,8 +252,8 @@ def _does_not_fit(
         reason = f"{short}: it asks for {format_size(situation.requested)} at once"
     else:
         reason = f"{short}: it {what}; {_why_paging_did_not_help(assignment, attempt)}"
-    reason += f"; {risk.detail}" if risk.detail else ""
-    if rung is Rung.HAND_OVER:
+    reason += f"; {contingency.detail}" if contingency.detail else ""
+    if remedy is Remedy.HAND_OVER:
         assignment.tell(f"It {reason.removeprefix('it ')}; left to a worker with more memory.")
         history.stalls = 0
         return Ending("paused", needs=needed)

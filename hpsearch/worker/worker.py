@@ -13,17 +13,17 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import RunCommand, RunObjective, SupervisedJob, Train
+from hpsearch.protocol.jobs import SupervisedJob
 from hpsearch.search import claims
 from hpsearch.search.claims import Idle
 from hpsearch.search.own_objects import Callback
-from hpsearch.search.scheduler import MOST_PAUSED
+from hpsearch.search.scheduling.scheduler import MOST_PAUSED
 from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.storage.status import Status, is_shelved, status_of
-from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
+from hpsearch.storage.workers import NO_DEADLINE, Deadline, Enrolment
 from hpsearch.util.files import duplicate
 from hpsearch.util.units import format_duration
 from hpsearch.worker.assignment import Assignment, StudyTracker
@@ -59,7 +59,7 @@ class Worker:
         self.seat, self.has_left = seat, threading.Event()
         self.dismissed = False  # stopped for being one too many on its device
         self._folder = work.study(definition.folder)
-        self._member = Membership(database, definition, self.id, launcher.device, self.stop, deadline)
+        self._enrolment = Enrolment(database, definition, self.id, launcher.device, self.stop, deadline)
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
@@ -69,7 +69,7 @@ class Worker:
     @property
     def trials_to_begin(self) -> int:
         """As it saw them when it took its own."""
-        total, trials = self._member.definition.total_trials, self._member.trials
+        total, trials = self._enrolment.definition.total_trials, self._enrolment.trials
         return (
             sys.maxsize
             if total is None
@@ -79,11 +79,11 @@ class Worker:
     def run(self) -> None:
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         try:
-            self._member.join()
+            self._enrolment.join()
             heartbeat.start()
             self._search()
-            if self._member.deadline.seconds_left <= 0:
-                claims.shelve(self._member)
+            if self._enrolment.deadline.seconds_left <= 0:
+                claims.shelve(self._enrolment)
         except Unreachable:
             pass  # asked to stop during an outage: the lease will run out
         finally:
@@ -91,7 +91,7 @@ class Worker:
             if self.seat:
                 self.seat.is_active = False
             self._listener.working(self._label, None)
-            self._member.leave()
+            self._enrolment.leave()
             self.has_left.set()
 
     def _search(self) -> None:
@@ -100,14 +100,14 @@ class Worker:
             if self.seat and self.seat.is_spoken_for():
                 self._idle("waiting for the device", 0.1)
                 continue
-            lease = claims.claim(self._member, self._room_for_paused())
-            self._listener.standing(self._member.definition, self._member.trials)
+            lease = claims.claim(self._enrolment, self._room_for_paused())
+            self._listener.trials_changed(self._enrolment.definition, self._enrolment.trials)
             if lease is Idle.FINISHED:
-                self._member.refresh()
+                self._enrolment.refresh()
                 self._tidy()
                 return
             if lease is Idle.WAITING:
-                pause = 0.2 + 0.05 * len(self._member.peers)  # a crowd must not hog the lock
+                pause = 0.2 + 0.05 * len(self._enrolment.peers)  # a crowd must not hog the lock
                 self._idle("waiting for the other workers' trials", pause)
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
@@ -119,7 +119,7 @@ class Worker:
 
     def _most_errors_in_a_row(self, so_far: int) -> int:
         """Once the code has worked, errors usually come of parameters, and more so the more there were."""
-        outcomes = [status_of(trial) for trial in self._member.trials]
+        outcomes = [status_of(trial) for trial in self._enrolment.trials]
         if {Status.COMPLETE, Status.PRUNED, Status.PAUSED}.isdisjoint(outcomes):
             return _ERRORS_IN_A_ROW
         return _AFTER_A_VALUE + outcomes.count(Status.ERROR) - so_far
@@ -134,13 +134,15 @@ class Worker:
         """Without a trial, and no longer than the others work."""
         for _ in range(seconds):
             self._idle("waiting for memory", 1)
-            self._member.refresh()
-            if self.stop.is_set() or not any(one.state == TrialState.RUNNING for one in self._member.trials):
+            self._enrolment.refresh()
+            if self.stop.is_set() or not any(
+                one.state == TrialState.RUNNING for one in self._enrolment.trials
+            ):
                 return
 
     def _run_trial(self, lease: Lease) -> Ending | None:
         """None if the trial was interrupted."""
-        definition, folder = self._member.definition, self._folder.trial(lease.number)
+        definition, folder = self._enrolment.definition, self._folder.trial(lease.number)
         job = trial_job(
             definition,
             cache=self._work.cache,
@@ -186,7 +188,7 @@ class Worker:
             if self.seat:
                 self.seat.leave()
         if lease.history.awaits_promotion:
-            self._member.refresh()
+            self._enrolment.refresh()
         elif ending.outcome == "paused":
             if ending.needs:
                 self._listener.say(f"Trial {lease.number} is left to a worker with more memory.")
@@ -195,16 +197,16 @@ class Worker:
                 self._wait_for_memory(seconds_to_wait(lease.history.waits))
             return None
         self._show(Activity(None, "between trials"))
-        self._listener.standing(self._member.definition, self._member.trials)
-        self._listener.finished(self._member.definition, self._member.trials[lease.number])
+        self._listener.trials_changed(self._enrolment.definition, self._enrolment.trials)
+        self._listener.finished(self._enrolment.definition, self._enrolment.trials[lease.number])
         if self._callbacks and ending.outcome != "paused":
-            claims.call_back(self._member, lease.number, self._callbacks)
+            claims.call_back(self._enrolment, lease.number, self._callbacks)
         self._tidy()
         return ending
 
     def _room_for_paused(self) -> int:
         """How many paused trials may keep a checkpoint."""
-        paused = [one for one in self._member.trials if status_of(one) == Status.PAUSED]
+        paused = [one for one in self._enrolment.trials if status_of(one) == Status.PAUSED]
         sizes = [self._folder.trial(trial.number).checkpoint_bytes() for trial in paused]
         if not any(sizes):
             return MOST_PAUSED
@@ -213,7 +215,7 @@ class Worker:
 
     def _tidy(self) -> None:
         """Finished trials keep no checkpoints. Only the best few keep their weights, also those of a copy."""
-        definition, trials = self._member.definition, self._member.trials
+        definition, trials = self._enrolment.definition, self._enrolment.trials
         over = [one.number for one in trials if one.state.is_finished() and not is_shelved(one)]
         folders = {number: self._folder.trial(number) for number in over if number not in self._tidied}
         for folder in folders.values():
@@ -245,7 +247,7 @@ class Worker:
             left = f", about {format_duration(activity.seconds_left)} left" if activity.seconds_left else ""
             return workers.sign(self._database, connection, self.id, activity.trial, activity.text + left)
 
-        while not self._leaving.wait(min(self._member.definition.config.lease / 5, 2)):
+        while not self._leaving.wait(min(self._enrolment.definition.config.lease / 5, 2)):
             with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error
                 asked_to_stop = self._database.run(beat, until=self._leaving)
                 if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
@@ -254,10 +256,8 @@ class Worker:
 
 
 def trial_job(definition: Definition, **fields: Any) -> SupervisedJob:
-    config, has_model = definition.config, definition.description.has_model
-    kind = Train if has_model else RunCommand if config.command else RunObjective
-    shows_life = has_model or definition.watches_hangs
-    return kind(config=config, description=definition.description, shows_life=shows_life, **fields)
+    fields |= {"shows_life": True} if definition.watches_hangs else {}
+    return definition.kind.trial(config=definition.config, description=definition.description, **fields)
 
 
 def _keep_model(ending: Ending, folder: TrialFolder) -> None:

@@ -17,8 +17,8 @@ import hpsearch
 from hpsearch.api import models
 from hpsearch.api.model_choice import from_study
 from hpsearch.errors import InputError
-from hpsearch.inference.scores import interval
-from hpsearch.training.outputs import Classified
+from hpsearch.scoring.figures import interval
+from hpsearch.scoring.outputs import Classified
 from tests.rig import POINTS
 from tests.support import Project, wait_for
 

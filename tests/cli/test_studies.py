@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from tests.harness import Bench, invoke, take
@@ -13,7 +13,7 @@ def study(tmp_path, monkeypatch):
     monkeypatch.setenv("HPSEARCH_WORKDIR", str(tmp_path))
     monkeypatch.delenv("HPSEARCH_STORAGE", raising=False)
     work = WorkFolder(tmp_path)
-    return lambda name: Bench(api.open_database(work, None, create=True), work, name).create()
+    return lambda name: Bench(search.open_database(work, None, create=True), work, name).create()
 
 
 def test_list_shows_progress_best_value_and_workers(study):
@@ -45,7 +45,7 @@ def test_delete_removes_the_named_study_and_no_other(study):
     with pytest.raises(InputError, match="did you mean 'first'"):
         invoke("delete", "frist")
     assert invoke("delete", "first") == "Deleted study first with its 3 trials.\n"
-    assert api.load().stored.name == "second"
+    assert search.load().stored.name == "second"
     invoke("delete")
     assert invoke("list") == "There are no studies.\n"
 

@@ -41,6 +41,18 @@ def describe(thing):
     }
 
 
+def documented(thing, manual):
+    """Describe it without the members and fields that the manual never names."""
+    found, words = (
+        describe(thing),
+        set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", manual.replace("```", "`"))))),
+    )
+    for part in found.keys() & {"fields", "members"}:
+        names = [name for name in found[part] if name.rpartition(".")[2] in words or name.startswith("__")]
+        found[part] = {name: found[part][name] for name in names}
+    return found
+
+
 def arguments(function):
     """[name, kind, default] of each, with "required" for no default."""
     return [

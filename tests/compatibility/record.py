@@ -1,7 +1,7 @@
 """Record what a release stores and prints, for the tests beside this file.
 
-git worktree add /tmp/release 7a495b6
-PYTHONPATH=/tmp/release python tests/compatibility/record.py tests/compatibility/release_0.1
+git worktree add /tmp/release b9d08cc
+PYTHONPATH=/tmp/release python tests/compatibility/record.py tests/compatibility/release_b9d08cc
 """
 
 import json
@@ -19,9 +19,9 @@ from contextlib import closing
 from pathlib import Path
 
 import public_face
-from hpsearch.demo import simulated_reads
 
 import hpsearch
+from hpsearch.cli.demo import simulated_reads
 
 LIMIT = ["--devices", "cpu", "--memory-limit", "200MB"]
 PRINTS_JSON = [
@@ -39,6 +39,8 @@ PREDICTS = [
     "predict cnn new.fasta --probabilities",
     "predict --model exported-task --trust-code points.csv --probabilities",
     "predict --model exported-cnn new.fasta --probabilities",
+    "predict signs points.csv --probabilities",
+    "predict --model exported-signs --trust-code points.csv --probabilities",
 ]
 
 
@@ -78,7 +80,12 @@ def store(output):
     )
     with closing(sqlite3.connect("hpsearch-work/studies.db")) as database:
         (output / "studies.sql").write_text("\n".join(database.iterdump()) + "\n")
-    for path in [output / "studies.sql", *output.rglob("*.log")]:
+    for path in output.rglob("*.pickle"):
+        first_line, _, pickled = path.read_bytes().partition(b"\n")
+        header = json.loads(first_line)
+        header["path"] = ["/PROJECT"] if header["path"] else []
+        path.write_bytes(json.dumps(header).encode() + b"\n" + pickled)
+    for path in [output / "studies.sql", *output.rglob("database.txt"), *output.rglob("*.log")]:
         text = path.read_text().replace(str(Path.cwd()), "/PROJECT")
         path.write_text(
             text.replace(f'"{socket.gethostname()}"', '"localhost"').replace(
@@ -96,7 +103,8 @@ def main(output):
     run_and_pause_the_last_trial("objective")
     run("run", "cnn.toml", *LIMIT)
     run("refit", "cnn", "--top", "2")
-    for study in ("task", "cnn"):
+    subprocess.check_call([sys.executable, "script.py", "0"])
+    for study in ("task", "cnn", "signs"):
         run("export", study, f"exported-{study}")
     store(output)
 
@@ -109,17 +117,20 @@ def main(output):
         "resumed": {},
     }
     for study in ("task", "objective"):
+        outcomes = [trial.user_attrs.get("outcome") for trial in hpsearch.load(study).study.trials]
         run("run", f"{study}.toml", *LIMIT)
         last = hpsearch.load(study).study.trials[-1]
         expected["resumed"][study] = {
+            "outcomes": outcomes,
+            "pruner": hpsearch.load(study).stored.definition.config.pruner,
             "value": last.value,
             "curve": [*last.intermediate_values.values()],
             "val_loss": last.user_attrs.get("val_loss"),
         }
+    manual = "".join(page.read_text() for page in Path(hpsearch.__file__).parents[1].glob("docs/*.md"))
     names = public_face.python_names()
     face = {
-        "python": {name: public_face.describe(thing) for name, thing in names.items()},
-        "defined_in": sorted({f"{thing.__module__}:{thing.__name__}" for thing in names.values()}),
+        "python": {name: public_face.documented(thing, manual) for name, thing in names.items()},
         "commands": public_face.commands(),
     }
     for name, content in {"expected": expected, "public_face": face}.items():

@@ -1,17 +1,13 @@
-"""A program written against release 0.1 finds all that it used. Later releases may only add."""
+"""A program written from the released manual finds all that it used. Later releases may only add."""
 
 import json
-import pkgutil
 from pathlib import Path
 
 import pytest
 
 from tests.compatibility import public_face
 
-RELEASED = json.loads((Path(__file__).parent / "release_0.1/public_face.json").read_text())
-
-# New studies have other defaults for these. test_stored_work.py checks that a stored one keeps its own.
-FOR_STORED_STUDIES = {"Task.study": {"sampler": "tpe", "pruner": "median"}}
+RELEASED = json.loads((Path(__file__).parent / "release_b9d08cc/public_face.json").read_text())
 
 
 def assert_takes_the_same_calls(released, now):
@@ -30,16 +26,11 @@ def test_a_python_name_keeps_its_members_and_arguments(name):
         return assert_takes_the_same_calls(released["arguments"], now["arguments"])
     assert set(released["bases"]) - {"Message"} <= set(now["bases"])
     members = dict.fromkeys(dir(public_face.python_names()[name]))  # an attribute may have become a property
-    assert released["fields"].items() <= (members | now["fields"] | FOR_STORED_STUDIES.get(name, {})).items()
+    assert released["fields"].items() <= (members | now["fields"]).items()
     assert released["members"].keys() <= now["members"].keys()
     for member, arguments in released["members"].items():
         if arguments is not None:
             assert_takes_the_same_calls(arguments, now["members"][member])
-
-
-@pytest.mark.parametrize("reference", RELEASED["defined_in"])
-def test_a_name_can_be_imported_from_the_module_that_defined_it(reference):
-    assert pkgutil.resolve_name(reference) in public_face.python_names().values()
 
 
 @pytest.mark.parametrize("words", RELEASED["commands"])

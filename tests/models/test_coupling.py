@@ -27,7 +27,7 @@ def test_it_is_found_and_its_steps_stay_whole(train, name):
 @pytest.mark.parametrize("name", ["ManyDraws", "MaskedInCollate"])
 def test_random_draws_are_no_coupling(train, name):
     trial = train(name, max_micro_batch=3)
-    assert trial.said == [] and trial.history.knowledge.coupling.draws and trial["micro_batch"] == 3
+    assert trial.said == [] and trial.history.findings.coupling.draws and trial["micro_batch"] == 3
 
 
 def test_split_steps_overrides_both_ways(train):

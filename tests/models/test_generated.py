@@ -70,7 +70,7 @@ def test_the_same_answer(rig, seed):
     tight = rig.train(**keys, limit_mb=int(free["peak_memory_mb"] / rng.choice([2, 3, 4])))
 
     coupled = options["contrastive"] or bool({"batch norm", "moving buffer"} & set(layers))
-    assert free.history.knowledge.coupling.in_training == coupled
+    assert free.history.findings.coupling.in_training == coupled
     assert "answer_may_differ" not in free.history.attributes | tight.history.attributes
     if coupled or "dropout" in layers:
         assert tight["paged_mb"] and distance(tight.weights(), free.weights()) == 0

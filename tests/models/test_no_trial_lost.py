@@ -17,7 +17,7 @@ def test_attentions_fast_path_costs_no_trial(train, name):
 def test_the_fourier_convolution_costs_no_trial(rig):
     rig.project.reads(40, (100, 140), long=[1200] * 4)
     trial = rig.train(params={"filters": 512, "num_layers": 2, "kernel_size": 9, "epochs": 1}, limit_mb=120)
-    assert trial.ending.outcome == "complete" and trial.history.knowledge.fits >= 1200
+    assert trial.ending.outcome == "complete" and trial.history.findings.fits >= 1200
 
 
 def test_the_buffers_of_matrix_products_cost_no_trial(rig):

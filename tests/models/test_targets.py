@@ -11,10 +11,10 @@ from sklearn import metrics
 
 import hpsearch
 from hpsearch.api import models
-from hpsearch.api.model_choice import Chosen
+from hpsearch.api.model_choice import ChosenModel
 from hpsearch.errors import InputError
+from hpsearch.inference.jobs import Member
 from hpsearch.protocol.events import BY_LABEL, FOLDS, SCATTER, TEMPERATURE
-from hpsearch.protocol.jobs import Member
 from hpsearch.reports.findings import evaluation_text
 from tests.harness import invoke
 
@@ -33,7 +33,9 @@ def trained(rig, frame, data=None, **keys):
     )
     job, temperature = trial.assignment.job, trial.history.attributes.get(TEMPERATURE, 1)
     member = Member(params=job.params, weights=trial.ending.model, temperature=temperature)
-    models.export(Chosen(job.config, job.description, [member], "a test"), trial.folder.root / "model", None)
+    models.export(
+        ChosenModel(job.config, job.description, [member], "a test"), trial.folder.root / "model", None
+    )
     return trial, hpsearch.load_model(trial.folder.root / "model")
 
 

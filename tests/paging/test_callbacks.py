@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpsearch.protocol.jobs import Knowledge
+from hpsearch.protocol.jobs import MemoryFindings
 from hpsearch.storage.leases import History
 
 OBJECTIVE = {"objective": "train.py:objective", "direction": "minimize"}
@@ -67,7 +67,7 @@ def whole_and_after_an_oom(rig):
         )
         whole, short = (
             rig.train(**OBJECTIVE),
-            rig.train(**OBJECTIVE, history=History(knowledge=Knowledge(train=4))),
+            rig.train(**OBJECTIVE, history=History(findings=MemoryFindings(train=4))),
         )
         assert short.ending.outcome == "complete", short.story
         assert short.ending.value == pytest.approx(whole.ending.value, rel=1e-6)

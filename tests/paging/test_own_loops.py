@@ -12,7 +12,7 @@ import psutil
 import pytest
 import torch
 
-from hpsearch.protocol.jobs import Knowledge, Paging
+from hpsearch.protocol.jobs import MemoryFindings, Paging
 from hpsearch.storage.leases import History
 from hpsearch.util.units import MB
 from tests.support import require, wait_for
@@ -234,7 +234,7 @@ def test_the_pager_is_absent_until_needed_and_steps_aside_afterwards(rig):
         return kept.resize_(2**21)[: 2**20].sum()
     """
     write(rig.project, text)
-    history = History(knowledge=Knowledge(paging=Paging(patience=0)))
+    history = History(findings=MemoryFindings(paging=Paging(patience=0)))
     paged = rig.train(**OBJECTIVE, limit_mb=50, history=history, checkpoint_interval="3s")
     assert (paged["modes"], paged["restarts"], paged.ending.value) == (1, 0, sum(range(2**20)))
     assert paged["paged_mb"] and rig.train(**OBJECTIVE)["modes"] == 0

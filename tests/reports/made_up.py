@@ -7,7 +7,7 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.config.load import make_config
 from hpsearch.config.space import Parameter
 from hpsearch.protocol.events import CONFUSION, STORY
@@ -40,8 +40,8 @@ def trial(
 
 def study(folder, trials, name="test", metric="accuracy", direction="maximize", labels=(), **keys):
     """In the default work folder under `folder`."""
-    work = api.work_folder(folder / "hpsearch-work")
-    database = api.open_database(work, None, create=True)
+    work = search.work_folder(folder / "hpsearch-work")
+    database = search.open_database(work, None, create=True)
     (folder / "model.py").touch()
     code = {} if "objective" in keys else {"task": "model.py:Model"}
     config = make_config(
@@ -59,7 +59,7 @@ def study(folder, trials, name="test", metric="accuracy", direction="maximize", 
     creation.create_or_continue(database, work, config, description, None)
     opened = studies.find(database, name).study
     database.run(lambda _: opened.add_trials(trials))
-    return api.Result(studies.find(database, name), work, database)
+    return search.Result(studies.find(database, name), work, database)
 
 
 def trading_off(folder):

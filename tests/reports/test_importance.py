@@ -9,7 +9,7 @@ from optuna.samplers import RandomSampler, TPESampler
 
 from hpsearch.reports.importance import estimate
 from hpsearch.storage import plain_optuna
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 
 
 def found(objective, trials, sampler=RandomSampler):
@@ -17,7 +17,7 @@ def found(objective, trials, sampler=RandomSampler):
     study.optimize(objective, trials)
     definition = plain_optuna.definition_of(study)
     return estimate(
-        Stored("a", definition, study, [plain_optuna.as_ours(t, definition) for t in study.trials], [])
+        StoredStudy("a", definition, study, [plain_optuna.as_ours(t, definition) for t in study.trials], [])
     )
 
 

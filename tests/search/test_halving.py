@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.replay.contenders import Budget, Hpsearch
 from benchmarks.replay.problems import Problem, Training
-from hpsearch.search.scheduler import MOST_PAUSED
+from hpsearch.search.scheduling.scheduler import MOST_PAUSED
 
 EPOCHS = 27
 UNIT = {"low": 0.0, "high": 1.0}

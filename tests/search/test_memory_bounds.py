@@ -4,8 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from hpsearch.config.space import TRAINING
-from hpsearch.protocol.jobs import Knowledge, Paging
-from hpsearch.search import costs, memory_bounds
+from hpsearch.protocol.jobs import MemoryFindings, Paging
+from hpsearch.search import memory_bounds
+from hpsearch.search.sampling import costs
 from hpsearch.storage.leases import PAGING, PROBED
 from tests.rig import CPU
 
@@ -38,14 +39,16 @@ def test_what_is_surely_as_large(changes, declared, undeclared):
 
 def test_bounds_come_from_larger_and_smaller_models_on_the_same_device():
     def trial(filters, fits, fails, device=CPU):
-        taught = memory_bounds.lesson(Knowledge(fits=fits, fails=fails), device, "auto")
+        taught = memory_bounds.lesson(MemoryFindings(fits=fits, fails=fails), device, "auto")
         return SimpleNamespace(
             params=SMALL | {"filters": filters}, system_attrs={PROBED: taught}, user_attrs={}
         )
 
     other = CPU.model_copy(update={"capacity": 1})
     trials = [trial(16, 800, 900), trial(64, 200, 220), trial(8, 5000, None), trial(32, 1, 2, other)]
-    assert memory_bounds.bounds(trials, SMALL, definition(), CPU) == Knowledge(fits=200, failed_elsewhere=900)
+    assert memory_bounds.bounds(trials, SMALL, definition(), CPU) == MemoryFindings(
+        fits=200, failed_elsewhere=900
+    )
 
 
 GIANT = SimpleNamespace(

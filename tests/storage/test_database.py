@@ -146,7 +146,7 @@ def test_a_worker_waits_out_an_outage_and_adopts_nothing_just_after_it(server, p
     assert said[1:] == ["The database is back."]
 
 
-def cutter(postgresql, countdown):
+def batcher(postgresql, countdown):
     """A listener that cuts the connection of the statement at which `countdown[0]` reaches zero."""
 
     def cut(_, cursor, *__):
@@ -163,7 +163,7 @@ def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, pos
     bench = Bench(postgresql, WorkFolder(tmp_path)).create(trials=1000, sampler="tpe")
     with closing(Database(server.url())) as database:
         member, countdown = bench.worker(database=database), [-1]
-        sql.event.listen(database.optuna.engine, "before_cursor_execute", cutter(postgresql, countdown))
+        sql.event.listen(database.optuna.engine, "before_cursor_execute", batcher(postgresql, countdown))
         for number in itertools.count():
             countdown[0] = 1 + 11 * number
             lease = claim(member)
@@ -178,7 +178,7 @@ def test_a_connection_cut_at_any_statement_loses_and_doubles_nothing(server, pos
 
 def test_a_connection_cut_at_any_statement_of_opening_is_made_again(server, postgresql):
     countdown = [-1]
-    cut = cutter(postgresql, countdown)
+    cut = batcher(postgresql, countdown)
     sql.event.listen(sql.Engine, "before_cursor_execute", cut)
     try:
         for statement in itertools.count(1):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.storage import studies
 from tests.harness import Bench
 
@@ -13,20 +13,20 @@ def old(tmp_path):
     for folder in ("old/project", "new/project"):
         (tmp_path / folder / "data").mkdir(parents=True)
         (tmp_path / folder / "data/reads.csv").touch()
-    project, work = tmp_path / "old/project", api.work_folder(tmp_path / "old/project/hpsearch-work")
+    project, work = tmp_path / "old/project", search.work_folder(tmp_path / "old/project/hpsearch-work")
     keys = {
         "command": ["./train"],
         "command_folder": project,
         "metric_pattern": "(.+)",
         "direction": "minimize",
     }
-    bench = Bench(api.open_database(work, None, create=True), work, "a")
+    bench = Bench(search.open_database(work, None, create=True), work, "a")
     bench.create(task=None, data={"train": project / "data/reads.csv"}, **keys).database.close()
     return project
 
 
 def paths(work):
-    config = api.load(workdir=work).stored.definition.config
+    config = search.load(workdir=work).stored.definition.config
     return config.data.train.parents[1], config.command_folder
 
 
@@ -45,7 +45,7 @@ def test_a_work_folder_that_moves_alone_changes_no_path(old, tmp_path):
 
 
 def test_a_study_that_does_not_know_where_it_was_finds_its_files_but_guesses_no_folder(old, tmp_path):
-    result = api.load(workdir=old / "hpsearch-work")
+    result = search.load(workdir=old / "hpsearch-work")
     result.database.run(
         lambda connection: studies.amend(connection, result.stored.definition.uuid, workdir=None)
     )

@@ -9,13 +9,13 @@ from torch.profiler import profile
 
 from hpsearch import example_dropout, uniform
 from hpsearch.data import Alphabet
+from hpsearch.devices.transfer import to_device
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.cnn.convolution import ReadConv, Stem
+from hpsearch.tasks.cnn.layer_inputs import Plan
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
-from hpsearch.tasks.cnn.plan import Plan
 from hpsearch.tasks.cnn.reads import Reads, bucket
 from hpsearch.tasks.randomness import uniform_at
-from hpsearch.training.transfer import to_device
 
 DNA = Alphabet.named("dna")
 PARAMS = {

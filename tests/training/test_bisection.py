@@ -1,6 +1,6 @@
 import pytest
 
-from hpsearch.training.microbatch import largest_fitting
+from hpsearch.training.step.microbatch import largest_fitting
 
 SIZES = range(1, 65)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from hpsearch.training.calibration import Calibration
+from hpsearch.scoring.calibration import Calibration
 
 
 def found(logits, targets, parts):

@@ -5,10 +5,11 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from hpsearch.paths import TrialFolder
-from hpsearch.training import tensors
-from hpsearch.training.checkpoints import Checkpoints
-from hpsearch.training.transfer import to_device
+from hpsearch.devices.transfer import to_device
+from hpsearch.paths import StudyFolder, TrialFolder
+from hpsearch.training.saving import tensors
+from hpsearch.training.saving.checkpoints import Checkpoints
+from hpsearch.training.saving.frozen import Frozen
 
 
 def test_a_nest_comes_back_as_it_was(tmp_path):
@@ -36,20 +37,24 @@ def test_any_changed_byte_is_noticed_or_harmless(tmp_path):
     assert noticed > 0.9 * len(whole)
 
 
+def checkpoints_of(folder, generation):
+    return Checkpoints(folder, generation, Frozen(torch.nn.Module(), StudyFolder(folder.root), folder))
+
+
 def save(checkpoints, step, best=None):
     if best:
         checkpoints.save_best({"w": torch.tensor(best)}, best)
-    checkpoints.save({"record": {"step": step, "best": best and {"validation": best}}}, step, 0)
+    checkpoints.save({"model": {}, "record": {"step": step, "best": best and {"validation": best}}}, step, 0)
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path):
     folder, complaints = TrialFolder(tmp_path), []
     for step in (1, 2, 3):
-        save(Checkpoints(folder, 1), step, best=step)
+        save(checkpoints_of(folder, 1), step, best=step)
     assert len(list(tmp_path.rglob("step-*"))) == 2
     path = next(tmp_path.rglob("step-*3-*"))
     path.write_bytes(path.read_bytes()[:-1])
-    successor = Checkpoints(folder, 2)
+    successor = checkpoints_of(folder, 2)
     assert successor.latest(complaints.append)["record"]["step"] == 2
     assert tensors.load(successor.best(2))["w"] == 2
     assert "damaged" in complaints[0]
@@ -57,10 +62,10 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path):
 
 def test_a_former_owner_cannot_overwrite_its_successor(tmp_path):
     folder = TrialFolder(tmp_path)
-    save(Checkpoints(folder, 2), step=5)
+    save(checkpoints_of(folder, 2), step=5)
     for step in (6, 7, 8):
-        save(Checkpoints(folder, 1), step)
-    assert Checkpoints(folder, 3).latest(print)["record"]["step"] == 5
+        save(checkpoints_of(folder, 1), step)
+    assert checkpoints_of(folder, 3).latest(print)["record"]["step"] == 5
 
 
 def test_a_batch_of_any_shape_is_moved():

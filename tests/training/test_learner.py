@@ -10,31 +10,30 @@ from torch import nn
 
 import hpsearch
 from hpsearch.config.load import read_study
-from hpsearch.protocol.jobs import Knowledge
+from hpsearch.devices.cpu import CpuRuntime
+from hpsearch.protocol.jobs import Coupling, MemoryFindings
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.loading import make_task
-from hpsearch.training.examples import Examples
-from hpsearch.training.learner import Diverged, Learner
-from hpsearch.training.microbatch import Budget, Cutter
-from hpsearch.training.passes import TrainingPass
-from hpsearch.training.reporter import Reporter
-from hpsearch.trial.runtime.cpu import CpuRuntime
+from hpsearch.training.feeding.batches import Batches
+from hpsearch.training.feeding.examples import Examples
+from hpsearch.training.step.learner import Diverged, Learner
+from hpsearch.training.step.microbatch import Batching, MicroBatcher
+from hpsearch.training.step.passes import TrainingPass
 from tests.rig import CPU, distance
 from tests.tasks.test_cnn import PARAMS
 
 TRAINING = {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0, "max_grad_norm": 0}
 
 
-def step(task, params, dataset, budget, precision="fp32", prepare=lambda learner: None):
-    """The learner after the gradient of 24 examples, and the micro-batches that it took."""
-    learner = Learner(
-        task, TRAINING | params, CpuRuntime(CPU, Path(tempfile.gettempdir())), precision, 0, dataset
-    )
+def step(task, params, dataset, budget, precision="fp32", prepare=lambda learner: None, recomputes=False):
+    """Return the learner after the gradient of 24 examples, and the micro-batches that it took."""
+    batches = Batches(task, CpuRuntime(CPU, Path(tempfile.gettempdir())))
+    learner = Learner(batches, TRAINING | params, precision, Coupling(), 0, dataset)
     prepare(learner)
-    cutter = Cutter(task.packed, 1000, np.inf)
-    training = TrainingPass(learner, Reporter(), cutter, Budget(budget, budget, 10), Knowledge())
-    return learner, training.gradient(
-        Examples.of(task, dataset, params, ""), np.arange(24), np.arange(24) + 99
-    )
+    batching = Batching(MicroBatcher(task.packed, 1000, np.inf), budget, budget)
+    examples = Examples.of(task, dataset, params, "")
+    training = TrainingPass(learner, examples, batching, Reporter(), MemoryFindings(), recomputes=recomputes)
+    return learner, training.gradient(np.arange(24), np.arange(24) + 99)
 
 
 def gradient(learner):
@@ -53,19 +52,16 @@ def reads(project):
 def test_the_cnns_gradient_is_the_same_for_any_split_with_dropout_on(reads, budget):
     params = PARAMS | {"reverse_complement": True}
     whole, one_piece = step(reads, params, reads.data.train, 10**6)
-    split, pieces = step(reads, params, reads.data.train, budget)
-    assert len(one_piece) == 1 < len(pieces)
-    assert all(piece.lean == (budget == 1) for piece in pieces)
+    split, shapes = step(reads, params, reads.data.train, budget)
+    assert len(one_piece) == 1 < len(shapes)
+    assert all(shape.lean == (budget == 1) for shape in shapes)
     assert distance(gradient(split), gradient(whole)) < 1e-5
     without, _ = step(reads, params | {"dropout": 0}, reads.data.train, budget)
     assert distance(gradient(without), gradient(whole)) > 0.05
 
 
 def test_recomputing_updates_running_statistics_once(reads):
-    def recompute(learner):
-        learner.recomputes = True
-
-    learner, _ = step(reads, PARAMS | {"norm": "batch"}, reads.data.train, budget=1, prepare=recompute)
+    learner, _ = step(reads, PARAMS | {"norm": "batch"}, reads.data.train, budget=1, recomputes=True)
     assert learner.model.blocks[0].norm.num_batches_tracked == 24
     learner.abandon_step()
     assert learner.model.blocks[0].norm.num_batches_tracked == 0
@@ -88,8 +84,8 @@ class Tokens(hpsearch.Task):
 
 
 def test_uneven_micro_batches_give_the_gradient_of_the_mean_over_tokens():
-    learner, pieces = step(Tokens(), {}, Tokens.data, budget=70)
-    assert len({piece.examples for piece in pieces}) > 2
+    learner, shapes = step(Tokens(), {}, Tokens.data, budget=70)
+    assert len({shape.examples for shape in shapes}) > 2
     tokens = torch.cat(Tokens.data)
     expected = torch.autograd.grad(
         nn.functional.cross_entropy(learner.model(tokens), tokens), [*learner.model.parameters()]
@@ -140,6 +136,6 @@ def test_batch_norm_takes_a_micro_batch_of_one():
         def model(self, params):
             return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
 
-    learner, pieces = step(Normed(), {}, [(torch.randn(3), 1)] * 24, budget=23)
-    assert [piece.examples for piece in pieces] == [23, 1]
+    learner, shapes = step(Normed(), {}, [(torch.randn(3), 1)] * 24, budget=23)
+    assert [shape.examples for shape in shapes] == [23, 1]
     assert learner.model[1].training and gradient(learner).isfinite().all()

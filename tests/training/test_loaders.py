@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from hpsearch.protocol.events import STALE_BATCHES
-from hpsearch.training.loader_count import Spent, loaders_worth_having
-from hpsearch.training.loaders import Loader, Refusal
+from hpsearch.training.feeding.loader_count import Spent, loaders_worth_having
+from hpsearch.training.feeding.loaders import Loader, Refusal
 from tests.rig import POINTS
 from tests.support import wait_for
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from hpsearch.training import tensors
-from hpsearch.training.optimizers import make_optimizer
+from hpsearch.training.saving import tensors
+from hpsearch.training.step.optimizers import make_optimizer
 from tests.rig import distance
 
 PARAMS = {"optimizer": "muon", "learning_rate": 0.01, "weight_decay": 0.1}

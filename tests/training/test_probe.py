@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpsearch.protocol.jobs import Knowledge
+from hpsearch.protocol.jobs import MemoryFindings
 from hpsearch.storage.leases import History
 from tests.rig import distance
 
@@ -56,8 +56,8 @@ def model(self, params):
 def test_known_bounds_make_it_one_attempt(rig):
     task = rig.task(HEAVY)
     first = rig.train(task=task, limit_mb=30)
-    taught = Knowledge(fits=first.history.lesson["fits"], fails=first.history.lesson["fails"])
-    second = rig.train(task=task, limit_mb=30, history=History(knowledge=taught))
+    taught = MemoryFindings(fits=first.history.lesson["fits"], fails=first.history.lesson["fails"])
+    second = rig.train(task=task, limit_mb=30, history=History(findings=taught))
     assert "(1 attempt)" in second.story
     assert second["micro_batch"] == first["micro_batch"] < 16
 
@@ -104,7 +104,7 @@ def test_under_a_tight_limit_the_cnn_leaves_its_heap_room_and_a_long_read_still_
     rig.project.reads(300, (120, 180), long=[3500] * 4)
     params = {"filters": 128, "num_layers": 4, "kernel_size": 9, "batch_size": 64, "epochs": 1}
     trial = rig.train(params=params, limit_mb=80)
-    fits = trial.history.knowledge.fits
+    fits = trial.history.findings.fits
     assert (trial["oom_recoveries"], trial["restarts"], trial["optimizer_steps"]) == (0, 0, 4), trial.story
     assert 3500 < trial["micro_batch_positions"] <= fits and trial["peak_memory_mb"] <= 80
     assert 4 <= trial["micro_batch"] < 0.6 * fits / 150
@@ -135,5 +135,5 @@ def test_validation_takes_larger_micro_batches_unless_it_draws(rig, samples, lar
 
 
 def test_a_bound_from_a_trial_that_was_larger_after_all_is_dropped(rig):
-    trial = rig.train(task=rig.task("pass"), history=History(knowledge=Knowledge(failed_elsewhere=4)))
+    trial = rig.train(task=rig.task("pass"), history=History(findings=MemoryFindings(failed_elsewhere=4)))
     assert trial["micro_batch"] == 16 and "does not fit" not in trial.story

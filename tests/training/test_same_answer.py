@@ -118,7 +118,7 @@ def test_randomness_in_collate_is_noticed(rig):
         points, labels = super().collate(examples)
         return points * random.random(), labels
     """)
-    assert rig.train(task=task).history.knowledge.coupling.draws == "the draws in collate"
+    assert rig.train(task=task).history.findings.coupling.draws == "the draws in collate"
 
 
 def test_a_datasets_own_augmentation_does_not_depend_on_the_split(rig):

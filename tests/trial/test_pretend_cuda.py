@@ -13,7 +13,9 @@ COUNTED = """
 import collections, json, pathlib
 import pretend_torch
 from hpsearch.tasks.cnn.task import SequenceClassifier
-from hpsearch.training import learner, network, passes
+from hpsearch.training.step import learner
+from hpsearch.training.step import network
+from hpsearch.training.step import passes
 
 def counted(owner, name):
     '''Write down what each call makes the device do.'''

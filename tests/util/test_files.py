@@ -43,4 +43,5 @@ def test_a_file_system_without_locks_is_named_and_still_takes_results(tmp_path, 
 
 def test_a_wrong_argument_is_not_taken_for_a_full_disk():
     assert is_disk_full(RuntimeError("[enforce fail at inline_container.cc:672] . unexpected pos 704 vs 598"))
+    assert not is_disk_full(RuntimeError("cannot parse the index: iostream error"))
     assert not is_disk_full(TypeError("forward() got an unexpected positional argument"))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.errors import HpsearchError
 from hpsearch.storage.leases import History
 from tests.harness import Bench, take
@@ -63,8 +63,8 @@ def test_a_full_disk_stops_the_run_and_keeps_the_checkpoint(rig, save):
 
 
 def test_a_trial_that_dies_with_its_worker_is_next_run_with_less_in_memory(rig, tmp_path):
-    work = api.work_folder(tmp_path / "bench")
-    bench = Bench(api.open_database(work, None, create=True), work).create()
+    work = search.work_folder(tmp_path / "bench")
+    bench = Bench(search.open_database(work, None, create=True), work).create()
     for is_released in (False, True):
         lease = take(member := bench.worker())
         if is_released:
@@ -78,9 +78,11 @@ def test_a_trial_that_dies_with_its_worker_is_next_run_with_less_in_memory(rig, 
     task, history = rig.task("pass"), History(lost_its_worker=True)
     first = rig.train(task=task, history=history)
     assert "killed while training (together with its worker)" in first.story and first["micro_batch"] == 16
-    assert history.risk.fallback
-    smaller = history.risk.fallback.model_copy(update={"train": 8})
+    assert history.contingency.fallback
+    smaller = history.contingency.fallback.model_copy(update={"train": 8})
     second = History(
-        lost_its_worker=True, deaths=1, risk=history.risk.model_copy(update={"fallback": smaller})
+        lost_its_worker=True,
+        deaths=1,
+        contingency=history.contingency.model_copy(update={"fallback": smaller}),
     )
     assert "with less in memory at once" in rig.train(task=task, history=second).story

@@ -74,7 +74,7 @@ def test_a_neighbour_is_waited_for(rig):
     task = rig.task("""
     def loss(self, model, batch):
         if (HERE / "neighbour").exists():
-            from hpsearch.trial.runtime.cpu import CpuRuntime
+            from hpsearch.devices.cpu import CpuRuntime
             CpuRuntime.room = lambda self: 2**20
             raise torch.OutOfMemoryError("CUDA out of memory")
         return super().loss(model, batch)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 import hpsearch
-from hpsearch import api
+from hpsearch.api import search
 from hpsearch.errors import InputError
 from hpsearch.memory.devices import choose_devices
 from hpsearch.paths import WorkFolder
@@ -78,12 +78,12 @@ def test_retried_trials_complete_and_only_the_best_keep_their_weights(project):
 
 @pytest.mark.slow
 def test_a_trial_too_big_for_its_worker_finishes_on_a_bigger_one(project):
-    config = api.study_config(line_study(project, trials=2, options={"width": 3000}), {})
+    config = search.study_config(line_study(project, trials=2, options={"width": 3000}), {})
     with ExitStack() as stack:
         devices = [choose_devices("cpu,cpu", limit, print)[0] for limit in ("20MB", "600MB")]
         launchers = [stack.enter_context(Launcher(device)) for device in devices]
         run = Session(WorkFolder(project.work), launchers, Listener(), Stopping(), time.monotonic())
-        run_workers(run, *api.create(run, config, project.storage, None))
+        run_workers(run, *search.create(run, config, project.storage, None))
     found = [(trial.user_attrs["outcome"], trial.user_attrs["memory_limit_mb"]) for trial in project.trials()]
     assert found == [("complete", 600)] * 2
     assert "left to a worker with more memory" in project.log(0) + project.log(1)

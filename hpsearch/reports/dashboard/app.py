@@ -16,18 +16,20 @@ import optuna
 import optuna_dashboard
 import sqlalchemy as sql
 from bottle import Bottle, HTTPResponse, request, response, static_file
-from optuna_dashboard._serializer import serialize_frozen_study
-from optuna_dashboard._storage import get_study
 from plotly.offline import get_plotlyjs
 
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.optuna_adapter.dashboard import clear_cache, get_study, serialize_frozen_study
+from hpsearch.optuna_adapter.private import id_of_trial
+from hpsearch.optuna_adapter.tables import study_of
 from hpsearch.paths import WorkFolder, slug
+from hpsearch.protocol.events import STUDY_UUID
 from hpsearch.reports import importance, tables
 from hpsearch.reports.dashboard import notes
 from hpsearch.reports.dashboard.guard import Guard, refusal
 from hpsearch.reports.dashboard.polls import Polls, as_text, state_of
 from hpsearch.reports.html import overview
-from hpsearch.storage import management, schema, studies
+from hpsearch.storage import management, studies
 from hpsearch.storage.database import Database
 from hpsearch.util.text import for_terminal
 from hpsearch.worker import slurm
@@ -38,7 +40,7 @@ _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"
 
 def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
     app: Bottle = optuna_dashboard.wsgi(database.optuna)
-    ours = _Handlers(database, work, app._inmemory_cache.clear)
+    ours = _Handlers(database, work, partial(clear_cache, app))
     for method, example, handler in (
         ("GET", "/api/studies/0", ours.study),
         ("GET", "/api/studies/0/param_importances", ours.importances),
@@ -121,21 +123,20 @@ class _Handlers:
     def save_note(self, stock: Stock, study_id: int, **which: int) -> Any:
         """Only the user's part of it."""
         if (stored := self._find(study_id)).is_ours and isinstance(edited := _sent("body"), str):
-            trials = (trial for trial in stored.trials if trial._trial_id == which.get("trial_id"))
+            trials = (trial for trial in stored.trials if id_of_trial(trial) == which.get("trial_id"))
             ours = next((notes.on_trial(stored, trial) for trial in trials), None) or notes.on_study(stored)
             request.json["body"] = notes.users_own(ours, edited)
         return stock(study_id=study_id, **which)
 
     def end_trial(self, stock: Stock, trial_id: int) -> Any:
         storage = self._database.optuna
-        its_study = sql.select(schema.trials.c.study_id).filter_by(trial_id=trial_id)
 
         def end(connection: sql.Connection) -> Any:
-            if (study_id := connection.scalar(its_study)) is None:
+            if (study_id := study_of(connection, trial_id)) is None:
                 raise refusal(404, "There is no such trial.")
             if storage.get_trial(trial_id).state.is_finished():
                 raise refusal(409, "This trial has already ended.")
-            if studies.UUID in storage.get_study_user_attrs(study_id):
+            if STUDY_UUID in storage.get_study_user_attrs(study_id):
                 storage.set_trial_user_attr(trial_id, "outcome", "cancelled")
             answer = stock(trial_id=trial_id)
             if response.status_code != 204:
@@ -172,7 +173,7 @@ class _Handlers:
     def overview(self, study_id: int) -> str:
         return overview.render(self._find(study_id), study_id)
 
-    def _find(self, study_id: int) -> studies.Stored:
+    def _find(self, study_id: int) -> studies.StoredStudy:
         try:
             name = self._database.read(lambda _: self._database.optuna.get_study_name_from_id(study_id))
         except (KeyError, OverflowError):
@@ -180,7 +181,7 @@ class _Handlers:
         with self._looking:
             return studies.find(self._database, name, self._mirrors)
 
-    def _polls_of(self, stored: studies.Stored, study_id: int) -> Polls:
+    def _polls_of(self, stored: studies.StoredStudy, study_id: int) -> Polls:
         identity = (
             stored.definition.uuid or f"{stored.name} {[one.datetime_start for one in stored.trials[:1]]}"
         )
@@ -189,7 +190,7 @@ class _Handlers:
             self._forget()
         return self._polls[study_id]
 
-    def _find_idle(self, study_id: int) -> studies.Stored:
+    def _find_idle(self, study_id: int) -> studies.StoredStudy:
         if (stored := self._find(study_id)).workers:
             raise refusal(409, "This study has live workers; first run hpsearch stop.")
         if slurm.pending(self._work, stored.name):

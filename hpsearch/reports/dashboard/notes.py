@@ -6,9 +6,10 @@ from difflib import SequenceMatcher
 from optuna.trial import FrozenTrial
 
 from hpsearch.config.space import fixed, show_params
+from hpsearch.optuna_adapter.private import id_of_study
 from hpsearch.protocol.events import STORY
 from hpsearch.reports import status, wording
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_markdown
 
 _RULE = "[//]: # (Your own notes go below this line.)"  # a comment: only the editor shows it
@@ -23,12 +24,12 @@ _PASSING = re.compile(
 )
 
 
-def on_trial(stored: Stored, trial: FrozenTrial) -> str:
+def on_trial(stored: StoredStudy, trial: FrozenTrial) -> str:
     parts = [
         f"**{for_markdown(wording.verdict(stored.definition, trial))}**",
         for_markdown(wording.memory_summary(trial)),
         "\n".join(f"- {for_markdown(line)}" for line in trial.system_attrs.get(STORY, [])),
-        f"[Open the log](/logs/{stored.study._study_id}/{trial.number})",
+        f"[Open the log](/logs/{id_of_study(stored.study)}/{trial.number})",
     ]
     if traceback := str(trial.user_attrs.get("traceback", "")).rstrip():
         fence = max(re.findall("`+", traceback), default="") + "```"
@@ -36,7 +37,7 @@ def on_trial(stored: Stored, trial: FrozenTrial) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def on_study(stored: Stored) -> str:
+def on_study(stored: StoredStudy) -> str:
     definition = stored.definition
     facts = {
         "Search": status.liveness(stored),
@@ -47,7 +48,7 @@ def on_study(stored: Stored) -> str:
     }
     lines = [f"- **{name}:** {for_markdown(text)}" for name, text in facts.items() if text]
     further = (
-        f"[Open the overview](/overview/{stored.study._study_id}) for the workers and the running trials. "
+        f"[Open the overview](/overview/{id_of_study(stored.study)}) for the workers and the running trials. "
         "Each trial's memory story and log are under *Trials (List)*."
     )
     return "\n".join([*lines, "", further])

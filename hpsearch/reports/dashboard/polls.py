@@ -3,16 +3,13 @@
 import uuid
 from typing import Any, NamedTuple
 
-from optuna.study._frozen import FrozenStudy
 from optuna.trial import FrozenTrial
-from optuna_dashboard._custom_plot_data import get_plotly_graph_objects
-from optuna_dashboard._inmemory_cache import _CachedExtraStudyProperty
-from optuna_dashboard._note import note_ver_key
-from optuna_dashboard._serializer import serialize_frozen_trial, serialize_study_detail
 
+from hpsearch.optuna_adapter.dashboard import note_version, serialize_trial, study_without_trials
+from hpsearch.optuna_adapter.private import FrozenStudy
 from hpsearch.reports.dashboard import notes
 from hpsearch.storage.status import Status, status_of
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_plot
 
 Json = dict[str, Any]
@@ -34,23 +31,20 @@ class Polls:
         self._name, self._revision = uuid.uuid4().hex[:8], 0  # a page may outlive a study, or the server
         self._entries: dict[int, _Entry] = {}
 
-    def answer(self, stored: Stored, study: FrozenStudy, after: int, since: str | None) -> Json:
+    def answer(self, stored: StoredStudy, study: FrozenStudy, after: int, since: str | None) -> Json:
         """With the trials from `after` on. It is stale if an earlier one has changed `since` a revision."""
         self._revision += 1
         self._entries = {trial.number: self._entry(stored, study, trial) for trial in stored.trials}
         entries = list(self._entries.values())
         # One that has yet to ask for its parameters would leave the trials none in common.
         kinds = {entry.shape: entry.trial for entry in entries if entry.trial.params}
-        columns = _CachedExtraStudyProperty()
-        columns.update(list(kinds.values()) or stored.trials[:1])
-        spaces = (columns.intersection_search_space, columns.union_search_space, columns.union_user_attrs)
         has_curves = any(trial.intermediate_values for trial in stored.trials)
-        plots = get_plotly_graph_objects(study.system_attrs)
-        detail: Json = as_text(serialize_study_detail(study, [], [], *spaces, has_curves, plots, []))
+        samples = list(kinds.values()) or stored.trials[:1]
+        detail: Json = as_text(study_without_trials(study, samples, has_curves))
         detail["note"]["body"] = notes.above(notes.on_study(stored), detail["note"]["body"])
 
-        name, _, revision = (since or "").partition("-")
-        known = int(revision) if name == self._name and revision.isdecimal() else self._revision
+        name, _, revision = (since or f"{self._name}-{self._revision}").partition("-")
+        known = int(revision) if name == self._name and revision.isdecimal() else 0
         best = stored.front() if stored.definition.description.further_goals else stored.ranking()[:1]
         return (
             detail
@@ -65,11 +59,11 @@ class Polls:
             }
         )
 
-    def _entry(self, stored: Stored, study: FrozenStudy, trial: FrozenTrial) -> _Entry:
-        old, version = self._entries.get(trial.number), study.system_attrs.get(note_ver_key(trial._trial_id))
+    def _entry(self, stored: StoredStudy, study: FrozenStudy, trial: FrozenTrial) -> _Entry:
+        old, version = self._entries.get(trial.number), note_version(study, trial)
         if old and (old.trial is trial or old.trial == trial) and old.note_version == version:
             return old
-        shown = as_text(serialize_frozen_trial(study._study_id, trial, study.system_attrs))
+        shown = as_text(serialize_trial(study, trial))
         shown["note"]["body"] = notes.above(notes.on_trial(stored, trial), shown["note"]["body"])
         shown["state"] = state_of(trial)
         if shown["state"] == "Waiting" and trial.params:  # The page shows only these for such a trial.

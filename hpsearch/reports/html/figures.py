@@ -14,7 +14,7 @@ from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.tables import first_value
 from hpsearch.storage.status import status_of
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_plot, shortened
 
 Json = dict[str, Any]
@@ -30,7 +30,7 @@ _OUTCOMES = {
 }
 
 
-def history(stored: Stored) -> Json | None:
+def history(stored: StoredStudy) -> Json | None:
     scored = _scored(stored.trials)
     if not scored:
         return None
@@ -55,7 +55,7 @@ def history(stored: Stored) -> Json | None:
     )
 
 
-def pareto(stored: Stored) -> dict[str, Json]:
+def pareto(stored: StoredStudy) -> dict[str, Json]:
     """A plot of each further value against the first."""
     names, front = list(stored.definition.description.goals), stored.front()
     numbers = {trial.number for trial in front}
@@ -94,14 +94,13 @@ def importance(shares: dict[str, float]) -> Json | None:
     )
 
 
-def leaders(stored: Stored) -> list[FrozenTrial]:
+def leaders(stored: StoredStudy) -> list[FrozenTrial]:
     """The trials whose curves are drawn in colour."""
     return (stored.ranking() or stored.trials)[: len(_LEADERS)]
 
 
-def curves(stored: Stored, coloured: list[FrozenTrial], grey: list[FrozenTrial]) -> Json | None:
-    config = stored.definition.config
-    per_unit = 1 if config.has_own_loop else config.validations_per_epoch
+def curves(stored: StoredStudy, coloured: list[FrozenTrial], grey: list[FrozenTrial]) -> Json | None:
+    per_unit = stored.definition.kind.steps_per_epoch
 
     def trace(name: str, trials: list[FrozenTrial], color: str, width: float) -> Json:
         """One trace for many trials, with a gap after each: hundreds of traces would make the page slow."""
@@ -135,12 +134,12 @@ def curves(stored: Stored, coloured: list[FrozenTrial], grey: list[FrozenTrial])
     last = max(max(trial.intermediate_values) for trial in drawn) / per_unit
     return _figure(
         [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # the best is drawn on top
-        xaxis=_counting_axis("step" if config.has_own_loop else "epoch", last),
+        xaxis=_counting_axis(stored.definition.kind.step_name, last),
         yaxis=_score_axis(stored, (value for trial in drawn for value in trial.intermediate_values.values())),
     )
 
 
-def logged(stored: Stored, trials: list[FrozenTrial]) -> dict[str, Json]:
+def logged(stored: StoredStudy, trials: list[FrozenTrial]) -> dict[str, Json]:
     """A small plot of each of these trials' other curves."""
     per_epoch, plots = stored.definition.config.validations_per_epoch, {}
     found = {trial.number: tables.curves(trial) for trial in trials}
@@ -185,7 +184,7 @@ def predicted_against_measured(trial: FrozenTrial) -> dict[str, Json]:
     return plots
 
 
-def memory(stored: Stored) -> Json | None:
+def memory(stored: StoredStudy) -> Json | None:
     measured = [trial for trial in _scored(stored.trials) if _peak(trial) is not None]
     if not measured:
         return None
@@ -249,7 +248,7 @@ def _figure(traces: list[Json], **layout: Any) -> Json:
     return {"data": traces, "layout": defaults | layout}
 
 
-def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
+def _dots(stored: StoredStudy, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
     """Trials with one outcome."""
     outcome = status_of(trials[0])
     return {
@@ -265,10 +264,10 @@ def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any
     }
 
 
-def _hover(stored: Stored, trial: FrozenTrial) -> str:
+def _hover(stored: StoredStudy, trial: FrozenTrial) -> str:
     lines = [f"Trial {trial.number}. {wording.verdict(stored.definition, trial)}"]
     lines += [f"{name} = {show_value(value)}" for name, value in trial.params.items()]
-    return "<br>".join(for_plot(piece) for line in lines for piece in textwrap.wrap(line, 60, max_lines=3))
+    return "<br>".join(for_plot(shape) for line in lines for shape in textwrap.wrap(line, 60, max_lines=3))
 
 
 def _axis(title: str) -> Json:
@@ -285,7 +284,7 @@ def _counting_axis(title: str, last: float) -> Json:
     return _axis(title) | ({"dtick": 1} if last <= 12 else {})  # there is no trial 0.5
 
 
-def _score_axis(stored: Stored, values: Iterable[float | None]) -> Json:
+def _score_axis(stored: StoredStudy, values: Iterable[float | None]) -> Json:
     """Logarithmic when a few large losses would flatten the rest."""
     finite = [value for value in values if value is not None and math.isfinite(value)]
     wide = stored.definition.description.direction == "minimize" and 0 < 100 * min(finite) < max(finite)

@@ -7,13 +7,13 @@ from hpsearch.reports import status, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.page import template
 from hpsearch.storage.status import Status, status_of
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.units import format_size
 
 _MOST_CURVES, _MOST_LISTED = 10, 50
 
 
-def render(stored: Stored, study_id: int) -> str:
+def render(stored: StoredStudy, study_id: int) -> str:
     running = [trial for trial in stored.trials if status_of(trial) == Status.RUNNING]
     drawn = [*running[:_MOST_CURVES], *stored.ranking()[:1]] if running else figures.leaders(stored)
     plots = {"curves": figures.curves(stored, drawn, [])} | figures.logged(stored, drawn)
@@ -35,11 +35,11 @@ def render(stored: Stored, study_id: int) -> str:
     )
 
 
-def _ended_as(stored: Stored, *outcomes: str) -> list[FrozenTrial]:
+def _ended_as(stored: StoredStudy, *outcomes: str) -> list[FrozenTrial]:
     return [trial for trial in stored.trials if status_of(trial) in outcomes]
 
 
-def _workers(stored: Stored) -> list[list[str]]:
+def _workers(stored: StoredStudy) -> list[list[str]]:
     rows = [["Worker", "Host", "Device", "Trial", "Progress", "Latest value", "Parameters"]]
     for worker in stored.workers:
         trials = [] if worker.trial is None else stored.trials[worker.trial :][:1]

@@ -14,7 +14,7 @@ from hpsearch.protocol.events import BY_LABEL, STORY
 from hpsearch.reports import findings, gain, importance, status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_terminal, shortened
 from hpsearch.util.units import MB, count, format_duration, format_size
 
@@ -32,7 +32,7 @@ _AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
 ]
 
 
-def render(stored: Stored) -> str:
+def render(stored: StoredStudy) -> str:
     definition, ranking = stored.definition, stored.ranking()
     best = ranking[0] if ranking and not definition.description.further_goals else None
     front = stored.front() if definition.description.further_goals else []
@@ -101,7 +101,7 @@ def is_eventful(trial: FrozenTrial) -> bool:
     return any(map(trial.user_attrs.get, _EVENTS))
 
 
-def _tiles(stored: Stored) -> dict[str, str]:
+def _tiles(stored: StoredStudy) -> dict[str, str]:
     def total(key: str) -> str:
         return f"{sum(wording.amount(trial, key) or 0 for trial in stored.trials):,}"
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hpsearch.tasks.cnn import fourier
-from hpsearch.tasks.cnn.plan import Plan
+from hpsearch.tasks.cnn.layer_inputs import LayerInputs
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.cnn.rows import Row, Window, find_slots, find_sources
 
@@ -16,9 +16,9 @@ class Stem(nn.Conv1d):
     def window(self, reads: Reads) -> Window:
         return Window((self.kernel_size[0] - 1) // 2, self.kernel_size[0] // 2, dilation=1)
 
-    def forward(self, encoding: Tensor, codes: Tensor, plan: Plan) -> Tensor:  # type: ignore[override]
+    def forward(self, encoding: Tensor, codes: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
         size, letters = self.kernel_size[0], self.in_channels
-        row, (weight, bias) = plan.row(self.window(plan.reads)), plan.weights(self)
+        row, (weight, bias) = prepared.row(self.window(prepared.reads)), prepared.weights(self)
         patches = row.spread(encoding.index_select(0, codes)).flatten().unfold(0, size * letters, letters)
         patches = row.collect(patches)
         return functional.linear(patches, weight.mT.flatten(1), bias)
@@ -32,13 +32,13 @@ class ReadConv(nn.Conv1d):
         left, right = min((size - 1) // 2, reach), min(size // 2, reach)
         return Window(left, right, dilation if right else 1)
 
-    def forward(self, features: Tensor, plan: Plan) -> Tensor:  # type: ignore[override]
-        window, (weight, bias) = self.window(plan.reads), plan.weights(self)
+    def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
+        window, (weight, bias) = self.window(prepared.reads), prepared.weights(self)
         centre = (self.kernel_size[0] - 1) // 2
         weight = weight[..., centre - window.left : centre + window.right + 1]
         if features.is_cpu and not torch.is_autocast_enabled("cpu") and fourier.suits(weight):
-            return _by_fourier(features, weight, plan.reads, window) + bias
-        row = plan.row(window)
+            return _by_fourier(features, weight, prepared.reads, window) + bias
+        row = prepared.row(window)
         # As one image row with channels last, which is the layout of the fastest kernels.
         image = row.spread(features)[None, None].permute(0, 3, 1, 2)
         image = functional.conv2d(image, weight[:, :, None], bias)
@@ -48,8 +48,8 @@ class ReadConv(nn.Conv1d):
 class Pointwise(nn.Linear):
     """A 1x1 convolution."""
 
-    def forward(self, features: Tensor, plan: Plan) -> Tensor:  # type: ignore[override]
-        return functional.linear(features, *plan.weights(self))
+    def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
+        return functional.linear(features, *prepared.weights(self))
 
 
 def _by_fourier(features: Tensor, weight: Tensor, reads: Reads, window: Window) -> Tensor:

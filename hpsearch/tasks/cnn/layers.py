@@ -4,25 +4,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hpsearch.tasks.cnn.plan import Plan
+from hpsearch.tasks.cnn.layer_inputs import LayerInputs
 from hpsearch.tasks.cnn.reads import Reads
 
 _MAX = 2  # embedding_bag's number for that mode
 
 
 class PositionNorm(nn.LayerNorm):
-    def forward(self, features: Tensor, plan: Plan) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
         if features.is_cpu:  # its kernel takes weights in fp32, and sums their gradient in their type
             return super().forward(features).to(features.dtype)
         # CUDA's wants one type, and sums in fp32 anyway. Autocast would copy the features to fp32.
-        weight, bias = (part.to(features.dtype) for part in plan.weights(self))
+        weight, bias = (part.to(features.dtype) for part in prepared.weights(self))
         with torch.autocast(features.device.type, enabled=False):
             return functional.layer_norm(features, self.normalized_shape, weight, bias, self.eps)
 
 
 class MaskedBatchNorm(nn.BatchNorm1d):
-    def forward(self, features: Tensor, plan: Plan) -> Tensor:  # type: ignore[override]
-        used = plan.reads.used
+    def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
+        used = prepared.reads.used
         return functional.pad(super().forward(features[:used]), (0, 0, 0, len(features) - used))
 
 

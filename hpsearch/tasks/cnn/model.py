@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from hpsearch.data import Alphabet
 from hpsearch.tasks.cnn.convolution import Pointwise, ReadConv, Stem
+from hpsearch.tasks.cnn.layer_inputs import LayerInputs
 from hpsearch.tasks.cnn.layers import MaskedBatchNorm, Places, PositionNorm, max_pool, mean_pool, sum_pool
-from hpsearch.tasks.cnn.plan import Plan
 from hpsearch.tasks.cnn.reads import Reads
 from hpsearch.tasks.randomness import dropout, first_places, uniform_at_each
 
@@ -33,9 +33,9 @@ class ResidualBlock(nn.Module):
         self.narrow_norm = norm(narrow)
         self.widen = Pointwise(narrow, filters)
 
-    def forward(self, features: Tensor, plan: Plan) -> Tensor:
-        narrow = self.conv(self.norm(features, plan).relu_(), plan)
-        result: Tensor = features + self.widen(self.narrow_norm(narrow, plan).relu_(), plan)
+    def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:
+        narrow = self.conv(self.norm(features, prepared).relu_(), prepared)
+        result: Tensor = features + self.widen(self.narrow_norm(narrow, prepared).relu_(), prepared)
         return result
 
 
@@ -64,31 +64,31 @@ class MaskedCNN(nn.Module):
         self.head = nn.Linear(params["filters"] * (len(self.pools) + bool(places)), classes)
 
     def forward(self, reads: Reads) -> Tensor:
-        plan = self.plan(reads)
+        prepared = self.prepared(reads)
         if self.training:
-            return self._perturbed_logits(reads, plan)
-        logits = self._logits(self._pooled(reads.codes, plan))
+            return self._perturbed_logits(reads, prepared)
+        logits = self._logits(self._pooled(reads.codes, prepared))
         if not self.both_strands:
             return logits
-        return (logits + self._logits(self._pooled(reads.other_strand(self.complement).codes, plan))) / 2
+        return (logits + self._logits(self._pooled(reads.other_strand(self.complement).codes, prepared))) / 2
 
-    def plan(self, reads: Reads) -> Plan:
-        plan = Plan(reads)
+    def prepared(self, reads: Reads) -> LayerInputs:
+        prepared = LayerInputs(reads)
         if not reads.codes.is_cpu:  # there it would take memory and save no time
             layers = [m for m in self.modules() if isinstance(m, Stem | ReadConv | Pointwise | PositionNorm)]
-            plan.prepare(
+            prepared.prepare(
                 windows=[layer.window(reads) for layer in layers if isinstance(layer, Stem | ReadConv)],
                 weights=[weight for layer in layers for weight in layer.parameters()],
             )
-        return plan
+        return prepared
 
-    def _perturbed_logits(self, reads: Reads, plan: Plan) -> Tensor:
+    def _perturbed_logits(self, reads: Reads, prepared: LayerInputs) -> Tensor:
         draws = self._draws(reads)
         if self.mutation_rate:
             reads = reads.mutated(self.mutation_rate, self.letters, draws["letters"])
         if self.both_strands:
             reads = reads.other_strand(self.complement, draws["strands"] < 0.5)
-        pooled = self._pooled(reads.codes, plan)
+        pooled = self._pooled(reads.codes, prepared)
         return self._logits(dropout(pooled, self.dropout, draws["features"]) if self.dropout else pooled)
 
     def _draws(self, reads: Reads) -> dict[str, Tensor]:
@@ -101,16 +101,16 @@ class MaskedCNN(nn.Module):
             places["features"] = first_places(reads.origins[:-1], self.head.in_features)
         return uniform_at_each(places)
 
-    def _pooled(self, codes: Tensor, plan: Plan) -> Tensor:
-        features = self.stem(self.encoding, codes, plan)
+    def _pooled(self, codes: Tensor, prepared: LayerInputs) -> Tensor:
+        features = self.stem(self.encoding, codes, prepared)
         if self.places:
-            marks, weights = self.places(plan.reads)
+            marks, weights = self.places(prepared.reads)
             features = features + marks.to(features.dtype)
         for block in self.blocks:
-            features = block(features, plan)
-        pooled = [pool(features, plan.reads) for pool in self.pools]
+            features = block(features, prepared)
+        pooled = [pool(features, prepared.reads) for pool in self.pools]
         if self.places:
-            pooled.append(sum_pool(features * weights, plan.reads))
+            pooled.append(sum_pool(features * weights, prepared.reads))
         return torch.cat(pooled, dim=1)
 
     def _logits(self, pooled: Tensor) -> Tensor:

@@ -1,0 +1,86 @@
+"""These reach the parts of Optuna's tables that its storage cannot read cheaply, or refuses to change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, Literal
+
+import sqlalchemy as sql
+from optuna.storages import RDBStorage
+from optuna.trial import TrialState
+
+_studies = sql.table("studies", sql.column("study_name", sql.String))
+_values = sql.table("trial_values", sql.column("trial_id", sql.Integer))
+_trials = sql.table(
+    "trials",
+    sql.column("trial_id", sql.Integer),
+    sql.column("study_id", sql.Integer),
+    sql.column("number", sql.Integer),
+    sql.column("state", sql.Enum(TrialState)),
+    sql.column("datetime_start", sql.DateTime),
+    sql.column("datetime_complete", sql.DateTime),
+)
+
+
+@contextmanager
+def joined(storage: RDBStorage, connection: sql.Connection) -> Iterator[None]:
+    """Within this, all that this thread does through the storage is part of the connection's transaction."""
+    sessions = storage.scoped_session
+    sessions.remove()
+    sessions(bind=connection, join_transaction_mode="create_savepoint")
+    try:
+        yield
+    finally:
+        sessions.registry.clear()
+
+
+def has_a_study(connection: sql.Connection) -> bool:
+    """A database that Optuna is only just making has none."""
+    is_made = {"studies", "trials", "version_info"} <= set(sql.inspect(connection).get_table_names())
+    return is_made and connection.scalar(_studies.select().limit(1)) is not None
+
+
+def has_a_version(connection: sql.Connection) -> bool:
+    """Optuna writes one into a database that has none, even as it opens it."""
+    return sql.inspect(connection).has_table("alembic_version")
+
+
+def is_name_taken(connection: sql.Connection, name: str) -> bool:
+    return connection.scalar(_studies.select().filter_by(study_name=name)) is not None
+
+
+def rename_study(connection: sql.Connection, name: str, new_name: str) -> None:
+    connection.execute(_studies.update().filter_by(study_name=name).values(study_name=new_name))
+
+
+def trials_of(study_id: int) -> sql.Subquery:
+    """Its columns are `trial_id`, `number`, `state` and `datetime_complete`."""
+    columns = _trials.c["trial_id", "number", "state", "datetime_complete"]
+    return sql.select(*columns).where(_trials.c.study_id == study_id).subquery()
+
+
+def study_of(connection: sql.Connection, trial_id: int) -> int | None:
+    return connection.execute(sql.select(_trials.c.study_id).filter_by(trial_id=trial_id)).scalar()
+
+
+def is_running(connection: sql.Connection, trial_id: int) -> bool:
+    state = connection.scalar(sql.select(_trials.c.state).filter_by(trial_id=trial_id))
+    return bool(state == TrialState.RUNNING)
+
+
+def reopen(connection: sql.Connection, trial_id: int) -> None:
+    """A finished trial becomes a running one again, and loses its values."""
+    _change(connection, trial_id, state=TrialState.RUNNING, datetime_complete=None)
+    connection.execute(_values.delete().filter_by(trial_id=trial_id))
+
+
+def postpone(
+    connection: sql.Connection, trial_id: int, moment: Literal["start", "complete"], seconds: float
+) -> None:
+    column = _trials.c[f"datetime_{moment}"]
+    was = connection.execute(sql.select(column).filter_by(trial_id=trial_id)).scalar_one()
+    _change(connection, trial_id, **{column.name: was + timedelta(seconds=seconds)})
+
+
+def _change(connection: sql.Connection, trial_id: int, **values: Any) -> None:
+    connection.execute(_trials.update().filter_by(trial_id=trial_id).values(**values))

@@ -1,0 +1,1 @@
+"""A sampler draws a new trial's parameters."""

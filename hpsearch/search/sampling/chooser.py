@@ -1,0 +1,193 @@
+"""Which new trial begins, and with which parameters."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from hpsearch.config.space import Params, contains, fixed, searched
+from hpsearch.optuna_adapter.private import (
+    QUEUED_PARAMS,
+    allows,
+    id_of_trial,
+    only_value,
+    seen_by_samplers,
+)
+from hpsearch.search import memory_bounds, own_objects
+from hpsearch.search.curves import Curve
+from hpsearch.search.sampling import costs, repeats
+from hpsearch.search.sampling import drawing as sampling
+from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import DRAWN, GIVEN
+from hpsearch.storage.studies import RETRY_OF
+
+
+@dataclass(frozen=True)
+class Chooser:
+    storage: BaseStorage
+    study_id: int
+    definition: Definition
+    curves: list[Curve]
+    capacity: int  # of the largest device that works on the study
+
+    @cached_property
+    def trials(self) -> list[FrozenTrial]:
+        return [curve.trial for curve in self.curves]
+
+    def retry(self) -> FrozenTrial | None:
+        """Start one that `hpsearch retry` has queued, which is outside the study's totals."""
+        return self._dequeue([trial for trial in self.trials if RETRY_OF in trial.user_attrs])
+
+    def has_more(self) -> bool:
+        """Only a grid runs out."""
+        if self.definition.config.sampler != "grid" or any(
+            one.state == TrialState.WAITING for one in self.trials
+        ):
+            return True
+        return self._next_start() is not None or self._next_point is not None
+
+    def begin(self) -> FrozenTrial:
+        """Start a queued trial, a starting point or a fresh one."""
+        if queued := self._dequeue(self.trials):
+            return queued
+        if (start := self._next_start()) is not None:
+            return self._create({QUEUED_PARAMS: start, GIVEN: _key(start)})
+        return self._create({} if self._next_point is None else {QUEUED_PARAMS: self._next_point})
+
+    def fill(self, trial: FrozenTrial, seconds_left: float) -> Params:
+        """Draw and store the searched parameters that the trial does not have yet."""
+        definition, declared = self.definition, searched(self.definition.space)
+        space, trial_id = sampling.joint_space(definition, self.trials), self.trial_id(trial.number)
+        queued = trial.system_attrs.get(QUEUED_PARAMS, {})
+        given = {
+            name: queued[name] for name in space if name in queued and contains(space[name], queued[name])
+        }
+        if own_objects.has_sampler(definition):
+            params = self._drawn_by_own_sampler(trial, given | trial.params)
+        else:
+            known = self.curves if definition.is_guided else []
+            slowdown = memory_bounds.slowdown([curve.trial for curve in known], definition, self.capacity)
+            worth = costs.worth(
+                known, definition, seconds_left, lambda drawn: slowdown(fixed(definition.space) | drawn)
+            )
+            params = sampling.draw(
+                self.curves, trial, definition, space, given | trial.params, self._flaws(), worth
+            )
+        for name, setting in declared.items():
+            if name not in trial.params:
+                kind = sampling.distribution(setting)
+                self.storage.set_trial_param(trial_id, name, kind.to_internal_repr(params[name]), kind)
+        if expected := {name: params[name] for name in params if name not in declared | trial.params}:
+            self.storage.set_trial_system_attr(trial_id, DRAWN, expected)
+        return {name: value for name, value in params.items() if name not in expected}
+
+    def suggest(self, trial: FrozenTrial, name: str, kind: BaseDistribution) -> Any:
+        """Draw and store a parameter that the trial's own code asks for. Raises ValueError."""
+        queued, drawn = (trial.system_attrs.get(key, {}) for key in (QUEUED_PARAMS, DRAWN))
+        if name in queued:
+            value = queued[name]
+        elif name in drawn and allows(kind, drawn[name]):
+            value = drawn[name]
+        elif kind.single():
+            value = only_value(kind)
+        elif own_objects.has_sampler(self.definition):
+            sampler, study = self._own_sampler(trial, name)
+            value = sampler.sample_independent(study, trial, name, kind)
+        else:
+            taken = repeats.taken([one for one in self.trials if one.number != trial.number])
+
+            def is_repeat(value: Any) -> bool:
+                return repeats.is_spent(trial.params | {name: value}, taken)
+
+            value = sampling.draw_one(self.curves, trial, self.definition, name, kind, is_repeat)
+        place = kind.to_internal_repr(value)
+        self.storage.set_trial_param(id_of_trial(trial), name, place, kind)
+        return kind.to_external_repr(place)
+
+    def trial_id(self, number: int) -> int:
+        return self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
+
+    def _own_sampler(self, trial: FrozenTrial, purpose: str = "") -> tuple[BaseSampler, optuna.Study]:
+        trials = [*self.trials[: trial.number], trial, *self.trials[trial.number + 1 :]]
+        study = own_objects.study(self.definition, self.storage, lambda: trials)
+        study.sampler = own_objects.sampler(self.definition, trial.number, purpose)
+        return study.sampler, seen_by_samplers(study, trial)
+
+    def _drawn_by_own_sampler(self, trial: FrozenTrial, given: Params) -> Params:
+        """With the calls that Optuna would make. What it draws is taken, even if it is a repeat."""
+        with own_objects.blamed("sampler"):
+            sampler, study = self._own_sampler(trial)
+            sampler.before_trial(study, trial)
+            trial = self.storage.get_trial(id_of_trial(trial))  # with the sampler's notes
+            related = sampler.infer_relative_search_space(study, trial)
+            drawn = {} if related.keys() <= given.keys() else sampler.sample_relative(study, trial, related)
+            params = {name: _plain(related[name], value) for name, value in drawn.items()} | given
+            for name, setting in searched(self.definition.space).items():
+                kind = sampling.distribution(setting)
+                if not (name in params and allows(kind, params[name])):
+                    params[name] = _plain(kind, sampler.sample_independent(study, trial, name, kind))
+                trial.params[name], trial.distributions[name] = params[name], kind
+        return params
+
+    def _dequeue(self, trials: list[FrozenTrial]) -> FrozenTrial | None:
+        for trial in trials:
+            if trial.state == TrialState.WAITING:
+                trial_id = self.trial_id(trial.number)
+                self.storage.set_trial_state_values(trial_id, TrialState.RUNNING)
+                return self.storage.get_trial(trial_id)
+        return None
+
+    @cached_property
+    def _next_point(self) -> Params | None:
+        if self.definition.config.sampler != "grid":
+            return None
+        flaws = self._flaws()
+        return next((point for point in sampling.grid(self.definition) if not flaws(point)), None)
+
+    def _create(self, system_attributes: dict[str, Params | str]) -> FrozenTrial:
+        trial_id = self.storage.create_new_trial(self.study_id)
+        for key, value in system_attributes.items():
+            self.storage.set_trial_system_attr(trial_id, key, value)
+        return self.storage.get_trial(trial_id)
+
+    def _next_start(self) -> Params | None:
+        taken = {trial.system_attrs.get(GIVEN) for trial in self.trials}
+        for start in self.definition.starts + self.definition.inherited:
+            if _key(start) not in taken:
+                return start
+        guided = not self.trials and self.definition.is_guided
+        return (self.definition.first_guess() or None) if guided else None
+
+    def _flaws(self) -> Callable[[Params], int]:
+        """0 for a good draw, 1 for a repeat, 2 for one that is known not to fit."""
+        definition = self.definition
+        constants, names = fixed(definition.space), list(searched(definition.space))
+        too_large = memory_bounds.unfit(self.trials, definition, self.capacity)
+        alike = defaultdict(list)
+        for point in repeats.taken(self.trials):
+            alike[tuple(point.params.get(name) for name in names)].append(point)
+
+        def flaws(params: Params) -> int:
+            if too_large(constants | params):
+                return 2
+            earlier = alike.get(tuple(params[name] for name in names), [])
+            return bool(earlier) if definition.sampler == "grid" else repeats.is_spent(params, earlier)
+
+        return flaws
+
+
+def _plain(kind: BaseDistribution, value: Any) -> Any:
+    """A sampler may give one of NumPy's numbers."""
+    return kind.to_external_repr(kind.to_internal_repr(value))
+
+
+def _key(start: Params) -> str:
+    return json.dumps(start, sort_keys=True)

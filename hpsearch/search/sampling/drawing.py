@@ -1,0 +1,186 @@
+"""Drawing a trial's parameters: together when it begins, and singly if its code asks for others."""
+
+import copy
+import itertools
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+
+from hpsearch.config.space import Params, Range, Value, contains, searched
+from hpsearch.optuna_adapter.stand_ins import snapshot
+from hpsearch.search.curves import Curve
+from hpsearch.search.sampling.cube import Cube
+from hpsearch.search.sampling.evidence import evidence
+from hpsearch.storage.definition import Definition
+from hpsearch.util.seeds import derive
+
+Searched = Mapping[str, list[Value] | Range]
+
+_STARTUP_TRIALS = 6
+_MODEL_DRAWS, _RANDOM_DRAWS = 4, 300
+_MOST_FOR_GP = 200  # trials, the best and the latest: its time grows with the cube of their number
+
+
+def joint_space(definition: Definition, trials: Sequence[FrozenTrial]) -> Searched:
+    """The study's searched parameters, and those that the user's code has asked for in every trial."""
+    asked = [
+        trial.distributions
+        for trial in trials
+        if trial.state == TrialState.COMPLETE or trial.intermediate_values
+    ]
+    if not asked or not definition.config.code or definition.sampler == "grid":
+        return searched(definition.space)
+    usual = reduce(
+        lambda some, more: {name: some[name] for name in some if more.get(name) == some[name]}, asked
+    )
+    learnt = {name: _setting(kind) for name, kind in usual.items() if name not in definition.space}
+    return searched(definition.space) | {name: setting for name, setting in learnt.items() if setting}
+
+
+def draw(
+    curves: Sequence[Curve],
+    trial: FrozenTrial,
+    definition: Definition,
+    space: Searched,
+    given: Params,
+    flaws: Callable[[Params], int],
+    worth: Callable[[Params], float],
+) -> Params:
+    """`given`, and values for the rest: the first flawless draw that is worth its cost, or the least bad."""
+    if given.keys() >= space.keys():
+        return given
+    rng = np.random.default_rng(derive(definition.config.seed, trial.number, "sampler"))
+    drawn: list[tuple[int, float, Params]] = []
+    for proposal in _proposals(curves, trial, definition, space, given, rng):
+        params = proposal | given
+        flaw, chance = flaws(params), worth(params)
+        if not flaw and rng.random() < chance:
+            return params
+        drawn.append((flaw, -chance, params))
+        if not flaw and chance and sum(one[0] == 0 and one[1] < 0 for one in drawn) == _MODEL_DRAWS:
+            break  # the sampler insists on a costly region
+    return min(drawn, key=lambda candidate: candidate[:2])[2]
+
+
+def draw_one(
+    curves: Sequence[Curve],
+    trial: FrozenTrial,
+    definition: Definition,
+    name: str,
+    kind: BaseDistribution,
+    is_repeat: Callable[[Any], bool],
+) -> Any:
+    """For a parameter that was not expected."""
+    seen = [one for one in evidence(curves, {}) if one.number != trial.number]
+    if not is_repeat(first := _Informed(definition, seen, trial, name).independent(name, kind)):
+        return first
+    by_chance = optuna.samplers.RandomSampler(derive(definition.config.seed, trial.number, "again", name))
+    others = (by_chance.sample_independent(None, trial, name, kind) for _ in range(_RANDOM_DRAWS))  # type: ignore[arg-type]
+    return next((value for value in others if not is_repeat(value)), first)
+
+
+def _proposals(
+    curves: Sequence[Curve],
+    trial: FrozenTrial,
+    definition: Definition,
+    space: Searched,
+    given: Params,
+    rng: np.random.Generator,
+) -> Iterator[Params]:
+    """The sampler's, and then ones at random."""
+    cube, kinds = Cube(space), {name: distribution(setting) for name, setting in space.items()}
+    guess = _guess(definition) if definition.is_guided else {}
+    guess = {name: value for name, value in guess.items() if name in space and contains(space[name], value)}
+    seen = [one for one in evidence(curves, kinds) if cube.has(one.params)]
+    seen = [one for one in seen if one.number != trial.number]
+    if not definition.is_guided or sum(bool(one.values) for one in seen) < _STARTUP_TRIALS:
+        near = guess if trial.number % 2 else None  # the others keep a poor guess from trapping the search
+        yield from map(cube.params, cube.random(_MODEL_DRAWS, rng, near))
+    elif definition.sampler == "auto":
+        from hpsearch.search.sampling.screening import (
+            screened,  # SciPy takes a while, and most commands draw nothing
+        )
+
+        yield from screened(cube, seen, guess, rng)
+    else:
+        wanted = {name: kind for name, kind in kinds.items() if name not in given}
+        for attempt in range(_MODEL_DRAWS):
+            yield _Informed(definition, seen, trial, attempt).joint(wanted)
+    yield from map(cube.params, cube.random(_RANDOM_DRAWS, rng))
+
+
+def _guess(definition: Definition) -> Params:
+    """The user's first starting point, or else the task's own values."""
+    start = next(iter(definition.starts + definition.inherited), None)
+    return definition.first_guess() if start is None else start
+
+
+class _Informed:
+    """One of Optuna's samplers, which is shown our evidence in place of the study.
+
+    It is seeded by the trial, so that it does not matter which worker draws.
+    """
+
+    def __init__(
+        self, definition: Definition, seen: list[FrozenTrial], trial: FrozenTrial, *purpose: int | str
+    ) -> None:
+        seed = derive(definition.config.seed, trial.number, "sampler", *purpose)
+        self._sampler: BaseSampler = optuna.samplers.RandomSampler(seed)
+        if definition.sampler == "gp":
+            self._sampler = optuna.samplers.GPSampler(
+                seed=seed, n_startup_trials=_STARTUP_TRIALS, warn_independent_sampling=False
+            )
+            best = sorted(seen, key=lambda one: (not one.values, one.values))[: _MOST_FOR_GP // 2]
+            seen = list({one.number: one for one in best + seen[-_MOST_FOR_GP // 2 :]}.values())
+        elif definition.is_guided:
+            self._sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_STARTUP_TRIALS)
+        directions = ["minimize"] * len(definition.description.goals)
+        self._trial = copy.deepcopy(trial)
+        self._study = snapshot(definition.config.name, directions, self._trial, lambda _: seen)
+
+    def joint(self, kinds: dict[str, BaseDistribution]) -> Params:
+        related = self._sampler.infer_relative_search_space(self._study, self._trial)
+        related = {name: kind for name, kind in related.items() if kind == kinds.get(name)}
+        drawn = self._sampler.sample_relative(self._study, self._trial, related)
+        return drawn | {name: self.independent(name, kinds[name]) for name in kinds if name not in drawn}
+
+    def independent(self, name: str, kind: BaseDistribution) -> Any:
+        return self._sampler.sample_independent(self._study, self._trial, name, kind)
+
+
+def grid(definition: Definition) -> list[Params]:
+    """Every point, in an order that follows from the study's seed."""
+    axes = {
+        name: setting if isinstance(setting, list) else setting.points() or []
+        for name, setting in searched(definition.space).items()
+    }
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    random.Random(definition.config.seed).shuffle(points)
+    return points
+
+
+def distribution(setting: list[Value] | Range) -> BaseDistribution:
+    if isinstance(setting, list):
+        return CategoricalDistribution(setting)
+    if setting.whole:
+        return IntDistribution(int(setting.low), int(setting.high), setting.log, int(setting.step or 1))
+    return FloatDistribution(setting.low, setting.high, setting.log, setting.step)
+
+
+def _setting(kind: BaseDistribution) -> list[Value] | Range | None:
+    """None unless there is a choice among plain values."""
+    match kind:
+        case _ if kind.single():
+            return None
+        case CategoricalDistribution(choices=choices) if all(isinstance(one, Value) for one in choices):
+            return list(choices)
+        case IntDistribution() | FloatDistribution():
+            return Range(low=kind.low, high=kind.high, log=kind.log, step=kind.step)
+    return None

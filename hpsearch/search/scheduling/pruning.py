@@ -1,0 +1,80 @@
+"""The study's scheduler, and Optuna's pruners as schedulers."""
+
+import copy
+import math
+from contextlib import nullcontext
+
+import optuna
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from hpsearch.optuna_adapter.stand_ins import snapshot
+from hpsearch.protocol.events import Verdict
+from hpsearch.search import own_objects
+from hpsearch.search.curves import Curve
+from hpsearch.search.scheduling.halving import Halving
+from hpsearch.search.scheduling.scheduler import Scheduler, StudyView
+from hpsearch.storage.definition import FEW_TRIALS, Definition
+
+_COMPLETE_TRIALS = 4  # before any is pruned
+
+
+def scheduler(definition: Definition) -> Scheduler:
+    if definition.promotes:
+        return Halving(definition)
+    is_few = definition.config.pruner == "auto" and (definition.total_trials or math.inf) <= FEW_TRIALS
+    return Scheduler() if definition.config.pruner == "none" or is_few else Pruning()
+
+
+class Pruning(Scheduler):
+    """Stops the trials that one of Optuna's pruners would."""
+
+    def judge(self, curve: Curve, view: StudyView) -> Verdict:
+        definition = view.definition
+        if definition.kind.last_report_is_result and _may_be_last(curve, view):
+            return Verdict.CONTINUE
+        study = snapshot(
+            definition.config.name,
+            definition.description.goals.values(),
+            curve.trial,
+            lambda state: [other.trial for other in view.read(state)],
+        )
+        own = own_objects.pruner(definition)
+        study.pruner = own or _pruner(curve)
+        with own_objects.blamed("pruner") if own else nullcontext():
+            return Verdict.STOP if study.pruner.prune(study, curve.trial) else Verdict.CONTINUE
+
+
+def _may_be_last(curve: Curve, view: StudyView) -> bool:
+    """A command's last report is its result, but looks like any other."""
+    return curve.done >= max((other.done for other in view.read(TrialState.COMPLETE)), default=math.inf)
+
+
+def _pruner(curve: Curve) -> optuna.pruners.BasePruner:
+    definition = curve.definition
+    if definition.config.pruner == "hyperband":
+        most = definition.most_epochs * definition.config.validations_per_epoch
+        return optuna.pruners.HyperbandPruner(max_resource=most or "auto")
+    if definition.kind.reports_validations:
+        return ForbearingMedian(curve.length)
+    return optuna.pruners.MedianPruner(_COMPLETE_TRIALS)
+
+
+class ForbearingMedian(optuna.pruners.MedianPruner):
+    """A low rate or strong regularisation starts slowly, and often ends best.
+
+    So no trial is judged on its first third, and then each is credited with its recent gain once more.
+    """
+
+    def __init__(self, last_step: int) -> None:
+        super().__init__(_COMPLETE_TRIALS, n_warmup_steps=-(-last_step // 3))
+        self._recent = -(-last_step // 5)
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        best = max if study.direction == StudyDirection.MAXIMIZE else min
+        step, values = max(trial.intermediate_values), trial.intermediate_values
+        earlier = [value for then, value in values.items() if then <= step - self._recent]
+        now = best(values.values())
+        credited = copy.copy(trial)
+        credited.intermediate_values = values | {step: 2 * now - best(earlier, default=now)}
+        return super().prune(study, credited)

@@ -1,0 +1,97 @@
+"""A trial's parameters as a task gets them, which note the ones that it reads."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hpsearch.config.space import Decoded, Value
+from hpsearch.errors import InputError
+from hpsearch.protocol.events import Suggest
+from hpsearch.protocol.reporter import Reporter
+
+
+class TrialParams(dict[str, Any]):
+    """The drawn values by name, with Optuna's `suggest_*` methods for conditional parameters."""
+
+    def __init__(self, params: Decoded, reporter: Reporter) -> None:
+        super().__init__(params)
+        self._reporter = reporter
+        self.asked: set[str] = set()  # through `suggest_*`
+        self.read: set[str] = set()  # in any way
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        self.read.add(name)
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __iter__(self) -> Iterator[str]:
+        return super().__iter__()  # its being here makes `**params` and `dict(params)` use __getitem__
+
+    def items(self) -> Any:
+        return dict(self).items()
+
+    def values(self) -> Any:
+        return dict(self).values()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # a model that keeps its parameters can still be copied
+
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        bounds = {"low": float(low), "high": float(high), "step": step, "log": log}
+        return float(self._draw(Suggest(name=name, kind="float", distribution=bounds)))
+
+    def suggest_int(self, name: str, low: int, high: int, step: int = 1, log: bool = False) -> int:
+        bounds = {"low": int(low), "high": int(high), "step": int(step), "log": log}
+        return int(self._draw(Suggest(name=name, kind="int", distribution=bounds)))
+
+    def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
+        names = choice_names(choices := list(choices))
+        drawn = self._draw(Suggest(name=name, kind="categorical", distribution={"choices": names}))
+        return choices[names.index(drawn)] if drawn in names else drawn
+
+    def _draw(self, request: Suggest) -> Any:
+        self.asked.add(request.name)
+        if request.name not in self:
+            answer = self._reporter.ask(request)
+            if isinstance(answer, dict):
+                raise ValueError(f"cannot suggest {request.name}: {answer['error']}")
+            self[request.name] = answer
+        return self[request.name]
+
+
+def choice_names(choices: list[Any]) -> list[Value]:
+    names = [_name(choice) for choice in choices]
+    if len(set(names)) < len(names):  # such as several lambdas
+        return [own if own is choices[index] else f"{own} {index}" for index, own in enumerate(names)]
+    return names
+
+
+def _name(choice: Any) -> Value:
+    """A tuple or a class cannot cross the pipe, or be stored; its name can."""
+    if isinstance(choice, np.generic):
+        choice = choice.item()
+    return choice if isinstance(choice, Value) else getattr(choice, "__name__", str(choice))
+
+
+def require_the_same_data(used: TrialParams, ensemble: Sequence[Decoded]) -> None:
+    """All models of an ensemble get the examples that were made with the `used` parameters."""
+    for name in sorted(used.read):
+        if any(params.get(name) != ensemble[0].get(name) for params in ensemble):
+            raise InputError(
+                f"these trials cannot form an ensemble, since they differ in {name}, on which their data "
+                "depends; take one trial, and for an ensemble of it run hpsearch refit --seeds 3"
+            )
+
+
+@contextmanager
+def shared_by(ensemble: Sequence[Decoded], reporter: Reporter) -> Iterator[TrialParams]:
+    """Yield parameters with which to make an ensemble's examples. Those that are read must be alike."""
+    yield (params := TrialParams(ensemble[0], reporter))
+    require_the_same_data(params, ensemble)

@@ -1,0 +1,1 @@
+"""A task's examples become batches here, in this process or in loaders."""

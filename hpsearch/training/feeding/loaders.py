@@ -1,0 +1,184 @@
+"""A loader: a fork of the trial's process that prepares batches, and sends them in shared memory.
+
+That memory has no name, so it needs no room in /dev/shm and is gone with its processes however they end.
+"""
+
+import fcntl
+import gc
+import io
+import os
+import pickle
+import signal
+import socket
+import stat
+import struct
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn, Self
+
+import psutil
+import torch
+from torch import Tensor
+
+from hpsearch.devices.transfer import bytes_of, is_plain
+from hpsearch.memory import process
+from hpsearch.protocol.channel import readable
+
+_ALIGNMENT = 64
+_NICENESS = 5  # where cores are short, the step comes first
+
+
+class Parcel(NamedTuple):
+    """Any object, with its tensors kept apart so that they are not pickled."""
+
+    outline: bytes
+    tensors: list[Tensor]
+
+    @classmethod
+    def of(cls, content: Any) -> Self:
+        packer = _Packer(outline := io.BytesIO())
+        packer.found = {}
+        packer.dump(content)
+        return cls(outline.getvalue(), [tensor for _, tensor in packer.found.values()])
+
+    def open(self) -> Any:
+        unpacker = _Unpacker(io.BytesIO(self.outline))
+        unpacker.tensors = self.tensors
+        return unpacker.load()
+
+
+class _Packer(pickle.Pickler):
+    found: dict[int, tuple[int, Tensor]]  # each one's place, by its identity
+
+    def persistent_id(self, value: Any) -> int | None:
+        if not is_plain(value) or not value.is_cpu or value.requires_grad or not value.numel():
+            return None
+        return self.found.setdefault(id(value), (len(self.found), value))[0]
+
+
+class _Unpacker(pickle.Unpickler):
+    tensors: list[Tensor]
+
+    def persistent_load(self, place: int) -> Tensor:
+        return self.tensors[place]
+
+
+class Refusal(NamedTuple):
+    """In place of an answer."""
+
+    why: str
+
+
+class Loader:
+    """Answers questions in the order in which they were asked."""
+
+    def __init__(self, answer: Callable[..., Any]) -> None:
+        self._connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, warnings.catch_warnings(action="ignore"):  # of forking beside threads
+            self.pid = os.fork()
+            if not self.pid:
+                _serve(theirs, answer)
+
+    def ask(self, *question: Any) -> None:
+        with suppress(ConnectionError):  # `receive` is where a death is noticed
+            _send(self._connection, Parcel.of(question))
+
+    def has_answer(self, timeout: float) -> bool:
+        return readable(self._connection, timeout)
+
+    def receive(self) -> Parcel | Refusal:
+        """Raises EOFError if the loader has died."""
+        parcel = _receive(self._connection)
+        return Refusal(parcel.outline[1:].decode()) if parcel.outline.startswith(b"!") else parcel
+
+    def memory(self) -> int:
+        """What it shares with no other process."""
+        with suppress(psutil.Error):
+            return int(psutil.Process(self.pid).memory_full_info().uss)
+        return 0
+
+    def end(self) -> None:
+        self._connection.close()
+        with suppress(ProcessLookupError, ChildProcessError):  # the task's own code may reap children
+            os.kill(self.pid, signal.SIGKILL)
+            os.waitpid(self.pid, 0)
+
+
+def _serve(connection: socket.socket, answer: Callable[..., Any]) -> NoReturn:
+    try:
+        process.limit_data(None)
+        process.set_allocator(frugal=False)
+        gc.freeze()  # collecting would copy the trial's pages, and might free what is on a GPU
+        torch.set_num_threads(1)  # the trial's pool of threads did not come along
+        os.nice(_NICENESS)
+        _stop_sharing_files(but=connection.fileno())
+        while True:
+            _send(connection, _reply(answer, _receive(connection).open()))
+    finally:
+        os._exit(0)
+
+
+def _reply(answer: Callable[..., Any], question: tuple[Any, ...]) -> Parcel:
+    try:
+        if not isinstance(result := answer(*question), Refusal):
+            return Parcel.of(result)
+    except Exception as error:
+        result = Refusal(f"one met {type(error).__name__}: {error}")
+    return Parcel(b"!" + result.why.encode(), [])  # no pickle begins so
+
+
+def _stop_sharing_files(but: int) -> None:
+    """A fork shares each open file's position, so loaders that read one archive would get each other's bytes.
+
+    Sockets and pipes cannot be opened again: using one here raises an error.
+    """
+    for path in list(Path("/proc/self/fd").iterdir()):
+        if (descriptor := int(path.name)) in (0, 1, 2, but) or not path.exists():
+            continue
+        mode, flags = os.fstat(descriptor).st_mode, fcntl.fcntl(descriptor, fcntl.F_GETFL)
+        if stat.S_ISREG(mode) and not flags & os.O_WRONLY:
+            own = os.open(path, flags & (os.O_RDWR | os.O_APPEND))
+            os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+        elif stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
+            own = os.open(os.devnull, os.O_PATH)
+        else:
+            continue
+        os.dup2(own, descriptor)
+        os.close(own)
+
+
+def _send(connection: socket.socket, parcel: Parcel) -> None:
+    """A file of the tensors' bytes and then their layouts, with the place where those start."""
+    with os.fdopen(os.memfd_create("batch"), "wb") as file:
+        layouts = []
+        for tensor in parcel.tensors:
+            dense = tensor if tensor.is_contiguous() else tensor.clone()  # which stays channels-last
+            layouts.append((file.tell(), dense.dtype, dense.shape, dense.stride()))
+            file.write(bytes_of(dense).numpy().data)
+            file.write(bytes(-dense.nbytes % _ALIGNMENT))
+        size = file.tell()
+        pickle.dump((parcel.outline, layouts), file)
+        file.flush()
+        socket.send_fds(connection, [struct.pack("q", size)], [file.fileno()])
+
+
+def _receive(connection: socket.socket) -> Parcel:
+    try:
+        message, (descriptor,), *_ = socket.recv_fds(connection, 8, 1)
+    except (ConnectionError, ValueError):
+        raise EOFError from None
+    with os.fdopen(descriptor, "rb") as file:
+        size = file.seek(*struct.unpack("q", message))
+        outline, layouts = pickle.load(file)
+        if not layouts:
+            return Parcel(outline, [])
+        memory = torch.UntypedStorage.from_file(f"/dev/fd/{descriptor}", True, size)
+    tensors = [
+        torch.empty(0, dtype=dtype).set_(
+            memory[start : start + shape.numel() * dtype.itemsize], 0, shape, strides
+        )
+        for start, dtype, shape, strides in layouts
+    ]
+    return Parcel(outline, tensors)

@@ -1,0 +1,1 @@
+"""Checkpoints and weights are written and read here."""

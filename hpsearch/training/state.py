@@ -1,0 +1,69 @@
+"""All that changes as a trial trains is here, and so all that a checkpoint holds."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from hpsearch.training.hooks import Hooks
+from hpsearch.training.rates import Rates
+from hpsearch.training.record import Record
+from hpsearch.training.setup import Setup
+from hpsearch.training.step.learner import Learner
+
+
+class TrainingState:
+    """It changes only within `changing`. Whoever holds its `lock` may save it, even in mid-step."""
+
+    def __init__(self, setup: Setup, learner: Learner) -> None:
+        self.learner, self.record = learner, Record()
+        self.rates = Rates(setup, learner.optimizer)
+        self.hooks = Hooks(setup, learner)
+        self.own = setup.own_state(learner.model, optimizer=learner.optimizer, run=self.hooks.run)
+        self.lock = threading.Lock()
+        self._runtime = setup.runtime
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return self.record.step, self.record.validations
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """After an error inside, the lock stays held, so that half of a change is never saved."""
+        self.lock.acquire()
+        yield
+        self.own.hold()
+        self.lock.release()
+
+    def start(self) -> None:
+        """Each process calls this before its first step."""
+        self.hooks.start(self.record.step)
+        self.own.after_on_start()
+        self.learner.begin_step()
+
+    def apply_gradient(self) -> None:
+        record = self.record
+        rate = self.rates.before_update(record.step)
+        self.learner.update(record.step)
+        self.rates.after_update()
+        record.step += 1
+        self.hooks.updated(record.step, rate, record.sums)
+        self.rates.notice_changes()
+
+    def end_validation(self, points: Mapping[str, float]) -> None:
+        self.rates.notice_changes()
+        self.rates.after_validation(points)
+        self.record.validations, self.record.sums = self.record.validations + 1, {}
+
+    def state_dict(self) -> dict[str, Any]:
+        record = self.record.model_dump() | {"rates": self.rates.state_dict()}
+        with self._runtime.unlimited():
+            own = self.own.state_dict()
+        return self.learner.state_dict() | {"record": record, "own": own}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """It empties `state` as it goes, since there may be no room for two of anything."""
+        self.record = Record(**state["record"])
+        self.rates.load_state_dict(state["record"].get("rates", {}), self.record.step)
+        self.learner.load_state_dict(state)
+        self.own.load_state_dict(state.pop("own", None))

@@ -1,0 +1,1 @@
+"""One update: cutting it into micro-batches, running those, and applying their gradient."""

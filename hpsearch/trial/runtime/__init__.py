@@ -1,1 +1,0 @@
-"""The two devices on which a trial can run."""

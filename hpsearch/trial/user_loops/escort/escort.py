@@ -1,0 +1,139 @@
+"""One process's escort: it pages, and tells the trial of whatever would let memory change the answer."""
+
+import atexit
+import gc
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from hpsearch.memory.limit import DataLimit
+from hpsearch.memory.oom import BeyondPaging, Sign, classify
+from hpsearch.paging import advice
+from hpsearch.paging.check import CannotPage, pager_for
+from hpsearch.paging.interception import OWN_THREAD
+from hpsearch.paging.pager import Pager
+from hpsearch.paging.standby import Standby
+from hpsearch.trial.user_loops.escort.watch import SplitWatch
+
+VARIABLE = "HPSEARCH_ESCORT"
+TICK_SECONDS = 0.2
+
+
+class Orders(NamedTuple):
+    """They reach the processes that a trial starts through the environment."""
+
+    notes: str  # Each escort adds lines of JSON to this file.
+    kind: str  # of device
+    folder: str
+    idle: int  # These two are those of a CPU's limit.
+    allowed: int
+    may_page: bool
+    patience: float | None  # With this, the process is paged from its start.
+    reserve: float | None
+    checkpoint_interval: float
+    is_split: bool = False  # Its micro-batch is smaller than it would be with more memory.
+    must_be_exact: bool = True
+
+
+class InexactSplit(BaseException):
+    """Leaves a loop whose split batches give another answer. Like KeyboardInterrupt, it is no Exception."""
+
+
+class Escort:
+    def __init__(self, orders: Orders, pager: Pager | None) -> None:
+        self.orders, self._pager = orders, pager
+        self.standby = Standby(pager, orders.patience, orders.checkpoint_interval) if pager else None
+        self._watch: SplitWatch | None = None
+        self._told: dict[str, Any] = {}
+        if pager:
+            pager.on_refusal = self._note_refusal
+            self._notice_handled_ooms(pager)
+        if orders.is_split or (pager and pager.is_on):
+            self.watch(orders)
+
+    def watch(self, orders: Orders) -> None:
+        """A process that is paged is watched too, so that its user gets the right advice."""
+        self.orders = orders
+        if self._watch:
+            self._watch.stop()
+        self._watch = SplitWatch(self.split_differs, self._note_model, is_strict=self.orders.is_split)
+
+    def split_differs(self, cause: str, *, is_possible: bool = True) -> None:
+        self.note(coupling=cause, is_split=self.orders.is_split, is_possible=is_possible)
+        if self.orders.is_split and (self.orders.must_be_exact or not is_possible):
+            raise InexactSplit(cause)
+
+    def tick(self) -> None:
+        if self._pager and self.standby:
+            self.standby.tick()
+            self.report()
+
+    def report(self) -> None:
+        if self._pager and self._told != (now := self._pager.figures()):
+            self._told = now
+            self.note(paged=now)
+
+    def note(self, **news: Any) -> None:
+        with suppress(OSError), Path(self.orders.notes).open("a") as notes:
+            notes.write(json.dumps(news | {"process": os.getpid()}) + "\n")
+
+    def _note_model(self, model: torch.nn.Module) -> None:
+        if self._pager:
+            self.note(is_mostly_state=advice.is_mostly_state(model, self._pager.level.room()[1]))
+
+    def _note_refusal(self, error: BaseException) -> None:
+        self.report()
+        needed = error.needed if isinstance(error, BeyondPaging) else None
+        self.note(refusal=str(error).strip().partition("\n")[0], needed=needed)
+
+    def _notice_handled_ooms(self, pager: Pager) -> None:
+        """Code that handles an OOM skips a batch or takes smaller ones, so the trial is paged instead.
+
+        A GPU's error has a class of its own. A CPU's has none, but those who handle it collect garbage.
+        """
+
+        def on_creation(error: BaseException, *args: Any) -> None:
+            RuntimeError.__init__(error, *args)
+            if not pager.is_on:
+                self._note_refusal(error)
+
+        def on_collection(*_: Any) -> None:
+            if isinstance(error := sys.exception(), RuntimeError) and not pager.is_on:  # noqa: SIM102
+                if classify(error) is Sign.HOST and self.orders.kind == "cpu":
+                    self._note_refusal(error)
+
+        torch.OutOfMemoryError.__init__ = on_creation  # type: ignore[method-assign, assignment]
+        gc.callbacks.append(on_collection)
+
+
+def join() -> None:
+    """In a process that a trial started, when it has imported PyTorch."""
+    if VARIABLE not in os.environ:
+        return
+    orders = Orders(**json.loads(os.environ[VARIABLE]))
+    limit, pager = DataLimit(orders.idle, orders.allowed), None
+    try:
+        pager = pager_for(orders.kind, Path(orders.folder), limit) if orders.may_page else None
+    except CannotPage as error:
+        Escort(orders._replace(is_split=False), None).note(why_not=str(error))
+    if pager and orders.patience is not None:
+        pager.start_throughout(orders.reserve)
+    escort = Escort(orders, pager)
+
+    def keep_watch() -> None:
+        while True:
+            with suppress(MemoryError, OSError):
+                limit.refresh()
+                escort.tick()
+            time.sleep(TICK_SECONDS)
+
+    escort.report()
+    atexit.register(escort.report)
+    threading.Thread(target=keep_watch, name=OWN_THREAD, daemon=True).start()

@@ -1,0 +1,206 @@
+"""The trial that an objective is called with: Optuna's, and what it takes to survive an OOM or a pause."""
+
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from hpsearch.optuna_adapter.remote import RemoteTrial
+from hpsearch.paths import TrialFolder
+from hpsearch.protocol.events import (
+    PACE,
+    Attributes,
+    Checkpointed,
+    Contingency,
+    Progress,
+    Report,
+    Resumed,
+    Verdict,
+)
+from hpsearch.protocol.jobs import RunObjective
+from hpsearch.protocol.reporter import Reporter
+from hpsearch.tasks.params import TrialParams, choice_names
+from hpsearch.training.step.passes import at_its_leanest
+
+if TYPE_CHECKING:  # It needs Linux, as importing this class must not.
+    from hpsearch.trial.user_loops.escorts import Escorts
+
+_BATCH = re.compile(r"batch_?size|(^|[_.])(batch|bs)$", re.IGNORECASE)
+
+
+class Split(NamedTuple):
+    micro_batch: int
+    accumulation_steps: int
+
+
+class TrialPaused(BaseException):
+    """Leaves an objective that has saved, to go on later. Like KeyboardInterrupt, it is no Exception."""
+
+
+class Trial(RemoteTrial):
+    def __init__(self, job: RunObjective, reporter: Reporter, escorts: "Escorts") -> None:
+        super().__init__(job, reporter)
+        self.folder: Path = TrialFolder(job.folder).user_files
+        """This trial's own, and the same after a restart."""
+        self.resume_folder: Path = TrialFolder(job.folder).resume
+        """Inside `folder`, and removed when the trial has ended."""
+        self.device = job.device.kind
+        self.last_value: float | None = None
+        self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE
+        self._escorts = escorts
+        self._params = TrialParams(job.params, reporter)
+        self._chosen: dict[str, Any] = {}  # the choices themselves, where their names are stored
+        self._has_reported = False
+        self._reports, self._length = 0, 0  # in this process, and in the whole trial
+        self._resumed_at = self._saved_at = 0.0
+        self._reported: set[int] = set()  # in this process
+        self._trainings = 0  # that have called `resume`
+        self.earlier_reports = dict(self._frozen.intermediate_values)
+        self.trainings_ended = 0  # The callbacks count here, so that each fold has its own checkpoint.
+        self.folders_used: set[str] = set()
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self._params) | self._chosen
+
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        kind = FloatDistribution(low, high, log, step)
+        return float(self._note(name, kind, self._params.suggest_float(name, low, high, step=step, log=log)))
+
+    def suggest_int(self, name: str, low: int, high: int, step: int = 1, log: bool = False) -> int:
+        kind = IntDistribution(low, high, log, step)
+        return int(self._note(name, kind, self._params.suggest_int(name, low, high, step, log)))
+
+    def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
+        kind = CategoricalDistribution(choice_names(choices := list(choices)))
+        self._chosen[name] = self._note(name, kind, self._params.suggest_categorical(name, choices))
+        return self._chosen[name]
+
+    def report(self, value: float, step: int) -> None:
+        """As in Optuna, a step keeps its first value, such as the first fold's. A restart may replace it."""
+        if self._job.description.further_goals:
+            raise NotImplementedError("as in Optuna, a trial with several values cannot report on its way")
+        if int(step) < 0:
+            raise ValueError(f"a report's step must not be negative, and is {step}")
+        if int(step) > self._job.largest_step:
+            raise ValueError(
+                f"a report's step may be at most {self._job.largest_step:,} in this database, "
+                f"and is {step:,}; count in larger units, such as thousands of tokens"
+            )
+        self._escorts.check()
+        self._escorts.advise()
+        if int(step) in self._reported or (
+            self._trainings > 1 and int(step) in self._frozen.intermediate_values
+        ):
+            self._has_reported = True
+            return self.show_life()
+        self._reported.add(int(step))
+        self.last_value = self._frozen.intermediate_values[int(step)] = float(value)
+        self._reports, self._has_reported = self._reports + 1, True
+        if self._length:
+            self._send_pace()
+        self._verdict = Verdict(self._reporter.ask(Report(step=int(step), value=self.last_value)))
+
+    def should_prune(self) -> bool:
+        return self._verdict == Verdict.STOP
+
+    def split_batch(self, batch_size: int, most: int | None = None) -> Split:
+        """A micro-batch and accumulation steps whose product is `batch_size`.
+
+        After an OOM the objective is called again, and this gives a smaller micro-batch, unless that is seen
+        to change the answer.
+        """
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+        known, study = self._job.findings, self._job.config
+        sizes = [size for size in range(batch_size, 0, -1) if batch_size % size == 0]
+        usual = next(size for size in sizes if size <= min(most or size, study.max_micro_batch or size))
+        micro_batch = next(size for size in sizes if size <= min(usual, known.train or usual))
+        self._escorts.can_split = True
+        if micro_batch < usual:
+            self._escorts.watch_the_split()
+        self._reporter.send(Attributes(values={"micro_batch": micro_batch}))
+        if known.coupling or study.split_steps == "never":
+            self._reporter.send(at_its_leanest("training", "batch", known, study))
+        else:
+            smaller = known.model_copy(update={"train": micro_batch // 2}) if micro_batch > 1 else None
+            self._reporter.send(
+                Contingency(stage="training", fallback=smaller, detail="its micro-batch is one example")
+            )
+        return Split(micro_batch, int(batch_size) // micro_batch)
+
+    def split_would_differ(self, cause: str, *, is_possible: bool = True) -> None:
+        """For a callback that sees so. If its batch is split for memory, the trial is paged instead."""
+        if self._escorts.own:
+            self._escorts.own.split_differs(cause, is_possible=is_possible)
+
+    def resume(self, step: int, reports: int | None = None) -> None:
+        """Say that training goes on from its checkpoints, and now does so from this step, or from 0.
+
+        Given the number of `reports` in the whole trial, the trial can be paused and promoted.
+        """
+        self._trainings, self._saved_at = self._trainings + 1, time.monotonic()
+        if self._trainings > 1:  # Only the first fold's curve is judged.
+            self._verdict = Verdict.CONTINUE
+            return
+        self._reporter.send(Resumed(step=step))
+        self._reporter.is_patient, self._resumed_at = True, self._saved_at
+        self._reports, self._length = 0, reports or 0
+        if reports and not self._job.description.further_goals:
+            self._remote.call("resumes")
+
+    def should_save(self) -> bool:
+        """After a report, once `checkpoint_interval` has passed, and when the run is being stopped."""
+        self.show_life()
+        self._escorts.check()
+        is_due = time.monotonic() - self._saved_at >= self._job.config.checkpoint_interval
+        return is_due or self._has_reported or self._reporter.is_stopping
+
+    def saved(self, step: int) -> None:
+        """Say that the checkpoint of this step is whole. If the trial is to wait, this does not return."""
+        self._escorts.check()
+        self._reporter.send(Checkpointed(step=step, fold=max(self._trainings - 1, 0)))
+        if self._escorts.own and self._escorts.own.standby:
+            self._escorts.own.standby.saved()
+        self._saved_at, self._has_reported = time.monotonic(), False
+        if self._verdict == Verdict.PAUSE or self._reporter.is_stopping:
+            raise TrialPaused(self._verdict)
+
+    def show_life(self) -> None:
+        """For `hang_timeout`. A report does too, and so does printing."""
+        self._reporter.tick()
+
+    def unused_params(self) -> list[str]:
+        return [name for name in self._job.config.params if name not in self._params.asked]
+
+    def warn_of_whole_batches(self) -> None:
+        """What the user is told if it does not fit, and has made no call of `split_batch`."""
+        batches = {name: size for name, size in dict(self._params).items() if _BATCH.search(name)}
+        name = next(iter(batches), "batch_size")
+        size = f"its batch ({name} = {batches[name]})" if batches else "its batch"
+        remedy = self._escorts.remedy(name.rpartition(".")[2])
+        self._reporter.send(Contingency(stage="training", detail=f"to have {size} split, {remedy}"))
+
+    def _note(self, name: str, kind: BaseDistribution, value: Any) -> Any:
+        is_new = name not in self._frozen.distributions
+        self._frozen.distributions.setdefault(name, kind)
+        self._frozen.params[name] = value
+        if is_new and _BATCH.search(name) and not self._escorts.can_split:
+            self.warn_of_whole_batches()
+        return value
+
+    def _send_pace(self) -> None:
+        done, seconds = len(self._frozen.intermediate_values), time.monotonic() - self._resumed_at
+        pace = {"done": done, "length": self._length, "step_seconds": round(seconds / self._reports, 4)}
+        self._reporter.send(Attributes(values={PACE: pace}))
+        self._reporter.progress = Progress(
+            epoch=min(done + 1, self._length),
+            epochs=self._length,
+            done=done / self._length,
+            seconds_left=max(self._length - done, 0) * pace["step_seconds"],
+        )
