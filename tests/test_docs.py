@@ -10,7 +10,7 @@ import hpsearch.data
 from hpsearch.cli import demo
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose(page: Path) -> str:
@@ -43,3 +43,8 @@ def test_every_public_name_is_in_the_python_reference(module):
 
 def test_the_readme_opens_with_the_objective_that_the_demo_runs():
     assert demo.OBJECTIVE in (ROOT / "README.md").read_text()
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
