@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
 from tests.support import Project
 
 pytest_plugins = ["tests.databases"]
@@ -16,6 +17,12 @@ def children_hear_signals():
     for number in (signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_pythons(children_hear_signals):
+    with warm.pythons():
+        yield
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ import pytest
 import tomlkit
 
 from hpsearch.cli.demo import simulated_reads
+from tests import warm
 
 ROOT = Path(__file__).parents[1]
 HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
@@ -59,7 +60,7 @@ class Project:
         self.work = folder / "hpsearch-work"
         self.storage = f"sqlite:///{self.work}/studies.db"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("HPSEARCH_")}
-        # The mark finds every process that a command started, even an orphan.
+        # The mark finds every process that a command started, even an orphan. A fork does not show it.
         self.environment = inherited | {
             "CUDA_VISIBLE_DEVICES": "",
             "OMP_NUM_THREADS": "1",
@@ -95,7 +96,7 @@ class Project:
             "text": True,
         }
         defaults = pipes | {"cwd": self.folder, "env": self.environment}
-        return subprocess.Popen([HPSEARCH, *map(str, arguments)], **defaults | options)
+        return warm.start([HPSEARCH, *map(str, arguments)], **defaults | options)
 
     def finish(self, process, code=0):
         stdout, stderr = process.communicate(timeout=600)
@@ -129,17 +130,18 @@ class Project:
     def processes(self):
         found = []
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("TEST_MARK") == str(self.folder):
+            with suppress(psutil.Error, OSError):
+                is_marked = process.environ().get("TEST_MARK") == str(self.folder)
+                if is_marked or (warm.__file__ in process.cmdline() and self.folder.samefile(process.cwd())):
                     found.append(process)
         return found
 
     def trial_processes(self):
         """The children of fork servers."""
-        found = []
-        for process in self.processes():
+        found, ours = [], self.processes()
+        for process in ours:
             with suppress(psutil.Error):
-                if all("hpsearch.trial.server" in one.cmdline() for one in (process, process.parent())):
+                if all(one in ours and warm.SERVER in one.cmdline() for one in (process, process.parent())):
                     found.append(process)
         return found
 

@@ -23,7 +23,7 @@ from hpsearch.protocol.channel import readable
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 # Each trial would otherwise import these for itself.
-_PRELOADED = (
+PRELOADED = (
     *("hpsearch.trial.main", "hpsearch.trial.describe", "hpsearch.training.loop"),
     *("torch._dynamo", "numpy.ma", "numpy.ctypeslib"),
 )
@@ -37,7 +37,7 @@ def serve(control: socket.socket, preload: bool) -> None:
     if preload:
         gc.disable()  # collecting takes a quarter of the time of importing
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
-        for module in _PRELOADED:
+        for module in PRELOADED:
             importlib.import_module(module)
         gc.freeze()
         gc.enable()

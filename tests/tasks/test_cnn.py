@@ -12,7 +12,7 @@ from hpsearch.data import Alphabet
 from hpsearch.devices.transfer import to_device
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.cnn.convolution import ReadConv, Stem
-from hpsearch.tasks.cnn.layer_inputs import Plan
+from hpsearch.tasks.cnn.layer_inputs import LayerInputs
 from hpsearch.tasks.cnn.model import MaskedCNN, dilations
 from hpsearch.tasks.cnn.reads import Reads, bucket
 from hpsearch.tasks.randomness import uniform_at
@@ -87,7 +87,7 @@ def test_the_packed_convolution_is_pytorchs_on_each_read(size, dilation):
             for p in parts
         ]
     )
-    actual, pull = conv(features, Plan(reads))[: reads.used], torch.randn(reads.used, 2).double()
+    actual, pull = conv(features, LayerInputs(reads))[: reads.used], torch.randn(reads.used, 2).double()
     torch.testing.assert_close(actual, expected)
     inputs = [features, conv.weight, conv.bias]
     torch.testing.assert_close(
@@ -101,7 +101,7 @@ def test_the_stem_is_pytorchs_convolution_of_each_read(size):
     one_hot = [encoding[DNA.encode(sequence).astype(int)].T for sequence in SEQUENCES]
     padded = [functional.pad(read, ((size - 1) // 2, size // 2)) for read in one_hot]
     expected = torch.cat([functional.conv1d(read, stem.weight, stem.bias).T for read in padded])
-    torch.testing.assert_close(stem(encoding, reads.codes, Plan(reads))[: reads.used], expected)
+    torch.testing.assert_close(stem(encoding, reads.codes, LayerInputs(reads))[: reads.used], expected)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -115,7 +115,7 @@ def test_reads_that_fill_a_tile_or_a_bucket_exactly_are_convolved_alike_on_both_
     features = torch.randn(len(reads.codes), 3, requires_grad=True)
 
     def results():
-        output = conv(features, Plan(reads))[: reads.used]
+        output = conv(features, LayerInputs(reads))[: reads.used]
         return output, torch.autograd.grad(output.square().mean(), [features, conv.weight])
 
     by_fourier = results()
@@ -127,7 +127,7 @@ def test_batch_norm_leaves_padding_out_of_its_statistics():
     model, reads = cnn(norm="batch", mutation_rate=0), pack(SEQUENCES)
     assert len(reads.codes) > reads.used
     model(reads)
-    real = model.stem(model.encoding, reads.codes, Plan(reads))[: reads.used]
+    real = model.stem(model.encoding, reads.codes, LayerInputs(reads))[: reads.used]
     torch.testing.assert_close(model.blocks[0].norm.running_mean, 0.1 * real.mean(0))
 
 
@@ -175,7 +175,7 @@ def test_training_takes_each_kind_of_draw_from_its_own_stream_of_a_reads_seed():
 
 def planned(model, reads):
     """As off the CPU, but for the norms, whose weights a CPU keeps in fp32."""
-    plan, convolutions = Plan(reads), [model.stem, *(block.conv for block in model.blocks)]
+    plan, convolutions = LayerInputs(reads), [model.stem, *(block.conv for block in model.blocks)]
     layers = [*convolutions, *(block.widen for block in model.blocks)]
     plan.prepare([c.window(reads) for c in convolutions], [p for m in layers for p in m.parameters()])
     return plan
