@@ -1,1 +1,1 @@
-"""All that differs between the CPU and a GPU is here."""
+"""This package holds all that differs between the CPU and a GPU."""

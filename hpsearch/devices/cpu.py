@@ -1,4 +1,4 @@
-"""A trial on the CPU: a limit on its private memory, and glibc's allocator tuned to it."""
+"""A trial on the CPU has a limit on its private memory, and glibc's allocator is tuned to that limit."""
 
 import gc
 import sys
@@ -21,11 +21,11 @@ from hpsearch.paging.disk import Disk
 from hpsearch.protocol.jobs import Device
 from hpsearch.util.units import MB, format_size
 
-# A heap that keeps what is freed is twice as fast, but fragments. Beyond a reserve, a step may use this
-# part of the limit in one: more if its micro-batches are packed, since their tensors are then much alike.
+# A heap that keeps what is freed is twice as fast, but fragments. With such a heap, a step may use this part
+# of the limit beyond a reserve. Packed micro-batches may use more, since their tensors are much alike.
 _HEAP_RESERVE, _HEAP_USE, _PACKED_HEAP_USE = 24 * MB, 0.5, 0.72
-_FULL_HEAP = 0.88  # of the limit
-# Below the first, a micro-batch's overhead outweighs the heap's gain; above the second, no cache holds it.
+_FULL_HEAP = 0.88  # The heap stops keeping what is freed once this part of the limit is in use.
+# Below the first size, a micro-batch's overhead outweighs the heap's gain. No cache holds the second.
 _SMALLEST_FAST_STEP, _LARGEST_FAST_STEP = 8 * MB, 1024 * MB
 _SAVED_PER_WEIGHT = 12  # A trial keeps three checkpoints with an optimizer's state, and three best epochs.
 
@@ -47,7 +47,8 @@ class CpuRuntime(Runtime):
         return "bf16" if flags & {"avx512_bf16", "amx_bf16", "bf16"} else "fp32"
 
     def mark_idle(self) -> None:
-        from torch._dynamo.callback import callback_handler  # takes a second, unless the server has it
+        # This takes a second, unless the fork server has already imported it.
+        from torch._dynamo.callback import callback_handler
 
         self.release()
         self.data_limit.idle += self.data_limit.recount()
@@ -66,7 +67,7 @@ class CpuRuntime(Runtime):
 
     @contextmanager
     def as_runtime(self) -> Iterator[None]:
-        """For the runtime: threads, or torch.compile, whose compiler would inherit the limit."""
+        """Count what is allocated as idle runtime. Lift the limit too, as a compiler would inherit it."""
         limit = self.data_limit
         with self.unlimited():
             before, idle = limit.recount(), limit.idle
@@ -118,7 +119,8 @@ class CpuRuntime(Runtime):
         return self.data_limit.take_peak()
 
     def checked_peak(self) -> int:
-        if (peak := self.take_peak()) > self.data_limit.allowed:  # in the room that was left for new code
+        # The step went into the room left for new code.
+        if (peak := self.take_peak()) > self.data_limit.allowed:
             raise MemoryError(f"it took {format_size(peak)}")
         return peak
 
@@ -143,14 +145,15 @@ class CpuRuntime(Runtime):
     def use_threads(self, count: int) -> None:
         with self.as_runtime():
             super().use_threads(count)
-            torch.ones(count, 2**16).exp_()  # they start now, since the limit might refuse their stacks
+            # The threads start now, since the limit might refuse their stacks.
+            torch.ones(count, 2**16).exp_()
 
     def lift(self) -> None:
         self.data_limit.allow(0)
 
 
 class _LateImports:
-    """PyTorch imports parts of itself on first use, such as its compiler. They belong to the runtime too."""
+    """PyTorch imports parts of itself, such as its compiler, on first use. They count as idle runtime too."""
 
     def __init__(self, runtime: CpuRuntime) -> None:
         self._runtime = runtime
@@ -175,5 +178,5 @@ class _AsRuntime(SourceFileLoader):
 
 
 def data_limit_of(runtime: Runtime) -> DataLimit:
-    """A trial on a GPU has none in force."""
+    """Return the runtime's limit on private memory. A trial on a GPU gets one that is not in force."""
     return runtime.data_limit if isinstance(runtime, CpuRuntime) else DataLimit()

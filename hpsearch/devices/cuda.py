@@ -1,4 +1,4 @@
-"""A trial on a GPU: a limit on PyTorch's CUDA allocator."""
+"""A trial on a GPU has a limit on PyTorch's CUDA allocator."""
 
 import gc
 from pathlib import Path
@@ -33,7 +33,8 @@ class CudaRuntime(Runtime):
     def fastest_precision(self) -> Precision:
         if torch.cuda.is_bf16_supported(including_emulation=False):
             return "bf16"
-        return "fp16" if torch.cuda.get_device_capability() >= (7, 0) else "fp32"  # tensor cores
+        # fp16 is faster only with tensor cores, which came with compute capability 7.0.
+        return "fp16" if torch.cuda.get_device_capability() >= (7, 0) else "fp32"
 
     def mark_idle(self) -> None:
         self.release()
@@ -41,7 +42,7 @@ class CudaRuntime(Runtime):
 
     def enforce(self, fraction: float = 1.0) -> None:
         total = torch.cuda.get_device_properties(0).total_memory
-        # Headroom is a part of what there really is, beside the neighbours.
+        # Headroom is taken as a part of the memory that the neighbours really leave.
         allowed = fraction * (min(self.limit, self.room()) if fraction < 1 else self.limit)
         torch.cuda.set_per_process_memory_fraction(min((self._idle + allowed) / total, 1.0))
 
@@ -51,11 +52,11 @@ class CudaRuntime(Runtime):
     def release(self) -> None:
         gc.collect()
         torch.cuda.empty_cache()
-        if hasattr(torch._C, "_host_emptyCache"):  # Pinned blocks are cached too. Its public name is newer.
+        if hasattr(torch._C, "_host_emptyCache"):  # Pinned blocks are cached too. The public name is newer.
             torch._C._host_emptyCache()
 
     def take_peak(self) -> int:
-        """Of tensors, since the allocator goes on reserving for as long as there is room."""
+        """Return the peak of the tensors, since the allocator goes on reserving while there is room."""
         peak = torch.cuda.max_memory_allocated()
         torch.cuda.reset_peak_memory_stats()
         return max(peak - self._idle_in_use, 0)

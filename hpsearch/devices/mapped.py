@@ -1,4 +1,4 @@
-"""Tensors that lie in nameless files from the start, so that their size does not count against the limit."""
+"""These tensors lie in nameless files from the start, so that they do not count against the limit."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""The CPU as the user's own process has it, on any system: no limit, and an allocator that is left alone."""
+"""This runtime is the CPU in the user's own process, on any system. It sets no limit and tunes nothing."""
 
 import gc
 from pathlib import Path
@@ -17,7 +17,7 @@ class PlainRuntime(Runtime):
 
     def __init__(self, device: Device, folder: Path) -> None:
         super().__init__(device, folder)
-        self.limit = psutil.virtual_memory().available  # not enforced; it sizes the fast paths
+        self.limit = psutil.virtual_memory().available  # This is not enforced, but sizes the fast paths.
 
     def fastest_precision(self) -> Precision:
         return "fp32"

@@ -15,7 +15,7 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 
 
 def forbid_tf32() -> None:
-    """Through both of PyTorch's interfaces, whose readers raise an error where the two disagree."""
+    """Turn TF32 off through both of PyTorch's interfaces, since reading them fails if they disagree."""
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
     for kernels in _with_a_precision():
@@ -23,7 +23,7 @@ def forbid_tf32() -> None:
 
 
 def _with_a_precision() -> list[Any]:
-    """The newer interface came with PyTorch 2.9."""
+    """Return the backends that have the newer interface, which came with PyTorch 2.9."""
     backends: Any = torch.backends
     if not hasattr(backends, "fp32_precision"):
         return []
@@ -31,18 +31,18 @@ def _with_a_precision() -> list[Any]:
 
 
 def expect_varied_shapes(device: torch.device) -> None:
-    """cuDNN's attention makes a plan for each new shape, which takes far longer than the other kernels do."""
+    """Turn off cuDNN's attention, whose planning for each new shape takes far longer than other kernels."""
     if device.type == "cuda":
         torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 @contextmanager
 def exact_for_now(device: torch.device) -> Iterator[None]:
-    """Without TF32. Afterwards all of CUDA's settings that we change are as they were."""
+    """Forbid TF32 within this. Afterwards, restore all of CUDA's settings that hpsearch changes."""
     if device.type != "cuda":
         yield
         return
-    products, convolutions = "highest", True  # They are so, if only the newer interface was used.
+    products, convolutions = "highest", True  # These values apply if only the newer interface was used.
     with suppress(RuntimeError):
         products = torch.get_float32_matmul_precision()
     with suppress(RuntimeError):

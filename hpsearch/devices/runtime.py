@@ -1,4 +1,4 @@
-"""What training needs of a device. All that differs between a GPU and the CPU is behind this class."""
+"""A runtime is what training needs of a device. It hides all that differs between a GPU and the CPU."""
 
 import random
 import time
@@ -20,7 +20,7 @@ from hpsearch.protocol.jobs import Device, Paging
 from hpsearch.tasks import fast_paths
 from hpsearch.tasks.randomness import seed_generators
 
-if TYPE_CHECKING:  # It needs Linux, as `load_model` must not.
+if TYPE_CHECKING:  # The pager needs Linux, and `load_model` must work without it.
     from hpsearch.paging.pager import Pager
 
 Result = TypeVar("Result")
@@ -28,19 +28,19 @@ _FAST_PATH_SHARE = 32  # One layer's fast path may take this part of the limit.
 
 
 class Runtime(ABC):
-    """Amounts are bytes beyond the idle runtime, as `--memory-limit` is."""
+    """All amounts are bytes beyond the idle runtime, as `--memory-limit` is."""
 
-    ooms: tuple[Sign, ...]  # the kinds that smaller micro-batches answer without a restart
-    padding_slack: int  # padded positions that cost about as much as one more micro-batch
-    large_input = 2**14  # numbers in a micro-batch's largest tensor, beyond which a larger is no faster
+    ooms: tuple[Sign, ...]  # Smaller micro-batches answer these kinds of OOM without a restart.
+    padding_slack: int  # This many padded positions cost about as much as one more micro-batch.
+    large_input = 2**14  # A micro-batch gains no speed once its largest tensor has this many numbers.
     limit: int
 
     def __init__(self, device: Device, folder: Path) -> None:
         self.device = device
-        self.folder = folder  # for files that stand in for memory
+        self.folder = folder  # Files that stand in for memory go here.
         self.pager: Pager | None = None
-        self.why_no_pager = ""  # if one was wanted
-        self._paging: Paging | None = None  # as long as it is paged throughout
+        self.why_no_pager = ""  # This is set if a pager was wanted and could not be made.
+        self._paging: Paging | None = None  # This is set for as long as the process is paged throughout.
         self._paged_since = self._demand = 0.0
         self.torch_device = torch.device(device.kind)
         self.generator = torch.default_generator
@@ -52,7 +52,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def mark_idle(self) -> None:
-        """Count memory from here."""
+        """Count memory from now on, and take what is in use as the idle runtime."""
 
     @abstractmethod
     def enforce(self, fraction: float = 1.0) -> None:
@@ -64,11 +64,11 @@ class Runtime(ABC):
 
     @abstractmethod
     def take_peak(self) -> int:
-        """The peak since the last call."""
+        """Return the peak since the last call."""
 
     @abstractmethod
     def room(self) -> int:
-        """What this process could have in all, given what its neighbours hold."""
+        """Return what this process could have in all, given what its neighbours hold."""
 
     def page(self, throughout: Paging | None = None) -> None:
         """Start the pager, if there is one: until the next `ease`, or else throughout."""
@@ -79,7 +79,7 @@ class Runtime(ABC):
             self.pager.start()
 
     def ease(self) -> None:
-        """Between steps: the pager steps aside, unless it is on throughout and memory is still short."""
+        """Stop the pager between steps, unless it is on throughout and memory is still short."""
         if not (self.pager and self.pager.is_on):
             return
         self._demand = max(self._demand, self.pager.take_demand())
@@ -94,40 +94,40 @@ class Runtime(ABC):
         return Paged(**self.pager.figures())
 
     def still(self) -> AbstractContextManager[None]:
-        """For reading tensors from another thread than the one that trains."""
+        """Hold the pager still, so that a thread other than the training one can read tensors."""
         return self.pager.still() if self.pager else nullcontext()
 
     def unlimited(self) -> AbstractContextManager[None]:
-        """For work on the host that is no part of training."""
+        """Lift the limit for work on the host that is no part of training."""
         return nullcontext()
 
     def as_runtime(self) -> AbstractContextManager[None]:
-        """As `unlimited`, and what it leaves behind does not count either."""
+        """Lift the limit as `unlimited` does, and do not count what the work leaves behind either."""
         return nullcontext()
 
     def mapping(self, action: Callable[[], Result]) -> Result:
-        """Call what may map a file into memory, which does not count against the limit."""
+        """Call an action that may map a file into memory. The file does not count against the limit."""
         return action()
 
     def own(self, parameters: Iterable[Tensor]) -> None:  # noqa: B027
-        """These will be trained: they count even if they came from a mapped file, and need checkpoints."""
+        """Count these trainable parameters even if they were mapped, and leave room for checkpoints."""
 
     def settle(self, peak: int, least: int = 0, may_split: bool = False) -> float:
         """Tune the allocator for steps of `least` to `peak` bytes.
 
-        Returns the part of that span beyond which a micro-batch is slower: 1 unless `may_split`.
+        Return the part of that span beyond which a micro-batch is slower. It is 1 unless `may_split`.
         """
         return 1
 
     def expect(self, large: bool) -> None:  # noqa: B027
-        """Called before each micro-batch, which is `large` if it is beyond the part that `settle` gave."""
+        """Prepare for a micro-batch, which is `large` if it is beyond the part that `settle` returned."""
 
     def checked_peak(self) -> int:
-        """As `take_peak`, but an OOM if the limit was passed unnoticed."""
+        """Return the peak as `take_peak` does, but raise an OOM if the limit was passed unnoticed."""
         return self.take_peak()
 
     def first_use(self) -> AbstractContextManager[None]:
-        """For a model's first step, before it is known how much code its kernels take."""
+        """Leave room for kernels' code during a model's first step, before its size is known."""
         return nullcontext()
 
     def refresh(self) -> None:  # noqa: B027
@@ -149,7 +149,7 @@ class Runtime(ABC):
         self.generator.manual_seed(seed)
 
     def drew_randomness(self) -> bool:
-        """Whether any generator was used since it was last seeded."""
+        """Return whether any generator was used since it was last seeded."""
 
         def next_numbers() -> list[float]:
             on_device = torch.rand((), device=self.torch_device).item()
@@ -167,7 +167,7 @@ class Runtime(ABC):
         return self.room() < 0.9 * self.device.capacity
 
     def warm_up(self) -> None:
-        """Start thread pools and libraries now: they are the idle runtime, and fail badly under a limit."""
+        """Start thread pools and libraries now, as they are idle runtime and fail badly under a limit."""
         layer = torch.nn.Conv1d(16, 16, 3, device=self.torch_device)
         features = layer(torch.ones(16, 16, 256, device=self.torch_device))
         (features @ features.mT).square().mean().backward()
@@ -175,13 +175,13 @@ class Runtime(ABC):
 
 
 def attempt(runtime: Runtime, action: Callable[[], Result]) -> Result | Exception | None:
-    """None if it ran out of memory, which lifts the limit. An error in the task's own code is returned."""
+    """Return the action's result, or the task's own error. After an OOM, lift the limit and return None."""
     result: Result | Exception | None = None
     try:
         result = action()
     except Exception as error:
         if classify(error) in runtime.ooms:
-            runtime.lift()  # to clear up
+            runtime.lift()  # Clearing up needs memory too.
         elif classify(error) or isinstance(error, HpsearchError):
             raise
         else:

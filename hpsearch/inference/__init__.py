@@ -1,1 +1,1 @@
-"""Using a trained model: evaluating, predicting, and the exported form. No database."""
+"""This package evaluates, predicts with and exports a trained model. It does not use the database."""

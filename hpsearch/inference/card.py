@@ -1,4 +1,4 @@
-"""model.json: all that an exported model needs beside its weights."""
+"""The card, model.json, holds all that an exported model needs beside its weights."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ from hpsearch.inference.jobs import Member
 from hpsearch.protocol.jobs import Description
 
 FORMAT = 3
-CARD, CODE, FILES = "model.json", "code", "files"  # in the model's folder
+CARD, CODE, FILES = "model.json", "code", "files"  # These are names within the model's folder.
 _PATH_KEYS = {"train", "validation", "test", "labels"}
 _DESCRIBED = {"labels", "target", "target_facts", "alphabet", "flanks", "metric", "direction", "sources"}
 
@@ -27,8 +27,8 @@ class Card(BaseModel):
 
     format: int = FORMAT
     study: str
-    origin: str  # which trials, in words
-    members: list[Member]  # their weights' paths are relative to the folder
+    origin: str  # This says in words which trials the model comes from.
+    members: list[Member]  # The paths of their weights are relative to the folder.
     labels: list[str]
     target: TargetKind = "class"
     target_facts: dict[str, Any] = {}
@@ -37,9 +37,9 @@ class Card(BaseModel):
     metric: str
     direction: Direction
     precision: Literal["auto", "fp32", "bf16", "fp16"]
-    reading: dict[str, Any] | None  # the [data] table without its paths
+    reading: dict[str, Any] | None  # This is the [data] table without its paths.
     options: dict[str, Any]
-    task: str | None  # the user's own: a file under code/, or an installed module
+    task: str | None  # A user's own task is a file under code/, or an installed module.
     sources: dict[str, str]
 
     @classmethod
@@ -84,7 +84,7 @@ class Card(BaseModel):
                 f"this model runs its own code ({self.task}); if you trust it, "
                 "pass --trust-code, or trust_code=True in Python"
             )
-        implied = {"train": CARD, "rules": self.format}  # that file is never read
+        implied = {"train": CARD, "rules": self.format}  # The training file is never read.
         data = None if self.reading is None else implied | self.reading
         table = {"name": self.study, "task": self.task, "data": data}
         table |= self.model_dump(include={"precision", "options"})

@@ -1,4 +1,4 @@
-"""One or more trained models whose outputs are averaged."""
+"""An ensemble is one or more trained models whose outputs are averaged."""
 
 import math
 import sys
@@ -34,7 +34,7 @@ from hpsearch.training.step.network import Network
 from hpsearch.training.step.passes import EvaluationPass
 from hpsearch.util.units import MB
 
-_FIRST_MICRO_BATCH = 64  # typical examples, or a multiple if they are small; an OOM makes it smaller
+_FIRST_MICRO_BATCH = 64  # This counts typical examples. Small ones raise it, and an OOM lowers it.
 _COUPLED = Coupling(
     cause="outputs or a loss that depend on the other examples in a batch", in_validation=True
 )
@@ -62,8 +62,8 @@ class Ensemble:
         return Batches(self.task, self.runtime)
 
     def passes(self, examples: Examples, *, labelled: bool) -> list[EvaluationPass]:
-        """Each member has one."""
-        # Unless the study insists, it is fp32: a prediction should not depend on the processor.
+        """Return a pass over the examples for each member."""
+        # The default is fp32, since a prediction should not depend on the processor.
         precision = "fp32" if self.task.study.precision == "auto" else self.task.study.precision
         top = _FIRST_MICRO_BATCH * int(np.median(examples.sizes[:10_000]))
         if np.ptp(examples.sizes):
@@ -77,14 +77,14 @@ class Ensemble:
             if coupled and not batcher.whole:
                 self._reporter.note(_SPLIT, warning=True)
             batcher, larger = enlarged(batches, examples, batcher, top, 1 if coupled else math.inf)
-            if batcher.whole:  # Only an OOM shows that its batches need the pager.
+            if batcher.whole:  # Only an OOM shows that whole batches need the pager.
                 larger = sys.maxsize
             batching = Batching(batcher, self._known.validation or larger, larger)
             passes.append(EvaluationPass(network, examples, batching, self._reporter, known))
         return passes
 
     def _is_coupled(self, network: Network, examples: Examples, member: Member, labelled: bool) -> bool:
-        """Measured anew, since an export has no record of it."""
+        """Measure the coupling anew, since an exported model has no record of it."""
         batch = coupling.MANY if member.params["batch_size"] == "full" else member.params["batch_size"]
         assert isinstance(batch, int)
         samples = [coupling.few(self.task, examples.sizes, min(coupling.FEW, batch))]
@@ -100,7 +100,7 @@ class Ensemble:
         except Exception as error:
             if isinstance(error, HpsearchError) or classify(error) not in (None, *network.runtime.ooms):
                 raise
-            # It may need whole batches. If it has another fault, the pass will meet that.
+            # The model may need whole batches. If it has another fault, the pass will meet that.
             needs_more = not classify(error) and self.task.study.max_micro_batch != 1
         network.runtime.release()
         return needs_more
@@ -112,7 +112,7 @@ def _calibrated(temperature: float, model: object, inputs: object, logits: Tenso
 
 def read_weights(member: Member, runtime: Runtime) -> dict[str, Any]:
     try:
-        with runtime.unlimited():  # they are mapped
+        with runtime.unlimited():  # The weights are mapped from their file.
             return frozen.completed(tensors.load(member.weights), member.weights)
     except tensors.Damaged as error:
         raise InputError(f"the model's weights are missing or damaged ({error})") from None
@@ -120,7 +120,7 @@ def read_weights(member: Member, runtime: Runtime) -> dict[str, Any]:
 
 class _WithLoaders(Ensemble):
     def batches(self, dataset: Any) -> Batches:
-        from hpsearch.training.feeding.prefetch import Prefetcher  # It needs Linux, as `load_model` must not.
+        from hpsearch.training.feeding.prefetch import Prefetcher  # It needs Linux, unlike `load_model`.
 
         return Prefetcher(self.task, self.runtime, self._reporter, [dataset], self._known.most_loaders)
 
@@ -128,7 +128,7 @@ class _WithLoaders(Ensemble):
 def make_ready(
     task: Task, known: Description, ensemble: list[Decoded], exported: Path | None, reporter: Reporter
 ) -> None:
-    """The methods of a user's own task may rely on its files, and on what `datasets` did."""
+    """Set up the cache and call `datasets`, since the methods of a user's own task may rely on both."""
     if exported:
         task.cache = exported / FILES
     elif task.study.task:
@@ -147,5 +147,6 @@ def open_task(job: Infer, reporter: Reporter) -> Task:
 def start_ensemble(job: Infer, task: Task, reporter: Reporter, runtime: Runtime) -> Ensemble:
     runtime.mark_idle()
     runtime.enforce()
-    runtime.settle(peak=runtime.limit if job.findings.validation else 512 * MB)  # No probe has measured it.
+    # No probe has measured the peak.
+    runtime.settle(peak=runtime.limit if job.findings.validation else 512 * MB)
     return _WithLoaders(task, job.members, reporter, runtime, job.findings)

@@ -1,4 +1,4 @@
-"""A model's metrics on the test split, or on a file."""
+"""This job computes a model's metrics on a split of the study's data, or on a file."""
 
 import statistics
 from typing import Any
@@ -54,7 +54,7 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
     figures = figures_of(combined, metric == "auroc" or size <= MOST_FOR_AUROC)
     found["records"] = len(examples.sizes if combined.outputs is None else combined.outputs)
     if classified := combined.classified:
-        if len(results) > 1 and not job.config.task:  # the ensemble's own loss, not its members' mean
+        if len(results) > 1 and not job.config.task:  # The ensemble's own loss replaces its members' mean.
             figures["loss"] = float(classified.losses.mean())
         labels = job.description.labels or [str(index) for index in range(classified.classes)]
         found |= details(classified, labels, metric, figures)
@@ -67,7 +67,7 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
 
 
 def _average(results: list[Scored]) -> Scored:
-    """In the place of the first one's outputs."""
+    """Average the results in place, overwriting the first one."""
     first, *others = results
     if others and first.outputs is not None:
         for scored in others:

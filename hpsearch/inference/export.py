@@ -1,4 +1,4 @@
-"""What a user's own task adds to an exported model."""
+"""This job writes what a user's own task adds to an exported model."""
 
 import shutil
 from pathlib import Path
@@ -19,10 +19,11 @@ from hpsearch.training.saving import tensors
 
 
 def export_files(job: ExportFiles, reporter: Reporter, runtime: Runtime) -> Finished:
-    """A task's code, its complete weights, and the files that it adds."""
+    """Write the task's code, its complete weights, and the files that it adds."""
     assert job.config.task
     task = open_task(job, reporter)
-    for index, member in enumerate(job.members):  # whole, where the study keeps the frozen ones apart
+    # The export includes frozen weights, which the study keeps apart.
+    for index, member in enumerate(job.members):
         tensors.save(read_weights(member, runtime), job.output / weights_name(index))
     (job.output / FILES).mkdir(exist_ok=True)
     task.export(start_ensemble(job, task, reporter, runtime).models[0], job.output / FILES)
@@ -40,7 +41,7 @@ def export_files(job: ExportFiles, reporter: Reporter, runtime: Runtime) -> Fini
 
 
 def _pickle_for_predicting(kind: type[Task], header: Header, file: Path) -> None:
-    """The modules that stood beside the script lie beside this file."""
+    """Pickle only what predicting needs. The modules that stood beside the script lie beside this file."""
     Needs(kind).prune()
     bare = Header(python=header.python, path=[], modules=header.modules, digests={})
     file.write_bytes(bare.model_dump_json().encode() + b"\n" + cloudpickle.dumps(kind))

@@ -12,7 +12,7 @@ class Member(Message):
 
     params: Decoded
     weights: Path
-    temperature: float = 1.0  # Its logits are divided by this, for confidences that came true in validation.
+    temperature: float = 1.0  # Dividing the logits by this made the confidences come true in validation.
 
 
 class Infer(SupervisedJob):

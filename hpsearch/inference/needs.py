@@ -1,4 +1,4 @@
-"""Cutting a task that a script handed over down to what predicting needs, since the rest may be private.
+"""This module cuts a script's task down to what predicting needs, since the rest may be private.
 
 It changes the script's classes and functions in place, so it is only for a process that is about to end.
 """
@@ -25,16 +25,17 @@ _WHOLE, _EMPTY = ("whole", None), CellType()
 
 
 class Needs:
-    """The code that an exported task may run: its methods for predicting, and all that they name."""
+    """This finds the code that an exported task may run: its predicting methods, and all that they name."""
 
     def __init__(self, kind: type[Task], first: set[str] | None = None) -> None:
         self._bases = [
             base for base in kind.__mro__ if not base.__module__.startswith(("hpsearch", "builtins"))
         ]
         self.names = (set(vars(Task)) - _FOR_TRAINING if first is None else first) | {"__init__"}
-        self.texts: set[Any] = set()  # constants, which may be keys of [options]
+        self.texts: set[Any] = set()  # These constants may be keys of [options].
         self._functions: list[FunctionType] = []
-        self._uses: defaultdict[str, set[tuple[str, Any]]] = defaultdict(set)  # of each global name
+        # This records how each global name is used.
+        self._uses: defaultdict[str, set[tuple[str, Any]]] = defaultdict(set)
         self._seen: dict[int, Any] = {}
         self._follow_members()
 
@@ -88,7 +89,7 @@ class Needs:
             yield from (type(thing), getattr(thing, "__dict__", None))
 
     def _read(self, code: CodeType) -> Iterator[str]:
-        """Notes what it uses, and yields the global names among that."""
+        """Note what the code uses, and yield the global names among that."""
         self.names |= {*code.co_names, *(text for text in code.co_consts if isinstance(text, str))}
         self.texts |= {text for text in (*code.co_consts, *code.co_names) if isinstance(text, str)}
         steps = [
@@ -103,7 +104,7 @@ class Needs:
 
 
 def needed_options(kind: type[Task], options: dict[str, Any]) -> dict[str, Any]:
-    """Without those that only the code for training names, or all if predicting never looks at them."""
+    """Return the options without those that only training names, or none if predicting reads none."""
     predicting, training = Needs(kind), Needs(kind, set(_FOR_TRAINING))
     private = training.texts - predicting.texts if {"options", "study"} & predicting.texts else options.keys()
     return {key: value for key, value in options.items() if key not in private}
@@ -119,7 +120,7 @@ def _use(before: dis.Instruction, after: dis.Instruction, then: list[dis.Instruc
 
 
 def _used_part(value: Any, uses: set[tuple[str, Any]]) -> Any:
-    """As `X.shape`, `args.width`, `config["width"]` and `len(rows)` need nothing else of their values."""
+    """Return only the part of the value that uses like `X.shape`, `config["width"]` or `len(rows)` need."""
     if secrets := [name for name, text in os.environ.items() if _is_a_secret(value, name, text)]:
         return _FromTheEnvironment(secrets[0])
     kinds, keys = {kind for kind, _ in uses}, [key for _, key in uses]
@@ -138,7 +139,7 @@ def _is_a_secret(value: Any, name: str, text: str) -> bool:
 
 
 class _FromTheEnvironment:
-    """Whoever opens the model has their own value there, or None."""
+    """This unpickles as the variable's value in the environment of whoever opens the model, or as None."""
 
     def __init__(self, name: str) -> None:
         self._name = name

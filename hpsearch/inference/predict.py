@@ -1,4 +1,4 @@
-"""A row of predictions for each record of a file, a stretch of the file at a time."""
+"""This job writes a row of predictions for each record of a file, a stretch of the file at a time."""
 
 import csv
 import itertools
@@ -21,7 +21,7 @@ from hpsearch.training.feeding.examples import Examples
 from hpsearch.training.step.passes import EvaluationPass
 from hpsearch.util.text import for_spreadsheet
 
-_STRETCH = 2048  # examples that are sorted by size together, and whose outputs lie in a file at once
+_STRETCH = 2048  # This many examples are sorted by size together, and have their outputs in a file at once.
 
 
 def predict(job: Predict, reporter: Reporter, runtime: Runtime) -> Finished:
@@ -30,7 +30,7 @@ def predict(job: Predict, reporter: Reporter, runtime: Runtime) -> Finished:
         inputs = task.read(job.data, params, labelled=False)
     for warning in inputs.warnings:
         reporter.note(warning, warning=True)
-    written = -1  # the header is no record
+    written = -1  # The header is not a record.
     with job.output.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         for row in rows(start_ensemble(job, task, reporter, runtime), inputs, params, job.probabilities):
@@ -42,7 +42,7 @@ def predict(job: Predict, reporter: Reporter, runtime: Runtime) -> Finished:
 def rows(
     ensemble: Ensemble, inputs: Inputs, params: Mapping[str, Any], probabilities: bool
 ) -> Iterator[list[Any]]:
-    """The header, then a row for each record in input order; one that could not be used has only its id."""
+    """Yield the header, then a row for each record in input order. An unusable record has only its id."""
     if not len(inputs.dataset):
         raise InputError("there is no record to predict from")
     predictions = _predictions(
@@ -64,7 +64,7 @@ def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) ->
     batch = passes[0].batcher.most_examples if passes[0].batcher.whole else 1
     while start < total:
         stop = min(start + -(-_STRETCH // batch) * batch, total)
-        if records is not None:  # a record's windows stay together
+        if records is not None:  # A record's windows stay together.
             records = np.asarray(records)
             stop = int(np.searchsorted(records, records[stop - 1], side="right"))
         outputs = _mean_outputs(passes, slice(start, stop))

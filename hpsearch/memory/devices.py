@@ -1,4 +1,4 @@
-"""Turning `--devices` and `--memory-limit` into one device per worker."""
+"""This module turns `--devices` and `--memory-limit` into one device for each worker."""
 
 import os
 import sys
@@ -16,14 +16,14 @@ from hpsearch.protocol.jobs import Device
 from hpsearch.util.units import MB, count, format_size, parse_size
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-_RESIDENT_STEP = 256 * MB  # so that a limit is the same from run to run, while a desktop's memory varies
+_RESIDENT_STEP = 256 * MB  # Rounding keeps a limit the same between runs while a desktop's memory varies.
 MOST_WORKERS = 64
 
 
 def choose_devices(
     choice: str, memory_limit: str | None, say: Callable[[str], None], *, share: bool = False
 ) -> list[Device]:
-    """With `share`, workers may be added to named devices, as they are to those of `auto`."""
+    """Return a device for each worker. With `share`, named devices take more workers, as `auto`'s do."""
     require_linux("running trials")
     try:
         limit = parse_size(memory_limit) if memory_limit else None
@@ -47,17 +47,17 @@ def choose_devices(
 
 
 def part_of(device: Device, workers: int) -> Device:
-    """What each has when this many workers take the place of one. Its capacity may be 0 or less."""
+    """Return each one's device when this many workers replace one. Its capacity may be 0 or less."""
     capacity = min(_capacity(device.kind, device.memory, workers), device.capacity)
     threads = max(device.threads // workers, 1)
     return device.model_copy(update={"capacity": capacity, "share": workers, "threads": threads})
 
 
 def cores() -> int:
-    """Physical cores that we may use, or fewer if the user, Slurm or a container says so."""
+    """Count the physical cores that we may use, or fewer if the user, Slurm or a container says so."""
     allowed = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or sys.maxsize)
     stated = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
-    with suppress(OSError, ValueError):  # absent, or "max"
+    with suppress(OSError, ValueError):  # The file may be absent, or say "max".
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         allowed = min(allowed, -(-quota // period))
     return min([allowed, *(int(value) for value in stated if value.isdecimal())])
@@ -89,7 +89,7 @@ def _device(
     card, usage = cards[int(name)]
     fields["takes_more"] &= not usage.exclusive
     memory = card.total - round(usage.resident / _RESIDENT_STEP) * _RESIDENT_STEP
-    if _capacity("cuda", memory, workers) <= 0:  # they will have to be waited for
+    if _capacity("cuda", memory, workers) <= 0:  # The trials will have to wait for the memory's other users.
         memory = card.total
     if (capacity := _capacity("cuda", memory, workers)) <= 0:
         raise InputError(f"--devices: GPU {name} has too little memory for {workers} workers")

@@ -1,4 +1,4 @@
-"""The GPUs that CUDA shows to this process, and what others are doing with them."""
+"""This module finds the GPUs that CUDA shows to this process, and what others are doing with them."""
 
 import json
 import os
@@ -15,12 +15,12 @@ import pynvml
 from hpsearch.errors import HpsearchError
 from hpsearch.util.units import MB
 
-CONTEXT = 800 * MB  # what CUDA may take in each process, outside PyTorch's allocator
-_DRIVER_FILES = ["/dev/nvidiactl", "/dev/dxg", "/dev/kfd"]  # NVIDIA, WSL, AMD
-_BUSY_MEMORY = 0.2  # of the card, where it is not known whose it is
+CONTEXT = 800 * MB  # CUDA may take this much in each process, outside PyTorch's allocator.
+_DRIVER_FILES = ["/dev/nvidiactl", "/dev/dxg", "/dev/kfd"]  # These belong to NVIDIA, WSL and AMD.
+_BUSY_MEMORY = 0.2  # A card is busy if unknown processes use more than this part of its memory.
 _BUSY_PERCENT = 50
 
-# Run in a throwaway process: a worker never initialises CUDA.
+# This runs in a throwaway process, since a worker never initialises CUDA.
 _LIST = """
 import json, os, torch
 cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
@@ -38,16 +38,16 @@ print(json.dumps([[card.name, card.total_memory, selector] for card, selector in
 class Gpu:
     name: str
     total: int
-    selector: str  # its UUID where CUDA takes one, since NVML and CUDA number GPUs differently
+    selector: str  # This is the UUID where CUDA takes one, since NVML and CUDA number GPUs differently.
 
 
 @dataclass(frozen=True)
 class Usage:
-    """Free, if NVML is missing or refuses to say, as in some containers and for AMD's cards."""
+    """A GPU counts as free if NVML is missing or refuses to say, as in some containers and for AMD."""
 
-    busy: bool = False  # another process computes on it
-    resident: int = 0  # bytes of those that are there to stay: a desktop, a notebook, this process
-    exclusive: bool = False  # it takes one process at a time
+    busy: bool = False  # Another process computes on the GPU.
+    resident: int = 0  # Lasting users hold this many bytes: a desktop, a notebook or this process.
+    exclusive: bool = False  # The GPU takes one process at a time.
 
 
 def has_driver() -> bool:
@@ -55,26 +55,26 @@ def has_driver() -> bool:
 
 
 def visible() -> list[Gpu]:
-    """In CUDA's order, counted within CUDA_VISIBLE_DEVICES."""
+    """Return the GPUs in CUDA's order, counted within CUDA_VISIBLE_DEVICES."""
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     if not has_driver() or chosen == "":
         return []
     entries = [entry.strip() for entry in chosen.split(",")] if chosen else _installed()
     if not any(entry.startswith("MIG-") for entry in entries):
         return _listed({})
-    with ThreadPoolExecutor(8) as pool:  # a process that is shown several slices sees only the first
+    with ThreadPoolExecutor(8) as pool:  # A process that is shown several slices sees only the first.
         lists = pool.map(lambda entry: _listed({"CUDA_VISIBLE_DEVICES": entry}), entries)
         return [card for cards in lists for card in cards]
 
 
 def usage(gpu: Gpu, index: int) -> Usage:
-    """`index` is its place in `visible`."""
+    """Return how the GPU is being used. `index` is its place in `visible`."""
 
     def ask(query: Callable[[Any], Any], otherwise: Any) -> Any:
         return _from_nvml(lambda: query(pynvml.nvmlDeviceGetHandleByUUID(gpu.selector)), otherwise)
 
     free = free_memory(gpu.selector)
-    used = 0 if free is None else max(gpu.total - free, 0)  # NVML's own figure has the driver's part too
+    used = 0 if free is None else max(gpu.total - free, 0)  # NVML's own figure includes the driver's part.
     drawing = {
         one.pid: one.usedGpuMemory or 0 for one in ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, [])
     }
@@ -114,7 +114,7 @@ def _listed(variables: dict[str, str]) -> list[Gpu]:
 
 
 def _installed() -> list[str]:
-    """The UUIDs of the cards, or of their slices where they have any."""
+    """Return the UUIDs of the cards, or of their slices where they have any."""
 
     def uuids(index: int) -> list[str]:
         card = pynvml.nvmlDeviceGetHandleByIndex(index)
@@ -129,7 +129,7 @@ def _installed() -> list[str]:
 
 
 def _own_memory(index: int) -> int:
-    """A notebook that starts a search may have used the GPU itself."""
+    """Return what this process holds on the GPU, since a notebook that starts a search may have used it."""
     torch = sys.modules.get("torch")
     reserved = torch.cuda.memory_reserved(index) if torch and torch.cuda.is_initialized() else 0
     return reserved and reserved + CONTEXT

@@ -1,4 +1,4 @@
-"""The free holes in glibc's heap count against a limit, though they hold nothing. This sets them aside."""
+"""This module sets aside the free holes in glibc's heap, which hold nothing but count against a limit."""
 
 import ctypes
 import mmap
@@ -19,7 +19,7 @@ class Holes:
         self._taken: list[tuple[int, int]] = []
 
     def set_aside(self) -> None:
-        """We allocate each hole and make it unusable. The allocator must be frugal, so that it adds none."""
+        """Allocate each hole and make it unusable. The allocator must be frugal, so that it adds none."""
         end = _libc.sbrk(0)
         for size in _SIZES:
             while (address := _libc.malloc(size)) and address + size <= end:

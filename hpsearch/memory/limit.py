@@ -1,4 +1,4 @@
-"""The limit on the private memory of a process that computes on the CPU."""
+"""This module limits the private memory of a process that computes on the CPU."""
 
 import os
 import threading
@@ -12,10 +12,10 @@ MOST_NEW_CODE = 64 * MB
 
 
 class DataLimit:
-    """It counts what is allocated beyond the idle runtime, the kernels' code and mapped files."""
+    """The limit counts what is allocated beyond the idle runtime, the kernels' code and mapped files."""
 
     def __init__(self, idle: int = 0, allowed: int = 0) -> None:
-        self.idle, self.allowed = idle, allowed  # with nothing allowed, there is no limit
+        self.idle, self.allowed = idle, allowed  # If `allowed` is 0, there is no limit.
         self.mapped = 0
         self.workspace = 0  # The kernel grants this much more, for libraries to use within one operation.
         self.sampled_peak = 0  # The pager notes here what is in use after each operation.
@@ -36,7 +36,7 @@ class DataLimit:
         self.refresh(force=True)
 
     def used(self) -> int:
-        """This is quick, and takes the code and the files to be as they last were."""
+        """Return the bytes in use quickly, by assuming that the code and mapped files have not changed."""
         return process.data_size() - self.uncounted
 
     def recount(self) -> int:
@@ -45,12 +45,12 @@ class DataLimit:
         return self.used()
 
     def take_peak(self) -> int:
-        """The most in use since the last call. The kernel's own figure would count what is paged too."""
+        """Return the peak since the last call. A sampled one wins, as the kernel's counts paged memory."""
         kernels, sampled, self.sampled_peak = process.take_peak() - self.uncounted, self.sampled_peak, 0
         return max(sampled or kernels, 0)
 
     def refresh(self, *, force: bool = False) -> None:
-        """Each new shape makes oneDNN reserve up to tens of MB for code, so room is left for one more."""
+        """Update the limit, with room for one more shape's code, for which oneDNN reserves tens of MB."""
         with self._lock:
             if force and not self.is_in_force:
                 process.limit_data(None)
@@ -76,7 +76,7 @@ class DataLimit:
 
     @contextmanager
     def expecting_code(self) -> Iterator[None]:
-        """This leaves the most room for code, and afterwards only what the code made meanwhile has taken."""
+        """Leave the most room for new code within this, and afterwards only what the new code took."""
         known, before, self._next_code = self._next_code, self._code, MOST_NEW_CODE
         self.refresh(force=True)
         try:

@@ -1,4 +1,4 @@
-"""What an exception says about memory."""
+"""This module finds what an exception says about memory."""
 
 import errno
 import re
@@ -7,13 +7,13 @@ from enum import Enum, auto
 
 
 class Sign(Enum):
-    DEVICE = auto()  # the accelerator's allocator refused; the process can go on
-    DEVICE_FATAL = auto()  # the driver refused; only a fresh process can be trusted
+    DEVICE = auto()  # The accelerator's allocator refused, and the process can go on.
+    DEVICE_FATAL = auto()  # The driver refused, and only a fresh process can be trusted.
     HOST = auto()
-    AMBIGUOUS = auto()  # often memory, sometimes a bug: try smaller in a fresh process
-    CONTEXT_LOST = auto()  # not memory, and the device is unusable in this process
-    BROKEN = auto()  # not memory, and the device is no use to any process
-    UNSUITED = auto()  # the device cannot run this code, and perhaps no other
+    AMBIGUOUS = auto()  # The cause is often memory and sometimes a bug, so a fresh process tries smaller.
+    CONTEXT_LOST = auto()  # The cause is not memory, and the device is unusable in this process.
+    BROKEN = auto()  # The cause is not memory, and the device is of no use to any process.
+    UNSUITED = auto()  # The device cannot run this code, and perhaps cannot run any.
 
 
 # The first row that matches decides.
@@ -76,15 +76,16 @@ MESSAGES = {
     "could not execute a primitive": Sign.AMBIGUOUS,
     "can't start new thread": Sign.AMBIGUOUS,
     "is killed by signal: Killed": Sign.AMBIGUOUS,
-    "was terminated abruptly": Sign.AMBIGUOUS,  # a process of a pool
-    "SIGKILL(-9)": Sign.AMBIGUOUS,  # one of joblib's
+    "was terminated abruptly": Sign.AMBIGUOUS,  # A process of a pool has died.
+    "SIGKILL(-9)": Sign.AMBIGUOUS,  # One of joblib's processes was killed.
 }
 
-# What other programs print, beside those. The first that matches decides here too.
+# Other programs may also print these. Here too, the first row that matches decides.
 _PRINTED = {
-    r"RESOURCE_EXHAUSTED|OOM when allocating|Out of GPU memory": Sign.DEVICE,  # JAX, TensorFlow, Julia
+    # JAX, TensorFlow and Julia print these.
+    r"RESOURCE_EXHAUSTED|OOM when allocating|Out of GPU memory": Sign.DEVICE,
     r"MemoryError|cannot allocate|out of memory|memory exhausted|failed to allocate": Sign.HOST,
-    r"memory allocation of \d+ bytes failed": Sign.HOST,  # Rust
+    r"memory allocation of \d+ bytes failed": Sign.HOST,  # Rust prints this.
 }
 
 _SIGKILL = 9
@@ -93,7 +94,7 @@ _UNITS = {"bytes": 1} | {f"{prefix}iB": 1024**power for power, prefix in enumera
 
 
 class ChildOutOfMemory(Exception):
-    """In a process that the trial started."""
+    """A process that the trial started ran out of memory."""
 
     def __init__(self, sign: Sign, words: str) -> None:
         super().__init__(words)
@@ -101,36 +102,36 @@ class ChildOutOfMemory(Exception):
 
 
 class Refused(MemoryError):
-    """The device refused memory, and the user's code may have gone on without."""
+    """The device refused memory, and the user's code may have gone on without it."""
 
 
 class BeyondPaging(Refused):
-    """Paging has not made enough room. It is no RuntimeError, which code that handles OOMs would swallow."""
+    """Paging did not make enough room. This is not a RuntimeError, which OOM handlers would swallow."""
 
     def __init__(self, reason: str, needed: int = 0) -> None:
         super().__init__(reason)
-        self.needed = needed  # in bytes on the device; 0 if it is the level below that is full
+        self.needed = needed  # This many bytes on the device would do; 0 means that the level below is full.
 
 
 def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
-    """From the last lines of a process that failed."""
+    """Look for a sign of memory trouble in the last lines of a process that failed."""
     for line in reversed(output.strip().splitlines()):
         printed = (sign for words, sign in _PRINTED.items() if re.search(words, line, re.IGNORECASE))
         if sign := _sign_in(line) or next(printed, None):
             return ChildOutOfMemory(sign, line.strip())
         if re.match(r"[\w.]+(Error|Exception): ", line) and not re.search("exit|unexpected pos ", line):
-            break  # it died of that, whatever it survived before
+            break  # The process died of this error, whatever it survived before.
     is_killed = exit_code in (-_SIGKILL, 128 + _SIGKILL)
     return ChildOutOfMemory(Sign.AMBIGUOUS, "it got SIGKILL, perhaps for memory") if is_killed else None
 
 
 def classify(error: BaseException) -> Sign | None:
-    """What the error, or one that it was raised from, means; None if it is not about memory."""
+    """Return what the error, or one that it was raised from, means; or None if it is no known sign."""
     return next(filter(None, map(_sign, causes(error))), None)
 
 
 def requested_bytes(error: BaseException) -> int:
-    """The size of the refused allocation, or 0 if the error does not say."""
+    """Return the size of the refused allocation, or 0 if the error does not say."""
     for link in causes(error):
         if match := _REQUEST.search(str(link)):
             return int(float(match[1]) * _UNITS[match[2]])
@@ -157,7 +158,7 @@ def _sign(error: BaseException) -> Sign | None:
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that it was raised from."""
+    """Yield the error, and those that it was raised from."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

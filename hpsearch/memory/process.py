@@ -1,4 +1,4 @@
-"""Limiting and measuring this process's own memory, on Linux with glibc."""
+"""This module limits and measures the process's own memory, on Linux with glibc."""
 
 import ctypes
 import mmap
@@ -14,7 +14,8 @@ from typing import BinaryIO, NamedTuple
 from hpsearch.util.units import MB
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)")  # ^ would be tried at every character
+# The pattern begins with a newline, since ^ would be tried at every character.
+_WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)")
 _SIZES = re.compile(rb"\n(Vm\w+):\s*(\d+)")
 _libc = ctypes.CDLL(None)
 
@@ -38,7 +39,7 @@ def without_limit() -> Iterator[None]:
 
 
 def data_size() -> int:
-    """The pager asks around each operation, and this file is the quickest. It counts the stack too."""
+    """Return the data size, stack included, from the quickest file, as the pager asks at each operation."""
     return int(os.pread(_sizes_of(os.getpid()).fileno(), 200, 0).split()[5]) * mmap.PAGESIZE
 
 
@@ -48,10 +49,10 @@ def _sizes_of(process: int) -> BinaryIO:
 
 
 class Mappings(NamedTuple):
-    """The parts of the data size that take little memory."""
+    """These parts of the data size take little real memory."""
 
-    code: int  # what oneDNN has reserved for its kernels
-    files: list[range]  # addresses of files that are mapped copy-on-write, as torch.load(mmap=True) does
+    code: int  # oneDNN has reserved this many bytes for its kernels.
+    files: list[range]  # Files are mapped copy-on-write at these addresses, as by torch.load(mmap=True).
 
 
 def mappings() -> Mappings:
@@ -66,7 +67,7 @@ def mappings() -> Mappings:
 
 
 def take_peak() -> int:
-    """The highest data size since the last call.
+    """Return the highest data size since the last call.
 
     The kernel keeps a high-water mark only of resident memory, so this is the present data size
     plus how far resident memory stood above where it is now.
@@ -78,7 +79,7 @@ def take_peak() -> int:
 
 
 def set_allocator(*, frugal: bool) -> None:
-    """Frugal hands every freed tensor back to the system: exact, but about half as fast."""
+    """Tune malloc. A frugal one gives every freed tensor back, which is exact but about half as fast."""
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_MMAP_THRESHOLD, 128 * 1024 if frugal else 32 * MB)
         _libc.mallopt(_M_TRIM_THRESHOLD, 128 * 1024 if frugal else 1024 * MB)
@@ -99,7 +100,7 @@ def _status() -> dict[str, int]:
 
 
 def _read_own(name: str) -> bytes:
-    """Taking stock needs a little memory itself, and is also done when there is none."""
+    """Read one of this process's /proc files, even if the limit leaves no memory for reading it."""
     path = Path("/proc/self") / name
     with suppress(MemoryError):
         return path.read_bytes()

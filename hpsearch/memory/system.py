@@ -1,4 +1,4 @@
-"""Trials need Linux, whose limits on memory and ways with processes they rely on."""
+"""Trials need Linux, since they rely on its memory limits and its handling of processes."""
 
 import sys
 
@@ -6,6 +6,6 @@ from hpsearch.errors import HpsearchError
 
 
 def require_linux(what: str, otherwise: str = "") -> None:
-    """Called before anything is changed, and before a module that only Linux has is imported."""
+    """Refuse any other system. Call this before changing anything or importing a Linux-only module."""
     if sys.platform != "linux":
         raise HpsearchError(f"{what} needs Linux; on Windows use WSL, on macOS a container{otherwise}")

@@ -1,4 +1,4 @@
-"""What a user is told of trials that do not fit: above all, which edit would make them faster."""
+"""These messages tell a user about trials that do not fit, and which edit would make them faster."""
 
 from torch import nn
 
@@ -14,7 +14,7 @@ LARGE_STATE = of(
 
 
 def is_mostly_state(model: nn.Module, limit: int) -> bool:
-    """A weight that trains has a gradient, and usually two values in the optimizer."""
+    """Return whether weights, gradients and the optimizer's usual two values nearly fill the limit."""
     weights = (one for one in model.parameters() if not nn.parameter.is_lazy(one))
     return sum(one.numel() * one.itemsize * (4 if one.requires_grad else 1) for one in weights) > 0.8 * limit
 

@@ -1,4 +1,4 @@
-"""Making a pager for a device, and checking in a moment that it works with this PyTorch on this machine."""
+"""This module makes a device's pager, and briefly checks that it works with this PyTorch and hardware."""
 
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def pager_for(kind: str, folder: Path, limit: DataLimit) -> Pager:
 
 
 def _check(level: Level) -> bool:
-    """A tensor goes down, is used there by kernels, and comes back. False means that none may move now."""
+    """Page a tensor out, compute with it there, and fetch it. Return False if nothing can move now."""
     if level.is_out_of_sight():
         return False
     try:

@@ -1,4 +1,4 @@
-"""A CPU's level down: a nameless file, which is mapped over a page's own addresses.
+"""A CPU pages out to a nameless file, which is mapped over each page's own addresses.
 
 A page keeps its address, so NumPy, other threads and native code can go on using it.
 """
@@ -31,9 +31,9 @@ _MAP_FIXED, _MREMAP_TO_A_FIXED_PLACE = 0x10, 3
 _ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 _FAILED = ctypes.c_void_p(-1).value
 _HUGE_PAGE = 2 * MB
-# Denied its buffers, MKL takes another kernel, which rounds differently; and oneDNN never recovers.
+# Without room for its buffers, MKL takes a kernel that rounds differently, and oneDNN never recovers.
 _WORKSPACE, _WORKSPACE_OF_A_THREAD = 32 * MB, 20 * MB
-_LEAST_LEFT, _PART_LEFT = 64 * MB, 0.1  # of the disk's free room
+_LEAST_LEFT, _PART_LEFT = 64 * MB, 0.1  # At least this much of the disk's free room is left alone.
 
 _libc = ctypes.PyDLL(None, use_errno=True)  # Calls through it keep Python's lock.
 _libc.mmap.restype = _libc.mremap.restype = ctypes.c_void_p
@@ -58,7 +58,7 @@ class Disk(Level):
         self.spare = 0  # This much of the disk is left for checkpoints.
         self._file: IO[bytes] | None = None
         self._space, self._end = Space(), 0
-        self._children: dict[int, set[Slot]] = {}  # The slots that each maps, by a pipe that it holds open.
+        self._children: dict[int, set[Slot]] = {}  # Each child holds a pipe open, and maps these slots.
         self._retired: list[Slot] = []
         self._private: set[Page] = set()
         self._holes = Holes()
@@ -97,7 +97,7 @@ class Disk(Level):
         return False
 
     def writes_in_place(self, page: Page) -> bool:
-        """Writing to a mapped file costs more than a trip up and down, but a large page may not fit."""
+        """Write in place only to a page that may not fit, since fetching it and paging it out is faster."""
         return page.size > self.limit.allowed / 4 and page not in self._private
 
     def generators(self) -> list[torch.Generator]:
@@ -114,7 +114,7 @@ class Disk(Level):
         return moved
 
     def fetch(self, page: Page) -> None:
-        """The copy is made elsewhere and moved into place at once, since other threads may be reading."""
+        """Copy the page elsewhere and move the copy into place at once, as other threads may be reading."""
         start, size = _span(page)
         with self._timed():
             spacious = _map(None, size + _HUGE_PAGE, _ANONYMOUS)
@@ -139,7 +139,7 @@ class Disk(Level):
                 self._release(page)
 
     def before_fork(self, pages: Sequence[Page]) -> None:
-        """From now on these are copied on writing, as any memory is after a fork."""
+        """Make these pages copy-on-write from now on, as all other memory is after a fork."""
         if not (slots := {page.slot for page in pages if page.slot and page.slot.space is self._space}):
             return
         assert self._file
@@ -154,7 +154,7 @@ class Disk(Level):
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._leave_file()
-            if not self.limit.is_in_force:  # Nothing will put it in force again here.
+            if not self.limit.is_in_force:  # Nothing will put the limit in force again in the child.
                 self.limit.allowed = 0
         elif self._childs_end is not None:
             os.close(self._childs_end)
@@ -180,7 +180,7 @@ class Disk(Level):
             raise BeyondPaging(
                 f"the disk of {self.folder} takes no more tensors ({error.strerror})"
             ) from None
-        # A thread that the pager cannot see may have written meanwhile. No Python runs between these two.
+        # A thread that the pager cannot see may have written meanwhile. No Python runs between these calls.
         compare = partial(_libc.memcmp, copy, start, 0 if is_watched else size)
         move = partial(_libc.mremap, copy, size, size, _MREMAP_TO_A_FIXED_PLACE, start)
         if next(filter(None, map(operator.call, (compare, move)))) != start:
@@ -231,7 +231,7 @@ class Disk(Level):
         self._end += size
 
     def _reclaim(self) -> None:
-        """A slot is used again only when no child maps it."""
+        """Free the retired slots that no child maps any more."""
         for pipe in list(self._children):
             with suppress(BlockingIOError):
                 os.read(pipe, 1)
@@ -245,7 +245,7 @@ class Disk(Level):
                 slot.give_back()
 
     def _leave_file(self) -> None:
-        """The file is gone once nothing maps it."""
+        """Close the file, which is gone once nothing maps it."""
         for pipe in self._children:
             os.close(pipe)
         if self._file:
@@ -262,7 +262,7 @@ class Disk(Level):
 
 
 def _span(page: Page) -> tuple[int, int]:
-    """The start and size of the system's pages that lie wholly within it."""
+    """Return the start and size of the system's memory pages that lie wholly within this page."""
     start = rounded_up(page.address, mmap.PAGESIZE)
     return start, (page.address + page.size - start) // mmap.PAGESIZE * mmap.PAGESIZE
 

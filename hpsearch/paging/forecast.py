@@ -1,16 +1,16 @@
-"""When each page will next be used. Steps repeat, so each operation has a twin one step earlier."""
+"""This module forecasts each page's next use. Steps repeat, so each operation has a twin a step earlier."""
 
 from collections.abc import Hashable, Sequence
 
 from hpsearch.paging.page import Page
 
 HORIZON = 64  # A page is fetched at most this many operations ahead.
-_FEWEST_CALLS, _MOST_CALLS = 2**11, 2**17  # that are remembered
+_FEWEST_CALLS, _MOST_CALLS = 2**11, 2**17  # The history's length stays between these.
 _BYTES_OF_A_CALL = 500
 
 
 class Call:
-    """One run of an operation."""
+    """A call is one run of an operation."""
 
     __slots__ = ("gaps", "given", "is_brief", "need", "operation", "serials", "time", "twin_gaps")
 
@@ -19,8 +19,8 @@ class Call:
         self.is_brief = False
         self.serials = [page.serial for page in inputs]
         self.given = sum(page.size for page in inputs)
-        self.need = 0  # It allocates this many bytes: as foreseen at first, and afterwards as seen.
-        # For each input and each result: the time until its next use, negated if it was freed instead.
+        self.need = 0  # The call allocates this many bytes: first as foreseen, and afterwards as seen.
+        # Each input and result has the time until its next use, negated if it was freed instead.
         self.gaps: list[int] = []
         self.twin_gaps: Sequence[int] = ()
 
@@ -28,10 +28,10 @@ class Call:
 class Forecast:
     def __init__(self) -> None:
         self.now = 0
-        self.memory = 0  # Its history may take about this many bytes.
+        self.memory = 0  # The history may take about this many bytes.
         self._calls: dict[int, Call] = {}
-        self._twin = -1  # the time of the latest call's twin, if it had one
-        self._times: dict[int, int] = {}  # when each context was last seen
+        self._twin = -1  # This is the time of the latest call's twin, if it had one.
+        self._times: dict[int, int] = {}  # Each context was last seen at this time.
 
     def begin(self, operation: Hashable, inputs: Sequence[Page]) -> Call:
         before = self._calls.get(self.now)
@@ -52,7 +52,7 @@ class Forecast:
         return call
 
     def use(self, call: Call, page: Page) -> None:
-        """The page is the call's next input or result."""
+        """Note that the page is the call's next input or result."""
         self._note(page, call.time - page.last_use)
         index = len(call.gaps)
         call.gaps.append(0)
@@ -64,11 +64,11 @@ class Forecast:
         self._note(page, page.last_use - self.now - 1)
 
     def distance(self, page: Page) -> int:
-        """Without a forecast, a page is taken to stay unused for as long as it has been."""
+        """Return the time until the page's next use, or since its last use if there is no forecast."""
         return page.next_use - self.now if page.next_use > self.now else self.now - page.last_use
 
     def next_long_call(self) -> int:
-        """The time of the next operation beside which a page could be fetched."""
+        """Return the time of the next operation that is long enough to fetch a page during it."""
         ahead = 1
         while (call := self._calls.get(self._twin + ahead)) and call.is_brief and ahead < HORIZON:
             ahead += 1

@@ -1,4 +1,4 @@
-"""Having every operation pass through a function, in every thread, with no change to what it computes."""
+"""This module passes every operation, in every thread, through a function without changing its result."""
 
 import importlib
 import sys
@@ -39,26 +39,26 @@ class Interception(TorchDispatchMode):
     def __init__(self, run: Callable[[Operation], Any], device: torch.device) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.is_on = False
-        self.operations = 0  # that have passed
+        self.operations = 0  # This many operations have passed through.
         self._run, self._device = run, device
         self._formulas: torch.library.Library | None = None
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        """Otherwise torch.compile would run its function uncompiled."""
+        """Return True, or else torch.compile would run its function uncompiled."""
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not self.is_on:
             return func(*args, **(kwargs or {}))
         if types and isinstance(func, torch._ops.OpOverload) and any(map(_dispatches, types)):
-            return NotImplemented  # A subclass turns it into operations on plain tensors, which come here.
+            return NotImplemented  # The subclass turns it into operations on plain tensors, which come here.
         self.operations += 1
         operation = Operation(func, args, kwargs or {})
         return operation() if operation.traits.is_view else self._run(operation)
 
     def start(self) -> bool:
-        """It covers this thread and those that start from now on. False means that this is no place to."""
+        """Cover this thread and those that start from now on. Return False if that cannot be done here."""
         if not is_covered(threading.current_thread()):
             if torch._C._len_torch_dispatch_stack() or _is_in_backward():
                 return False
@@ -75,7 +75,7 @@ class Interception(TorchDispatchMode):
         return _get_current_dispatch_mode() is self and not _is_in_backward()
 
     def stop(self) -> None:
-        """Other threads stay covered, and their operations pass straight through."""
+        """Stop intercepting. Other threads stay covered, but their operations pass straight through."""
         self.is_on = False
         _covered.discard(threading.current_thread())
         torch._C._pop_torch_dispatch_stack(None)
@@ -86,7 +86,7 @@ class Interception(TorchDispatchMode):
         self._formulas = None
 
     def cover_compiled_code(self) -> None:
-        """Code that Inductor generates from now on allocates through an operation, and not by a shortcut."""
+        """Make the code that Inductor generates from now on allocate through an operation that we see."""
 
         def empty(size: Any, stride: Any, dtype: torch.dtype) -> Tensor:
             return torch.empty_strided(size, stride, dtype=dtype, device=self._device)
@@ -114,7 +114,7 @@ class Interception(TorchDispatchMode):
     def _with_usual_formula(
         self, function: Any, usual: Any, differs: Callable[..., bool], keys: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        """Such an operation runs unseen, forward and backward, which is right if not always thrifty."""
+        """Hide the operation from the mode, forward and backward. That is exact, but may take more memory."""
         # A compiler that is tracing would have preferred the operation's decomposition in Python.
         is_tracing = torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PythonDispatcher)
         if is_tracing and (result := function.decompose(*args, **kwargs)) is not NotImplemented:
@@ -138,7 +138,7 @@ class Interception(TorchDispatchMode):
 
 
 def _new_tensor(kind: type[Tensor], *args: Any, **kwargs: Any) -> Tensor:
-    """A tensor that has passed through a mode is a plain one for good, so a subclass is made unseen."""
+    """Make a subclass's tensor unseen, since a tensor that has passed through a mode stays a plain one."""
     with nullcontext() if kind is Tensor else torch._C._DisableTorchDispatch():
         return torch._C.TensorBase.__new__(kind, *args, **kwargs)
 
@@ -148,7 +148,7 @@ def _dispatches(kind: Any) -> bool:
 
 
 def _is_in_backward() -> bool:
-    """Autograd would undo a change of modes."""
+    """Return whether a backward pass is running, in which autograd would undo a change of modes."""
     return bool(torch._C._current_graph_task_id() != -1)
 
 
@@ -157,7 +157,7 @@ def is_covered(thread: threading.Thread) -> bool:
 
 
 def strangers() -> list[int | None]:
-    """The other threads that are older than the pager, and are not ours. Their operations go unseen."""
+    """Return the other threads that are older than the pager and are not ours. Their operations go unseen."""
     return [
         thread.ident
         for thread in threading.enumerate()
@@ -166,7 +166,7 @@ def strangers() -> list[int | None]:
 
 
 def is_a_stranger_at_work() -> bool:
-    """One that is in the standard library is waiting, and is in the middle of no operation."""
+    """Return whether a stranger may be in an operation. One in the standard library is only waiting."""
     # A variable that held this very frame would keep every caller's tensors until garbage is collected.
     places = {thread: frame.f_code.co_filename for thread, frame in sys._current_frames().items()}
     files = [places[thread] for thread in strangers() if thread in places]

@@ -1,4 +1,4 @@
-"""What the pager must know of one of PyTorch's operations: what it uses, and whether it can be done again."""
+"""This module tells the pager what one of PyTorch's operations uses, and whether it can be repeated."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -14,17 +14,17 @@ _STATISTICS = ("running_mean", "running_var")
 
 
 class Traits(NamedTuple):
-    names: tuple[str, ...]  # of its arguments
+    names: tuple[str, ...]  # These are the names of the operation's arguments.
     written: tuple[str, ...]
     is_view: bool = False
-    is_built_in: bool = False  # Any other may do anything, and may wait for another thread.
+    is_built_in: bool = False  # An operation that is not built in may do anything, even wait for a thread.
     reads: bool = True
-    resizes: bool = False  # It may give a tensor other memory.
-    makes: bool = True  # It returns new tensors.
+    resizes: bool = False  # The operation may give a tensor other memory.
+    makes: bool = True  # The operation returns new tensors.
     draws: bool = True
-    is_brief: bool = False  # It is over long before any copy would be.
+    is_brief: bool = False  # The operation is over long before any copy would be.
     is_over_lists: bool = False
-    lingers: bool = False  # Its tensors are still in use after it has returned.
+    lingers: bool = False  # The operation's tensors are still in use after it has returned.
 
     @property
     def is_repeatable(self) -> bool:
@@ -32,7 +32,7 @@ class Traits(NamedTuple):
 
 
 class Operation:
-    """One of PyTorch's, with its arguments."""
+    """This is one of PyTorch's operations, together with its arguments."""
 
     __slots__ = ("args", "function", "kwargs", "traits")
 
@@ -52,7 +52,7 @@ class Operation:
         return tensors_in(given.get(name) for name in self.traits.written)
 
     def undoing(self, generators: Callable[[], list[torch.Generator]]) -> Callable[[], None]:
-        """Call this before the operation, and its result before a second try.
+        """Return a function that undoes the operation before a second try. Call this before the first.
 
         A built-in operation that only works in place allocates what it needs before it writes.
         """
@@ -72,7 +72,7 @@ class Operation:
         return undo
 
     def parts(self, size: int) -> Iterator["Operation"]:
-        """One over lists, as an optimizer's is, does the same in parts whose tensors have about this size."""
+        """Cut an operation over lists, such as an optimizer's, into parts of about `size` bytes."""
         count = len(self.args[0])
 
         def cut(name: str, value: Any, part: slice) -> Any:
@@ -108,14 +108,14 @@ def tensors_in(values: Iterable[Any]) -> list[Tensor]:
 
 @cache
 def _traits(function: Any) -> Traits:
-    if not isinstance(function, torch._ops.OpOverload):  # such as torch.cond
+    if not isinstance(function, torch._ops.OpOverload):  # It may be a higher-order one, like torch.cond.
         return Traits((), ())
     schema, name = function._schema, function.__name__
     arguments = schema.arguments
     return Traits(
         names=tuple(one.name for one in arguments),
         written=tuple(one.name for one in arguments if one.is_write or one.name in _STATISTICS),
-        # With inference mode on, one that may copy arrives whole, as `contiguous` does.
+        # In inference mode, an operation that may copy, such as `contiguous`, arrives undecomposed.
         is_view=function.is_view
         and not function.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd),
         is_built_in=function.namespace == "aten",

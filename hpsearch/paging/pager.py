@@ -1,4 +1,4 @@
-"""The pager: it runs each operation with its pages at hand, and again with more room if it ran out."""
+"""The pager runs each operation with its pages at hand, and again with more room after an OOM."""
 
 import os
 import threading
@@ -23,7 +23,7 @@ _NOTHING = nullcontext()
 
 
 class Pager:
-    """It knows tensors and operations, and nothing of weights, activations or optimizers."""
+    """The pager knows tensors and operations, and nothing of weights, activations or optimizers."""
 
     def __init__(self, level: Level, check: Callable[[Level], bool]) -> None:
         self.level, self.pages = level, Pages(level, check)
@@ -42,7 +42,7 @@ class Pager:
         return self.interception.is_on
 
     def start(self, reserve: float | None = None) -> None:
-        """With a reserve of 0 it moves nothing until an operation runs out of memory."""
+        """Start paging. With a reserve of 0, nothing moves until an operation runs out of memory."""
         was_on = self.is_on
         if not self.interception.start():
             return
@@ -56,7 +56,7 @@ class Pager:
         self.start(reserve)
 
     def step_aside(self) -> bool:
-        """Bring every page back and stop, if there is room for that. Returns whether the pager is off."""
+        """Bring every page back and stop, if there is room for that. Return whether the pager is off."""
         if not self.is_on or not self.interception.can_stop():
             return not self.is_on
         with self.still():
@@ -81,7 +81,7 @@ class Pager:
         return {"is_on": self.is_on, "most": most, "most_held": held, "seconds": seconds}
 
     def size(self) -> int:
-        """Of all pages that are alive."""
+        """Return the bytes of all pages that are alive."""
         with self._lock:
             return sum(page.size for page in self.pages)
 
@@ -90,7 +90,7 @@ class Pager:
             return self.pages.room(poll=True)
 
     def take_demand(self) -> int:
-        """The most that all pages together have needed since the last call."""
+        """Return the most that all pages together have needed since the last call."""
         demand, self._demand = self._demand, 0
         return demand
 
@@ -134,11 +134,11 @@ class Pager:
                     page.users -= 1
 
     def _begin(self, operation: Operation, inputs: list[UntypedStorage]) -> tuple[Call, list[Page]]:
-        """Returns the call, and the pages that must be resident for it."""
+        """Note the call in the forecast. Return it, and the pages that must be resident for it."""
         traits, level, held = operation.traits, self.level, []
         pages, written = self.pages.of(inputs), self.pages.of(self.pages.large(operation.written()))
         call = self.pages.forecast.begin(operation.function, pages)
-        # Only while threads take turns can a page be on its way without another thread's using it.
+        # A page can be fetched ahead only while threads take turns, or another thread might use it.
         call.is_brief = traits.is_brief or not traits.is_built_in
         stay = traits.lingers or level.is_out_of_sight()
         for page in pages:
@@ -151,7 +151,7 @@ class Pager:
         return call, held
 
     def _prepare(self, operation: Operation, call: Call, held: list[Page]) -> AbstractContextManager[None]:
-        """Make room and fetch. Returns what is to be around the operation."""
+        """Make room and fetch the missing pages. Return the context in which to run the operation."""
         pages = self.pages
         self._demand = max(self._demand, pages.resident + pages.out + call.need)
         missing = [page for page in held if page.is_out]
@@ -202,7 +202,7 @@ class Pager:
     def _persistently(
         self, operation: Operation, held: list[Page], need: int, action: Callable[[], Result]
     ) -> tuple[Result, int]:
-        """Returns the action's result, and how much had to be freed for it after all."""
+        """Retry the action with more room after each OOM. Return its result, and the bytes freed for it."""
         freed = 0
         while True:
             try:

@@ -1,4 +1,4 @@
-"""All of a process's pages: where each is, and which move to make room."""
+"""This module tracks where each of a process's pages is, and chooses which move to make room."""
 
 import gc
 import heapq
@@ -23,7 +23,7 @@ class Pages:
     """Amounts are bytes. Only `large` and `is_new` may be called without the pager's lock."""
 
     def __init__(self, level: Level, check: Callable[[Level], bool]) -> None:
-        """`check` is put off until a page may have to move, since it would start the device."""
+        """Put off `check` until a page may have to move, since it would start the device."""
         self.level, self.forecast = level, Forecast()
         self.reserve = 0.0  # This part of the memory is kept free.
         self.capacity = self.resident = self.out = 0
@@ -39,7 +39,7 @@ class Pages:
         self.bury()
         return iter(list(self._by_storage.values()))
 
-    # Which storages are pages
+    # These methods decide which storages are pages.
 
     def large(self, tensors: Iterable[Tensor]) -> list[UntypedStorage]:
         storages = [tensor.untyped_storage() for tensor in tensors if _has_memory(tensor)]
@@ -50,7 +50,7 @@ class Pages:
         return page.storage() is not storage if page else _is_plain(storage)
 
     def of(self, storages: Iterable[UntypedStorage]) -> list[Page]:
-        """Each one's, once. Memory that is not PyTorch's own, such as NumPy's or a mapped file, has none."""
+        """Return the storages' pages, once each. Foreign memory, like NumPy's or a file's, has none."""
         self.bury()
         pages = list(dict.fromkeys(filter(None, map(self._page_of, storages))))
         self.most_held = max(self.most_held, self.resident + self.out)
@@ -67,7 +67,7 @@ class Pages:
             if self._by_storage.get((page := self._dead.popleft()).key) is page:
                 self._forget(page)
 
-    # How much room there is
+    # These methods say how much room there is.
 
     def room(self, *, poll: bool = False) -> int:
         if poll or time.monotonic() - self._polled_at >= self.level.seconds_between_polls:
@@ -85,10 +85,10 @@ class Pages:
             self.reserve = part
             self.level.tighten()
 
-    # Moving them
+    # These methods move pages.
 
     def make_room(self, size: int) -> None:
-        """For this much beside the reserve, as far as that can be done."""
+        """Make room for `size` bytes beside the reserve, as far as that can be done."""
         # The check needs a little room itself, so it does not wait for a shortage.
         if self.reserve and self._is_trusted() and (lacking := size - self.spare()) > 0:
             is_for_reserve = lacking <= self.reserve * self.capacity < self.capacity
@@ -96,7 +96,7 @@ class Pages:
                 self.page_out(lacking, sparing=_SOON if is_for_reserve else 0)
 
     def page_out(self, size: int, sparing: int = 0) -> int:
-        """Returns how much it freed. It spares pages that are due within so many operations."""
+        """Return the bytes that were freed. Spare the pages that are due within `sparing` operations."""
         if not self._is_trusted():
             return 0
         size, distance = max(size, int(BATCH * self.capacity)), self.forecast.distance
@@ -119,7 +119,7 @@ class Pages:
         return freed
 
     def search(self) -> int:
-        """Returns what it freed of garbage, and of tensors that no operation has shown to the pager."""
+        """Free garbage and page out tensors that no operation has shown. Return the bytes gained."""
         before = self.room(poll=True)
         gc.collect()
         self.level.tighten()
@@ -136,12 +136,12 @@ class Pages:
         self._arrived(page)
 
     def expect(self, page: Page) -> None:
-        """It is out, and has just been given its next use."""
+        """Queue a page that is out for fetching, now that its next use is forecast."""
         if page.will_be_used:
             heapq.heappush(self._due, (page.next_use, page.serial, page))
 
     def coming(self) -> Page | None:
-        """The page that is out and will be needed first, if that is soon."""
+        """Return the page that is out and will be needed first, if that is soon."""
         while self._due:
             when, _, page = self._due[0]
             if page.is_out and page.will_be_used and page.next_use == when > self.forecast.now:
@@ -151,7 +151,7 @@ class Pages:
 
     @contextmanager
     def fetching_ahead(self, page: Page) -> Iterator[None]:
-        address, page.will_be_used = page.address, False  # It is not asked for twice.
+        address, page.will_be_used = page.address, False  # The page must not be asked for twice.
         page.users += 1
         try:
             with self.level.fetching_ahead(page):
@@ -204,13 +204,13 @@ def _has_memory(tensor: Tensor) -> bool:
 
 
 def _is_plain(storage: UntypedStorage) -> bool:
-    """Every storage on a GPU says that it is shared."""
+    """Return whether the storage may be paged. Every GPU storage claims to be shared, so that is ignored."""
     is_shared = storage.device.type == "cpu" and storage.is_shared()
     return bool(storage.resizable() and storage.data_ptr()) and not is_shared
 
 
 def _first(pages: Iterator[Page], size: int) -> list[Page]:
-    """Take from the pages until they have this size."""
+    """Take pages from the iterator until they add up to `size`."""
     taken = []
     while size > 0 and (page := next(pages, None)):
         taken.append(page)

@@ -1,4 +1,4 @@
-"""A GPU's level down: the host's memory, pinned and mapped so that kernels can address it.
+"""A GPU pages out to the host's memory, which is pinned and mapped so that kernels can address it.
 
 Kernels that the pager never sees, such as Triton's, may use any page between two operations. So between
 operations every page is valid on the default stream, and none is taken to be clean without a look.
@@ -25,14 +25,14 @@ from hpsearch.util.units import MB, format_size
 
 _PORTABLE_AND_MAPPED = 3
 _SMALLEST_BLOCK, _LEFT_TO_THE_HOST = 32 * MB, 512 * MB
-_COLUMNS = 251  # of a fingerprint; a prime, so that no usual stride keeps a value in its column
+_COLUMNS = 251  # A fingerprint's width is a prime, so that no usual stride keeps a value in its column.
 
 
 class _Copy(NamedTuple):
-    """A page's copy in its slot."""
+    """This describes the copy of a page that lies in its slot."""
 
-    done: Any  # an event
-    fingerprint: Tensor | None  # of what was copied, unless the page went at once
+    done: Any  # This CUDA event marks the end of the copying.
+    fingerprint: Tensor | None  # This is None if the page was paged out right after it was copied.
 
 
 class PinnedMemory(Level):
@@ -60,7 +60,7 @@ class PinnedMemory(Level):
         return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
     def open(self, stay: Callable[[Tensor], None]) -> None:
-        """Another library that is given a tensor keeps its address."""
+        """Make a tensor stay once it is exported, since the other library keeps its address."""
 
         def export(method: Callable[..., Any]) -> Callable[..., Any]:
             def staying(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -92,7 +92,7 @@ class PinnedMemory(Level):
         return capacity - torch.cuda.memory_allocated(), capacity
 
     def is_out_of_sight(self) -> bool:
-        """Another stream is, and so is a CUDA graph, which is captured on one."""
+        """Return whether the current stream is not the default one, as while a CUDA graph is captured."""
         return bool(torch.cuda.current_stream() != torch.cuda.default_stream())
 
     def generators(self) -> list[torch.Generator]:
@@ -110,7 +110,7 @@ class PinnedMemory(Level):
             return []
         live = {page: storage for page in pages if (storage := page.storage()) is not None}
         clean, looks = [page for page in live if page.is_clean], []
-        with suppress(torch.OutOfMemoryError):  # With no room even to look, all are written.
+        with suppress(torch.OutOfMemoryError):  # Without room for the comparison, all pages are written.
             same = [(_fingerprint(live[page]) == page.kept.fingerprint).all() for page in clean]
             looks = torch.stack(same).tolist() if same else []
         for page, is_same in itertools.zip_longest(clean, looks):
@@ -132,7 +132,7 @@ class PinnedMemory(Level):
         return moved
 
     def fetch(self, page: Page) -> None:
-        # Its memory belongs to the default stream, whichever stream asks for it.
+        # The page's memory belongs to the default stream, whichever stream asks for it.
         asking, default = torch.cuda.current_stream(), torch.cuda.default_stream()
         with torch.cuda.stream(default):
             fresh = self._allocate(page)
@@ -174,7 +174,7 @@ class PinnedMemory(Level):
         page.point_at(fresh)
 
     def _copy(self, target: UntypedStorage, source: UntypedStorage, stream: Any) -> Any:
-        """After all that the default stream has been given, and beside what it is given next."""
+        """Copy after the default stream's work so far, and alongside its next. Return the final event."""
         began, done = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
         stream.wait_stream(torch.cuda.default_stream())
         with torch.cuda.stream(stream):
@@ -186,7 +186,7 @@ class PinnedMemory(Level):
         return done
 
     def _before_freeing(self, done: Any, source: object) -> None:
-        """Its memory may be given back to the driver only when the copy has read it."""
+        """Make the default stream wait for the copy, so that the source is not freed before it is read."""
         if not self._is_forked:
             torch.cuda.default_stream().wait_event(done)
 
@@ -210,13 +210,13 @@ class PinnedMemory(Level):
         return slot
 
     def _grow(self, least: int) -> None:
-        """PyTorch's own pinned memory is rounded up to powers of two, and is not given back."""
+        """Pin a new block ourselves, as PyTorch rounds up to powers of two and never gives memory back."""
         room = host.room() - _LEFT_TO_THE_HOST
         size = rounded_up(max(least, min(max(_SMALLEST_BLOCK, self._size // 8), room)), mmap.PAGESIZE)
         wanted = f"{format_size(self._size + least)} of tensors"
         if least > room:
             raise BeyondPaging(f"the host's memory has no room for {wanted}")
-        # One more of the system's pages keeps it apart from the next block, since no copy may span two.
+        # A spare page of the system's keeps this block apart from the next, since no copy may span two.
         block = mmap.mmap(-1, size + mmap.PAGESIZE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         block.madvise(mmap.MADV_DONTFORK)
         address = ctypes.addressof(ctypes.c_char.from_buffer(block))
@@ -228,7 +228,7 @@ class PinnedMemory(Level):
 
 
 def _fingerprint(storage: UntypedStorage) -> Tensor:
-    """Sums of its words. The device reads them some fifty times as fast as it would copy them down."""
+    """Return sums of the storage's words, which is some fifty times as fast as copying it to the host."""
     content = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
     whole = len(content) // (8 * _COLUMNS) * 8 * _COLUMNS
     sums = content[:whole].view(torch.int64).view(-1, _COLUMNS).sum(0)

@@ -1,4 +1,4 @@
-"""When the pager is on, in a loop that would have to begin again if it ran out of memory without it."""
+"""This module decides when the pager is on, in a loop that would have to begin again after an OOM."""
 
 import ctypes
 import sys
@@ -11,15 +11,15 @@ from hpsearch.paging.interception import is_a_stranger_at_work, is_covered
 from hpsearch.paging.pager import Pager
 
 _OPERATION_SECONDS = 60e-6  # At most about this much is added to each operation.
-_AFFORDABLE = 0.01  # of the time
-_SHORTEST_WATCH = 0.05  # of the pager's own seconds
+_AFFORDABLE = 0.01  # A pager that is only a precaution may take this part of the time.
+_SHORTEST_WATCH = 0.05  # Such a pager starts once it may spend this many seconds.
 _TREND_SECONDS = 120
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 
 class Standby:
-    """It is on while it is needed. With much to lose, it is on too while memory creeps up, or it is cheap."""
+    """The pager is on while it is needed, and, with much to lose, while it is cheap or memory creeps up."""
 
     def __init__(self, pager: Pager, patience: float | None, checkpoint_interval: float) -> None:
         self._pager, self._interval = pager, checkpoint_interval
@@ -35,7 +35,7 @@ class Standby:
         self._saved = time.monotonic()
 
     def tick(self) -> None:
-        """Any thread may call this, a few times a second."""
+        """Decide whether the pager should be on. Any thread may call this, a few times a second."""
         now = time.monotonic()
         is_cheap = self._is_cheap(now)
         is_creeping = now - self._saved > self._interval / 2 and self._is_creeping(now)
@@ -43,12 +43,13 @@ class Standby:
         has_much_to_lose = now - self._saved > self._interval and "torch._inductor.graph" not in sys.modules
         self._is_wanted = self._is_needed(now) or (has_much_to_lose and (is_cheap or is_creeping))
         if self._is_wanted != is_covered(threading.main_thread()):
-            ctypes.pythonapi.Py_AddPendingCall(self._switch, None)  # A thread's modes are its own to change.
+            # Only a thread itself can change its modes.
+            ctypes.pythonapi.Py_AddPendingCall(self._switch, None)
 
     def _is_needed(self, now: float) -> bool:
         pager = self._pager
         if pager.is_on and pager.pages.reserve and not pager.would_fit(pager.take_demand()):
-            # What has come back after some time will come back again, as validation does.
+            # A need that has come back after some time will come back again, as validation does.
             self._patience = max(self._patience, 4 * (now - self._needed))
             self._needed, self._was_needed = now, True
         return self._was_needed and now - self._needed <= max(self._patience, self._interval)
@@ -61,7 +62,7 @@ class Standby:
         return self._credit > (0 if self._pager.is_on else _SHORTEST_WATCH)
 
     def _is_creeping(self, now: float) -> bool:
-        """Whether less is free than the peak has lately grown by."""
+        """Return whether less memory is free than the peak has lately grown by."""
         room = max(self._pager.room(), 0)
         if not self._records or room < self._records[-1][1]:
             self._records.append((now, room))

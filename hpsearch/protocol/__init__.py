@@ -1,1 +1,1 @@
-"""What a worker and a trial process say to each other."""
+"""This package defines what a worker and a trial's process say to each other."""

@@ -1,4 +1,4 @@
-"""Messages over a socket, one line each: the module and name of its class, a space, JSON."""
+"""Each message crosses the socket as one line: its class's module and name, a space, and JSON."""
 
 import importlib
 import select
@@ -11,13 +11,13 @@ from hpsearch.protocol.jobs import Message
 
 class Channel:
     def __init__(self, connection: socket.socket, only_from: str = "") -> None:
-        """It receives messages of any class, or `only_from` one module."""
+        """Accept messages of any class, or only those of the module `only_from`."""
         self.connection, self._only_from = connection, only_from
         self._unread = b""
         self._sending = threading.Lock()
 
     def send(self, message: Message) -> None:
-        """Send, unless the other side is gone: `receive` is where that is noticed."""
+        """Send the message. If the other side is gone, leave it to `receive` to notice that."""
         line = f"{type(message).__module__}:{type(message).__name__} {message.model_dump_json()}\n".encode()
         with self._sending:
             try:
@@ -26,7 +26,7 @@ class Channel:
                 return
 
     def receive(self, timeout: float | None = None) -> Message | None:
-        """The next message, or None after `timeout`. Raises EOFError once the other side is gone."""
+        """Return the next message, or None after `timeout`. Raise EOFError if the other side is gone."""
         deadline = None if timeout is None else time.monotonic() + timeout
         while b"\n" not in self._unread:
             if not readable(self.connection, None if deadline is None else deadline - time.monotonic()):
@@ -49,6 +49,6 @@ class Channel:
 
 
 def readable(connection: socket.socket, timeout: float | None) -> bool:
-    poller = select.poll()  # select() refuses descriptors above 1,023
+    poller = select.poll()  # We poll because select() refuses descriptors above 1,023.
     poller.register(connection, select.POLLIN)
     return bool(poller.poll(None if timeout is None else max(timeout, 0) * 1000))

@@ -1,4 +1,4 @@
-"""What a trial process sends to its worker. Those that say "asks" wait for a Reply."""
+"""A trial's process sends these messages to its worker. Those that ask something wait for a Reply."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -14,16 +14,16 @@ STUDY_UUID = "hpsearch_uuid"  # A study of ours has this user attribute.
 # A trial has these system attributes.
 STORY = "hpsearch:story"
 CONFUSION = "hpsearch:confusion"
-SCATTER = "hpsearch:scatter"  # by column, a sample of [measured, predicted]
-BY_LABEL = "hpsearch:by_label"  # the figures of each of several labels
+SCATTER = "hpsearch:scatter"  # It has a sample of [measured, predicted] pairs for each column.
+BY_LABEL = "hpsearch:by_label"  # It has the figures of each of several labels.
 TEMPERATURE = "hpsearch:temperature"
-# Its validations `done`, their number at its end (`length`), and `step_seconds` for each.
+# The pace has the validations `done`, their final number (`length`), and the `step_seconds` of each.
 PACE = "hpsearch:pace"
-FOLDS = "hpsearch:folds"  # its value on parts of the validation set, which are the same for all trials
-LOGGED = "hpsearch:logged:"  # and a step: all that was measured there, by name
-STALE_BATCHES = "loaders that made other batches than the trial would"  # a value of `answer_may_differ`
+FOLDS = "hpsearch:folds"  # It has the trial's value on parts of the validation set that all trials share.
+LOGGED = "hpsearch:logged:"  # A step follows this prefix. It has all that was measured there, by name.
+STALE_BATCHES = "loaders that made other batches than the trial would"  # `answer_may_differ` may say this.
 
-# User attributes that hpsearch counts with or decides by.
+# hpsearch counts or decides with these user attributes.
 _RESERVED = (
     "outcome",
     "restarts",
@@ -38,7 +38,7 @@ _RESERVED = (
 
 
 def stored_name(attribute: str) -> str:
-    """Of one that the user's code sets."""
+    """Return the name under which an attribute that the user's code sets is stored."""
     return f"user_{attribute}" if attribute in _RESERVED or attribute.startswith("hpsearch:") else attribute
 
 
@@ -57,13 +57,13 @@ Subject = Literal["data", "weights", "optimizer", "example", "batch", "validatio
 
 
 class Contingency(Message):
-    """What the process is about to do, and how the next should start if it dies doing that."""
+    """The process says what it is about to do, and how the next should start if it dies doing that."""
 
     stage: Stage
-    fallback: MemoryFindings | None = None  # None: there is nothing smaller to try
-    subject: Subject | None = None  # what does not fit, if this fails
-    detail: str = ""  # why it cannot be made smaller
-    example: str = "one example"  # in words, if that is the subject
+    fallback: MemoryFindings | None = None  # None means that there is nothing smaller to try.
+    subject: Subject | None = None  # This is what does not fit, if the stage fails.
+    detail: str = ""  # This says why the subject cannot be made smaller.
+    example: str = "one example"  # These words name the example, if that is the subject.
 
     @property
     def after_probe(self) -> bool:
@@ -77,13 +77,13 @@ class Measured(Message):
 class Probed(Message):
     findings: MemoryFindings
     squeezed: bool
-    roomy: bool  # more memory would change nothing
+    roomy: bool  # More memory would change nothing.
     story: str
 
 
 class Note(Message):
     text: str
-    warning: bool = False  # also shown by the worker, once
+    warning: bool = False  # The worker also shows a warning, once.
 
 
 class Recovered(Message):
@@ -94,29 +94,29 @@ class Recovered(Message):
 
 
 class Paged(Message):
-    """How paging stands in this process and in those that it started."""
+    """This message says how paging stands in the process and in those that it started."""
 
     is_on: bool = False
-    most: int = 0  # bytes that were one level down at once
-    most_held: int = 0  # bytes of tensors that could be paged, wherever they were
+    most: int = 0  # At most this many bytes were paged out at once.
+    most_held: int = 0  # Tensors that can be paged took at most this many bytes, wherever they were.
     seconds: float = 0
-    why_not: str = ""  # if they cannot page
+    why_not: str = ""  # This gives the reason if the processes cannot page.
 
 
 class Attributes(Message):
-    """For the trial's record. Keys that begin with "hpsearch:" are not shown to the user."""
+    """These values go into the trial's record. Keys that begin with "hpsearch:" are not shown to the user."""
 
     values: dict[str, Any]
 
 
 class Progress(Message):
-    """A sign of life."""
+    """This message shows that the trial is alive, and how far it has come."""
 
     epoch: int = 0
     epochs: int = 0
-    done: float = 0  # of the whole trial, from 0 to 1
-    seconds: float = 0  # that those steps took
-    seconds_left: float = 0  # if it is trained to its end; 0 until that can be told
+    done: float = 0  # This part of the whole trial is done, from 0 to 1.
+    seconds: float = 0  # The steps so far took this long.
+    seconds_left: float = 0  # This assumes that the trial trains to its end. It is 0 while unknown.
     peak: int = 0
     loaders: int = 0
 
@@ -132,15 +132,15 @@ class Checkpointed(Message):
 
 
 class Suggest(Message):
-    """Asks for a conditional parameter's value."""
+    """The trial asks for a conditional parameter's value."""
 
     name: str
-    distribution: dict[str, Any]  # the arguments of Optuna's suggest_* method
+    distribution: dict[str, Any]  # These are the arguments of Optuna's suggest_* method.
     kind: Literal["int", "float", "categorical"]
 
     @property
     def first(self) -> Any:
-        """Its first or lowest value, for where there is no sampler."""
+        """Return the first or lowest value, for use where there is no sampler."""
         return self.distribution["choices"][0] if self.kind == "categorical" else self.distribution["low"]
 
 
@@ -151,7 +151,7 @@ class Verdict(StrEnum):
 
 
 class Report(Message):
-    """Asks for a Verdict, given an intermediate value."""
+    """The trial reports an intermediate value, and asks for a Verdict."""
 
     step: int
     value: float
@@ -159,27 +159,27 @@ class Report(Message):
 
 
 class Logged(Message):
-    """A point of each of the trial's curves."""
+    """This message adds a point to each of the trial's curves."""
 
     step: int
     values: dict[str, float]
 
 
 class StudyCall(Message):
-    """Asks, for `trial.study`: storage/proxy.py has the methods."""
+    """The trial asks the worker to call a method for `trial.study`. The methods are in storage/proxy.py."""
 
     method: str
     arguments: list[Any]
 
 
 class Footprint(Message):
-    """Bytes. Activations are given for each of several micro-batches, by name."""
+    """The amounts are bytes. Activations are given for each of several micro-batches, by name."""
 
     weights: int
     gradients: int
     optimizer: int
     activations: dict[str, int]
-    longest: str  # the example that needs the most, in words
+    longest: str  # These words name the example that needs the most memory.
 
 
 class Finished(Message):
@@ -187,7 +187,7 @@ class Finished(Message):
     value: float | list[float] | None = None
     model: Path | None = None
     reason: str = ""
-    result: dict[str, Any] = Field(default_factory=dict)  # of a job that is not a study's trial
+    result: dict[str, Any] = Field(default_factory=dict)  # Jobs other than a study's trials return this.
 
 
 class Paused(Message):
@@ -216,8 +216,9 @@ class Failed(Message):
     fault: Fault
     error: str
     traceback: str = ""
-    room: int | None = None  # bytes that the process could have had, given its neighbours
-    requested: int = 0  # the allocation that was refused
-    peak: int | None = None  # since it was last taken
-    needed: int | None = None  # If paging gave up: the memory that would do, or 0 if the level below is full.
-    coupling: Coupling | None = None  # that makes a split inexact
+    room: int | None = None  # The process could have had this many bytes, given its neighbours.
+    requested: int = 0  # An allocation of this many bytes was refused.
+    peak: int | None = None  # This is the peak since it was last taken.
+    # If paging gave up, this much memory would do; 0 means the level below is full.
+    needed: int | None = None
+    coupling: Coupling | None = None  # This coupling makes a split inexact.

@@ -1,4 +1,4 @@
-"""What a worker sends to a trial process: a job, then replies and commands."""
+"""A worker sends these messages to a trial's process: first a job, then replies and commands."""
 
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -18,34 +18,34 @@ class Message(BaseModel):
 
 
 class Device(Message):
-    """One worker's part of a GPU or of the CPU."""
+    """A device is one worker's part of a GPU or of the CPU."""
 
     kind: Literal["cpu", "cuda"]
-    label: str  # "cpu" or "cuda:2", as the user counts
+    label: str  # This is "cpu" or "cuda:2", numbered as the user counts.
     name: str
-    selector: str = ""  # CUDA_VISIBLE_DEVICES for this GPU alone
-    capacity: int  # bytes that a trial may allocate when nobody else is there
-    share: int = 1  # workers on this device
+    selector: str = ""  # This value of CUDA_VISIBLE_DEVICES shows this GPU alone.
+    capacity: int  # A trial may allocate this many bytes when nobody else is there.
+    share: int = 1  # This many workers share the device.
     threads: int = 1
-    memory: int = 0  # of a GPU: all that its workers have between them
-    takes_more: bool = False  # workers, for as long as that makes the search faster
+    memory: int = 0  # A GPU's workers have this many bytes between them.
+    takes_more: bool = False  # Workers are added for as long as that makes the search faster.
 
 
 class Coupling(Message):
-    """How a task's examples affect one another, as measured. By default, they do not."""
+    """This records how a task's examples were measured to affect one another. By default, they do not."""
 
-    cause: str = ""  # in words
+    cause: str = ""  # The cause is given in words.
     in_training: bool = False
     in_validation: bool = False
     in_buffers: bool = False
-    moving: list[str] | None = None  # frozen parameters and large buffers that a forward pass changes
-    fewest: int = 1  # examples that it can take at once
-    advice: str = ""  # if it looks like a mistake
-    draws: str = ""  # These random numbers would be others if a step were cut otherwise.
+    moving: list[str] | None = None  # A forward pass changes these frozen parameters and large buffers.
+    fewest: int = 1  # The model needs at least this many examples at once.
+    advice: str = ""  # There is advice if the coupling looks like a mistake.
+    draws: str = ""  # These random draws would differ if a step were cut differently.
 
 
 class Paging(Message):
-    """How a process that is paged from its start is to go about it."""
+    """These settings apply to a process that is paged from its start."""
 
     FOR_GOOD: ClassVar[float] = 1e9
 
@@ -54,41 +54,41 @@ class Paging(Message):
 
 
 class MemoryFindings(Message):
-    """What is known of a trial's memory. It outlives the process. Budgets are in positions."""
+    """These findings about a trial's memory outlive its process. Budgets are in positions."""
 
     coupling: Coupling | None = None
-    comparisons: int = 0  # ways of measuring that which did not fit
-    most_compared: int = 64  # examples, in the second part of that
+    comparisons: int = 0  # This many ways of measuring the coupling did not fit.
+    most_compared: int = 64  # That measurement's second part compares at most this many examples at once.
     fits: int = 0
     fails: int | None = None
-    failed_elsewhere: int | None = None  # in a trial that seemed no larger
-    attempts: int = 0  # of a probe that is not finished
-    train: int | None = None  # smaller budgets to start from, after a process was lost
+    failed_elsewhere: int | None = None  # This budget failed in a trial that seemed no larger.
+    attempts: int = 0  # An unfinished probe has made this many attempts.
+    train: int | None = None  # After a process was lost, the next starts from these smaller budgets.
     validation: int | None = None
-    regrow_after: int = 10  # steps without an OOM before a budget grows
+    regrow_after: int = 10  # A budget grows after this many steps without an OOM.
     most_loaders: int | None = None
     paging: Paging | None = None
 
 
 class Description(Message):
-    """All that a worker knows of a task or an objective."""
+    """A description is all that a worker knows of a task or an objective."""
 
     parameters: dict[str, Parameter]
     size_parameters: list[str]
-    training_parameters: list[str] = []  # those that our loop reads: none, if the loop is the user's own
+    training_parameters: list[str] = []  # Our loop reads these. A loop of the user's own has none.
     metric: str
     direction: Direction
-    further_goals: dict[str, Direction] = {}  # by name, if a trial has several values
-    examples_per_epoch: int | None = None  # unless the study says
+    further_goals: dict[str, Direction] = {}  # A trial with several values has these too, by name.
+    examples_per_epoch: int | None = None  # The study's own setting overrides this.
     labels: list[str] = []
     target: TargetKind = "class"
-    target_facts: dict[str, Any] = {}  # what that learned from the training data
+    target_facts: dict[str, Any] = {}  # The target learned these from the training data.
     alphabet: str | None = None
     flanks: tuple[str, str] = ("", "")
     data_fingerprint: str = ""
-    sources: dict[str, str] = {}  # digests of the user's code, by file
-    contents: dict[str, str] = {}  # digests of the data in the libraries' objects that a script hands over
-    prepared: str = ""  # the name of the cache that a task's `prepare` filled
+    sources: dict[str, str] = {}  # These are the digests of the user's code, by file.
+    contents: dict[str, str] = {}  # These are digests of the data in library objects that a script passes.
+    prepared: str = ""  # This names the cache that a task's `prepare` filled.
     environment: dict[str, str] = {}  # The code sets these as it is imported, which is too late for CUDA.
     packages: dict[str, str] = {}
     summary: str = ""
@@ -104,12 +104,12 @@ class Description(Message):
 
     @property
     def sign(self) -> int:
-        """A value times this is lower when it is better."""
+        """Return the factor that makes a better value the lower one."""
         return -1 if self.direction == "maximize" else 1
 
 
 def goal_fields(names: list[str], directions: list[Direction]) -> dict[str, Any]:
-    """Those of the Description of a loop that is the user's own."""
+    """Return the Description's fields for the goals of a loop that is the user's own."""
     names = names or (["value"] if len(directions) == 1 else [f"value_{i}" for i in range(len(directions))])
     (metric, direction), *further = zip(names, directions, strict=True)
     return {"metric": metric, "direction": direction, "further_goals": dict(further)}
@@ -118,8 +118,8 @@ def goal_fields(names: list[str], directions: list[Direction]) -> dict[str, Any]
 class Job(Message):
     """Each kind of job names the function that does it in a trial's process.
 
-    That gets the job, a `Reporter` and, if it holds the device, a `Runtime`. It returns the last message.
-    A worker makes jobs too, so the module of a job's class must not import PyTorch.
+    The function gets the job, a `Reporter` and, if the job holds the device, a `Runtime`. It returns the last
+    message. A worker makes jobs too, so the module of a job's class must not import PyTorch.
     """
 
     function: ClassVar[str]
@@ -132,13 +132,13 @@ class Job(Message):
 
     @property
     def environment(self) -> dict[str, str]:
-        """Its process must have these variables from its start."""
+        """Return the variables that the job's process must have from its start."""
         return {}
 
 
 class Describe(Job):
     sources: dict[str, str] = {}  # These are the digests of a stored study's code.
-    prepared: str | None = None  # That study's cache serves, if the code and the settings are still its own.
+    prepared: str | None = None  # That study's cache is used if the code and settings are unchanged.
 
 
 class DescribeTask(Describe):
@@ -150,20 +150,20 @@ class DescribeObjective(Describe):
 
 
 class SupervisedJob(Job):
-    """One that climbs the ladder when its process is lost."""
+    """Such a job climbs the ladder when its process is lost."""
 
     holds_device = True
 
     description: Description
     params: Decoded
     folder: Path
-    study_folder: Path | None = None  # for what trials share
+    study_folder: Path | None = None  # The study's trials keep what they share here.
     number: int = 0
     lease_generation: int = 1
     precision: Precision | None = None
     findings: MemoryFindings = MemoryFindings()
-    largest_step: int = 2**31 - 1  # of a report, as the database can hold it
-    shows_life: bool = True  # regularly, so that silence means a hang
+    largest_step: int = 2**31 - 1  # The database cannot hold a report with a larger step.
+    shows_life: bool = True  # The job sends regular signs of life, so silence means a hang.
 
     @property
     def environment(self) -> dict[str, str]:
@@ -179,7 +179,7 @@ class SupervisedJob(Job):
 
     @property
     def ledger(self) -> Ledger | None:
-        """Of the files that the user's code reads in a study."""
+        """Return the ledger of the files that the user's code reads in a study, if there is one."""
         if not (self.study_folder and (self.config.code or self.config.command)):
             return None
         return Ledger(StudyFolder(self.study_folder).inputs, self.cache.parent)
@@ -198,7 +198,7 @@ class RunObjective(SupervisedJob):
 
 class RunCommand(RunObjective):
     function = "hpsearch.trial.user_loops.command:run_command"
-    holds_device = False  # The command has all of it.
+    holds_device = False  # The command has the whole device.
 
 
 class Reply(Message):
@@ -206,7 +206,7 @@ class Reply(Message):
 
 
 class Cores(Message):
-    """The trial's number of threads from now on, as workers come to its device or leave."""
+    """The trial is to use this many threads from now on, as workers have joined or left its device."""
 
     count: int
 

@@ -1,4 +1,4 @@
-"""A study trains a task, calls an objective or runs a command. All that differs between these is here."""
+"""This module holds all that differs between studies of a task, of an objective and of a command."""
 
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
@@ -8,7 +8,7 @@ from hpsearch.protocol import jobs
 
 
 class Extent(NamedTuple):
-    """A trial has `done` so many of its `steps`, which take so many `epochs`."""
+    """A trial has `done` some of its `steps`, which together take `epochs` epochs."""
 
     done: int
     steps: int
@@ -22,7 +22,7 @@ class StudyKind:
     keeps_models = False  # hpsearch has the weights, so it can evaluate, predict, refit and export.
     always_resumes = False  # A trial can be paused without its code saying so.
     shares_devices = False  # A trial can be timed, and be given fewer threads as it runs.
-    reports_validations = False  # They are on the scale of its result, and its length is known beforehand.
+    reports_validations = False  # Reports are on the result's scale, and their number is known beforehand.
     last_report_is_result = False
 
     step_name = "step"
@@ -41,7 +41,7 @@ class StudyKind:
         return {count: reports[step] for count, step in enumerate(sorted(reports), 1)}
 
     def extent(self, reports: Mapping[int, float], pace: Mapping[str, float], epochs: int) -> Extent:
-        """A loop of the user's own has its reports counted as epochs."""
+        """Return how far a trial has come. Each report of the user's own loop counts as an epoch."""
         steps = max(int(pace.get("length", 0)), len(reports))
         return Extent(len(reports), max(steps, 1), steps)
 

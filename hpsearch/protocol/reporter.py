@@ -1,4 +1,4 @@
-"""How running code tells of itself, and asks for what only a worker can decide."""
+"""Running code uses a reporter to say how it is doing, and to ask what only a worker can decide."""
 
 import time
 from collections.abc import Callable
@@ -12,15 +12,15 @@ _TICK_SECONDS = 0.25
 
 
 class Reporter:
-    """This one tells nobody, as in a user's own process. A trial has a `Link` to its worker."""
+    """This base class tells nobody, which suits a user's own process. A trial has a `Link` to its worker."""
 
     def __init__(self) -> None:
         self.progress = Progress()
         self.before_pausing: Callable[[], None] = lambda: None
-        self.is_patient = False  # the code looks at `is_stopping` by itself
+        self.is_patient = False  # Patient code looks at `is_stopping` by itself.
         self.is_stopping = False
-        self.signal: int | None = None  # if that is why
-        self.cores: int | None = None  # once the worker has changed them
+        self.signal: int | None = None  # This is set if a signal caused the stop.
+        self.cores: int | None = None  # This is set once the worker has changed the number of cores.
         self._last_tick = 0.0
 
     def send(self, message: Message) -> None:

@@ -1,4 +1,4 @@
-"""The temperature at which a classifier's confidences come true (Guo et al. 2017), without keeping logits."""
+"""This module finds the temperature that calibrates a classifier (Guo et al. 2017) without keeping logits."""
 
 import numpy as np
 import torch
@@ -7,20 +7,20 @@ from torch import Tensor
 from hpsearch.targets.metrics import BLOCK
 from hpsearch.tasks.task import Indices
 
-_SHARPNESSES = torch.logspace(-3, 3, 19, base=2)  # inverse temperatures
+_SHARPNESSES = torch.logspace(-3, 3, 19, base=2)  # These are inverse temperatures.
 _MOST_EXAMPLES = 2000
 
 
 class Calibration:
-    """Sums from which the cross-entropy at each temperature follows."""
+    """This keeps the sums from which the cross-entropy at each temperature follows."""
 
     def __init__(self) -> None:
         self._normalisers = np.zeros(len(_SHARPNESSES))
-        self._right = self._mean = 0.0  # logits: the right class's, and the mean over classes
+        self._right = self._mean = 0.0  # These sum the right class's logit, and the mean logit over classes.
         self._count = 0
 
     def add(self, logits: Tensor, targets: Tensor, rows: Indices, total: int) -> None:
-        """`rows` are these examples' numbers among the `total`. Of many examples, a fixed sample counts."""
+        """Add the examples numbered `rows` among `total`. Of many examples, only a fixed sample counts."""
         is_drawn = torch.from_numpy(rows * 0.6180339887 % 1 * total < _MOST_EXAMPLES)
         chosen, classes = logits[is_drawn].float(), targets[is_drawn]
         some = torch.split(_SHARPNESSES, max(BLOCK // max(chosen.numel(), 1), 1))
@@ -32,7 +32,7 @@ class Calibration:
         self._count += len(chosen)
 
     def temperature(self) -> float:
-        doubt = 2 / (self._count + 2)  # as Platt has it: a few examples, all right, do not prove certainty
+        doubt = 2 / (self._count + 2)  # Following Platt, a few right answers do not prove certainty.
         sharpnesses = _SHARPNESSES.numpy()
         losses = self._normalisers - sharpnesses * ((1 - doubt) * self._right + doubt * self._mean)
         middle = int(np.clip(losses.argmin(), 1, len(losses) - 2))

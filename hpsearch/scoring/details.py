@@ -1,4 +1,4 @@
-"""What a trial records of its best validation, for the report, the summary and predictions."""
+"""A trial records these details of its best validation, for the report, the summary and predictions."""
 
 import math
 from typing import Any
@@ -23,7 +23,8 @@ def details(task: Task, scored: Scored, metric: str) -> dict[str, Any]:
     if classified := scored.classified:
         found[CONFUSION] = _confusion_cells(classified)
         found[FOLDS] = _class_folds(task, classified, scored.loss, metric)
-        if not task.study.task and metric != "loss":  # or the model would not give its trial's value
+        # If the metric is the loss, a calibrated model would not give its trial's value.
+        if not task.study.task and metric != "loss":
             found[TEMPERATURE] = classified.calibration.temperature()
     elif columns := scored.in_columns(task):
         target = target_of(task)
@@ -40,7 +41,7 @@ def details(task: Task, scored: Scored, metric: str) -> dict[str, Any]:
 
 
 def _folds(count: int) -> list[Array]:
-    """Equal parts of the examples. The metric's noise follows from its values on them."""
+    """Cut the examples into equal parts. The metric's noise follows from its values on them."""
     return np.array_split(np.random.default_rng(0).permutation(count), _FOLDS) if count >= 2 * _FOLDS else []
 
 
@@ -60,7 +61,7 @@ def _class_folds(task: Task, found: Classified, loss: float, metric: str) -> lis
 
 
 def _confusion_cells(classified: Classified) -> list[list[int]]:
-    """[true class, predicted class, count] for each cell that is not zero; none if there are too many."""
+    """Return [true class, predicted class, count] for each nonzero cell, or nothing if there are too many."""
     cells, counts = np.unique(
         classified.targets * classified.classes + classified.predictions, return_counts=True
     )

@@ -1,4 +1,4 @@
-"""A model's figures, label by label, with their uncertainty and a baseline."""
+"""This module works out a model's figures, label by label, with their uncertainty and a baseline."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ _MOST_CLASSES_IN_MATRIX = 1000
 def details(
     classified: Classified, labels: Sequence[str], metric: str, figures: Mapping[str, float]
 ) -> dict[str, Any]:
-    """A task's own loss or metric gets an interval and a baseline only if it agrees with ours."""
+    """Describe a classifier. A task's own figure gets an interval and a baseline only if it matches ours."""
     classes, predictions, targets = len(labels), classified.predictions, classified.targets
     right, predicted, true = class_counts(predictions, targets, classes)
     entropy = float(-np.log(true[targets] / len(targets)).mean())
@@ -53,7 +53,7 @@ def details(
 
 
 def details_of_columns(target: Target, outputs: Array, targets: Array, metric: str) -> dict[str, Any]:
-    """For numbers or several labels. The baseline is the best guess that ignores the input."""
+    """Describe a model of numbers or several labels. The baseline is the best guess that ignores input."""
     constant = target.baseline(targets)
     assert constant is not None
     found: dict[str, Any] = {
@@ -68,10 +68,10 @@ def details_of_columns(target: Target, outputs: Array, targets: Array, metric: s
 
 
 def interval(classified: Classified, metric: str) -> list[float] | None:
-    """95%: Wilson's for accuracy, a bootstrap over records for our other metrics."""
+    """Return a 95% interval: Wilson's for accuracy, and a bootstrap over records for our other metrics."""
     predictions, targets, total = classified.predictions, classified.targets, len(classified.targets)
     if metric == "accuracy":
-        # Not at the top, where every trial would carry it. `evaluate` has lifted the memory limit by now.
+        # At the top, this import would burden every trial. `evaluate` has lifted the memory limit by now.
         from scipy.stats import binomtest
 
         right = int(np.sum(predictions == targets))
@@ -91,7 +91,7 @@ def interval(classified: Classified, metric: str) -> list[float] | None:
 
 
 def _around(estimate: float, bounds: list[float] | None) -> list[float] | None:
-    """A resample lacks some rare classes, which can move all of a macro average's values to one side."""
+    """Widen the bounds to hold the estimate, since resamples that lack rare classes bias a macro average."""
     return bounds and [min(bounds[0], estimate), max(bounds[1], estimate)]
 
 

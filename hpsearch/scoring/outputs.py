@@ -1,4 +1,4 @@
-"""A model's outputs for a set of examples, in memory that does not grow with examples times classes."""
+"""This module holds a model's outputs in memory that does not grow with examples times classes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from hpsearch.tasks.task import Indices
 
 
 class OutputRows:
-    """A row for each example, in a file. Rows of different lengths are padded to the longest."""
+    """This keeps a row for each example in a file. Rows of different lengths are padded to the longest."""
 
     def __init__(self, name: str, count: int, folder: Path) -> None:
         self.values: Tensor | None = None
@@ -43,7 +43,7 @@ class OutputRows:
         return len({shape for _, shape in self.parts}) > 1
 
     def padded(self, filling: float, *, left: bool, more: int = 0) -> Tensor | None:
-        """With `more` places of padding in each dimension that varies."""
+        """Return the rows padded with `filling`, and by `more` extra places in each varying dimension."""
         if self.values is None or not self.is_ragged:
             return self.values
         extents = zip(*(shape for _, shape in self.parts), strict=True)
@@ -69,13 +69,13 @@ class OutputRows:
 
 @dataclass
 class Classified:
-    """All that the built-in metrics need of a classifier's outputs."""
+    """This holds all that the built-in metrics need of a classifier's outputs."""
 
     classes: int
     predictions: Array
     targets: Array
     losses: Array
-    probabilities: Array | None = field(default=None, repr=False)  # only for AUROC
+    probabilities: Array | None = field(default=None, repr=False)  # Only AUROC needs these.
     calibration: Calibration = field(default_factory=Calibration, repr=False)
 
     @classmethod
@@ -99,7 +99,7 @@ class Classified:
 
 
 def as_classes(outputs: object, targets: object, *, expected: bool) -> tuple[Tensor, Tensor] | None:
-    """The logits and classes, if that is what they are. Floats count only if classes are `expected`."""
+    """Return logits and classes, if these are such. Float targets count only if classes are `expected`."""
     if not (isinstance(outputs, Tensor) and isinstance(targets, Tensor) and outputs.ndim in (1, 2)):
         return None
     if not outputs.is_floating_point() or targets.numel() != len(outputs) or not targets.numel():
@@ -113,7 +113,7 @@ def as_classes(outputs: object, targets: object, *, expected: bool) -> tuple[Ten
 def classify_rows(
     outputs: Tensor | None, targets: Tensor | None, *, expected: bool, auroc_folder: Path | None
 ) -> Classified | None:
-    """With a folder to keep them in, the probabilities too."""
+    """Classify the rows. Keep their probabilities too, if there is a folder to keep them in."""
     found, probabilities = None, None
     if outputs is None or targets is None:
         return None
@@ -133,7 +133,7 @@ def classify_rows(
 def pool_windows(
     outputs: Tensor, targets: Tensor | None, records: ArrayLike, folder: Path
 ) -> tuple[Tensor, Tensor | None]:
-    """Each record's mean outputs over its windows, and its target."""
+    """Return each record's mean outputs over its windows, and its target."""
     _, owners, counts = map(torch.from_numpy, np.unique(records, return_inverse=True, return_counts=True))
     pooled = mapped.zeros((len(counts), *outputs.shape[1:]), outputs.dtype, folder)
     for rows in blocks(outputs):
@@ -143,6 +143,6 @@ def pool_windows(
 
 
 def blocks(values: Tensor) -> Iterator[slice]:
-    """Its rows, a few at a time."""
+    """Yield slices that cover the tensor's rows, a few at a time."""
     rows = max(BLOCK // max(values[:1].numel(), 1), 1)
     return (slice(start, start + rows) for start in range(0, len(values), rows))

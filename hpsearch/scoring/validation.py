@@ -1,4 +1,4 @@
-"""A model's loss and metrics on a set of examples."""
+"""This module computes a model's loss and metrics on a set of examples."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -17,13 +17,13 @@ from hpsearch.targets import Classes
 from hpsearch.targets.metrics import Array
 from hpsearch.tasks.task import Indices, Loss, Task, defines, target_of
 
-MOST_FOR_AUROC = 2**28  # examples times classes, beyond which it is computed only as the study's metric
+MOST_FOR_AUROC = 2**28  # Beyond this many examples times classes, AUROC must be the study's metric.
 
-Keep = Literal["nothing", "for AUROC", "classes", "all"]  # the middle two keep only a classifier's outputs
+Keep = Literal["nothing", "for AUROC", "classes", "all"]  # The middle two keep only a classifier's outputs.
 
 
 class Evaluation(Protocol):
-    """It runs a model on a dataset, in whatever micro-batches fit."""
+    """An evaluation runs a model on a dataset, in whatever micro-batches fit."""
 
     task: Task
     runtime: Runtime
@@ -40,16 +40,17 @@ class Evaluation(Protocol):
 
 @dataclass
 class Scored:
-    """One model's results, or an ensemble's. Outputs and targets, if kept, have a row for each record."""
+    """These are a model's or an ensemble's results. Any kept outputs and targets have a row per record."""
 
     loss: float
     outputs: Tensor | None = None
     targets: Tensor | None = None
     classified: Classified | None = None
-    more_padded: Callable[[], tuple[Tensor | None, Tensor | None]] | None = None  # if we padded them
+    # If we padded the outputs or targets, this returns them with more padding.
+    more_padded: Callable[[], tuple[Tensor | None, Tensor | None]] | None = None
 
     def in_columns(self, task: Task) -> tuple[Array, Array] | None:
-        """Outputs and targets as [record, column], if they are numbers or several labels that match."""
+        """Return outputs and targets as [record, column], if they are matching numbers or several labels."""
         if (
             self.outputs is None
             or self.targets is None
@@ -62,7 +63,7 @@ class Scored:
 
 
 def score(evaluation: Evaluation, wanted: str, *, every: bool = False) -> tuple[dict[str, float], Scored]:
-    """The loss and the `wanted` metric by name, or `every` one at hand, and what they were made from."""
+    """Return the loss and the `wanted` metric, or `every` one at hand, with the results behind them."""
     task = evaluation.task
     needs_outputs = wanted == "auroc" or ((every or wanted != "loss") and scores_outputs(task))
     scored = collect(evaluation, wanted, "all" if needs_outputs else "nothing")
@@ -103,9 +104,9 @@ def collect(evaluation: Evaluation, wanted: str, keep: Keep) -> Scored:
         elif are_classes := are_classes and pair is not None and len(pair[0]) == len(rows):
             assert pair
             classified = classified or Classified.blank(count, pair[0].shape[1])
-            for part in blocks(pair[0]):  # an OOM here, outside the pass, would take a restart
+            for part in blocks(pair[0]):  # An OOM here, outside the pass, would need a restart.
                 classified.put(rows[part], pair[0][part], pair[1][part])
-        del loss, pair  # or they would stay through the next micro-batch
+        del loss, pair  # They would otherwise stay in memory through the next micro-batch.
     if not weight:
         raise InputError("no example that is scored has any weight in the loss; are all its targets masked?")
 
@@ -163,12 +164,12 @@ def metrics(evaluation: Evaluation, scored: Scored, wanted: str) -> dict[str, fl
 
 
 def scores_outputs(task: Task) -> bool:
-    """Whether its metrics need the outputs themselves, and not just a class for each example."""
+    """Return whether the task's metrics need the outputs themselves, not just each example's class."""
     return defines(task, "metrics") or target_of(task).kind != "class"
 
 
 def _padding_of(evaluation: Evaluation, outputs: OutputRows, targets: OutputRows) -> tuple[float, bool]:
-    """What the task pads targets with, and whether on the left: seen with a short example beside a longer."""
+    """Return the task's padding value and whether it pads on the left, by batching unequal examples."""
     if not (outputs.is_ragged or targets.is_ragged):
         return 0, False
     parts = sorted((targets if targets.is_ragged else outputs).parts, key=lambda part: math.prod(part[1]))

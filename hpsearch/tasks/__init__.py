@@ -1,1 +1,1 @@
-"""The Task interface, and the masked CNN, which is one implementation of it."""
+"""This package holds the Task interface, and the masked CNN, which is one implementation of it."""

@@ -1,4 +1,4 @@
-"""The tiny task that `hpsearch doctor` trains. `[options] mishap` says what befalls it halfway."""
+"""`hpsearch doctor` trains this tiny task. `[options] mishap` says what goes wrong halfway."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from torch.utils.data import TensorDataset
 
 from hpsearch.tasks.task import Task
 
-_HALFWAY = 24  # calls of the loss in training, with those of the probe
+_HALFWAY = 24  # The mishap comes after this many calls of the loss in training, the probe's included.
 
 
 class Checkup(Task):
@@ -33,7 +33,7 @@ class Checkup(Task):
     def loss(self, model: nn.Module, batch: Any) -> Any:
         self._calls += model.training
         mishap = self.study.options.get("mishap") if self._calls > _HALFWAY and model.training else None
-        if mishap == "oom":  # a whole batch asks for twice the limit
+        if mishap == "oom":  # A whole batch asks for twice the limit.
             torch.empty(
                 len(batch[0]), self.study.options["limit"] // 4, dtype=torch.uint8, device=batch[0].device
             )

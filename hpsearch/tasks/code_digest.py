@@ -1,4 +1,4 @@
-"""A digest of a file's code, which is the same under every version of Python."""
+"""This module makes a digest of a file's code that is the same under every version of Python."""
 
 import ast
 import hashlib
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def code_digest(path: Path, known: str | None = None) -> str:
-    """`known` itself, if release 0.1 would have made it of this code."""
+    """Return the file's digest, or `known` itself if release 0.1 would have made that of this code."""
     if path.suffix != ".py":
         return _hashed(path.read_bytes())
     tree = ast.parse(path.read_bytes(), path)
@@ -21,7 +21,7 @@ def _hashed(content: bytes) -> str:
 
 
 def _essence(tree: ast.AST) -> Iterator[Any]:
-    """Without empty fields, since new syntax adds those to old code."""
+    """Yield the tree's content without its empty fields, since new syntax adds those to old code."""
     pending: list[Any] = [tree]
     while pending:
         node = pending.pop()
@@ -41,7 +41,7 @@ def _essence(tree: ast.AST) -> Iterator[Any]:
 
 
 def _parts(text: ast.JoinedStr) -> ast.Constant | list[Any]:
-    """Parsers differ in where they cut an f-string, and in whether they wrap a plain format in one."""
+    """Normalise an f-string, as parsers differ in where they cut it and whether they wrap a plain format."""
     parts: list[Any] = [""]
     for part in text.values:
         if isinstance(part, ast.Constant):
@@ -52,7 +52,7 @@ def _parts(text: ast.JoinedStr) -> ast.Constant | list[Any]:
 
 
 def _as_released(tree: ast.AST) -> Iterator[str]:
-    """Those of the code as `ast.unparse` writes it: under this Python, and under 3.11."""
+    """Yield release 0.1's digests, which are of `ast.unparse`'s text under this Python and under 3.11."""
     yield _hashed(ast.unparse(tree).encode())
     yield _hashed(ast.unparse(_OtherQuotes().visit(tree)).encode())
 

@@ -1,4 +1,4 @@
-"""Faster ways to compute the same thing, which take memory of their own. None may cost a trial."""
+"""Fast paths compute the same thing sooner, but take memory of their own. None may make a trial fail."""
 
 import sys
 from collections.abc import Iterator
@@ -10,13 +10,13 @@ _allowance = sys.maxsize
 
 
 def affordable(size: int) -> bool:
-    """Whether one layer may take this many bytes more, to be faster."""
+    """Return whether one layer may take this many more bytes, to be faster."""
     return size <= _allowance
 
 
 @contextmanager
 def allowing(size: int) -> Iterator[None]:
-    """PyTorch's fast attention, which builds the whole attention matrix, is never allowed."""
+    """Allow each layer `size` bytes. Forbid PyTorch's fast attention, which builds the whole matrix."""
     global _allowance
     before, fast_attention = _allowance, torch.backends.mha.get_fastpath_enabled()
     _allowance = size

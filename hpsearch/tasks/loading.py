@@ -1,4 +1,4 @@
-"""Making a study's task, ready to use."""
+"""This module makes a study's task, ready to use."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ def make_task(
 
 
 def choose_cache(task: Task, sources: dict[str, str], stored: str | None) -> str:
-    """Prepare a cache, unless one was made of today's files or is the `stored` study's. Returns its name."""
+    """Prepare a cache, unless one matches today's files or is the `stored` study's. Return its name."""
     key, caches = _cache_key(task, sources), task.shared_cache / "tasks"
     if stored is not None and (stored or key).startswith(key):
         prepare_cache(task, sources, stored)
@@ -74,7 +74,7 @@ def prepare_cache(task: Task, sources: dict[str, str], name: str) -> None:
 
 
 def seeded_datasets(task: Task, params: Mapping[str, Any]) -> tuple[Any, Any]:
-    """The study alone seeds them, so that a random split is the same wherever it is made."""
+    """Make the datasets with the study's seed alone, so that a random split is the same everywhere."""
     seed_generators(task.study.seed)
     return task.datasets(params)
 
@@ -87,7 +87,7 @@ def _cache_key(task: Task, sources: dict[str, str]) -> str:
 
 
 def data_digest(study: StudyConfig, cache: Path) -> str:
-    """Of the content of the [data] files and folders."""
+    """Return a digest of the content of the [data] files and folders."""
     digest = hashlib.sha256()
     for key, root in (study.data.files() if study.data else {}).items():
         for path in sorted(root.rglob("*")) if root.is_dir() else [root]:

@@ -17,7 +17,7 @@ from hpsearch.util.ledger import Ledger
 
 @contextmanager
 def concerning_the_study() -> Iterator[None]:
-    """Around what does not depend on a trial's parameters, so that its errors are not held against one."""
+    """Blame the study, not the trial, for input errors in work that does not depend on the parameters."""
     try:
         yield
     except InputError as error:
@@ -35,7 +35,7 @@ def load_task(job: SupervisedJob, reporter: Reporter) -> Task:
 
 
 def check_code_and_inputs(job: SupervisedJob) -> Ledger | None:
-    """For a study's own code, returns the ledger in which all that it reads from now on is noted."""
+    """Refuse changed code or inputs. Return the ledger, if any, that notes all further reads."""
     inputs = job.ledger
     if changed := changed_files(job.config, job.description.sources) or (inputs and inputs.changed()[:3]):
         raise StudyError(

@@ -1,4 +1,4 @@
-"""A trial's parameters as a task gets them, which note the ones that it reads."""
+"""A task gets a trial's parameters in a mapping that notes which of them it reads."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +13,13 @@ from hpsearch.protocol.reporter import Reporter
 
 
 class TrialParams(dict[str, Any]):
-    """The drawn values by name, with Optuna's `suggest_*` methods for conditional parameters."""
+    """This holds the drawn values by name, with Optuna's `suggest_*` methods for conditional parameters."""
 
     def __init__(self, params: Decoded, reporter: Reporter) -> None:
         super().__init__(params)
         self._reporter = reporter
-        self.asked: set[str] = set()  # through `suggest_*`
-        self.read: set[str] = set()  # in any way
+        self.asked: set[str] = set()  # These were asked for through `suggest_*`.
+        self.read: set[str] = set()  # These were read in any way.
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
@@ -30,7 +30,7 @@ class TrialParams(dict[str, Any]):
         return self[name] if name in self else default  # noqa: SIM401
 
     def __iter__(self) -> Iterator[str]:
-        return super().__iter__()  # its being here makes `**params` and `dict(params)` use __getitem__
+        return super().__iter__()  # This override makes `**params` and `dict(params)` use __getitem__.
 
     def items(self) -> Any:
         return dict(self).items()
@@ -39,7 +39,7 @@ class TrialParams(dict[str, Any]):
         return dict(self).values()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)  # a model that keeps its parameters can still be copied
+        return dict, (dict(self),)  # A model that keeps its parameters can then still be copied.
 
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
@@ -68,20 +68,20 @@ class TrialParams(dict[str, Any]):
 
 def choice_names(choices: list[Any]) -> list[Value]:
     names = [_name(choice) for choice in choices]
-    if len(set(names)) < len(names):  # such as several lambdas
+    if len(set(names)) < len(names):  # Choices may share a name, as several lambdas do.
         return [own if own is choices[index] else f"{own} {index}" for index, own in enumerate(names)]
     return names
 
 
 def _name(choice: Any) -> Value:
-    """A tuple or a class cannot cross the pipe, or be stored; its name can."""
+    """Return a plain value or else a name, since a tuple or a class can be neither sent nor stored."""
     if isinstance(choice, np.generic):
         choice = choice.item()
     return choice if isinstance(choice, Value) else getattr(choice, "__name__", str(choice))
 
 
 def require_the_same_data(used: TrialParams, ensemble: Sequence[Decoded]) -> None:
-    """All models of an ensemble get the examples that were made with the `used` parameters."""
+    """Refuse an ensemble whose members differ in a parameter that was `used` to make their examples."""
     for name in sorted(used.read):
         if any(params.get(name) != ensemble[0].get(name) for params in ensemble):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Randomness that does not depend on how examples are grouped into micro-batches."""
+"""This randomness does not depend on how examples are grouped into micro-batches."""
 
 import random
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ def seed_generators(seed: int) -> None:
 
 @contextmanager
 def generators_kept(*others: torch.Generator) -> Iterator[None]:
-    """For work in the user's own process, whose random numbers are not ours to change."""
+    """Restore the generators afterwards, since those of the user's own process are not ours to change."""
     python, numpy = random.getstate(), np.random.get_state()
     states = [(generator, generator.get_state()) for generator in (torch.default_generator, *others)]
     try:
@@ -31,12 +31,12 @@ def generators_kept(*others: torch.Generator) -> Iterator[None]:
 
 
 def uniform(seeds: Tensor, count: int, stream: int = 0) -> Tensor:
-    """`count` numbers in [0, 1) for each seed, the same on any device. Streams are independent."""
+    """Return `count` numbers in [0, 1) for each seed, the same on any device. Streams are independent."""
     return uniform_at(first_places(origins(seeds), count, stream))
 
 
 def example_dropout(values: Tensor, rate: float, seeds: Tensor, stream: int = 0) -> Tensor:
-    """Dropout on a row per example, each row's mask drawn from its own seed."""
+    """Apply dropout to a row for each example, and draw each row's mask from that example's seed."""
     return dropout(values, rate, uniform(seeds, values[0].numel(), stream)) if rate else values
 
 
@@ -45,7 +45,7 @@ def dropout(values: Tensor, rate: float, draws: Tensor) -> Tensor:
 
 
 def origins(seeds: Tensor) -> Tensor:
-    """All numbers come from one long sequence. These are the places where each seed's own begin."""
+    """Return the place where each seed's numbers begin in the one long sequence that all come from."""
     state = _scrambled(seeds)
     return state ^ _shifted(state, 31)
 
@@ -55,17 +55,17 @@ def first_places(origins: Tensor, count: int, stream: int = 0) -> Tensor:
 
 
 def stream_offsets(count: int, stream: int, device: torch.device) -> Tensor:
-    """How far a stream's first numbers lie from a seed's origin."""
+    """Return how far a stream's first numbers lie from a seed's origin."""
     return torch.arange(stream << 32, (stream << 32) + count, device=device)
 
 
 def uniform_at(places: Tensor) -> Tensor:
     state = _scrambled(places)
-    return ((state ^ (state >> 31)) & 0xFFFFFF) / 0x1000000  # the sign does not reach these bits
+    return ((state ^ (state >> 31)) & 0xFFFFFF) / 0x1000000  # The sign does not reach these bits.
 
 
 def uniform_at_each(places: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Flattened, and in one pass, since the hash takes a dozen operations however few the places."""
+    """Return flat draws for all places in one pass, as the hash takes a dozen operations at any size."""
     if not places:
         return {}
     draws = uniform_at(torch.cat([part.flatten() for part in places.values()]))
@@ -73,12 +73,12 @@ def uniform_at_each(places: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _scrambled(state: Tensor) -> Tensor:
-    """SplitMix64's output function, but for its last shift. Products wrap around."""
+    """Apply SplitMix64's output function, except for its last shift. Products wrap around."""
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ _shifted(state, shift)) * (multiplier - 2**64)
     return state
 
 
 def _shifted(state: Tensor, shift: int) -> Tensor:
-    """To the right, as if it had no sign."""
+    """Shift to the right, as if the state had no sign."""
     return (state >> shift) & ((1 << 64 - shift) - 1)

@@ -1,4 +1,4 @@
-"""What the target of a user's own task learns from its data, once, as the study is created."""
+"""The target of a user's own task learns from its data once, when the study is created."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from hpsearch.tasks.loading import seeded_datasets
 from hpsearch.tasks.params import TrialParams
 from hpsearch.tasks.task import Task, defines
 
-_SAMPLE, _AT_ONCE = 1000, 2  # a few at once, since no probe has said what fits
+_SAMPLE, _AT_ONCE = 1000, 2  # Only a few examples are fetched at once, since no probe has said what fits.
 
 
 class _FirstChoices(Reporter):
@@ -23,7 +23,7 @@ class _FirstChoices(Reporter):
 
 
 def fitted_to_sample(target: Target, task: Task, parameters: Mapping[str, Parameter]) -> Target:
-    """A loss or a `predict` of the user's own has the model's outputs as they are, so nothing is scaled."""
+    """Fit the target to a sample, unless the task's own `loss` or `predict` takes the outputs unscaled."""
     if target.kind == "class" or defines(task, "loss", "predict"):
         return target
     space = resolve(parameters, task.study.params)

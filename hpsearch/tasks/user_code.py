@@ -1,4 +1,4 @@
-"""Which code is the user's own, so that an edit in mid-study is noticed."""
+"""This module finds which code is the user's own, so that an edit in mid-study is noticed."""
 
 import ast
 import importlib.metadata
@@ -16,7 +16,7 @@ _SCRIPTS = (".py", ".sh", ".r", ".jl", ".js", ".lua", ".m", ".pl", ".rb")
 
 
 def source_files(reference: str) -> dict[str, Path]:
-    """The file that `reference` names and those of the user's own that it imports, even inside functions.
+    """Return the file that `reference` names, and the user's files that it imports, even inside functions.
 
     For a file, these are the modules beside it; for an installed module, the rest of its package.
     """
@@ -33,7 +33,7 @@ def source_files(reference: str) -> dict[str, Path]:
 
 
 def digests(reference: str, known: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Of the code alone: comments, layout and line ends may change. A `known` one stays, if true."""
+    """Digest each file's code, ignoring comments, layout and line ends. Keep a `known` digest that holds."""
     found: dict[str, str] = {}
     for name, path in source_files(reference).items():
         if path.suffix == PICKLED:
@@ -44,7 +44,7 @@ def digests(reference: str, known: Mapping[str, str] | None = None) -> dict[str,
 
 
 def study_digests(study: StudyConfig, known: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Of its task or objective, or of the first script that its command names."""
+    """Return the digests of the study's task or objective, or of the first script that its command names."""
     if study.code:
         return digests(study.code, known)
     for word in study.command or []:
@@ -62,13 +62,13 @@ def content_digests(study: StudyConfig) -> dict[str, str]:
 def changed_files(study: StudyConfig, known: dict[str, str]) -> list[str]:
     try:
         now = study_digests(study, known)
-    except (SyntaxError, FileNotFoundError) as error:  # in the middle of an edit
+    except (SyntaxError, FileNotFoundError) as error:  # The user may be in the middle of an edit.
         return [str(error.filename)]
     return [name for name in known | now if known.get(name) != now.get(name)]
 
 
 def package_versions(before: set[str]) -> dict[str, str]:
-    """Of PyTorch, NumPy, and the installed packages imported since `before` was `sys.modules`."""
+    """Return the versions of hpsearch, PyTorch, NumPy and imported packages that are not in `before`."""
     imported = {name.partition(".")[0] for name in sys.modules.keys() - before} - before
     versions = {}
     for name in sorted((imported - sys.stdlib_module_names) | {"hpsearch", "numpy", "torch"}):

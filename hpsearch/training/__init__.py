@@ -1,1 +1,1 @@
-"""Training and validating a task's model within a memory limit. No database."""
+"""This package trains and validates a task's model within a memory limit. It does not use the database."""

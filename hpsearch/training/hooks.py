@@ -1,4 +1,4 @@
-"""Telling a task how its training goes, and collecting the points of its curves."""
+"""This module tells a task how its training goes, and collects the points of its curves."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ class Hooks:
         self.run = Run(
             id=job.run_id,
             number=job.number,
-            params=dict(dict.items(setup.params)),  # looking at these does not count as using them
+            params=dict(dict.items(setup.params)),  # Looking at this copy does not count as using them.
             folder=TrialFolder(job.folder).user_files,
             model=learner.model,
             optimizer=learner.optimizer,
@@ -31,7 +31,8 @@ class Hooks:
         if defines(self._task, "on_start", "on_update", "on_validation", "on_end"):
             self.run.folder.mkdir(parents=True, exist_ok=True)
         if defines(self._task, "on_start"):
-            with self._setup.runtime.as_runtime():  # an experiment tracker's modules and threads
+            # An experiment tracker may load modules and start threads.
+            with self._setup.runtime.as_runtime():
                 self._task.on_start(self.run)
 
     def updated(self, step: int, rate: float, sums: Sums) -> None:
@@ -46,14 +47,14 @@ class Hooks:
         _add(sums, self._newly_logged())
 
     def points(self, metrics: Mapping[str, float], sums: Sums) -> dict[str, float]:
-        """The new point of each curve. `sums` is of the steps since the validation before."""
+        """Return the new point of each curve. `sums` covers the steps since the previous validation."""
         scores = {"val_loss" if name == "loss" else name: value for name, value in metrics.items()}
         since = dict(sums)
         _add(since, self._newly_logged())
         return _means(since) | scores
 
     def validated(self, number: int, points: dict[str, float]) -> dict[str, float]:
-        """Returns them with those that the task adds."""
+        """Call `on_validation`, then log and return the points, with those that the task adds."""
         if points and defines(self._task, "on_validation"):
             with self._setup.runtime.unlimited():
                 self._task.on_validation(self.run, dict(points))
@@ -63,7 +64,7 @@ class Hooks:
         return points
 
     def end(self, outcome: str) -> None:
-        """Once, though a stop comes from another thread."""
+        """Call `on_end` only once, even though a stop comes from another thread."""
         if defines(self._task, "on_end") and self._is_running:
             self._is_running = False
             with self._setup.runtime.unlimited():
@@ -73,7 +74,7 @@ class Hooks:
         self.run.step, self.run.epoch = step, step / self._setup.schedule.steps_per_epoch
 
     def _newly_logged(self) -> Sums:
-        """A pass counts once, with the mean of its micro-batches by their weights, however it was cut."""
+        """Take what the task has logged. A pass counts once, as its micro-batches' weighted mean."""
         logged, self._task._logged = self._task._logged or {}, {}
         in_pass: Sums = {}
         while self._learner.logged:

@@ -8,13 +8,13 @@ from hpsearch.util.seeds import derive
 
 
 class Refit(SupervisedJob):
-    """Train on the training and validation sets together, and keep the last weights."""
+    """This job trains on the training and validation sets together, and keeps the last weights."""
 
     function = "hpsearch.training.refit:refit"
 
     seed_index: int
-    ensemble: list[Decoded] = Field(default_factory=list)  # It has all the refitted trials.
-    points: dict[int, dict[str, float]] = Field(default_factory=dict)  # Its trial logged these.
+    ensemble: list[Decoded] = Field(default_factory=list)  # This has all the refitted trials.
+    points: dict[int, dict[str, float]] = Field(default_factory=dict)  # The original trial logged these.
 
     @property
     def seed(self) -> int:
@@ -26,12 +26,12 @@ class Refit(SupervisedJob):
 
 
 class Rehearse(SupervisedJob):
-    """Take a few steps, and check all that a trial relies on."""
+    """This job takes a few steps, and checks all that a trial relies on."""
 
     function = "hpsearch.training.probing.rehearsal:rehearse"
 
 
 class Estimate(SupervisedJob):
-    """Work out the memory that a trial needs, without allocating it."""
+    """This job works out the memory that a trial needs, without allocating it."""
 
     function = "hpsearch.training.probing.footprint:footprint"

@@ -42,14 +42,14 @@ Outcome = Literal["complete", "pruned", "paused"]
 
 
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
-    """Live a trial's life in one process. A later process finds the checkpoint, and goes on from there."""
-    setup = Setup(job, reporter, runtime)  # It has the task and its data, with the memory limit in force.
-    plan = probe(setup)  # It says whether steps may be split, and how much a micro-batch may hold.
+    """Run a trial in this process. A later process finds the checkpoint, and goes on from there."""
+    setup = Setup(job, reporter, runtime)  # This loads the task and its data, and enforces the limit.
+    plan = probe(setup)  # The plan says whether steps may be split, and how much a micro-batch may hold.
     return Training(setup, plan).run()
 
 
 class Training:
-    """It takes a state through its steps and validations by a plan, and saves it on the way."""
+    """This class takes a state through its steps and validations by a plan, and saves it on the way."""
 
     def __init__(self, setup: Setup, plan: Plan) -> None:
         self.setup, self.plan, self.job, self.study = setup, plan, setup.job, setup.job.config
@@ -120,7 +120,7 @@ class Training:
             self.runtime.ease()
 
     def validate(self) -> Verdict:
-        """Unless it has other weights, the model is scored while a stop can still checkpoint."""
+        """Validate and report. Unless other weights are swapped in, a stop can checkpoint during scoring."""
         state, record = self.state, self.state.record
         early = None if self.learner.uses_other_weights else self._score()
         with self.in_use():
@@ -148,7 +148,7 @@ class Training:
         self.state.hooks.end("paused")
 
     def checkpoint(self, wait: bool = True) -> None:
-        """A stop calls this from another thread. After an error, the state may never be whole again."""
+        """Save the state. A stop calls this from another thread. After an error, the lock may stay held."""
         if not self.state.lock.acquire(wait):
             return
         try:
@@ -165,7 +165,7 @@ class Training:
     def in_use(self) -> Iterator[None]:
         """Within this, the model has the weights that are validated and kept, and the state may change."""
         if self.learner.uses_other_weights:
-            self.checkpoint()  # None can be taken while the weights are not training's.
+            self.checkpoint()  # No checkpoint can be taken while other weights are swapped in.
         with self.state.changing(), self.learner.for_use():
             yield
 
@@ -173,7 +173,7 @@ class Training:
         self._persistently(lambda: self.checkpoints.save_best(self.learner.weights(), validation))
 
     def _resume(self) -> None:
-        with self.runtime.unlimited():  # Its files are mapped.
+        with self.runtime.unlimited():  # The checkpoint's files are mapped.
             saved = self.checkpoints.latest(partial(self.reporter.note, warning=True))
         if saved:
             self.state.load_state_dict(saved)
@@ -190,7 +190,7 @@ class Training:
         return bool(coupling.draws) and self.training.is_cut_for_memory(indices, shapes)
 
     def _score(self) -> tuple[dict[str, float], Scored]:
-        """Metrics that serve only as curves must not cost the trial."""
+        """Score the model. Drop metrics that serve only as curves if they fail, so that the trial goes on."""
         metric, began, found = self.job.description.metric, time.monotonic(), None
         while not found:
             try:
@@ -211,7 +211,8 @@ class Training:
     def _keep_if_best(self, validation: int, metrics: dict[str, float], scored: Scored) -> Best:
         metric, sign, best = self.job.description.metric, self.job.description.sign, self.state.record.best
         new = Best(value=metrics[metric], loss=metrics["loss"], validation=validation)
-        has_value = math.isfinite(new.value)  # A precision has none until something is called positive.
+        # A metric like precision has none until a positive is predicted.
+        has_value = math.isfinite(new.value)
         if has_value and (best is None or (sign * new.value, new.loss) < (sign * best.value, best.loss)):
             self.save_best(validation)
             self.state.record.best = new
@@ -220,9 +221,9 @@ class Training:
         return new
 
     def _replace_lost_best(self, best: Best) -> None:
-        """A trial's value must be that of the weights that it leaves."""
+        """Use the last weights if the best are lost, since a trial's value must be that of its weights."""
         try:
-            with self.runtime.unlimited():  # They are mapped.
+            with self.runtime.unlimited():  # The weights are mapped from their file.
                 return self.checkpoints.require_best(best.validation)
         except Damaged as error:
             lost = f"The weights of trial {self.job.number}'s best epoch are missing or damaged ({error})"
@@ -232,10 +233,10 @@ class Training:
             self._keep_if_best(self.state.record.validations, *self._score())
 
     def _report(self, new: Best) -> Verdict:
-        """The pace goes by this process's clock, with validations and checkpoints, since devices differ."""
+        """Report the value, and the pace with all overheads by this process's clock, as devices differ."""
         record, last = self.state.record, self.schedule.validations_by(self.schedule.steps)
         steps, seconds = record.step - self._resumed[0], time.monotonic() - self._resumed[1]
-        if steps < self.schedule.steps // last:  # These are too few to tell.
+        if steps < self.schedule.steps // last:  # This process has taken too few steps to tell.
             steps, seconds = record.step, record.timed
         step_seconds = round(seconds / steps * self.schedule.steps / last, 4)
         pace = {"done": new.validation, "length": last, "step_seconds": step_seconds}
@@ -246,7 +247,7 @@ class Training:
         return Verdict(self.reporter.ask(Report(step=new.validation, value=new.value, last_step=last)))
 
     def _has_stalled(self) -> bool:
-        """A trial stops early unless the study fixes the number of epochs."""
+        """Return whether to stop early, which a trial never does if the study fixes its epochs."""
         record = self.state.record
         if not (record.best and record.lowest and self.study.stops_early):
             return False

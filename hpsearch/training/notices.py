@@ -1,4 +1,4 @@
-"""What a trial tells its user, once each: mistakes that would waste a search, and what splitting changes."""
+"""A trial tells its user, once each, of mistakes that would waste a search and of what splitting changes."""
 
 import difflib
 import math
@@ -13,7 +13,7 @@ from hpsearch.protocol.jobs import Coupling
 from hpsearch.tasks.task import defines
 from hpsearch.training.setup import Setup
 
-# The share of its time, and the seconds, from which waiting for data is told.
+# The user is told once waiting for data exceeds both this share of the time and these seconds.
 _STARVED, _NOTABLE_WAIT = 0.3, 3
 
 
@@ -71,7 +71,7 @@ class Notices:
 
 
 def unused_parameters(model: nn.Module) -> str | None:
-    """After a backward pass, a warning that names the trainable parameters without a gradient."""
+    """After a backward pass, return a warning that names any trainable parameters without a gradient."""
     trainable = {name: value for name, value in model.named_parameters() if value.requires_grad}
     names = [name for name, value in trainable.items() if value.grad is None]
     if not names:
@@ -84,10 +84,10 @@ def unused_parameters(model: nn.Module) -> str | None:
 
 
 def unread_parameters(setup: Setup) -> str | None:
-    """A warning that names the searched parameters which neither the task nor the loop has looked at."""
+    """Return a warning that names any searched parameters which neither the task nor the loop has read."""
     job, schedule = setup.job, setup.schedule
     if not defines(setup.task, "learning_rate_scheduler"):
-        schedule.rate(schedule.steps - 1)  # some are read only after the warm-up
+        schedule.rate(schedule.steps - 1)  # Some parameters are read only after the warm-up.
     unread = sorted(
         searched(resolve(job.description.parameters, job.config.params)).keys() - setup.params.read
     )

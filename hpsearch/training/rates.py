@@ -1,4 +1,4 @@
-"""Who sets the learning rate: the `schedule` parameter, the task's scheduler, or the task's own code."""
+"""The learning rate is set by the `schedule` parameter, the task's scheduler, or the task's own code."""
 
 import math
 import warnings
@@ -13,7 +13,7 @@ from hpsearch.training.setup import Setup
 
 class Rates:
     def __init__(self, setup: Setup, optimizer: Optimizer) -> None:
-        """Of a new optimizer."""
+        """The optimizer must be new, since its present rates are taken as the peaks."""
         self._setup, self._optimizer, self._is_set_by_task = setup, optimizer, False
         self._watched: list[float] = []  # A plateau scheduler has been shown these.
         self._scheduler = setup.task.learning_rate_scheduler(optimizer, setup.params, setup.schedule.steps)
@@ -27,11 +27,11 @@ class Rates:
             )
 
     def state_dict(self) -> dict[str, Any]:
-        """The rates themselves are in the optimizer's state."""
+        """Return the state without the rates themselves, which are in the optimizer's."""
         return {"is_set_by_task": self._is_set_by_task, "watched": list(self._watched)}
 
     def load_state_dict(self, state: dict[str, Any], step: int) -> None:
-        """It replays the steps, since a scheduler may hold functions. Restore the optimizer afterwards."""
+        """Replay the steps, since a scheduler may hold functions. Restore the optimizer afterwards."""
         self._is_set_by_task |= state.get("is_set_by_task", False)
         self._watched = list(state.get("watched", []))
         for _ in range(step if self._scheduler else 0):
@@ -41,7 +41,7 @@ class Rates:
         self._last = []
 
     def before_update(self, step: int) -> float:
-        """Returns the first group's rate."""
+        """Set the step's rates, and return the first group's."""
         self.notice_changes()
         if self._scheduler is None and not self._is_set_by_task:
             for group, peak in zip(self._optimizer.param_groups, self._peaks, strict=True):
@@ -54,7 +54,7 @@ class Rates:
             self._step()
 
     def notice_changes(self) -> None:
-        """After the task's code has had the chance to set a rate."""
+        """Check whether the task's code has set a rate, and if so leave the rates to it from now on."""
         if self._scheduler is None and not self._is_set_by_task and self._last not in ([], self._now()):
             self._is_set_by_task = True
             self._setup.reporter.note(
@@ -62,7 +62,7 @@ class Rates:
             )
 
     def after_validation(self, metrics: Mapping[str, float]) -> None:
-        """A plateau scheduler watches the study's metric, or the loss if only that suits its mode."""
+        """Show a plateau scheduler the study's metric, or the loss if only that suits its mode."""
         if metrics and isinstance(self._scheduler, ReduceLROnPlateau):
             description = self._setup.job.description
             watches_loss = self._scheduler.mode == "min" and description.direction == "maximize"
@@ -72,7 +72,8 @@ class Rates:
 
     def _step(self, *value: float) -> None:
         assert self._scheduler
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that no update came first
+        # PyTorch warns if no update came first.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             self._scheduler.step(*value)  # type: ignore[arg-type]
 
     def _now(self) -> list[float]:

@@ -1,4 +1,4 @@
-"""What training has done so far. It is saved with each checkpoint."""
+"""The record says what training has done so far. It is saved with each checkpoint."""
 
 from pydantic import BaseModel
 
@@ -16,20 +16,20 @@ class Best(BaseModel):
 
 
 class Record(BaseModel):
-    """With the learner's state, all that training needs to go on: randomness follows from `step`."""
+    """Training can go on from this and the learner's state, since randomness follows from `step`."""
 
     step: int = 0
     validations: int = 0
     best: Best | None = None
-    lowest: Best | None = None  # by the loss, which is less noisy than most metrics
+    lowest: Best | None = None  # This is the best by the loss, which is less noisy than most metrics.
     examples: int = 0
     seconds: float = 0
     micro_batch: int = 0
     positions: int = 0
     peak: int = 0
-    timed: float = 0  # seconds of steps and validations
-    waited: float = 0  # of those, for data
-    sums: Sums = {}  # for the curves' next points
+    timed: float = 0  # Steps and validations took this many seconds.
+    waited: float = 0  # This many of those seconds were spent waiting for data.
+    sums: Sums = {}  # The curves' next points are made from these.
 
     def add_step(self, examples: int, shapes: list[MicroBatchShape], seconds: float) -> None:
         self.examples, self.seconds = self.examples + examples, self.seconds + seconds

@@ -18,7 +18,7 @@ class _Refitting(Training):
     job: Refit
 
     def validate(self) -> Verdict:
-        """It has nothing to validate on, so its hooks and its scheduler are shown what its trial's were."""
+        """Replay the trial's points to the hooks and the scheduler, as a refit has no validation set."""
         number = self.state.record.validations + 1
         with self.in_use():
             self.state.end_validation(self.state.hooks.validated(number, self.job.points.get(number, {})))

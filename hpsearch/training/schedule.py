@@ -1,4 +1,4 @@
-"""Each step's examples, seeds and learning rate: pure functions of the step, whatever the memory."""
+"""Each step's examples, seeds and learning rate are pure functions of the step, whatever the memory."""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ class Schedule:
 
     def __init__(self, examples: int, params: Mapping[str, Any], study: StudyConfig, seed: int) -> None:
         self._examples, self._params, self._seed = examples, params, seed
-        self._order = lru_cache(2)(self._shuffled)  # loaders may be a shuffle ahead
+        self._order = lru_cache(2)(self._shuffled)  # Loaders may be a shuffle ahead.
         self.epoch_size = study.examples_per_epoch or examples
         wanted = params["batch_size"]
         self.batch_size: int = self.epoch_size if wanted == "full" else min(wanted, self.epoch_size)
@@ -27,7 +27,7 @@ class Schedule:
         self.validations_per_epoch = min(study.validations_per_epoch, self.steps_per_epoch)
 
     def examples(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The indices of a step's examples, and a seed for each."""
+        """Return the indices of a step's examples, and a seed for each."""
         epoch, index = divmod(step, self.steps_per_epoch)
         start = epoch * self.epoch_size + index * self.batch_size
         places = np.arange(start, min(start + self.batch_size, (epoch + 1) * self.epoch_size))
@@ -39,7 +39,7 @@ class Schedule:
         return np.concatenate(indices, dtype=np.int64), seeds
 
     def rate(self, step: int) -> float:
-        """The learning rate, as a fraction of its peak."""
+        """Return the learning rate, as a fraction of its peak."""
         warmup = round(self._params["warmup_fraction"] * self.steps)
         if step < warmup:
             return float((step + 1) / warmup)

@@ -1,4 +1,4 @@
-"""From a job to a task with its data, on a device whose limit is in force."""
+"""This module turns a job into a task with its data, on a device whose limit is in force."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -78,7 +78,7 @@ class Setup:
     def learner(
         self, kind: type[SomeLearner], batches: Batches, precision: Precision, coupling: Coupling
     ) -> SomeLearner:
-        """Its model is always the same new one."""
+        """Make a learner. Its new model starts from the same weights every time."""
         self.reporter.send(Contingency(stage="building", subject="weights"))
         return kind(batches, self.params, precision, coupling, self.job.seed, self.train.dataset)
 

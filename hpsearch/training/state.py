@@ -1,4 +1,4 @@
-"""All that changes as a trial trains is here, and so all that a checkpoint holds."""
+"""The state is all that changes as a trial trains, and so all that a checkpoint holds."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from hpsearch.training.step.learner import Learner
 
 
 class TrainingState:
-    """It changes only within `changing`. Whoever holds its `lock` may save it, even in mid-step."""
+    """The state changes only within `changing`. Whoever holds its `lock` may save it, even in mid-step."""
 
     def __init__(self, setup: Setup, learner: Learner) -> None:
         self.learner, self.record = learner, Record()
@@ -62,7 +62,7 @@ class TrainingState:
         return self.learner.state_dict() | {"record": record, "own": own}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """It empties `state` as it goes, since there may be no room for two of anything."""
+        """Restore `state` and empty it on the way, since there may be no room for two of anything."""
         self.record = Record(**state["record"])
         self.rates.load_state_dict(state["record"].get("rates", {}), self.record.step)
         self.learner.load_state_dict(state)

@@ -1,1 +1,1 @@
-"""The default task: a masked residual CNN that classifies DNA, RNA or protein sequences."""
+"""The default task is a masked residual CNN that classifies DNA, RNA or protein sequences."""

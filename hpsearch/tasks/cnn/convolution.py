@@ -1,4 +1,4 @@
-"""Convolutions of each read on its own."""
+"""These layers convolve each read on its own."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from hpsearch.tasks.cnn.rows import Row, Window, find_slots, find_sources
 
 
 class Stem(nn.Conv1d):
-    """The first convolution, as one matrix product: it has too few channels for the usual kernels."""
+    """The first convolution is one matrix product, since it has too few channels for the usual kernels."""
 
     def window(self, reads: Reads) -> Window:
         return Window((self.kernel_size[0] - 1) // 2, self.kernel_size[0] // 2, dilation=1)
@@ -39,14 +39,14 @@ class ReadConv(nn.Conv1d):
         if features.is_cpu and not torch.is_autocast_enabled("cpu") and fourier.suits(weight):
             return _by_fourier(features, weight, prepared.reads, window) + bias
         row = prepared.row(window)
-        # As one image row with channels last, which is the layout of the fastest kernels.
+        # The row becomes an image with channels last, which is the layout of the fastest kernels.
         image = row.spread(features)[None, None].permute(0, 3, 1, 2)
         image = functional.conv2d(image, weight[:, :, None], bias)
         return row.collect(image.permute(0, 2, 3, 1).flatten(0, 2))
 
 
 class Pointwise(nn.Linear):
-    """A 1x1 convolution."""
+    """This layer is a 1x1 convolution."""
 
     def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
         return functional.linear(features, *prepared.weights(self))

@@ -1,4 +1,4 @@
-"""Convolution as three matrix products, through the Fourier transform of short tiles (overlap-save).
+"""This module convolves in three matrix products, by the Fourier transform of short tiles (overlap-save).
 
 With nine taps it takes two multiplications for each output and pair of channels, not nine. It is as exact as
 the direct sum in fp32, but not in 16 bits.
@@ -14,12 +14,12 @@ from torch import Tensor
 
 from hpsearch.tasks import fast_paths
 
-TILE = 24  # outputs
-TAPS = range(3, TILE + 2)  # a tile then needs inputs from only the next one
+TILE = 24  # A tile has this many outputs.
+TAPS = range(3, TILE + 2)  # With these numbers of taps, a tile needs inputs from only the next one.
 
 
 def suits(weight: Tensor) -> bool:
-    """The filters' transforms are several times the weights' size, and are kept for the backward pass."""
+    """Return whether the taps suit, and there is room to keep the filters' large transforms for backward."""
     outputs, inputs, taps = weight.shape
     return taps in TAPS and fast_paths.affordable(
         len(_transforms(taps)[0]) * outputs * inputs * weight.itemsize
@@ -27,12 +27,12 @@ def suits(weight: Tensor) -> bool:
 
 
 def tiled(slots: Tensor, tiles: int) -> Tensor:
-    """Where a row's slots lie when it is laid out as [place in the tile, tile]."""
+    """Return where a row's slots lie when it is laid out as [place in the tile, tile]."""
     return slots % TILE * tiles + slots // TILE
 
 
 class FourierConv(torch.autograd.Function):
-    """From rows of [TILE, tiles + 1] inputs to rows of [TILE, tiles] outputs. `weight` is [out, in, tap]."""
+    """Rows of [TILE, tiles + 1] inputs become rows of [TILE, tiles] outputs. `weight` is [out, in, tap]."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class FourierConv(torch.autograd.Function):
 
 @cache
 def _transforms(taps: int) -> tuple[NDArray[np.float64], ...]:
-    """The transforms of a tile's inputs and of the taps, and the inverse for its outputs."""
+    """Return the transforms of a tile's inputs and of the taps, and the inverse for its outputs."""
     length = TILE + taps - 1
     frequencies = -(-length // 2)
     # Shifted by a half, every frequency is complex; a complex product takes three real ones (Gauss).

@@ -1,4 +1,4 @@
-"""What the layers need besides their features: rows for the convolutions, and weights in 16 bits."""
+"""Besides their features, the layers need rows for the convolutions, and weights in 16 bits."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from hpsearch.tasks.cnn.rows import Row, Window, lay_out
 
 
 class LayerInputs:
-    """For one micro-batch. What was not prepared is made when a layer asks for it, with the same result."""
+    """These serve one micro-batch. What was not prepared is made when asked for, with the same result."""
 
     def __init__(self, reads: Reads) -> None:
         self.reads = reads
@@ -20,13 +20,14 @@ class LayerInputs:
         self._casts: dict[Tensor, Tensor] = {}
 
     def prepare(self, windows: Sequence[Window], weights: Sequence[Tensor]) -> None:
-        """For all layers at once, if there is room: a small kernel takes longer to launch than to run."""
+        """Prepare all layers at once if there is room, as launching a small kernel outlasts running it."""
         reads, device = self.reads, self.reads.codes.device.type
         indices = len(windows) * (len(reads.codes) + max(window.width(reads) for window in windows))
         if fast_paths.affordable(indices * torch.int64.itemsize):
             self._rows = dict(zip(windows, lay_out(reads, windows), strict=True))
-        weights = [weight for weight in weights if weight.requires_grad]  # a frozen one would get a gradient
-        extra = 2 * sum(weight.nbytes for weight in weights)  # the casts, and all gradients in both types
+        weights = [weight for weight in weights if weight.requires_grad]  # A frozen one would get a gradient.
+        # The casts take room, as do gradients in both types.
+        extra = 2 * sum(weight.nbytes for weight in weights)
         if weights and _autocasts(device) and fast_paths.affordable(extra):
             casts = _Cast.apply(torch.get_autocast_dtype(device), *weights)  # type: ignore[no-untyped-call]
             self._casts = dict(zip(weights, casts, strict=True))
@@ -35,7 +36,7 @@ class LayerInputs:
         return self._rows.get(window) or lay_out(self.reads, [window])[0]
 
     def weights(self, layer: Any) -> tuple[Tensor, Tensor]:
-        """Its weight and bias, already cast or else left for autocast."""
+        """Return the layer's weight and bias, already cast or else left for autocast."""
         return self._casts.get(layer.weight, layer.weight), self._casts.get(layer.bias, layer.bias)
 
 
@@ -44,7 +45,7 @@ def _autocasts(device: str) -> bool:
 
 
 class _Cast(torch.autograd.Function):
-    """Many tensors in one operation, and their gradients in another."""
+    """This casts many tensors in one operation, and their gradients in another."""
 
     @staticmethod
     def forward(ctx: Any, dtype: torch.dtype, *weights: Tensor) -> tuple[Tensor, ...]:

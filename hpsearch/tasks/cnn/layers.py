@@ -1,4 +1,4 @@
-"""Norms and pooling over packed reads. Features are [position, channel], and no read sees another."""
+"""These layers normalise and pool packed reads. Features are [position, channel]; no read sees another."""
 
 import torch
 from torch import Tensor, nn
@@ -7,14 +7,14 @@ from torch.nn import functional
 from hpsearch.tasks.cnn.layer_inputs import LayerInputs
 from hpsearch.tasks.cnn.reads import Reads
 
-_MAX = 2  # embedding_bag's number for that mode
+_MAX = 2  # This is embedding_bag's number for its "max" mode.
 
 
 class PositionNorm(nn.LayerNorm):
     def forward(self, features: Tensor, prepared: LayerInputs) -> Tensor:  # type: ignore[override]
-        if features.is_cpu:  # its kernel takes weights in fp32, and sums their gradient in their type
+        if features.is_cpu:  # The CPU's kernel takes fp32 weights, and sums their gradient in their type.
             return super().forward(features).to(features.dtype)
-        # CUDA's wants one type, and sums in fp32 anyway. Autocast would copy the features to fp32.
+        # CUDA's kernel wants one type, and sums in fp32 anyway. Autocast would copy the features to fp32.
         weight, bias = (part.to(features.dtype) for part in prepared.weights(self))
         with torch.autocast(features.device.type, enabled=False):
             return functional.layer_norm(features, self.normalized_shape, weight, bias, self.eps)
@@ -27,10 +27,10 @@ class MaskedBatchNorm(nn.BatchNorm1d):
 
 
 class Places(nn.Embedding):
-    """For each of a read's first positions, a mark that tells the layers the place, and pooling weights."""
+    """Each of a read's first positions has a mark that tells the layers its place, and pooling weights."""
 
     def __init__(self, count: int, filters: int) -> None:
-        super().__init__(count + 1, 2 * filters, padding_idx=count)  # the later positions get zeros
+        super().__init__(count + 1, 2 * filters, padding_idx=count)  # The later positions get zeros.
         nn.init.zeros_(self.weight)
 
     def forward(self, reads: Reads) -> tuple[Tensor, Tensor]:  # type: ignore[override]
@@ -41,7 +41,7 @@ class Places(nn.Embedding):
 
 
 def max_pool(features: Tensor, reads: Reads) -> Tensor:
-    # Only to find each maximum: its own backward pass takes several operations for every channel.
+    # embedding_bag only finds each maximum, since its backward pass takes several operations per channel.
     *_, places = torch.embedding_bag(
         features.detach().float(), reads.positions()[: reads.used], reads.bounds[:-2], mode=_MAX
     )

@@ -1,4 +1,4 @@
-"""What the training sequences have in common: their flanks, their length, or nearly all their letters."""
+"""This module finds what the training sequences share: their flanks, their length or most letters."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsearch.data import Split
 
-_SHORTEST_FLANK = 8  # a start codon is not worth trimming
+_SHORTEST_FLANK = 8  # A start codon is not worth trimming.
 _LONGEST_ALIGNED = 2000
 _SAMPLE = 500
 
@@ -16,11 +16,11 @@ _SAMPLE = 500
 class Likeness:
     start: int
     end: int
-    """The letters at each end that are the same in all of them, such as adapters."""
+    """All sequences share this many letters at each end, such as adapters."""
     length: int
-    """Of the rest, if that is the same in all and not very long; otherwise 0."""
+    """This is the length of the rest, if that is the same in all and not very long; otherwise it is 0."""
     are_variants: bool
-    """Whether they are a few changes to one sequence, so that a random change would spoil a label."""
+    """The sequences differ from one original by a few changes, so a random change would spoil a label."""
 
 
 def likeness(train: Split) -> Likeness:
@@ -37,7 +37,7 @@ def likeness(train: Split) -> Likeness:
 
 
 def has_flank(split: Split, flank: np.ndarray, *, at_start: bool) -> Any:
-    """For each example, whether it has three quarters of these letters there, since reads have errors."""
+    """Return whether each example has the flank. Three quarters of it will do, since reads have errors."""
     if not len(flank):
         return True
     firsts = split.starts if at_start else split.starts + split.lengths - len(flank)

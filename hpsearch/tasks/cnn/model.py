@@ -1,4 +1,4 @@
-"""ProtCNN (Bileschi et al., "Using deep learning to annotate the protein universe"), masked."""
+"""This is a masked ProtCNN (Bileschi et al., "Using deep learning to annotate the protein universe")."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from hpsearch.tasks.randomness import dropout, first_places, uniform_at_each
 
 _NORMS = {"layer": PositionNorm, "batch": MaskedBatchNorm}
 _POOLS = {"max": [max_pool], "mean": [mean_pool], "both": [max_pool, mean_pool]}
-_LARGEST_DILATION = 2**40  # beyond any read, and within a 64-bit integer
+_LARGEST_DILATION = 2**40  # This is longer than any read, and fits a 64-bit integer.
 
 
 def dilations(params: Mapping[str, Any]) -> list[int]:
@@ -74,7 +74,7 @@ class MaskedCNN(nn.Module):
 
     def prepared(self, reads: Reads) -> LayerInputs:
         prepared = LayerInputs(reads)
-        if not reads.codes.is_cpu:  # there it would take memory and save no time
+        if not reads.codes.is_cpu:  # On a CPU, preparing would take memory and save no time.
             layers = [m for m in self.modules() if isinstance(m, Stem | ReadConv | Pointwise | PositionNorm)]
             prepared.prepare(
                 windows=[layer.window(reads) for layer in layers if isinstance(layer, Stem | ReadConv)],

@@ -1,4 +1,4 @@
-"""Packed reads moved apart into a row, with zeros between them, for a convolution to run along."""
+"""This module spreads packed reads into a row, with zeros between them, for a convolution to run along."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,14 +10,14 @@ from hpsearch.tasks.cnn.reads import Reads, bucket
 
 
 class Window(NamedTuple):
-    """The taps on either side of a convolution's centre, and how far apart they are."""
+    """A window says how many taps lie on either side of a convolution's centre, and how far apart."""
 
     left: int
-    right: int  # no fewer than `left`
+    right: int  # This is never less than `left`.
     dilation: int
 
     def filled(self, reads: Reads) -> int:
-        """The slots that the reads take, with the `right` free ones that follow each."""
+        """Count the slots that the reads take, with the `right` free ones that follow each."""
         return (-(-reads.used // self.dilation) + len(reads.seeds) * self.right) * self.dilation
 
     def width(self, reads: Reads) -> int:
@@ -25,28 +25,28 @@ class Window(NamedTuple):
 
 
 class Row(NamedTuple):
-    """The last position and the last slot are spare, and stand in for whatever has no partner.
+    """A row maps positions to slots and back. The last of each is spare, for whatever has no partner.
 
     Knowing both directions makes each backward pass a gather too, several times faster than a scatter.
     """
 
-    slots: Tensor  # each position's, counted within `inner`
-    sources: Tensor  # the position in each slot
-    inner: slice = slice(None)  # the row without its margins
+    slots: Tensor  # This is each position's slot, counted within `inner`.
+    sources: Tensor  # This is the position in each slot.
+    inner: slice = slice(None)  # This selects the row without its margins.
 
     def spread(self, features: Tensor) -> Tensor:
-        """To the row with its margins, zero where there is no letter."""
+        """Move features into the row with its margins, which is zero where there is no letter."""
         values: Tensor = _Spread.apply(features, self)  # type: ignore[no-untyped-call]
         return values
 
     def collect(self, values: Tensor) -> Tensor:
-        """From the row without its margins. The padding gets any value, and must get no gradient."""
+        """Gather from the row without its margins. The padding gets any value, and must get no gradient."""
         features: Tensor = _Collect.apply(values, self)  # type: ignore[no-untyped-call]
         return features
 
 
 def lay_out(reads: Reads, windows: Sequence[Window]) -> list[Row]:
-    """A row for each window, in as many operations as one takes."""
+    """Return a row for each window, in as few operations as a single row takes."""
     slots, widths = find_slots(reads, windows), [window.width(reads) for window in windows]
     margin = max(window.right for window in windows)
     sources = find_sources(reads, slots, max(widths), margin)
@@ -57,11 +57,11 @@ def lay_out(reads: Reads, windows: Sequence[Window]) -> list[Row]:
 
 
 def find_slots(reads: Reads, windows: Sequence[Window]) -> Tensor:
-    """[window, position]. Letters a dilation apart become neighbours, so that no kernel need be dilated."""
+    """Return slots as [window, position]. Letters a dilation apart become neighbours, to avoid dilating."""
     table = [
         (w.dilation, w.right * w.dilation, w.filled(reads) // w.dilation, w.width(reads) - 1) for w in windows
     ]
-    pinned = torch.tensor(table, pin_memory=reads.codes.is_cuda)  # or the copy could wait for the device
+    pinned = torch.tensor(table, pin_memory=reads.codes.is_cuda)  # An unpinned copy could wait for the GPU.
     dilation, gap, phase, spare = pinned.to(reads.codes.device, non_blocking=True).T[..., None]
     spaced = torch.addcmul(reads.positions(), reads.owner, gap)
     slots = spaced.floor_divide(dilation).addcmul_(spaced.remainder_(dilation), phase)
@@ -70,7 +70,7 @@ def find_slots(reads: Reads, windows: Sequence[Window]) -> Tensor:
 
 
 def find_sources(reads: Reads, slots: Tensor, width: int, margin: int = 0) -> Tensor:
-    """The inverse of `slots` along its last dimension, with a margin at each end."""
+    """Return the inverse of `slots` along its last dimension, with a margin at each end."""
     sources = slots.new_full((*slots.shape[:-1], width + 2 * margin), len(reads.codes) - 1)
     taken = slots[..., : reads.used]
     sources[..., margin:].scatter_(-1, taken, reads.positions()[: reads.used].expand_as(taken))
@@ -101,5 +101,6 @@ class _Collect(torch.autograd.Function):
 
 
 def _gather_with_zeros(values: Tensor, index: Tensor) -> Tensor:
-    values.data[-1].zero_()  # behind autograd's back, as nothing depends on it; appending one would copy all
+    # Autograd need not know, as nothing depends on the spare. Appending zeros would copy all the values.
+    values.data[-1].zero_()
     return values.index_select(0, index)

@@ -1,4 +1,4 @@
-"""How large a model, and how long a trial, suit the data and the time allowed.
+"""This module chooses how large a model, and how long a trial, suit the data and the time allowed.
 
 Speeds are nominal, not measured: the same command then gives the same space on a busy day.
 """
@@ -17,12 +17,12 @@ from hpsearch.protocol.jobs import Device
 
 WIDTHS = (24, 32, 48, 64, 96, 128, 192, 256)
 KERNEL_SIZE = 13
-_NARROWEST = 32  # of first guesses
-_AMPLE_WIDTH, _AMPLE_EPOCHS = 64, 7  # up to this width, it is worth more than epochs beyond these
-_FEWEST_TRIALS = 4  # that a timeout should leave room for
-_USUAL_SECONDS = 300  # of a trial in a search of 20 minutes; it grows with the root of a longer one
+_NARROWEST = 32  # No first guess is narrower than this.
+_AMPLE_WIDTH, _AMPLE_EPOCHS = 64, 7  # Up to this width, widening is worth more than further epochs.
+_FEWEST_TRIALS = 4  # A timeout should leave room for this many trials.
+_USUAL_SECONDS = 300  # A trial takes this long in a 20-minute search, and grows with a longer one's root.
 _UNTIMED_SECONDS, _UNTIMED_THREADS = 90, 2
-_FEWEST_EPOCHS = 3  # for pruning and early stopping to go by
+_FEWEST_EPOCHS = 3  # Pruning and early stopping need this many epochs to go by.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Scale:
 
 
 def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
-    """The widest model that there is time to train well. What [params] says comes first."""
+    """Choose the widest model that there is time to train well. What [params] says comes first."""
     allowed = _trial_seconds(study)
     threads = device.threads if allowed else _UNTIMED_THREADS
     examples = study.examples_per_epoch or len(lengths)
@@ -65,7 +65,7 @@ def scale(lengths: NDArray[Any], study: StudyConfig, device: Device) -> Scale:
 
 
 def _trial_seconds(study: StudyConfig) -> float | None:
-    """None unless the clock ends the search: with a few `trials`, a timeout is only a pause."""
+    """Return a trial's time, or None unless the clock ends the search. With few `trials` it only pauses."""
     if not study.timeout or (study.trials or math.inf) <= _FEWEST_TRIALS:
         return None
     share = study.timeout / _FEWEST_TRIALS
@@ -73,19 +73,19 @@ def _trial_seconds(study: StudyConfig) -> float | None:
 
 
 def _layers_to_span(length: float) -> int:
-    """Enough dilated blocks for each position to see both ends of a typical read."""
+    """Return enough dilated blocks for each position to see both ends of a typical read."""
     return min(max(math.ceil(math.log2(2 * length / (KERNEL_SIZE - 1))), 2), 6)
 
 
 def _step_seconds(filters: int, layers: int, positions: float, kind: str, threads: int) -> float:
-    """Fitted to an x86 core with AVX2. A GPU is taken to be 100 of them, working while Python does."""
-    blocks = layers + 0.5  # the stem and the pooling
+    """Estimate a step's time from a fit to an AVX2 core. A GPU counts as 100 that work while Python does."""
+    blocks = layers + 0.5  # The stem and the pooling count as half a block.
     overhead, work = 0.003 * blocks, 1.7e-10 * blocks * filters * (filters + 100) * positions
     return max(overhead, work / 100) if kind == "cuda" else overhead + work / threads**0.85
 
 
 def _stated(study: StudyConfig, name: str, wish: int) -> int:
-    """The value nearest to `wish` that [params] allows. A mistake there is reported later."""
+    """Return the value nearest to `wish` that [params] allows. A mistake there is reported later."""
     with suppress(ValueError):
         value = closest(
             Parameter(kind="int", default=wish, at_least=0).check(study.params.get(name, wish)), wish

@@ -1,4 +1,4 @@
-"""The masked CNN's default search space: the neighbourhood of a first guess."""
+"""The masked CNN's default search space is the neighbourhood of a first guess."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from hpsearch.errors import InputError
 from hpsearch.tasks.cnn.likeness import Likeness
 from hpsearch.tasks.cnn.scale import KERNEL_SIZE, WIDTHS, Scale
 
-_SHORT = 50  # letters, below which narrow kernels do as well, and are faster
+_SHORT = 50  # On reads of fewer letters than this, narrow kernels do as well and are faster.
 
 
 def default_space(
@@ -22,9 +22,9 @@ def default_space(
         raise InputError("params.reverse_complement: a protein has no second strand")
     widths = [width for width in WIDTHS if scale.filters / 1.5 <= width <= scale.filters * 1.5]
     depths = {"low": max(scale.num_layers - 1, 1), "high": scale.num_layers + 1}
-    smoothing = 0.0 if study.metric == "loss" else 0.1  # it makes a model more accurate, and its loss worse
-    optimizer = "adamw" if "learning_rate" in study.params else "muon"  # a stated rate was meant for AdamW
-    is_measured = data.target.kind == "number"  # one letter, and its place, may change a measurement
+    smoothing = 0.0 if study.metric == "loss" else 0.1  # Smoothing helps accuracy, but worsens the loss.
+    optimizer = "adamw" if "learning_rate" in study.params else "muon"  # A stated rate is meant for AdamW.
+    is_measured = data.target.kind == "number"  # One letter, and its place, may change a measurement.
     mutations, mutation = (
         ({"low": 0, "high": 0.05}, 0.02) if is_measured else ({"low": 0, "high": 0.15}, 0.08)
     )

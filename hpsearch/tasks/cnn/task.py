@@ -1,4 +1,4 @@
-"""The masked CNN as a `Task`."""
+"""This module presents the masked CNN as a `Task`."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -81,7 +81,7 @@ class SequenceClassifier(Task):
         return model.get_submodule("blocks").children()
 
     def sizes(self, dataset: Split, params: Mapping[str, Any]) -> NDArray[np.int32]:
-        """A read's length, and the zeros that keep it from its neighbour in an average layer."""
+        """Return each read's length, plus the zeros that keep it from its neighbour in an average layer."""
         longest = int(dataset.lengths.max())
         gaps = [min(dilation * (params["kernel_size"] // 2), longest) for dilation in [1, *dilations(params)]]
         return np.add(dataset.lengths, sum(gaps) // len(gaps), dtype=np.int32)
@@ -90,7 +90,7 @@ class SequenceClassifier(Task):
         if isinstance(dataset, Split):
             codes, lengths = dataset.packed(indices), dataset.lengths[indices]
             targets = dataset.targets[indices]
-        else:  # two splits joined for a refit
+        else:  # A refit has joined two splits.
             reads, labels = zip(*(dataset[index] for index in indices), strict=True)
             codes, lengths = np.concatenate(reads), np.array([len(read) for read in reads])
             targets = np.array(labels)
@@ -110,7 +110,7 @@ class SequenceClassifier(Task):
         return Loss((losses * weights).sum(), weights.sum())
 
     def _class_weights(self, device: torch.device) -> Tensor:
-        """Copied to a GPU once. A CPU's are not kept, since an estimate of memory makes them without data."""
+        """Copy the weights to a GPU once. Make a CPU's anew, since a memory estimate makes fake ones."""
         if self._weights is None or self._weights.is_cpu or self._weights.device != device:
             self._weights = torch.tensor(self.data.class_weights).to(device, non_blocking=True)
         return self._weights

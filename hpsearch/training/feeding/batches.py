@@ -1,4 +1,4 @@
-"""Where a network gets its micro-batches."""
+"""A network gets its micro-batches from this module."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,16 +8,16 @@ from hpsearch.devices.runtime import Runtime
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Indices, Task
 
-Selection = tuple[Indices, Indices]  # a micro-batch's examples, and their seeds
+Selection = tuple[Indices, Indices]  # This holds a micro-batch's examples, and their seeds.
 Forecast = Callable[[], Iterator[Selection]]
 
 
 class Batches:
-    """These are made when they are needed. A `Prefetcher` has them made ahead."""
+    """This class makes each batch when it is needed. A `Prefetcher` has them made ahead."""
 
     def __init__(self, task: Task, runtime: Runtime) -> None:
         self.task, self.runtime = task, runtime
-        self.waited = self._told = 0.0  # seconds
+        self.waited = self._told = 0.0  # Both are in seconds.
 
     @property
     def loaders(self) -> int:
@@ -28,7 +28,7 @@ class Batches:
         return self.waited - before
 
     def expect(self, stage: str, following: Forecast) -> None:
-        """The next to be taken is one of this stage's, and these will probably follow it."""
+        """Note that the next micro-batch belongs to this stage, and which will probably follow it."""
 
     def take(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
         began = time.monotonic()
@@ -38,11 +38,11 @@ class Batches:
             self.waited += time.monotonic() - began
 
     def make(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
-        seed_generators(int(seeds[0]))  # for a `batch` of the task's own that draws, but does not seed
+        seed_generators(int(seeds[0]))  # A task's own `batch` may draw random numbers without seeding.
         return self.task.batch(dataset, indices, seeds)
 
     def renew(self) -> None:
-        """The task may have changed how batches are made."""
+        """Start afresh, since the task may have changed how batches are made."""
 
     def ready_the_next(self) -> None:
-        """Called when the device has work, and the host has nothing to do but wait for it."""
+        """Get the next batch ready, while the device has work and the host would only wait for it."""

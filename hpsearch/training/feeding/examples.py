@@ -1,4 +1,4 @@
-"""A dataset with the size of each example, as the task gives it or as its tensors show."""
+"""This module pairs a dataset with each example's size, as the task gives it or as its tensors show."""
 
 import math
 from collections.abc import Mapping
@@ -17,20 +17,20 @@ from hpsearch.tasks.params import TrialParams
 from hpsearch.tasks.task import Task, defines
 
 _SAMPLE = 256
-_ALWAYS_READ = 20_000  # examples; in more, sizes are taken to be alike if those of the sample are
+_ALWAYS_READ = 20_000  # In a set of more examples, sizes are taken to be alike if the sample's are.
 
 
 @dataclass(frozen=True)
 class Examples:
     dataset: Any
     sizes: NDArray[Any]
-    guessed: bool = False  # the sizes, whose unit is then unknown
+    guessed: bool = False  # The sizes were found from the tensors, so their unit is unknown.
 
     @classmethod
     def of(
         cls, task: Task, dataset: Any, params: Mapping[str, Any], role: str, *, cached: bool = False
     ) -> Self:
-        """With `cached`, sizes that had to be found are kept for the study's other trials."""
+        """Measure a dataset. With `cached`, keep sizes that had to be found for the study's other trials."""
         _require_indexable(dataset, role)
         if not len(dataset):
             raise InputError(f"the {role} set is empty")
@@ -59,10 +59,10 @@ def _require_indexable(dataset: Any, role: str) -> None:
 
 
 def _found_sizes(task: Task, dataset: Any, role: str, params: Mapping[str, Any] | None) -> NDArray[np.int32]:
-    """From the largest tensor in a batch of each example alone. If they are alike, one may stand for all."""
+    """Size each example by the largest tensor in its own batch. If all are alike, one may stand for all."""
     alike = np.ones(1, np.int32)
     if not defines(task, "collate", "batch"):
-        return alike  # or the default could not stack them
+        return alike  # The default `collate` stacks only examples of one size.
 
     def shape(index: int) -> tuple[int, ...]:
         return largest_shape(task.batch(dataset, np.array([index]), np.array([index])))
@@ -84,10 +84,10 @@ def _found_sizes(task: Task, dataset: Any, role: str, params: Mapping[str, Any] 
     except Exception as error:
         if classify(error):
             raise
-        return alike  # it may need several examples; a mistake will show in training
+        return alike  # The task may need several examples at once. A mistake will show in training.
     if not isinstance(params, TrialParams):
         return read_all()
-    used = {name: params[name] for name in sorted(params.read)}  # by the datasets, so far
+    used = {name: params[name] for name in sorted(params.read)}  # So far, only the datasets have read any.
     folder = task.shared_cache / "sizes" / key_of(task.cache.name, role, len(dataset), few, used)
     built_once(folder, lambda _: np.save(folder / "sizes.npy", read_all()))
     sizes: NDArray[np.int32] = np.load(folder / "sizes.npy")

@@ -1,12 +1,12 @@
-"""How many loaders are worth having, from the time that fetching and computing take."""
+"""This module decides how many loaders are worth having, from the times of fetching and computing."""
 
 import math
 import resource
 import time
 from dataclasses import dataclass
 
-MOST_CHOSEN = 16  # unless the study says
-_SHORTEST_FETCH = 0.002  # seconds; passing a micro-batch between processes takes a good part of that
+MOST_CHOSEN = 16  # A study may ask for more loaders than this.
+_SHORTEST_FETCH = 0.002  # Passing a micro-batch between processes takes a good part of these seconds.
 
 
 class Moment:
@@ -17,7 +17,7 @@ class Moment:
 
 @dataclass
 class Spent:
-    """Time on the clock, and how much of it needed a core."""
+    """This records time on the clock, and how much of it needed a core."""
 
     seconds: float = 0
     core_seconds: float = 0
@@ -28,14 +28,14 @@ class Spent:
         now = Moment()
         seconds, computed = now.clock - since.clock, now.computed - since.computed
         self.seconds += seconds
-        # If it never slept, any time that it did not compute it spent waiting for a core.
+        # A thread that never slept was waiting for a core whenever it did not compute.
         self.core_seconds += computed if now.sleeps > since.sleeps else max(seconds, computed)
         self.examples += examples
         self.micro_batches += 1
 
 
 def loaders_worth_having(fetching: Spent, computing: Spent, cores: int) -> int:
-    """As many as can keep up with the fastest pace that the cores allow; none if that gains little."""
+    """Return enough loaders for the fastest pace that the cores allow, or 0 if that gains little."""
     if min(fetching.micro_batches, computing.micro_batches) < 2:
         return 0
     fetch, compute = (spent.seconds / spent.examples for spent in (fetching, computing))

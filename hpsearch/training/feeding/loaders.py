@@ -1,4 +1,4 @@
-"""A loader: a fork of the trial's process that prepares batches, and sends them in shared memory.
+"""A loader is a fork of the trial's process that prepares batches, and sends them in shared memory.
 
 That memory has no name, so it needs no room in /dev/shm and is gone with its processes however they end.
 """
@@ -27,11 +27,11 @@ from hpsearch.memory import process
 from hpsearch.protocol.channel import readable
 
 _ALIGNMENT = 64
-_NICENESS = 5  # where cores are short, the step comes first
+_NICENESS = 5  # Where cores are short, the step comes first.
 
 
 class Parcel(NamedTuple):
-    """Any object, with its tensors kept apart so that they are not pickled."""
+    """A parcel holds any object, with its tensors kept apart so that they are not pickled."""
 
     outline: bytes
     tensors: list[Tensor]
@@ -50,7 +50,7 @@ class Parcel(NamedTuple):
 
 
 class _Packer(pickle.Pickler):
-    found: dict[int, tuple[int, Tensor]]  # each one's place, by its identity
+    found: dict[int, tuple[int, Tensor]]  # This has each tensor and its place, by the tensor's identity.
 
     def persistent_id(self, value: Any) -> int | None:
         if not is_plain(value) or not value.is_cpu or value.requires_grad or not value.numel():
@@ -66,42 +66,42 @@ class _Unpacker(pickle.Unpickler):
 
 
 class Refusal(NamedTuple):
-    """In place of an answer."""
+    """A loader sends this in place of an answer."""
 
     why: str
 
 
 class Loader:
-    """Answers questions in the order in which they were asked."""
+    """A loader answers questions in the order in which they were asked."""
 
     def __init__(self, answer: Callable[..., Any]) -> None:
         self._connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs, warnings.catch_warnings(action="ignore"):  # of forking beside threads
+        with theirs, warnings.catch_warnings(action="ignore"):  # Python warns of forking beside threads.
             self.pid = os.fork()
             if not self.pid:
                 _serve(theirs, answer)
 
     def ask(self, *question: Any) -> None:
-        with suppress(ConnectionError):  # `receive` is where a death is noticed
+        with suppress(ConnectionError):  # A loader's death is noticed in `receive`.
             _send(self._connection, Parcel.of(question))
 
     def has_answer(self, timeout: float) -> bool:
         return readable(self._connection, timeout)
 
     def receive(self) -> Parcel | Refusal:
-        """Raises EOFError if the loader has died."""
+        """Return the next answer. Raise EOFError if the loader has died."""
         parcel = _receive(self._connection)
         return Refusal(parcel.outline[1:].decode()) if parcel.outline.startswith(b"!") else parcel
 
     def memory(self) -> int:
-        """What it shares with no other process."""
+        """Return the bytes that the loader shares with no other process."""
         with suppress(psutil.Error):
             return int(psutil.Process(self.pid).memory_full_info().uss)
         return 0
 
     def end(self) -> None:
         self._connection.close()
-        with suppress(ProcessLookupError, ChildProcessError):  # the task's own code may reap children
+        with suppress(ProcessLookupError, ChildProcessError):  # The task's own code may reap children.
             os.kill(self.pid, signal.SIGKILL)
             os.waitpid(self.pid, 0)
 
@@ -110,8 +110,8 @@ def _serve(connection: socket.socket, answer: Callable[..., Any]) -> NoReturn:
     try:
         process.limit_data(None)
         process.set_allocator(frugal=False)
-        gc.freeze()  # collecting would copy the trial's pages, and might free what is on a GPU
-        torch.set_num_threads(1)  # the trial's pool of threads did not come along
+        gc.freeze()  # Collecting would copy the trial's memory, and might free what is on a GPU.
+        torch.set_num_threads(1)  # The trial's pool of threads does not survive the fork.
         os.nice(_NICENESS)
         _stop_sharing_files(but=connection.fileno())
         while True:
@@ -126,11 +126,11 @@ def _reply(answer: Callable[..., Any], question: tuple[Any, ...]) -> Parcel:
             return Parcel.of(result)
     except Exception as error:
         result = Refusal(f"one met {type(error).__name__}: {error}")
-    return Parcel(b"!" + result.why.encode(), [])  # no pickle begins so
+    return Parcel(b"!" + result.why.encode(), [])  # No pickle begins with "!".
 
 
 def _stop_sharing_files(but: int) -> None:
-    """A fork shares each open file's position, so loaders that read one archive would get each other's bytes.
+    """Reopen each file, since forks share its position and would get each other's bytes of an archive.
 
     Sockets and pipes cannot be opened again: using one here raises an error.
     """
@@ -150,11 +150,11 @@ def _stop_sharing_files(but: int) -> None:
 
 
 def _send(connection: socket.socket, parcel: Parcel) -> None:
-    """A file of the tensors' bytes and then their layouts, with the place where those start."""
+    """Send a file that has the tensors' bytes and then their layouts, and say where the layouts start."""
     with os.fdopen(os.memfd_create("batch"), "wb") as file:
         layouts = []
         for tensor in parcel.tensors:
-            dense = tensor if tensor.is_contiguous() else tensor.clone()  # which stays channels-last
+            dense = tensor if tensor.is_contiguous() else tensor.clone()  # A clone stays channels-last.
             layouts.append((file.tell(), dense.dtype, dense.shape, dense.stride()))
             file.write(bytes_of(dense).numpy().data)
             file.write(bytes(-dense.nbytes % _ALIGNMENT))

@@ -1,4 +1,4 @@
-"""Having loaders prepare the micro-batches that a pass expects to need.
+"""This module has loaders prepare the micro-batches that a pass expects to need.
 
 A batch depends only on its examples and their seeds, so loaders are a cache and nothing more. Whatever they
 have not got, for whatever reason, is fetched in the trial's own process.
@@ -28,11 +28,11 @@ from hpsearch.training.feeding.batches import Batches, Forecast, Selection
 from hpsearch.training.feeding.loader_count import MOST_CHOSEN, Moment, Spent, loaders_worth_having
 from hpsearch.training.feeding.loaders import Loader, Parcel, Refusal
 
-_AHEAD = 2  # micro-batches for each loader
-_WINDOW = 0.25  # seconds of waiting for data, after which it is decided anew how many loaders there are
-_PATIENCE = 10  # seconds for an answer, beyond many times the longest fetch here
-_FIRST_CHECK = 100  # micro-batches before a loader's is compared again; then four times as many, and so on
-_WEIGHING = 5  # seconds between looks at the loaders' memory
+_AHEAD = 2  # Each loader works this many micro-batches ahead.
+_WINDOW = 0.25  # After this many seconds of waiting for data, the number of loaders is decided anew.
+_PATIENCE = 10  # An answer may take this many seconds beyond a multiple of the longest fetch here.
+_FIRST_CHECK = 100  # A loader's batch is compared again after this many, then four times as many, and so on.
+_WEIGHING = 5  # The loaders' memory is measured at intervals of this many seconds.
 _DIFFERS = (
     "the same examples came out differently in one. Draw from the generators of random, numpy.random or "
     "torch, or seed your own from those for each example; and read nothing that training changes"
@@ -47,31 +47,32 @@ _STATEFUL = (
 class _Order:
     dataset: int
     rows: Selection
-    gradients: bool = field(default_factory=torch.is_grad_enabled)  # how `collate` can tell training
-    loader: Loader | None = None  # until it has answered, or is lost
+    gradients: bool = field(default_factory=torch.is_grad_enabled)  # `collate` can tell training by this.
+    loader: Loader | None = None  # This is set until the loader has answered or is lost.
     parcel: Parcel | None = None
 
 
 @dataclass
 class _Stage:
-    """Training's orders wait through a validation."""
+    """Each stage has its own orders, so that training's can wait through a validation."""
 
     later: Iterator[Selection] = field(default_factory=lambda: iter(()))
     orders: deque[_Order] = field(default_factory=deque)
     delivered: int = 0
     next_check: int = 0
-    check: tuple[_Order, list[Any]] | None = None  # with a summary of the same, made here
+    # This has an order, and a summary of its batch as made here.
+    check: tuple[_Order, list[Any]] | None = None
 
 
 class _Unfit(Exception):
-    """Why loaders cannot serve this task."""
+    """Loaders cannot serve this task, for the reason given."""
 
 
 class Prefetcher(Batches):
     def __init__(
         self, task: Task, runtime: Runtime, reporter: Reporter, datasets: Sequence[Any], most: int | None
     ) -> None:
-        """`most` is a bound from earlier processes, which were lost while they had more."""
+        """`most` bounds the number of loaders, since earlier processes were lost while they had more."""
         super().__init__(task, runtime)
         self._reporter, self._datasets, self._stated = reporter, datasets, task.study.loader_workers
         self._most = MOST_CHOSEN if self._stated is None else self._stated
@@ -79,7 +80,8 @@ class Prefetcher(Batches):
         self._unanswered: dict[Loader, deque[_Order]] = {}
         self._stages: defaultdict[str, _Stage] = defaultdict(_Stage)
         self._expected: tuple[_Stage, Forecast] | None = None
-        self._computed: tuple[_Stage, Moment, int] | None = None  # since when, and its examples
+        # This is the micro-batch being computed: its stage, its start and its number of examples.
+        self._computed: tuple[_Stage, Moment, int] | None = None
         self._fetching, self._computing = Spent(), Spent()
         self._waited_by_review = self._longest_fetch = self._weighed_at = 0.0
         self._at_fork, self._losses = purity.State(), 0
@@ -113,13 +115,14 @@ class Prefetcher(Batches):
         with purity.noting_reads(self.task, self._read):
             batch = super().take(dataset, indices, seeds)
         self._longest_fetch = max(self._longest_fetch, time.monotonic() - began.clock)
-        if not self.loaders:  # beside them it takes longer
+        if not self.loaders:  # Fetching takes longer beside loaders.
             self._fetching.add(began, len(indices))
         if stage.delivered >= stage.next_check and (count := self.loaders or self._wanted()):
             with self._with_loaders(), self.runtime.unlimited():
-                stage.check = (order, purity.summary(Parcel.of(batch).open()))  # as pickling leaves it
+                # The batch is summarised as pickling leaves it, since a loader's is pickled.
+                stage.check = (order, purity.summary(Parcel.of(batch).open()))
                 stage.next_check = max(4 * stage.delivered, _FIRST_CHECK)
-                if not self.loaders:  # only now, so that a generator of the dataset's own has moved on
+                if not self.loaders:  # They start only now, after any generator in the dataset has moved on.
                     self._at_fork = self._what_fetching_reads()
                     self._start(count)
                     self._advance(stage, self._place(order), following)
@@ -142,7 +145,7 @@ class Prefetcher(Batches):
 
     @contextmanager
     def _with_loaders(self) -> Iterator[None]:
-        """Any fault ends them. If it was the task's own, fetching here will raise it again."""
+        """End the loaders on any fault. If it was the task's own, fetching here will raise it again."""
         began = time.monotonic()
         try:
             yield
@@ -171,7 +174,7 @@ class Prefetcher(Batches):
         return purity.State(*self._datasets, others=others)
 
     def _review(self) -> None:
-        """Loaders that nobody asked for must do no harm."""
+        """Unless the study asked for loaders, check that they do no harm, and add more if that pays."""
         if self._stated is not None:
             return
         if self._at_fork.has_changed():
@@ -189,7 +192,7 @@ class Prefetcher(Batches):
             return 0
         count = loaders_worth_having(self._fetching, self._computing, self.runtime.threads)
         self._waited_by_review, self._computing = self.waited, Spent()
-        memory = psutil.Process().memory_info()  # each may come to have its own copy of all that
+        memory = psutil.Process().memory_info()  # Each loader may come to have its own copy of all this.
         return min(count, self._most, count and host.room(self.runtime.device.share) // memory.rss)
 
     def _start(self, count: int) -> None:
@@ -205,13 +208,13 @@ class Prefetcher(Batches):
         return Refusal(_STATEFUL) if state.has_changed() else batch
 
     def _advance(self, stage: _Stage, wanted: _Order, following: Forecast) -> _Order:
-        """Order what comes later. Returns the order that was placed for `wanted`, if there was one."""
+        """Order the later micro-batches. Return the order that was placed for `wanted`, if there was one."""
         if stage.orders and all(map(np.array_equal, stage.orders[0].rows, wanted.rows)):
             wanted = stage.orders.popleft()
-        else:  # a pass has begun, or the budget has changed
+        else:  # A pass has begun, or the budget has changed.
             stage.orders, stage.later = deque(), following()
         self._receive_ready()
-        backlog = sum(map(len, self._unanswered.values()))  # with orders that nobody wants any more
+        backlog = sum(map(len, self._unanswered.values()))  # This includes orders that nobody wants any more.
         room = min(_AHEAD * self.loaders - len(stage.orders), 2 * _AHEAD * self.loaders - backlog)
         for rows in itertools.islice(stage.later, max(room, 0)):
             stage.orders.append(self._place(_Order(wanted.dataset, rows)))
@@ -224,7 +227,7 @@ class Prefetcher(Batches):
         return order
 
     def _trusted(self, stage: _Stage, order: _Order) -> Parcel | None:
-        """Its answer, once the last comparison has shown that loaders make what this process does."""
+        """Return the order's answer, once the last check shows that loaders make what this process does."""
         if stage.check:
             twin, ours = stage.check
             while not (theirs := self._answer(twin)):
@@ -268,7 +271,7 @@ class Prefetcher(Batches):
         order.loader, order.parcel, self._losses = None, answer, 0
 
     def _replace(self, loader: Loader, fate: str) -> None:
-        """What it was working on may be the cause, and is left to this process."""
+        """Replace a lost loader. Leave its current order to this process, since that may be the cause."""
         count, orders = self.loaders, self._unanswered.pop(loader)
         loader.end()
         self._losses += 1

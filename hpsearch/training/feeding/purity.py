@@ -1,4 +1,4 @@
-"""Looking into a task's own objects, to see whether a batch depends on its examples and seeds alone."""
+"""This module inspects a task's objects, to see whether a batch depends only on its examples and seeds."""
 
 import itertools
 from collections import deque
@@ -15,11 +15,11 @@ from torch import Tensor
 from hpsearch.devices.transfer import is_plain
 
 _PLAIN = bool | int | float | str | bytes | np.generic | None
-_SAMPLE = 4096  # of each tensor's values
+_SAMPLE = 4096  # About this many of each tensor's values are compared.
 
 
 class State:
-    """Some objects' nearest attributes, and their collections' lengths. It is quick, not thorough."""
+    """This notes some objects' nearest attributes and collections' lengths. It is quick, not thorough."""
 
     def __init__(self, *roots: Any, others: Callable[[], list[Any]] = list) -> None:
         self._roots, self._others = roots, others
@@ -43,14 +43,14 @@ class State:
 
 
 def globals_of(kind: type) -> dict[str, Any]:
-    """Through its methods, since a class that a script handed over has no module."""
+    """Find a class's globals through its methods, since a class that a script handed over has no module."""
     methods = (value for base in kind.__mro__ for value in vars(base).values())
     return next((method.__globals__ for method in methods if isinstance(method, FunctionType)), {})
 
 
 @contextmanager
 def noting_reads(thing: Any, names: set[str]) -> Iterator[None]:
-    """The names of the attributes that are read from it meanwhile are added to `names`."""
+    """Within this, add the name of each attribute that is read from `thing` to `names`."""
     kind: Any = type(thing)
     inherited = kind.__getattribute__
 
@@ -66,7 +66,7 @@ def noting_reads(thing: Any, names: set[str]) -> Iterator[None]:
 
 
 def summary(batch: Any) -> list[Any]:
-    """Its plain values, and a sample of each array's."""
+    """Return the batch's plain values, and a sample of each of its arrays."""
     found: list[Any] = []
     for part in itertools.islice(_parts([batch], widest=_SAMPLE), _SAMPLE):
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
@@ -79,7 +79,7 @@ def summary(batch: Any) -> list[Any]:
 
 
 def alike(one: list[Any], other: list[Any]) -> bool:
-    """Two summaries, but for rounding, since a loader has one thread."""
+    """Return whether two summaries agree except for rounding, which differs as a loader has one thread."""
 
     def same(a: Any, b: Any) -> bool:
         if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
@@ -91,7 +91,7 @@ def alike(one: list[Any], other: list[Any]) -> bool:
 
 
 def _parts(roots: Any, widest: int) -> Iterator[Any]:
-    """Breadth first: each collection's length, and whatever has nothing inside it that we look at."""
+    """Yield, breadth first, each collection's length and each value that we do not look inside."""
     pending, seen = deque(roots), set()
     while pending:
         value = pending.popleft()

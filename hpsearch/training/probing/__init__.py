@@ -1,1 +1,1 @@
-"""What is measured before a trial trains: whether its steps may be split, and how much fits."""
+"""Before a trial trains, this package measures whether its steps may be split, and how much fits."""

@@ -1,4 +1,4 @@
-"""Running the same examples in different micro-batches, with as little else differing as can be."""
+"""This module runs the same examples in different micro-batches, with all else kept as equal as it can be."""
 
 import math
 import sys
@@ -18,13 +18,14 @@ from hpsearch.training.feeding.examples import Examples
 from hpsearch.training.step.learner import Learner
 from hpsearch.training.step.network import Network
 
-_LOSS_TOLERANCE, _GRADIENT_TOLERANCE = 2e-5, 1e-2  # relative; rounding may tip a ReLU, and so a gradient
+# Both are relative. Rounding may tip a ReLU, and so change a gradient.
+_LOSS_TOLERANCE, _GRADIENT_TOLERANCE = 2e-5, 1e-2
 _STEADIED = ("batch", "collate", "loss", "predict")
-_GRADIENT_SAMPLE = 1024  # of each parameter's values: there may be no room for a second gradient
+_GRADIENT_SAMPLE = 1024  # Each parameter's gradient is sampled, as there may be no room for a second copy.
 
 
 class ProbeLearner(Learner):
-    """This one is thrown away, so it may be told more as its task is measured."""
+    """This learner is thrown away, so its coupling may be updated as its task is measured."""
 
     def expect(self, coupling: Coupling) -> None:
         self.coupling = coupling
@@ -34,17 +35,17 @@ class ProbeLearner(Learner):
 class Outcome(NamedTuple):
     loss: float
     weight: float
-    values: Tensor  # some of the gradient, or the outputs
+    values: Tensor  # These are some of the gradient's values, or the outputs.
     state: dict[str, Any]
 
 
 class Runs:
-    """Use it within `steadied`. Each run leaves the model as it found it."""
+    """Runs must be made within `steadied`. Each leaves the model as it found it."""
 
     def __init__(self, network: Network, examples: Examples) -> None:
         self.network, self.examples = network, examples
         self.seed = 0
-        self.draws: set[str] = set()  # the task's methods that were seen to draw random numbers
+        self.draws: set[str] = set()  # These methods of the task were seen to draw random numbers.
         self._chance = _WithoutChance()  # type: ignore[no-untyped-call]
         floats = (p.dtype for p in network.model.parameters() if p.is_floating_point())
         rounding = max((torch.finfo(dtype).eps for dtype in floats), default=0)
@@ -61,7 +62,7 @@ class Runs:
         finally:
             self.network.abandon_step()
         if hides and not abs(outcome.loss) > 0 and self._chance.level == 0.5:
-            self._chance.level = 0.01  # so that `rand() < 0.15` masks some token
+            self._chance.level = 0.01  # At this level, `rand() < 0.15` masks some token.
         elif hides or not self.draws:
             return outcome
         return self.run(*parts)
@@ -74,12 +75,12 @@ class Runs:
 
     @contextmanager
     def steadied(self) -> Iterator[None]:
-        """In fp32, uncompiled, with `collate` and the model seeded alike for every micro-batch."""
+        """Run in fp32, uncompiled, with `collate` and the model seeded alike for every micro-batch."""
         task, runtime = self.network.task, self.network.runtime
 
         def steady(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
             def call(*arguments: Any) -> Any:
-                self._chance.hiding = name != "batch"  # an example's own draws follow from its seed
+                self._chance.hiding = name != "batch"  # An example's own draws follow from its seed.
                 if name == "batch":
                     return method(*arguments)
                 runtime.seed(self.seed)
@@ -93,9 +94,9 @@ class Runs:
 
         with ExitStack() as stack:
             stack.enter_context(self.network.in_fp32())
-            if "torch._dynamo" in sys.modules:  # or nothing is compiled
+            if "torch._dynamo" in sys.modules:  # Without that module, nothing is compiled.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
-            # The task's own `batch` calls its `collate`, so only the task itself can carry these.
+            # The task's own `batch` calls its `collate`, so the wrappers must be set on the task itself.
             own = {name: vars(task)[name] for name in _STEADIED if name in vars(task)}
             stack.callback(vars(task).update, own)
             for name in _STEADIED:
@@ -111,7 +112,7 @@ class Runs:
 
 
 class Steps(Runs):
-    """Without `gradients`, only the forward pass, which needs far less memory."""
+    """These runs are training steps. Without `gradients` they only go forward, in far less memory."""
 
     network: Learner
 
@@ -165,7 +166,7 @@ class Evaluations(Runs):
 
 
 class _WithoutChance(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """Makes each random draw the same for every element, so that it cannot depend on the split."""
+    """This mode makes each random draw the same for every element, so that it cannot depend on the split."""
 
     hiding = True
     level = 0.5
@@ -173,7 +174,7 @@ class _WithoutChance(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, args, kwargs = func.overloadpacket.__name__, list(args), dict(kwargs or {})
         names = [argument.name for argument in func._schema.arguments]
-        if name == "_cudnn_init_dropout_state":  # It refuses a rate of 0, and the RNN's own rate decides.
+        if name == "_cudnn_init_dropout_state":  # This refuses a rate of 0, and the RNN's own rate decides.
             return func(*args, **kwargs)
         rates = {"dropout", "dropout_p", *(["p"] if "dropout" in name else [])}
         for index, argument in enumerate(names if self.hiding else []):
@@ -196,14 +197,14 @@ def gap(one: Outcome, other: Outcome) -> float:
 
 
 def distance(one: Tensor | float, other: Tensor | float) -> float:
-    """Relative, and 0 where there is no telling."""
+    """Return the relative distance, or 0 where it is undefined."""
     first, second = (torch.as_tensor(value, dtype=torch.float64) for value in (one, other))
     found = float((first - second).norm() / torch.maximum(first.norm(), second.norm()))
     return 0.0 if math.isnan(found) else found
 
 
 def changed(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """The names of the buffers and other state that differ."""
+    """Return the names of the buffers and other state that differ."""
 
     def differ(first: Any, second: Any) -> bool:
         if not all(isinstance(value, Tensor | np.ndarray | float) for value in (first, second)):

@@ -1,4 +1,4 @@
-"""Measuring whether a task's examples affect one another, by comparing a whole step with a split one.
+"""This module compares a whole step with a split one, to see whether a task's examples affect one another.
 
 A few short examples are compared with their gradients. A real batch follows, forward only: a triplet or a
 ranking loss may find nothing to compare among a few.
@@ -33,21 +33,21 @@ from hpsearch.training.step import modules
 from hpsearch.training.step.learner import Learner
 from hpsearch.training.step.network import Network
 
-FEW, MANY = 4, 64  # examples
+FEW, MANY = 4, 64  # These are numbers of examples.
 UNKNOWN = Coupling(
     cause="an unknown coupling (two examples did not fit together, to measure it)", in_training=True
 )
 
-# Ways to compare a few: how many examples, whether lean, in what part of the limit.
-# Where only one example fits, the last passes the limit for a moment, rather than leave the answer in doubt.
+# Each way to compare a few says how many examples, whether lean, and in what multiple of the limit. Where
+# only one example fits, the last passes the limit for a moment, rather than leave the answer in doubt.
 _WAYS = [(FEW, False, 1), (FEW, True, 1), (2, True, 1), (2, True, 3)]
 _COUPLED = "examples that affect one another"
-_SEEDS = 6  # for a task that draws whether to couple, as with mixup on every other step
+_SEEDS = 6  # Several are tried, since a task may couple at random, as with mixup on every other step.
 _DRAWS = {"loss": "dropout masks and the like", "collate": "the draws in collate"}
 
 
 def measure(setup: Setup, learner: ProbeLearner) -> Coupling:
-    """With a learner that will be thrown away, on as many examples as fit."""
+    """Measure the coupling on as many examples as fit, with a learner that will be thrown away."""
     runtime, known, sets = setup.runtime, setup.job.findings, (setup.train, setup.validation)
     batch_size = min(setup.schedule.batch_size, len(setup.train.sizes))
     if batch_size < 2:
@@ -67,10 +67,10 @@ def measure(setup: Setup, learner: ProbeLearner) -> Coupling:
         with runtime.first_use():
             found = attempt(runtime, partial(_on_a_few, learner, *sets, min(examples, batch_size), lean))
         if isinstance(error := found, Exception):
-            if setup.job.config.max_micro_batch == 1:  # its examples may not go together at all
+            if setup.job.config.max_micro_batch == 1:  # The task's examples may not go together at all.
                 return Coupling()
             found = attempt(runtime, partial(_on_a_few, learner, *sets, batch_size, True))
-            if isinstance(found, Exception):  # so it was not for want of its whole batch
+            if isinstance(found, Exception):  # So the task did not fail for want of its whole batch.
                 raise error
         known = known if found else next_way
     assert isinstance(found, Coupling)
@@ -80,7 +80,7 @@ def measure(setup: Setup, learner: ProbeLearner) -> Coupling:
         setup.reporter.send(Contingency(stage="probing", fallback=known))
         runtime.enforce()
         if result := attempt(runtime, partial(_on_many, found, learner, *sets, examples)):
-            return result if isinstance(result, Coupling) else found  # its loss may need gradients
+            return result if isinstance(result, Coupling) else found  # The task's loss may need gradients.
     return found
 
 
@@ -107,7 +107,7 @@ def _on_a_few(
 def _on_many(
     found: Coupling, learner: Learner, train: Examples, validation: Examples, count: int
 ) -> Coupling:
-    """In batches of `count`: several, if those are small, so that a rare kind of example is among them."""
+    """Compare batches of `count`. If they are small, take several, to meet a rare kind of example."""
     steps = Steps(learner, train, lean=True, gradients=False)
     with steps.steadied():
         for indices in many(train.sizes, count):
@@ -121,7 +121,7 @@ def _on_many(
 
 
 def evaluation_differs(network: Network, examples: Examples, indices: Indices, *, labelled: bool) -> bool:
-    """Whether an example's result depends on the rest of its batch, or on random draws."""
+    """Return whether an example's result depends on the rest of its batch, or on random draws."""
     if len(indices) < 2:
         return False
     runs = Evaluations(network, examples, labelled=labelled)
@@ -131,7 +131,7 @@ def evaluation_differs(network: Network, examples: Examples, indices: Indices, *
 
 
 def recomputing_is_exact(learner: Learner, train: Examples, count: int) -> bool:
-    """A block may change its input, or state that it reads, and so come out otherwise the second time."""
+    """Check that recomputing changes nothing, since a block may alter its input or state that it reads."""
     steps, indices, outcomes = Steps(learner, train, lean=True), few(learner.task, train.sizes, count), []
     with steps.steadied():
         for steps.recomputes in (False, True):
@@ -143,14 +143,14 @@ def recomputing_is_exact(learner: Learner, train: Examples, count: int) -> bool:
 
 @torch.no_grad()
 def _nudge(model: nn.Module) -> None:
-    """Off its initial weights, where a layer of zeros, or a teacher that equals it, hides what is there."""
+    """Move the initial weights a little, as a layer of zeros or an equal teacher would hide a coupling."""
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.mul_(1.01).add_(1e-4)
 
 
 def few(task: Task, sizes: NDArray[Any], count: int, skip: int = 0) -> Indices:
-    """Short examples, longest first. Some are longer if any are, so that unmasked padding shows."""
+    """Choose short examples, longest first. Include longer ones if any, so that unmasked padding shows."""
     rows = np.union1d(np.arange(0, len(sizes), len(sizes) // 10_000 + 1), [sizes.argmax()])
     order = np.roll(rows[np.argsort(sizes[rows], kind="stable")], -skip)
     shortest = sizes[order[0]]
@@ -161,7 +161,7 @@ def few(task: Task, sizes: NDArray[Any], count: int, skip: int = 0) -> Indices:
 
 
 def many(sizes: NDArray[Any], count: int) -> list[Indices]:
-    """Batches of random examples, each longest first, but for rare long ones that would pad the rest."""
+    """Return batches of random examples, longest first, without rare long ones that would pad the rest."""
     drawn = np.random.default_rng(0).choice(len(sizes), min(2 * MANY, len(sizes)), replace=False)
     chosen = drawn[sizes[drawn] <= 3 * np.median(sizes[drawn])][: max(count, MANY // 2)]
     batches = [chosen[start : start + count] for start in range(0, max(len(chosen) - count + 1, 1), count)]
@@ -183,7 +183,7 @@ def _compare(steps: Steps, indices: Indices, whole: Outcome) -> Coupling:
         others = few(steps.network.task, steps.examples.sizes, len(indices), skip=len(indices))
         differs = steps.values_differ(
             steps.run(others), steps.run(*np.array_split(others, 2))
-        )  # no tipped ReLU
+        )  # Other examples rule out a ReLU that rounding has tipped.
     if not differs:
         return Coupling()
     has_norms = any(norm.training for norm in modules.batch_norms(steps.network.model))
@@ -192,7 +192,7 @@ def _compare(steps: Steps, indices: Indices, whole: Outcome) -> Coupling:
 
 
 def _advice(steps: Steps, indices: Indices) -> str:
-    """A sum doubles when each example is there twice, and a mean stays as it is."""
+    """Advise if the loss is a mean, which shows by staying the same when each example is there twice."""
     half = np.array_split(indices, 2)[0]
     once, twice = steps.run(half), steps.run(np.tile(half, 2))
     if not (once.loss and distance(once.loss, twice.loss) < 0.01):
@@ -210,7 +210,7 @@ def _with_validation(found: Coupling, learner: Learner, validation: Examples, in
 
 @torch.no_grad()
 def _fingerprints(model: nn.Module) -> dict[str, object]:
-    """Of frozen parameters and large buffers, which are copied at each step only if they move."""
+    """Fingerprint frozen parameters and large buffers, which are copied at each step only if they change."""
     fixed: dict[str, torch.Tensor] = {
         name: value for name, value in model.named_parameters() if not value.requires_grad
     }

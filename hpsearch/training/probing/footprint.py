@@ -1,4 +1,4 @@
-"""Where a trial's memory goes, worked out without needing that memory."""
+"""This job works out where a trial's memory goes, without needing that memory."""
 
 import weakref
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from hpsearch.training.step.network import task_loss
 
 
 class LiveBytes(TorchDispatchMode):
-    """The most bytes alive at once in tensors that were made inside it."""
+    """This mode finds the most bytes alive at once in the tensors that are made inside it."""
 
     def __init__(self, existing: list[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -51,7 +51,7 @@ class LiveBytes(TorchDispatchMode):
 
 
 def footprint(job: Estimate, reporter: Reporter, runtime: Runtime) -> Footprint:
-    """With tensors that have shapes but no data; or, if the model looks at values, with single examples."""
+    """Estimate with tensors that have shapes but no data or, if the model reads values, a few examples."""
     setup = Setup(job, reporter, runtime)
     runtime.lift()
     if job.device.kind == "cpu":
@@ -69,7 +69,7 @@ class _Estimate:
         self.mode = FakeTensorMode(allow_non_fake_inputs=True) if fake else nullcontext()
         self.device = setup.runtime.torch_device
         with self.mode:
-            with self.device if fake else nullcontext():  # fake parameters cannot be moved
+            with self.device if fake else nullcontext():  # Fake parameters cannot be moved.
                 self.model = setup.task.model(setup.params).train()
             self.model = self.model if fake else self.model.to(self.device)
             modules.allow_lone_examples(self.model)
@@ -102,7 +102,7 @@ class _Estimate:
 
     def _batch(self, indices: Indices) -> int:
         sizes = self.setup.train.sizes[indices]
-        if self.fake and sizes.sum(dtype=np.int64) < 2**24:  # the inputs themselves are real
+        if self.fake and sizes.sum(dtype=np.int64) < 2**24:  # The inputs themselves are real.
             return self._peak(indices)
         longest = indices[sizes.argmax(0, keepdims=True)]
         one, two = self._peak(longest), self._peak(longest.repeat(2))

@@ -1,4 +1,4 @@
-"""Finding how a trial fits, before training, on a model that is then thrown away."""
+"""The probe finds how a trial fits, before training, on a model that is then thrown away."""
 
 import re
 from dataclasses import replace
@@ -32,13 +32,14 @@ from hpsearch.training.step.microbatch import (
 from hpsearch.training.step.passes import at_its_leanest
 from hpsearch.util.units import count, format_size
 
-HEADROOM = 0.15  # of the limit, kept for fragmentation and for caches that grow
+HEADROOM = 0.15  # This part of the limit is kept for fragmentation and for caches that grow.
 _NEARLY_FULL = 0.7
-_OF_16_BITS = re.compile(r".*(autocast|Half|[Ff]loat16).*")  # the line of an error that says so
+# This finds the line of an error that blames 16 bits.
+_OF_16_BITS = re.compile(r".*(autocast|Half|[Ff]loat16).*")
 
 
 def probe(setup: Setup) -> Plan:
-    """Whatever it changes in the task's own state is put back."""
+    """Find the trial's plan, and undo whatever that changes in the task's own state."""
     with setup.own_state().undone():
         try:
             return _Probe(setup, setup.first_precision).run()
@@ -61,10 +62,11 @@ class _Probe:
         self.precision, self.batches, self.recomputes = precision, Batches(setup.task, setup.runtime), False
         assumed = self.known.coupling or Coupling(moving=[])
         self.learner = setup.learner(ProbeLearner, self.batches, precision, assumed)
-        self.least = self.peak = 0  # bytes, for a step on the shortest example and on the worst that fits
-        self.peaks: list[tuple[int, int]] = []  # by budget, ascending
+        # A step takes these bytes on the shortest example, and on the worst that fits.
+        self.least = self.peak = 0
+        self.peaks: list[tuple[int, int]] = []  # These are (budget, peak) pairs, in ascending order.
         self.has_state = False
-        self.shortest_failures = 0  # after two, no budget is worth an attempt
+        self.shortest_failures = 0  # After two of these, no budget is worth an attempt.
         self.coupling = self.known.coupling or coupling.measure(setup, self.learner)
         self.learner.expect(self.coupling)
         self.reporter.send(Measured(coupling=self.coupling))
@@ -109,7 +111,7 @@ class _Probe:
         return Plan(self.precision, self.coupling, self.known, training, validation, self.recomputes, largest)
 
     def _tuned_for_speed(self) -> MicroBatcher:
-        """Speed is sought only where a remedy is left, and where memory is known to follow the positions."""
+        """Tune for speed, but only where a remedy is left and memory is known to follow the positions."""
         known, coupling = self.known, self.coupling
         is_roomy = known.train is None and known.fits >= self.setup.train.sizes.max()
         is_same_anyhow = not (coupling.in_training or coupling.draws or known.paging)
@@ -119,7 +121,7 @@ class _Probe:
         return self.batcher if part == 1 else replace(self.batcher, fastest=int(part * known.fits))
 
     def _for_validation(self, training: Batching, largest: MicroBatchShape, spare: float) -> Batching:
-        """A step would fit `spare` times in half of the memory."""
+        """Choose validation's batching, given that a step would fit `spare` times in half of the memory."""
         examples, top = self.setup.validation, training.top
         batcher = replace(self._validation_batcher(), fastest=training.batcher.fastest)
         start = self._first_budget(self.known.validation)
@@ -148,7 +150,7 @@ class _Probe:
         return self.known.fits
 
     def _is_mostly_state(self) -> bool:
-        """Then it is paged whatever the micro-batch, and a large one brings it in least often."""
+        """Return whether the model is paged at any budget. Large micro-batches then fetch it least."""
         if not (pager := self.runtime.pager) or self.known.paging:
             return False
         self._lean_step(np.full(self.coupling.fewest, self.cases.shortest), "example")
@@ -172,7 +174,7 @@ class _Probe:
         return fits
 
     def _is_foreseen_to_fail(self, budget: int) -> bool:
-        """Memory grows at least in line with the positions. What decides on going lean is always tried."""
+        """Extrapolate the peaks, which grow at least linearly, unless going lean depends on the answer."""
         if (
             len(self.peaks) < 2
             or self.known.paging
@@ -184,7 +186,7 @@ class _Probe:
         return foreseen > (1 - HEADROOM) * self.runtime.limit
 
     def _try_lean(self) -> None:
-        """The worst that cannot be cut is paged, and recomputed if the task says how and that is exact."""
+        """Page the worst case that cannot be cut, and recompute it if the task says how and that is exact."""
         self.runtime.page()
         if any(True for _ in self.setup.task.recomputable(self.learner.model)):
             self.runtime.enforce()
@@ -193,12 +195,12 @@ class _Probe:
             self.reporter.send(self._contingency("example"))
             self.learner.abandon_step()
             self.recomputes = attempt(self.runtime, is_exact) is True
-        if self.coupling == coupling.UNKNOWN:  # Its batch may not be what is too large.
+        if self.coupling == coupling.UNKNOWN:  # The batch may not be what is too large.
             self._lean_step(np.array([self.cases.longest]), "example")
         self._lean_step(self.cases.uncuttable, "batch" if self.batcher.whole else "example")
 
     def _lean_step(self, indices: Indices, subject: Subject) -> None:
-        """If this does not fit, nothing in this process can help."""
+        """Take a lean step. If that does not fit, nothing in this process can help."""
         self._learn(attempts=self.known.attempts + 1)
         self.reporter.send(contingency := self._contingency(subject))
         self.runtime.page()
@@ -214,10 +216,10 @@ class _Probe:
         self.known = self.known.model_copy(update=news)
 
     def _step(self, indices: Indices, part: float, lean: bool, contingency: Contingency | None = None) -> int:
-        """The peak of a step in this part of the limit, with gradients and optimizer state in place."""
+        """Take a step in this part of the limit, with optimizer state in place. Return the peak so far."""
         if not self.has_state:
             self.learner.abandon_step()
-            self.learner.renew_optimizer(self.setup.params)  # an OOM may have left half of its state
+            self.learner.renew_optimizer(self.setup.params)  # An OOM may have left half of its state.
         self.runtime.enforce(part)
         if not self.has_state:
             with self.runtime.first_use():
@@ -225,7 +227,7 @@ class _Probe:
                     np.full(self.coupling.fewest, self.cases.shortest), lean, contingency
                 )
             self.has_state, self.least = True, self.runtime.take_peak()
-        if self.batcher.whole:  # no earlier micro-batch leaves a gradient
+        if self.batcher.whole:  # In a whole step, no earlier micro-batch leaves a gradient.
             self.learner.abandon_step()
         self.runtime.take_peak()
         self._backward_and_update(indices, lean, contingency)
@@ -243,7 +245,8 @@ class _Probe:
             recomputes=lean and self.recomputes,
         )
         learner.clip()
-        learner.model.zero_grad(set_to_none=False)  # the same allocations, and no harm from a wild gradient
+        # The update allocates as usual, but a wild gradient can do no harm.
+        learner.model.zero_grad(set_to_none=False)
         if contingency:
             self.reporter.send(Contingency(stage="probing", subject="optimizer"))
         learner.step_optimizer()

@@ -1,4 +1,4 @@
-"""A short run through all that a trial does, to find a task's mistakes before a search meets them."""
+"""A rehearsal briefly does all that a trial does, to find a task's mistakes before a search meets them."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""A trial's checkpoints, and the weights of its best epoch."""
+"""This module keeps a trial's checkpoints, and the weights of its best epoch."""
 
 import shutil
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from hpsearch.training.saving import tensors
 from hpsearch.training.saving.frozen import Frozen, completed
 from hpsearch.util.files import duplicate
 
-_KEPT = 2  # the latest, and one to fall back on
+_KEPT = 2  # The latest checkpoint is kept, and one to fall back on.
 
 
 class Checkpoints:
@@ -41,14 +41,14 @@ class Checkpoints:
                     shutil.rmtree(folder, ignore_errors=True)
 
     def keep_only_latest(self, best_validation: int) -> None:
-        """For a pause, since many trials may wait at once."""
+        """Delete all but the latest checkpoint and the best weights, as many paused trials may wait."""
         kept = {max(self._all.glob("lease-*/step-*")), self.best(best_validation)}
         for folder in self._all.iterdir():
             for path in set(folder.iterdir()) - kept if folder.name <= self._own.name else ():
                 path.unlink(missing_ok=True)
 
     def latest(self, complain: Callable[[str], None]) -> dict[str, Any] | None:
-        """The newest state that is whole. Its best weights come along, if they are still there."""
+        """Return the newest undamaged state, and copy its best weights to this lease if they still exist."""
         for path in sorted(self._all.glob("lease-*/step-*"), reverse=True):
             try:
                 state: dict[str, Any] = tensors.load(path)
@@ -65,6 +65,6 @@ class Checkpoints:
         return None
 
     def require_best(self, validation: int) -> None:
-        """Raises Damaged."""
+        """Raise Damaged if the best weights cannot be read."""
         path = self.best(validation)
         completed(tensors.load(path), path)

@@ -12,15 +12,15 @@ from hpsearch.paths import StudyFolder, TrialFolder
 from hpsearch.training.saving import tensors
 from hpsearch.util.files import replacing
 
-_REFERENCES = "hpsearch:frozen"  # among the weights' names: the digest of each that is left out
-_WORTH_A_FILE = 2**15  # bytes
+_REFERENCES = "hpsearch:frozen"  # This key among the weights has the digest of each that is left out.
+_WORTH_A_FILE = 2**15  # A tensor of fewer bytes stays with the other weights.
 
 
 class Frozen:
     """Each tensor has a file of its own, since a few may be drawn anew for every trial."""
 
     def __init__(self, model: nn.Module, study: StudyFolder, trial: TrialFolder) -> None:
-        """Of a model that has not trained yet."""
+        """The model must not have trained yet."""
         self._study = study
         self._digests = {
             name: _digest(value)
@@ -35,7 +35,7 @@ class Frozen:
                 scratch.write_text("\n".join({*known, *self._digests.values()}))
 
     def set_aside(self, weights: dict[str, Any]) -> dict[str, Any]:
-        """With references in place of those that are unchanged. Having no gradient does not prove that."""
+        """Replace unchanged weights with references. Digests decide, as frozen weights may still change."""
         self._digests = {
             name: known for name, known in self._digests.items() if _digest(weights[name]) == known
         }
@@ -53,7 +53,7 @@ class Frozen:
 
 
 def completed(weights: dict[str, Any], source: Path) -> dict[str, Any]:
-    """Weights that were read from `source`, with the frozen ones that they refer to. Raises Damaged."""
+    """Add the frozen weights that those read from `source` refer to. Raise Damaged if one is unreadable."""
     for name, digest in weights.pop(_REFERENCES, {}).items():
         places = (StudyFolder(folder).frozen(digest) for folder in source.parents)
         if (path := next(filter(Path.exists, places), None)) is None:

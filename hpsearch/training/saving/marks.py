@@ -1,4 +1,4 @@
-"""Pickles of a task's own values: as marks, which show that one has changed, and to save them.
+"""This module pickles a task's own values, to save them and to make marks that show when one has changed.
 
 An object that every process makes for itself is pickled as its path. Tensors are kept apart.
 """
@@ -34,7 +34,7 @@ class Mark(NamedTuple):
 
 
 class RebuiltObjects:
-    """The objects that every process makes for itself. It keeps no tensor alive."""
+    """This holds the objects that every process makes for itself. It keeps no tensor alive."""
 
     def __init__(self) -> None:
         self.tensors: weakref.WeakValueDictionary[Path, Tensor] = weakref.WeakValueDictionary()
@@ -54,7 +54,7 @@ class RebuiltObjects:
 
 
 def mark(value: Any, known: RebuiltObjects, most_items: int) -> Mark | None:
-    """None if it cannot be pickled, as a file or a client cannot."""
+    """Return the value's mark, or None if it cannot be pickled, like a file or a client."""
     if isinstance(value, PLAIN) or known.path_of(value):
         return Mark(known.path_of(value) or repr(value))
     marker = _Marker(known, most_items)

@@ -1,4 +1,4 @@
-"""The attributes that training changes in a task, in its model and in its datasets.
+"""This module saves the attributes that training changes in a task, in its model and in its datasets.
 
 Each has a path, such as `task.schedule.count`. What differs from its first mark is saved. A new process
 builds the same objects again, and those take it back in place, so that all references to them stay true.
@@ -28,7 +28,7 @@ _VALUES = "data"  # This stands in a path for a tensor's values.
 _OF_A_MODULE = ("_modules", "_parameters", "_buffers")
 _NO_STATE = {*vars(nn.Module()), "_logged", "progress", "forward"} - {*_OF_A_MODULE}
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_MOST_ITEMS, _FEW_ITEMS = 1000, 16  # of a collection that are looked at: in general, and in a dataset
+_MOST_ITEMS, _FEW_ITEMS = 1000, 16  # A mark covers this many of a collection's items, or a few in a dataset.
 
 
 class _Attribute(NamedTuple):
@@ -40,7 +40,7 @@ class OwnState:
     def __init__(
         self, task: Task, datasets: Sequence[Any], given: Mapping[str, Any], model: nn.Module | None = None
     ) -> None:
-        """What is `given` is not looked into. The model's `state_dict` is left to the learner."""
+        """Find the state, but not in what is `given`. The model's `state_dict` is left to the learner."""
         self._package, self._model = type(task).__module__.partition(".")[0], model
         self._known, self._owners = RebuiltObjects(), list[Path]()
         for name, value in {**given, "study": task.study}.items():
@@ -61,13 +61,13 @@ class OwnState:
         self._trained: set[Path] = set()  # They have changed since `on_start`, in any process.
 
     def after_gradient(self, unlimited: Callable[[], AbstractContextManager[None]]) -> None:
-        """The first shows which attributes a forward pass changes."""
+        """After the first gradient, note which attributes a forward pass changes."""
         if self._moving is None:
             with unlimited():
                 self._moving = [path for path, now in self._marks().items() if now != self._latest.get(path)]
 
     def hold(self) -> None:
-        """Between steps. A stop in the middle of the next will save those attributes as they are now."""
+        """Copy those attributes between steps, so that a stop in mid-step saves them as they are now."""
         self._held = {}
         for path in self._moving or ():
             owner = self._owner_of(path)
@@ -85,7 +85,7 @@ class OwnState:
 
     @contextmanager
     def undone(self) -> Iterator[None]:
-        """Afterwards, what is small is as it was."""
+        """Afterwards, put the small attributes back as they were."""
         small = {
             path: one.value for path, one in self._attributes().items() if one.mark and one.mark.is_small
         }
@@ -104,7 +104,7 @@ class OwnState:
             self._restored, self._trained, self._saved = self._load(saved), set(saved["trained"]), saved
 
     def after_on_start(self) -> None:
-        """That hook has seen what was saved, and may have renewed only what training had left alone."""
+        """Restore the trained state again, since `on_start` may renew only what training left alone."""
         saved, self._saved = self._saved, None
         if saved and saved["again"]:
             for path in self._trained & self._restored - self._load(saved, set(saved["again"])):
@@ -119,7 +119,8 @@ class OwnState:
             if one.mark and (one.mark != self._first.get(path) or path in self._restored)
         }
         for path in list(changed):
-            if self._known.at(path[:-1]) is None and path[:-1] not in self._started:  # No process makes it.
+            # The attribute's owner is an object that no process makes for itself.
+            if self._known.at(path[:-1]) is None and path[:-1] not in self._started:
                 if self._latest.get(path, now[path].mark) != changed.pop(path).mark:
                     raise _refusal(path, "changes in an object that cannot be pickled; make that in on_start")
             elif now[path].mark != self._started.get(path):
@@ -164,7 +165,7 @@ class OwnState:
                 pending += (((*path, str(place)), item) for place, item in enumerate(items))
 
     def _is_an_owner(self, value: Any) -> bool:
-        """Any other object is a library's, and is saved whole if it changes."""
+        """Return whether its attributes are saved singly. A library's object is saved whole if it changes."""
         if isinstance(value, _CODE | Tensor | Mapping | Sequence) or not hasattr(value, "__dict__"):
             return False
         is_usual = isinstance(value, Task | nn.Module | Dataset | SimpleNamespace)
@@ -197,7 +198,7 @@ class OwnState:
         return found
 
     def _load(self, saved: dict[str, Any], only: set[Path] | None = None) -> set[Path]:
-        """Returns the paths that were saved, but for those of `only` that have no owner here."""
+        """Restore the values. Return the saved paths, except those of `only` that have no owner here."""
         values: dict[Path, Any] = unpacked(saved, self._known)
         wanted = values.keys() if only is None else only
         lacking = {
@@ -246,7 +247,7 @@ def _items(owner: Any) -> list[tuple[str, Any]]:
 
 
 def _is_a_cache(value: Any) -> bool:
-    """Of a dataset's attribute. Settings go by name, and a cache goes by index or holds arrays."""
+    """Tell a dataset's cache, which goes by index or holds arrays, from its settings, which go by name."""
     if not isinstance(value, dict):
         return False
     return not all(isinstance(key, str) and isinstance(value[key], PLAIN) for key in list(value)[:_FEW_ITEMS])
@@ -257,7 +258,7 @@ def _is_indexed(owner: Any) -> bool:
 
 
 def _has_a_place(value: Any) -> bool:
-    """Whether it is an iterator that may go on, and no file."""
+    """Return whether the value is an iterator that may go on, and is not a file."""
     if isinstance(value, GeneratorType):
         return value.gi_frame is not None
     module = type(value).__module__

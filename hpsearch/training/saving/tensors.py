@@ -1,4 +1,4 @@
-"""Storing nests of tensors without pickle."""
+"""This module stores nests of tensors without pickle."""
 
 import json
 import zlib
@@ -30,17 +30,17 @@ class Damaged(Exception):
 
 
 def save(nest: Any, path: Path) -> None:
-    """Atomically, as safetensors; the nest's shape and a checksum go in its metadata."""
+    """Write a safetensors file atomically, with the nest's shape and a checksum in its metadata."""
     found: dict[str, Tensor] = {}
     shape = json.dumps(_flatten(nest, "", found, {}))
     with replacing(path) as scratch:
         tensors = {name: _on_its_own(tensor, path.parent) for name, tensor in found.items()}
         save_file(tensors, scratch, {"hpsearch": FORMAT, "shape": shape, "crc32": _checksum(shape, tensors)})
-        scratch.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
+        scratch.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes the file private.
 
 
 def load(path: Path) -> Any:
-    """Its tensors are mapped from the file, so a copy is made of those that will change. Raises Damaged."""
+    """Read a nest, or raise Damaged. Its tensors are mapped from the file, so copy those that will change."""
     try:
         with safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
@@ -57,7 +57,7 @@ def require_storable(nest: Any) -> None:
 
 
 def content(tensor: Tensor) -> NDArray[Any]:
-    """Its bytes, without a copy if it is a contiguous CPU tensor."""
+    """Return the tensor's bytes, without a copy if it is a contiguous CPU tensor."""
     # After `numpy()`, the pager could not tell the tensor's memory from NumPy's own, and would leave it.
     return np.from_dlpack(bytes_of(tensor.detach().cpu().contiguous()))
 
@@ -72,7 +72,7 @@ def _flatten(nest: Any, name: str, tensors: dict[str, Tensor], seen: dict[Any, A
         return {"sparse": parts, "layout": str(nest.layout).removeprefix("torch.")}
     if isinstance(nest, Tensor) and _is_storable(nest.dtype) and not nest.is_quantized:
         identity = (nest.device, nest.data_ptr(), nest.shape, nest.stride(), nest.dtype)
-        if identity not in seen:  # tied weights are stored once
+        if identity not in seen:  # Tied weights are stored once.
             tensors[name], seen[identity] = nest.detach(), name
         return {"tensor": seen[identity]}
     if isinstance(nest, np.ndarray) and nest.dtype.kind in "biuf":
@@ -112,12 +112,12 @@ def _unflatten(shape: Any, tensors: dict[str, Tensor]) -> Any:
 def _is_storable(dtype: torch.dtype) -> bool:
     try:
         return bool(serialize({"": torch.empty(1, dtype=dtype)}))
-    except Exception:  # which one depends on the version
+    except Exception:  # The kind of error depends on the version.
         return False
 
 
 def _on_its_own(tensor: Tensor, folder: Path) -> Tensor:
-    """As safetensors wants it: on the host, contiguous, and in a storage that it shares with no other.
+    """Return the tensor as safetensors wants it: on the host, contiguous, and in a storage of its own.
 
     A copy lies in a file, since the host may have no room for all of a GPU's tensors at once.
     """

@@ -1,1 +1,1 @@
-"""One update: cutting it into micro-batches, running those, and applying their gradient."""
+"""This package cuts one step into micro-batches, runs those, and applies their gradient."""

@@ -1,4 +1,4 @@
-"""An exponential moving average of the weights.
+"""This module keeps an exponential moving average of the weights.
 
 It is kept among the optimizer's state, and so is probed and checkpointed with that.
 """
@@ -12,13 +12,13 @@ _KEY = "hpsearch_average"
 
 @torch.no_grad()
 def update(optimizer: Optimizer, decay: float, step: int) -> None:
-    """After the optimizer's own step, since it makes its state only where there is none."""
+    """Update the averages after the optimizer's step, which makes its state only where there is none."""
     for parameter in (p for group in optimizer.param_groups for p in group["params"] if p.grad is not None):
         if _KEY not in optimizer.state[parameter]:
             optimizer.state[parameter][_KEY] = parameter.clone()
     if pairs := _pairs(optimizer):
         weights, averages = zip(*pairs, strict=True)
-        # At first it forgets faster, or a short trial would be mostly its initial weights.
+        # At first the average forgets faster, or a short trial's would be mostly its initial weights.
         torch._foreach_lerp_(averages, weights, 1 - min(decay, (1 + step) / (10 + step)))
 
 

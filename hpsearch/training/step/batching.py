@@ -14,7 +14,7 @@ from hpsearch.training.feeding.examples import Examples, largest_shape
 from hpsearch.training.step.microbatch import MOST_EXAMPLES, MicroBatcher, longest_first
 
 _MOST_ENLARGED = 16
-_FEWEST_PIECES = 4  # of a set that is fetched example by example, for loaders to share
+_FEWEST_PIECES = 4  # A set that is fetched example by example keeps this many parts, for loaders to share.
 
 
 def batcher_for(
@@ -38,7 +38,7 @@ def batcher_for(
 def enlarged(
     batches: Batches, examples: Examples, batcher: MicroBatcher, positions: int, affordable: float = math.inf
 ) -> tuple[MicroBatcher, int]:
-    """For a pass without gradients: `positions` times up to `affordable`, while that is faster.
+    """For a pass without gradients, multiply `positions` by up to `affordable` while that is faster.
 
     It depends on no timing, so the micro-batches are the same with any number of loaders.
     """
@@ -50,7 +50,7 @@ def enlarged(
         return batcher, positions
     sample = np.arange(len(sizes))[:: -(-len(sizes) // 8)]
     sample = sample[sizes[sample] <= np.median(sizes[sample])]
-    sample = sample[longest_first(sizes[sample])]  # as a task always gets them
+    sample = sample[longest_first(sizes[sample])]  # A task always gets its examples in this order.
     with batches.runtime.unlimited():
         numbers = math.prod(largest_shape(batches.make(examples.dataset, sample, sample)))
     times = min(times, batches.runtime.large_input * sizes[sample].sum() / max(numbers * positions, 1))

@@ -1,4 +1,4 @@
-"""A model with its optimizer: gradients from micro-batches, then one update."""
+"""A learner is a model with its optimizer. It adds up micro-batches' gradients, then makes one update."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -43,7 +43,8 @@ class Learner(Network):
 
         super().__init__(runtime.mapping(build), batches, precision)
         self._frozen_parts = modules.frozen_parts(self.model)
-        if any(map(nn.parameter.is_lazy, self.model.parameters())):  # a first call gives them their shapes
+        # A first call gives lazy ones their shapes.
+        if any(map(nn.parameter.is_lazy, self.model.parameters())):
             self.model.eval()
             with torch.no_grad():
                 self.forward(dataset, np.array([0]), np.array([seed]))
@@ -55,15 +56,15 @@ class Learner(Network):
 
         self._max_norm = params["max_grad_norm"] or math.inf
         self._average_decay = params.get("weight_average", 0)
-        self.step_loss = (0.0, 0.0)  # of the latest step: its sum and its weight
+        self.step_loss = (0.0, 0.0)  # These are the sum and the weight of the latest step's loss.
         self._loss: Tensor | float = 0.0
         self._weight: Tensor | float = 0.0
-        # For the redoing of a step whose gradient was not finite: checks that have to wait for the device.
+        # A step that is redone for a gradient that was not finite gets checks that wait for the device.
         self._careful = False
         self.renew_optimizer(params)
 
     def _uses_fp16(self) -> bool:
-        """Autocast runs cuDNN's recurrent layers in fp16 even when it is asked for bf16."""
+        """Return whether fp16 is used, as autocast does for cuDNN's recurrent layers even in bf16."""
         is_recurrent = any(isinstance(module, nn.RNNBase) for module in self.model.modules())
         on_a_gpu = self.device.type == "cuda"
         return self.precision == "fp16" or (self.precision == "bf16" and on_a_gpu and is_recurrent)
@@ -72,12 +73,12 @@ class Learner(Network):
         return modules.Snapshot(self.model, self.coupling.moving)
 
     def begin_step(self) -> None:
-        """An abandoned step goes back to the model as it is now."""
-        vars(self).pop("snapshot", None)  # there may be no room for two
+        """Note the model as it is now, for an abandoned step to go back to."""
+        vars(self).pop("snapshot", None)  # There may be no room for two.
         self.snapshot = self.take_snapshot()
 
     def training(self, lean: bool) -> AbstractContextManager[None]:
-        """Around a micro-batch of training."""
+        """Put the model in training mode, and return the context for a training micro-batch."""
         self.model.train()
         for part in self._frozen_parts:
             part.eval()
@@ -85,11 +86,12 @@ class Learner(Network):
         return self.runtime.fast_paths(lean or self.coupling.in_training)
 
     def renew_optimizer(self, params: Mapping[str, Any]) -> None:
-        vars(self).pop("optimizer", None)  # there may be no room for two
+        vars(self).pop("optimizer", None)  # There may be no room for two.
         own = self.task.optimizer(self.model, params)
         self.optimizer, self._takes_sparse = own or make_optimizer(self.model, params), own is not None
         self._has_modes = all(callable(getattr(self.optimizer, mode, None)) for mode in ("train", "eval"))
-        self.uses_other_weights = self._has_modes or bool(self._average_decay)  # than those that it trains
+        # Validation swaps other weights in.
+        self.uses_other_weights = self._has_modes or bool(self._average_decay)
         self._set_optimizer_mode("train")
 
     def accumulate(
@@ -102,17 +104,17 @@ class Learner(Network):
             after_forward = self.take_snapshot() if blocks else None
             if isinstance(weight, Tensor) and not weight.is_cpu and total.requires_grad and not self._careful:
                 total = torch.where(weight.to(total.device) == 0, 0.0, total)
-            elif weight == 0:  # its mean, and so its gradient, may be 0 / 0
+            elif weight == 0:  # The micro-batch's mean, and so its gradient, may be 0 / 0.
                 total = torch.zeros((), device=self.device, requires_grad=True)
             self.scaler.scale(total.float() / of).backward()  # type: ignore[no-untyped-call]
-        if after_forward:  # recomputation has updated running statistics a second time
+        if after_forward:  # Recomputation has updated running statistics a second time.
             after_forward.restore(shapes=True)
         self._loss = self._loss + total.detach().float()
         self._weight = self._weight + (weight.detach() if isinstance(weight, Tensor) else weight)
         return Loss(total.detach(), weight)
 
     def finish_gradient(self, examples: int) -> bool:
-        """Make it the gradient of the step's mean loss, and clip it. False asks for the step again."""
+        """Scale the gradient to the step's mean loss, and clip it. Return False to have the step redone."""
         self.scaler.unscale_(self.optimizer)
         weight = to_device(torch.as_tensor(self._weight, dtype=torch.float32), self.device)
         if (isinstance(self._weight, Tensor) or self._weight != examples) and (
@@ -121,7 +123,7 @@ class Learner(Network):
             torch._foreach_mul_(gradients, torch.where(weight > 0, examples / weight, 0.0))
         norm = self.clip()
         self.batches.ready_the_next()
-        # The step's one wait for the device.
+        # This is the step's only wait for the device.
         loss, length, weighs = torch.stack([torch.as_tensor(self._loss), norm, weight]).tolist()
         if not math.isfinite(loss):
             raise Diverged(f"the training loss became {loss}")
@@ -140,10 +142,10 @@ class Learner(Network):
         return False
 
     def clip(self) -> Tensor:
-        """Returns the norm that the gradient had."""
+        """Clip the gradient, and return the norm that it had."""
         gradients = self._gradients()
         norm = nn.utils.get_total_norm(gradients)
-        if self._careful and norm.isinf():  # its square may be all that overflowed
+        if self._careful and norm.isinf():  # The norm's square may be all that overflowed.
             norm = torch.stack([gradient.norm(dtype=torch.float64) for gradient in gradients]).norm()
         if gradients and self._max_norm < math.inf:
             torch._foreach_mul_(gradients, (self._max_norm / (norm + 1e-6)).clamp(max=1).float())
@@ -168,7 +170,7 @@ class Learner(Network):
 
     @contextmanager
     def for_use(self) -> Iterator[None]:
-        """With the averaged weights, or those of an optimizer with modes, such as a schedule-free one."""
+        """Swap in the averaged weights, or those of an optimizer with modes, such as a schedule-free one."""
         self._set_optimizer_mode("eval")
         self._swap_averages()
         yield
@@ -176,7 +178,7 @@ class Learner(Network):
         self._set_optimizer_mode("train")
 
     def weights(self) -> dict[str, Any]:
-        """As they were when the step began, even while another thread is in the middle of it."""
+        """Return the weights as they were when the step began, even while another thread is in mid-step."""
         weights, before = self.model.state_dict(), self.snapshot.values
         weights.update({name: before[name] for name in weights if before.get(name) is not None})
         return weights
@@ -204,7 +206,7 @@ class Learner(Network):
         self.begin_step()
 
     def _optimizer_tensors(self) -> Iterator[tuple[tuple[int, str], Tensor, Tensor]]:
-        """Each one's place in the optimizer's state, with its parameter."""
+        """Yield each tensor of the optimizer's state, with its place there and its parameter."""
         for index, parameter in enumerate(
             p for group in self.optimizer.param_groups for p in group["params"]
         ):
@@ -214,7 +216,7 @@ class Learner(Network):
                     yield (index, key), value, parameter
 
     def _gradients(self) -> list[Tensor]:
-        """The optimised parameters', as dense tensors to be scaled in place."""
+        """Return the optimised parameters' gradients, as dense tensors that can be scaled in place."""
         found = []
         for parameter in (p for group in self.optimizer.param_groups for p in group["params"]):
             if parameter.grad is not None and parameter.grad.is_sparse:

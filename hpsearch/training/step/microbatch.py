@@ -1,4 +1,4 @@
-"""Cutting examples into micro-batches that stay within a budget of positions."""
+"""This module cuts examples into micro-batches that stay within a budget of positions."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,18 +10,16 @@ from numpy.typing import NDArray
 
 from hpsearch.tasks.task import Indices
 
-MOST_EXAMPLES = 65_535  # some CUDA kernels give each example a grid row, and there are no more
-_RATIO = 1.1  # between neighbouring budgets: the probe's resolution
+MOST_EXAMPLES = 65_535  # Some CUDA kernels give each example a grid row, and a grid has no more rows.
+_RATIO = 1.1  # Neighbouring budgets differ by this factor, which is the probe's resolution.
 _SAMPLE = 10_000
 
 
 class MicroBatchShape(NamedTuple):
-    """One micro-batch's shape."""
-
     examples: int
     positions: int
     longest: int
-    lean: bool = False  # above the budget, yet not to be cut
+    lean: bool = False  # A lean micro-batch is above the budget, yet must not be cut.
 
     def __str__(self) -> str:
         examples = "1 example" if self.examples == 1 else f"{self.examples:,} examples"
@@ -36,11 +34,11 @@ class MicroBatcher:
     most_examples: int
     padding_slack: float
     whole: bool = False  # Cutting for memory would change the answer, so the budget cuts nothing.
-    fastest: int = sys.maxsize  # positions; a larger micro-batch may fit, but is slower
+    fastest: int = sys.maxsize  # A micro-batch of more positions may fit, but is slower.
     batch_size: int = 0  # Coupled examples give another answer in smaller groups than this.
 
     def first(self, sizes: NDArray[Any], budget: int) -> MicroBatchShape:
-        """The micro-batch to take from the front of these descending sizes."""
+        """Return the shape of the micro-batch to take from the front of these descending sizes."""
         longest = int(sizes[0])
         if longest > budget and not self.whole:
             return MicroBatchShape(1, longest, longest, lean=True)
@@ -50,13 +48,13 @@ class MicroBatcher:
         examples = int(np.count_nonzero((cost <= room) & (cost - real <= self.padding_slack)))
         is_nearly_all = examples < len(sizes) <= 4 * examples
         if self.packed and not self.whole and is_nearly_all and (total := sizes.sum()) < 2 * room:
-            # Two halves rather than a small remainder: fewer distinct shapes.
+            # Two halves give fewer distinct shapes than a small remainder does.
             examples = min(examples, int(np.searchsorted(real, total / 2)) + 1)
         positions = int(cost[examples - 1])
         return MicroBatchShape(examples, positions, longest, lean=positions > budget)
 
     def parts(self, sizes: NDArray[Any], budget: int, start: int = 0) -> Iterator[slice]:
-        """All the micro-batches from `start` on."""
+        """Yield a slice for each micro-batch from `start` on."""
         while start < len(sizes):
             yield slice(start, start := start + self.first(sizes[start:], budget).examples)
 
@@ -64,7 +62,7 @@ class MicroBatcher:
         return int(sizes.sum(dtype=np.int64)) if self.packed else int(sizes.max()) * len(sizes)
 
     def below(self, shape: MicroBatchShape) -> int | None:
-        """The budget to try after `piece` did not fit; None if nothing takes less memory."""
+        """Return the budget to try after `shape` did not fit, or None if nothing takes less memory."""
         if shape.examples > 1 and not self.whole:
             return max(shape.positions // 2, shape.longest)
         return None if shape.lean else shape.positions - 1
@@ -80,7 +78,7 @@ class Batching(NamedTuple):
 
 @dataclass
 class Budget:
-    """Positions per micro-batch. It shrinks on an OOM and grows back, more warily each time that fails."""
+    """A budget of positions shrinks on an OOM and grows back, more warily each time that fails."""
 
     positions: int
     top: int
@@ -105,7 +103,7 @@ def longest_first(sizes: NDArray[Any]) -> NDArray[np.int64]:
 
 
 class WorstCases:
-    """The most demanding micro-batches that the data can produce."""
+    """This class finds the most demanding micro-batches that the data can produce."""
 
     def __init__(self, sizes: NDArray[Any], batch_size: int, batcher: MicroBatcher) -> None:
         self._sizes, self._batcher = sizes, batcher
@@ -116,13 +114,14 @@ class WorstCases:
         self._examples = sample[first]
         self.top = self._top()
         self.ceiling = self.positions(self.top)
-        self.uncuttable = self.top if batcher.whole else np.array([self.longest])  # the worst that is so
+        # This is the worst micro-batch that cannot be cut.
+        self.uncuttable = self.top if batcher.whole else np.array([self.longest])
 
     def positions(self, indices: Indices) -> int:
         return self._batcher.positions(self._sizes[indices])
 
     def budgets(self) -> list[int]:
-        """Ascending budgets, each exactly filled by its worst case, up to one that no step exceeds."""
+        """Return ascending budgets, each exactly filled by its worst case, up to one that no step exceeds."""
         smallest = int(self._distinct[0]) * (self._most if self._batcher.whole else 1)
         steps = int(np.log(self.ceiling / smallest) / np.log(_RATIO)) + 2
         limits = np.geomspace(smallest, self.ceiling, steps).round().astype(np.int64)
@@ -134,7 +133,7 @@ class WorstCases:
         )
 
     def within(self, budget: int) -> Indices:
-        """As many copies as the budget takes of the longest example that it takes."""
+        """Return the budget's worst case: as many copies as it takes of the longest example that it takes."""
         if budget >= self.ceiling:
             return self.top
         if self._batcher.whole:
@@ -166,7 +165,7 @@ class WorstCases:
 def largest_fitting(
     sizes: Sequence[int], fits: Callable[[int], bool], known_fit: int = 0, known_fail: int | None = None
 ) -> int:
-    """The largest of the ascending `sizes` that fits, or 0 if none does.
+    """Return the largest of the ascending `sizes` that fits, or 0 if none does.
 
     The largest is tried first, so it takes one attempt when everything fits. Bounds known from
     elsewhere narrow the search, but the answer has always been tried here.
@@ -175,7 +174,7 @@ def largest_fitting(
     believed = sum(size <= known_fit for size in sizes[:failed]) - 1
     proven, retreat = -1, 1
     while failed - proven > 1:
-        if believed >= failed:  # a size at the very edge fits one time and not the next: look just below
+        if believed >= failed:  # A size at the very edge fits only sometimes, so we look just below it.
             believed, retreat = failed - retreat, 2 * retreat
         low = max(proven, believed)
         index = failed - 1 if failed in (len(sizes), low + 1) else (low + failed) // 2

@@ -1,4 +1,4 @@
-"""Adapting any model to micro-batches: recomputation, buffers, modes and batch norm."""
+"""This module adapts any model's recomputation, buffers, modes and batch norm to micro-batches."""
 
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,8 +13,8 @@ from torch.utils.checkpoint import checkpoint
 
 from hpsearch.devices.transfer import is_plain
 
-_LARGE_BUFFER = 2**18  # numbers
-_EXTRA_STATE = "_extra_state"  # PyTorch's key for it
+_LARGE_BUFFER = 2**18  # A buffer of this many numbers counts as large.
+_EXTRA_STATE = "_extra_state"  # PyTorch stores a module's extra state under this key.
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def recomputing(modules: Iterable[nn.Module]) -> Iterator[None]:
 
 
 def frozen_parts(model: nn.Module) -> list[nn.Module]:
-    """Those that were put in `eval()` to stay there. A whole pretrained model just comes that way."""
+    """Return the parts that were put in `eval()` to stay. A whole pretrained model just comes that way."""
     if not model.training:
         return []
     return [
@@ -52,7 +52,7 @@ def is_large(buffer: Tensor | None) -> bool:
 
 
 class Snapshot:
-    """A copy of what a forward pass may change, named as in `state_dict`.
+    """A snapshot copies what a forward pass may change, named as in `state_dict`.
 
     That is the extra state, the small buffers, and what is `moving`; if that is unknown, every buffer.
     """
@@ -75,7 +75,7 @@ class Snapshot:
 
     @torch.no_grad()
     def restore(self, *, shapes: bool) -> None:
-        """Without `shapes`, a buffer that has grown stays so: a cache's length may be noted elsewhere."""
+        """Restore the copies. Without `shapes`, leave grown buffers, whose length may be kept elsewhere."""
         for module, name, key in self._places:
             value, now = self.values[key], getattr(module, name, None)
             if name == _EXTRA_STATE:
@@ -88,12 +88,12 @@ class Snapshot:
 
 def _write(tensor: Tensor, value: Tensor) -> None:
     is_expanded = tensor.layout == torch.strided and 0 in tensor.stride()
-    if not is_expanded:  # or it cannot have been written to
+    if not is_expanded:  # An expanded tensor cannot have been written to.
         tensor.copy_(value)
 
 
 def load_weights(model: nn.Module, weights: Mapping[str, Any], device: torch.device) -> None:
-    """As `load_state_dict`, but a buffer takes the shape that it had grown to."""
+    """Load weights as `load_state_dict` does, but give a buffer the shape that it had grown to."""
     for prefix, module in model.named_modules():
         for name, buffer in module._buffers.items():
             stored = weights.get(f"{prefix}.{name}".lstrip("."))

@@ -1,4 +1,4 @@
-"""A task's model on a device, in a precision."""
+"""A network is a task's model on a device, in a given precision."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,7 +44,7 @@ class Network:
 
     @torch.no_grad()
     def predict(self, dataset: Any, indices: Indices, lean: bool = False) -> Loss:
-        """Outputs alone, in the form of `evaluate`."""
+        """Return only the outputs, in the same form as `evaluate` does."""
 
         def outputs(batch: Any) -> Loss:
             return Loss(torch.zeros(()), 1, self.task.predict(self.model, batch).cpu())

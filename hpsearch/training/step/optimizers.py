@@ -1,4 +1,4 @@
-"""The optimizers that the `optimizer` parameter names."""
+"""This module makes the optimizers that the `optimizer` parameter names."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -9,15 +9,16 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 _MOMENTUM = 0.95
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al., "Muon"
-_ADAMW_RMS = 0.2  # updates are scaled to AdamW's size, so that one learning rate suits both
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # These coefficients are from Jordan et al., "Muon".
+_ADAMW_RMS = 0.2  # Updates are scaled to AdamW's size, so that one learning rate suits both.
 
 
 def make_optimizer(model: nn.Module, params: Mapping[str, Any]) -> torch.optim.Optimizer:
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
     matrices = [parameter for parameter in trainable if parameter.ndim > 1]
     decayed = {"params": matrices, "weight_decay": params["weight_decay"]}
-    vectors = {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0}  # biases and norms
+    # Biases and norms do not decay.
+    vectors = {"params": [p for p in trainable if p.ndim <= 1], "weight_decay": 0.0}
     kind, rate = params["optimizer"], params["learning_rate"]
     if kind == "sgd":
         return torch.optim.SGD([decayed, vectors], rate, momentum=0.9)
@@ -38,7 +39,7 @@ def make_optimizer(model: nn.Module, params: Mapping[str, Any]) -> torch.optim.O
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised momentum for the hidden layers' weights, and AdamW for the rest.
+    """Muon uses orthogonalised momentum for the hidden layers' weights, and AdamW for the rest.
 
     PyTorch's own takes no convolutions, and rounds to bf16, which is slow on most processors and would
     turn the rounding of a split step into a different answer.
@@ -64,13 +65,13 @@ class Muon(torch.optim.Optimizer):
         for parameter in parameters:
             alike[parameter.shape].append(parameter)
         for same in alike.values():
-            at_once = max(2**20 // same[0].numel(), 1)  # fewer calls, within a few MB
+            at_once = max(2**20 // same[0].numel(), 1)  # Stacking a few MB of them saves calls.
             for start in range(0, len(same), at_once):
                 self._orthogonal(same[start : start + at_once], group)
 
     def _orthogonal(self, parameters: list[Any], group: Mapping[str, Any]) -> None:
         gradients, momenta = [p.grad for p in parameters], self._states(parameters, "momentum")
-        ahead = torch.stack(gradients).lerp_(torch.stack(momenta), _MOMENTUM)  # Nesterov's
+        ahead = torch.stack(gradients).lerp_(torch.stack(momenta), _MOMENTUM)  # This is Nesterov's momentum.
         updates = _orthogonalised(ahead.flatten(2))
         size = group["lr"] * _ADAMW_RMS * max(updates.shape[1:]) ** 0.5
         torch._foreach_add_(parameters, updates.reshape(ahead.shape).unbind(), alpha=-size)
@@ -104,7 +105,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
-    """With each one's singular values brought near 1."""
+    """Return the matrices with their singular values brought near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT
     first, third, fifth = _NEWTON_SCHULZ

@@ -1,4 +1,4 @@
-"""Passes over examples in micro-batches, redone in smaller ones after an OOM."""
+"""A pass runs examples in micro-batches, and redoes them in smaller ones after an OOM."""
 
 import itertools
 import time
@@ -27,7 +27,8 @@ from hpsearch.training.step.microbatch import (
 from hpsearch.training.step.network import Network
 
 Model = TypeVar("Model", bound=Network)
-_THRASHING_STEPS = 3  # steps in a row in which CUDA's allocator had to flush its cache
+# The budget shrinks once CUDA's allocator flushes its cache in this many steps in a row.
+_THRASHING_STEPS = 3
 
 
 def why_whole(coupling: Coupling, study: StudyConfig) -> str:
@@ -37,13 +38,13 @@ def why_whole(coupling: Coupling, study: StudyConfig) -> str:
 
 
 def at_its_leanest(stage: Stage, subject: Subject, known: MemoryFindings, study: StudyConfig) -> Contingency:
-    """The risk of what cannot be cut any smaller."""
+    """Return the contingency for work that cannot be cut any smaller."""
     detail = why_whole(known.coupling or Coupling(), study) if subject == "batch" else ""
     return Contingency(stage=stage, subject=subject, detail=detail)
 
 
 class Pass(Generic[Model]):
-    """Runs micro-batches for one stage, and tells the worker what to try should the process die."""
+    """A pass runs one stage's micro-batches, and tells the worker what to try should the process die."""
 
     stage: Literal["training", "validating"]
 
@@ -67,7 +68,7 @@ class Pass(Generic[Model]):
     def attempt(
         self, shape: MicroBatchShape, compute: Callable[[], Loss], following: Forecast, began: float
     ) -> Loss | None:
-        """None if `compute` ran out of memory, and the budget is now smaller."""
+        """Return the result of `compute`. If it runs out of memory, shrink the budget and return None."""
         if shape.positions > self._largest or self.network.batches.loaders != self._loaders:
             self._largest, self._loaders = shape.positions, self.network.batches.loaders
             self._announce(shape)
@@ -96,7 +97,7 @@ class Pass(Generic[Model]):
 
     def _announce(self, shape: MicroBatchShape) -> None:
         contingency = self._contingency(shape)
-        if loaders := self.network.batches.loaders:  # they take memory too
+        if loaders := self.network.batches.loaders:  # Loaders take memory too.
             fewer = (contingency.fallback or self._known).model_copy(update={"most_loaders": loaders // 2})
             contingency = Contingency(stage=self.stage, fallback=fewer)
         self.reporter.send(contingency)
@@ -123,7 +124,7 @@ class TrainingPass(Pass[Learner]):
     def gradient(
         self, indices: Indices, seeds: Indices, later_steps: Forecast = lambda: iter(())
     ) -> list[MicroBatchShape]:
-        """Leave the whole step's clipped gradient in the model. Returns the micro-batches that it took."""
+        """Leave the whole step's clipped gradient in the model. Return the shapes of its micro-batches."""
         order = longest_first(self.examples.sizes[indices])
         while True:
             shapes = self._accumulate(indices[order], seeds[order], later_steps)
@@ -180,7 +181,7 @@ class TrainingPass(Pass[Learner]):
 
 class EvaluationPass(Pass[Network]):
     stage = "validating"
-    has_cut_a_batch = False  # It took fewer examples at once than `batch_size`, though more were left.
+    has_cut_a_batch = False  # The pass took fewer examples at once than `batch_size`, though more were left.
 
     @property
     def dataset(self) -> Any:
@@ -190,7 +191,7 @@ class EvaluationPass(Pass[Network]):
         return self.network.evaluate(self.dataset, indices, lean=True)
 
     def run(self, span: slice = slice(None), *, labelled: bool = True) -> Iterator[tuple[Indices, Loss]]:
-        """Each micro-batch's rows within the span, with its result."""
+        """Yield each micro-batch's rows within the span, with its result."""
         self.begin()
         order, first = longest_first(self.examples.sizes[span]), span.start or 0
         sizes, start = self.examples.sizes[span][order], 0
@@ -209,4 +210,4 @@ class EvaluationPass(Pass[Network]):
                 start += len(rows)
                 self.has_cut_a_batch |= start < len(order) and len(rows) < self.batcher.batch_size
                 yield rows, loss
-            del loss  # or its outputs would stay through the next
+            del loss  # Its outputs would otherwise stay in memory through the next micro-batch.
