@@ -24,7 +24,7 @@ _BUSY_PERCENT = 50
 _LIST = """
 import json, os, torch
 cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-names = ["HIP_VISIBLE_DEVICES"] * bool(torch.version.hip) + ["CUDA_VISIBLE_DEVICES"]
+names = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] if torch.version.hip else ["CUDA_VISIBLE_DEVICES"]
 chosen = next((os.environ[name].split(",") for name in names if name in os.environ), range(len(cards)))
 selectors = [
     str(entry).strip() if torch.version.hip or "MIG" in card.name else f"GPU-{card.uuid}"
@@ -84,7 +84,7 @@ def usage(gpu: Gpu, index: int) -> Usage:
     own = 0 if any(one.pid == os.getpid() for one in computing) else _own_memory(index)
     if computing and all(others):
         is_working = ask(lambda handle: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu, 0) > _BUSY_PERCENT
-        busy = sum(others) - own > CONTEXT or (len(others) > bool(own) and is_working)
+        busy = sum(others) - own > CONTEXT or (len(others) > (1 if own else 0) and is_working)
     else:
         busy = used - sum(drawing.values()) - own > _BUSY_MEMORY * gpu.total
     exclusive = bool(ask(pynvml.nvmlDeviceGetComputeMode, pynvml.NVML_COMPUTEMODE_DEFAULT))
@@ -132,7 +132,7 @@ def _own_memory(index: int) -> int:
     """Return what this process holds on the GPU, since a notebook that starts a search may have used it."""
     torch = sys.modules.get("torch")
     reserved = torch.cuda.memory_reserved(index) if torch and torch.cuda.is_initialized() else 0
-    return reserved and reserved + CONTEXT
+    return reserved + CONTEXT if reserved else 0
 
 
 def _from_nvml(query: Callable[..., Any], otherwise: Any, *arguments: Any) -> Any:

@@ -35,7 +35,7 @@ class Forecast:
 
     def begin(self, operation: Hashable, inputs: Sequence[Page]) -> Call:
         before = self._calls.get(self.now)
-        context = hash((before and before.operation, operation))
+        context = hash((before.operation if before else None, operation))
         self.now += 1
         call = self._calls[self.now] = Call(self.now, operation, inputs)
         while len(self._calls) > min(max(self.memory // _BYTES_OF_A_CALL, _FEWEST_CALLS), _MOST_CALLS):

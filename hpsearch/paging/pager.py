@@ -111,7 +111,7 @@ class Pager:
             with self._lock:
                 self.pages.room()
             results = [self._run_one(part) for part in operation.parts(int(BATCH * self.pages.capacity))]
-            return results[0] and [tensor for result in results for tensor in result]
+            return [tensor for result in results for tensor in result] if results[0] else results[0]
         except Exception as error:
             if classify(error) in self.level.ooms:
                 self.on_refusal(error)

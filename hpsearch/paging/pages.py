@@ -103,7 +103,7 @@ class Pages:
         movable = [page for page in self if not (page.is_out or page.users or page.stays)]
         movable = [page for page in movable if not 0 < page.next_use - self.forecast.now <= sparing]
         # A clean page makes one trip and any other two, so it is worth evicting for half the time.
-        movable.sort(key=lambda page: distance(page) * (1 + page.is_clean), reverse=True)
+        movable.sort(key=lambda page: distance(page) * (2 if page.is_clean else 1), reverse=True)
         ranked, freed = iter(movable), 0
         while freed < size and (victims := _first(ranked, size - freed)):
             with self._counting_writes(victims):

@@ -146,7 +146,7 @@ class PinnedMemory(Level):
         with suppress(torch.OutOfMemoryError):
             if not self.is_out_of_sight() and page.storage() is not None:
                 fresh = self._allocate(page)
-        done = fresh is not None and self._copy(fresh, self._slot_of(page), self._up)
+        done = None if fresh is None else self._copy(fresh, self._slot_of(page), self._up)
         try:
             yield
         finally:

@@ -32,7 +32,8 @@ def details(task: Task, scored: Scored, metric: str) -> dict[str, Any]:
             values = [
                 target.score(metric, *(part[rows] for part in columns)) for rows in _folds(len(columns[0]))
             ]
-            found[FOLDS] = all(map(math.isfinite, values)) and values
+            if all(map(math.isfinite, values)):
+                found[FOLDS] = values
         if target.kind == "number":
             found[SCATTER] = _scatter(target, *columns)
         elif columns[0].shape[1] <= _MOST_LABELS:

@@ -92,7 +92,7 @@ def interval(classified: Classified, metric: str) -> list[float] | None:
 
 def _around(estimate: float, bounds: list[float] | None) -> list[float] | None:
     """Widen the bounds to hold the estimate, since resamples that lack rare classes bias a macro average."""
-    return bounds and [min(bounds[0], estimate), max(bounds[1], estimate)]
+    return None if bounds is None else [min(bounds[0], estimate), max(bounds[1], estimate)]
 
 
 def _bootstrap(score: Callable[[Array], float], total: int) -> list[float] | None:

@@ -47,7 +47,7 @@ class OutputRows:
         if self.values is None or not self.is_ragged:
             return self.values
         extents = zip(*(shape for _, shape in self.parts), strict=True)
-        widest = [max(sizes) + more * (min(sizes) < max(sizes)) for sizes in extents]
+        widest = [max(sizes) + (more if min(sizes) < max(sizes) else 0) for sizes in extents]
         values = mapped.zeros([self._count, *widest], self.values.dtype, self._folder).fill_(filling)
         for rows, shape in self.parts:
             index, held = torch.from_numpy(rows), (slice(None), *map(slice, shape))

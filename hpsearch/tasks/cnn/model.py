@@ -61,7 +61,7 @@ class MaskedCNN(nn.Module):
         self.blocks = nn.ModuleList(ResidualBlock(params, dilation) for dilation in dilations(params))
         places = params.get("positions", 0)
         self.places = Places(places, params["filters"]) if places else None
-        self.head = nn.Linear(params["filters"] * (len(self.pools) + bool(places)), classes)
+        self.head = nn.Linear(params["filters"] * (len(self.pools) + (1 if places else 0)), classes)
 
     def forward(self, reads: Reads) -> Tensor:
         prepared = self.prepared(reads)

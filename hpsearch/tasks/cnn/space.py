@@ -64,7 +64,7 @@ def default_space(
         "positions": Parameter(
             kind="int",
             default=[0, like.length] if like.length else 0,
-            first=like.length * is_measured,
+            first=like.length if is_measured else 0,
             at_least=0,
             at_most=10**6,
         ),

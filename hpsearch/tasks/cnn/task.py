@@ -67,7 +67,7 @@ class SequenceClassifier(Task):
         found = self._found_likeness
         # A subclass may make its examples in its own way, and the user may trim otherwise.
         is_ours = not (self.study.task or self.study.params.keys() & {"trim_start", "trim_end"})
-        length = found.length and found.length + found.start + found.end
+        length = found.length + found.start + found.end if found.length else 0
         return found if is_ours else Likeness(0, 0, length, found.are_variants)
 
     def datasets(self, params: Mapping[str, Any]) -> tuple[Split, Split]:

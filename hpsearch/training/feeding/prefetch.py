@@ -193,7 +193,7 @@ class Prefetcher(Batches):
         count = loaders_worth_having(self._fetching, self._computing, self.runtime.threads)
         self._waited_by_review, self._computing = self.waited, Spent()
         memory = psutil.Process().memory_info()  # Each loader may come to have its own copy of all this.
-        return min(count, self._most, count and host.room(self.runtime.device.share) // memory.rss)
+        return min(count, self._most, host.room(self.runtime.device.share) // memory.rss) if count else 0
 
     def _start(self, count: int) -> None:
         if self.loaders < count:
@@ -202,7 +202,7 @@ class Prefetcher(Batches):
             self._reporter.send(Attributes(values={"loader_workers": count}))
 
     def _make_in_a_loader(self, dataset: int, rows: Selection, gradients: bool) -> Any:
-        state = purity.State(*[self.task, self._datasets[dataset]] * (self._stated is None))
+        state = purity.State(self.task, self._datasets[dataset]) if self._stated is None else purity.State()
         with torch.set_grad_enabled(gradients):
             batch = self.make(self._datasets[dataset], *rows)
         return Refusal(_STATEFUL) if state.has_changed() else batch
@@ -236,9 +236,8 @@ class Prefetcher(Batches):
                 if not purity.alike(purity.summary(theirs.open()), ours):
                     if stage.delivered:
                         self._reporter.send(Attributes(values={"answer_may_differ": STALE_BATCHES}))
-                    raise _Unfit(
-                        _DIFFERS + ". Trials that had used theirs are marked" * bool(stage.delivered)
-                    )
+                        raise _Unfit(f"{_DIFFERS}. Trials that had used theirs are marked")
+                    raise _Unfit(_DIFFERS)
             stage.check = None
         return self._answer(order)
 

@@ -219,7 +219,7 @@ def _fingerprints(model: nn.Module) -> dict[str, object]:
         name: (
             value._version,
             repr(value.sum().item()),
-            value.is_floating_point() and repr(value.norm().item()),
+            repr(value.norm().item()) if value.is_floating_point() else None,
         )
         for name, value in fixed.items()
         if is_plain(value)

@@ -168,8 +168,10 @@ class _Probe:
             if isinstance(result, Exception):
                 raise result
             fits = result is not None
-            self.shortest_failures += not self.has_state
-            self.peaks += [(budget, self.peak)] if fits else []
+            if not self.has_state:
+                self.shortest_failures += 1
+            if fits:
+                self.peaks.append((budget, self.peak))
         self._learn(**{"fits": max(budget, self.known.fits)} if fits else failed)
         return fits
 

@@ -30,14 +30,14 @@ class Frozen:
         self._verified: set[Path] = set()
         if self._digests:
             # A checkpoint from another host, or of another version of the model, may refer to others.
-            known = trial.frozen_list.read_text().split() if trial.frozen_list.exists() else []
+            listed = trial.frozen_list.read_text().split() if trial.frozen_list.exists() else []
             with replacing(trial.frozen_list) as scratch:
-                scratch.write_text("\n".join({*known, *self._digests.values()}))
+                scratch.write_text("\n".join({*listed, *self._digests.values()}))
 
     def set_aside(self, weights: dict[str, Any]) -> dict[str, Any]:
         """Replace unchanged weights with references. Digests decide, as frozen weights may still change."""
         self._digests = {
-            name: known for name, known in self._digests.items() if _digest(weights[name]) == known
+            name: digest for name, digest in self._digests.items() if _digest(weights[name]) == digest
         }
         for name, digest in self._digests.items():
             if not self._is_whole(path := self._study.frozen(digest)):

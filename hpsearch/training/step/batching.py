@@ -14,7 +14,7 @@ from hpsearch.training.feeding.examples import Examples, largest_shape
 from hpsearch.training.step.microbatch import MOST_EXAMPLES, MicroBatcher, longest_first
 
 _MOST_ENLARGED = 16
-_FEWEST_PIECES = 4  # A set that is fetched example by example keeps this many parts, for loaders to share.
+_FEWEST_PARTS = 4  # A set that is fetched example by example keeps this many parts, for loaders to share.
 
 
 def batcher_for(
@@ -45,7 +45,7 @@ def enlarged(
     task, sizes = batches.task, examples.sizes
     times = min(affordable, _MOST_ENLARGED)
     if not defines(task, "batch"):
-        times = min(times, sizes.sum(dtype=np.int64) / _FEWEST_PIECES / max(positions, 1))
+        times = min(times, sizes.sum(dtype=np.int64) / _FEWEST_PARTS / max(positions, 1))
     if times < 2 or batcher.whole or task.study.max_micro_batch or not positions:
         return batcher, positions
     sample = np.arange(len(sizes))[:: -(-len(sizes) // 8)]

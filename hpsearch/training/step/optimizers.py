@@ -46,7 +46,7 @@ class Muon(torch.optim.Optimizer):
     """
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure and closure()
+        loss = closure() if closure else None
         self._update()
         return loss
 
