@@ -1,4 +1,4 @@
-"""Hyperparameter search that survives running out of memory."""
+"""hpsearch is a hyperparameter search that survives running out of memory."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 
-# Imported on first use: a command must not wait for torch, nor a trial process for Optuna.
+# These are imported on first use: a command must not wait for torch, nor a trial process for Optuna.
 _MODULES = {
     "api.search": ["Result", "load", "run", "work"],
     "trial.user_loops.lightning": ["LightningCallback"],

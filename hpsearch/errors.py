@@ -1,4 +1,4 @@
-"""Errors that are shown to the user as one line, without a traceback."""
+"""These errors are shown to the user as one line, without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class InputError(HpsearchError):
 
 
 class StudyError(InputError):
-    """No trial can run until the user has mended this, whatever its parameters."""
+    """No trial can run, whatever its parameters, until the user has mended the study."""
 
 
 class SearchInsideTrial(Exception):
@@ -33,7 +33,7 @@ class Signalled(KeyboardInterrupt):
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the closest known one, or all of them."""
+    """Suggest the known name that is closest to an unknown one, or else list them all."""
     options = sorted(known)
     if close := difflib.get_close_matches(name.lower(), options, n=1):
         return f"did you mean {close[0]!r}?"

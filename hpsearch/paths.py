@@ -1,4 +1,4 @@
-"""The name of every file in the work folder, and where a command's results go."""
+"""This module names every file in the work folder, and says where a command's results go."""
 
 import os
 import re
@@ -11,12 +11,12 @@ DEFAULT_WORKDIR = Path("hpsearch-work")
 
 
 def slug(name: str) -> str:
-    """A study's name as a harmless piece of a file name."""
+    """Turn a study's name into a harmless part of a file name."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] or "study"
 
 
 def destination(path: Path | str) -> Path:
-    """Where a command writes `path`. The current folder may be read-only, as in a container."""
+    """Return where a command writes `path`. The current folder may be read-only, as in a container."""
     return Path(os.environ.get("HPSEARCH_OUTDIR", ""), os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -30,7 +30,7 @@ class TrialFolder:
 
     @property
     def model(self) -> Path:
-        """The best epoch's weights, once the trial is complete."""
+        """This file holds the best epoch's weights, once the trial is complete."""
         return self.root / "model.safetensors"
 
     @property
@@ -43,16 +43,16 @@ class TrialFolder:
 
     @property
     def resume(self) -> Path:
-        """Where an objective keeps what it only needs for going on. It is removed when the trial ends."""
+        """An objective keeps here what it needs only for resuming. It is removed when the trial ends."""
         return self.user_files / "hpsearch-resume"
 
     @property
     def frozen_list(self) -> Path:
-        """The digests of the study's frozen weights that this trial needs."""
+        """This file lists the digests of the frozen weights that the trial needs."""
         return self.root / "frozen.txt"
 
     def checkpoint_bytes(self) -> int:
-        with suppress(FileNotFoundError):  # its worker has just replaced one
+        with suppress(FileNotFoundError):  # Its worker has just replaced a checkpoint.
             files = [*self.checkpoints.glob("*/*"), *self.resume.rglob("*")]
             return sum(path.stat().st_size for path in files)
         return 0
@@ -72,17 +72,17 @@ class StudyFolder:
 
     @property
     def refit_leader(self) -> Path:
-        """The number of the trial that was best when the refit was made."""
+        """This file holds the number of the trial that was best when the refit was made."""
         return self.refit / "leader.txt"
 
     @property
     def ensemble(self) -> Path:
-        """Whether the best trials do better together."""
+        """This file says whether the best trials do better together."""
         return self.root / "ensemble.json"
 
     @property
     def database(self) -> Path:
-        """Names the database from which its trials last ran here. Another may have a copy of the study."""
+        """This file names the database that last ran trials here; another may have a copy of the study."""
         return self.root / "database.txt"
 
     @property
@@ -91,18 +91,18 @@ class StudyFolder:
 
     @property
     def inputs(self) -> Path:
-        """The ledger of the files that the study's code reads."""
+        """This folder is the ledger of the files that the study's code reads."""
         return self.root / "inputs"
 
     def has_user_files(self) -> bool:
         return any(path.is_file() for path in self.root.glob("trials/*/files/**/*"))
 
     def frozen(self, digest: str) -> Path:
-        """A tensor that training does not change. Many trials' checkpoints and models may refer to it."""
+        """Return the file of a tensor that training does not change. Many trials may share it."""
         return self.root / "frozen" / f"{digest}.safetensors"
 
     def unused_frozen(self) -> list[Path]:
-        """Listed before their users are, since a trial names a file before it writes it."""
+        """List the frozen files before reading who uses them, since a trial names one before writing it."""
         stored, used = list(self.root.glob("frozen/*.safetensors")), set()
         for path in self.root.glob("*/*/frozen.txt") if stored else ():
             with suppress(FileNotFoundError):
@@ -123,16 +123,16 @@ class WorkFolder:
         self.postgres_certificate = self.postgres / "root.crt"
 
     def slurm(self, study_name: str) -> Path:
-        """A study's job script and logs. Its jobs go by the folder's name."""
+        """Return the folder of a study's job script and logs. Its jobs are named after the folder."""
         mark = zlib.crc32(os.fsencode(f"{self.root} {study_name}"))
         return self.root / "slurm" / f"{slug(study_name)}-{mark:08x}"
 
     def code(self, study_name: str) -> Path:
-        """For the objects that a script hands to a study."""
+        """Return the folder for the objects that a script hands to a study."""
         return self.root / "code" / f"{slug(study_name)}-{zlib.crc32(study_name.encode()):08x}"
 
     def prepared_like(self, name: str) -> dict[str, list[Path]]:
-        """The caches that the same `prepare` filled, from whichever files, each with what goes with it."""
+        """Return the paths of each cache that the same `prepare` filled, from whichever files."""
         caches = self.cache / "tasks"
         names = [done.stem for done in caches.glob(f"{name.partition('-')[0]}-*.done")]
         return {name: list(caches.glob(f"{name}*")) for name in names}

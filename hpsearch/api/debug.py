@@ -1,4 +1,4 @@
-"""`run --debug`: one trial in this very process, so that a debugger has the terminal. Nothing is recorded."""
+"""`run --debug` runs one trial in this process, so that a debugger has the terminal. It records nothing."""
 
 import os
 from collections.abc import Callable
@@ -33,10 +33,10 @@ from hpsearch.worker.worker import trial_job
 def debug(
     config: StudyConfig, work: WorkFolder, devices: str, memory_limit: str | None, say: Callable[[str], None]
 ) -> Finished:
-    """At the first starting point, or else the first guess. The user's errors are raised as they are."""
+    """Run the first starting point, or else the first guess. The user's errors are raised as they are."""
     device = choose_devices(devices, memory_limit, say)[0]
     os.environ.update(environment(device))
-    from hpsearch.trial.main import do, open_runtime  # PyTorch, once it can see only that device
+    from hpsearch.trial.main import do, open_runtime  # PyTorch must see only that device.
 
     config = config.model_copy(update={"loader_workers": 0})
     reporter, place = _Foreground(say), {"cache": work.cache, "device": device}

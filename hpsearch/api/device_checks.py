@@ -1,4 +1,4 @@
-"""A tiny real trial of each promise on each device, for `hpsearch doctor`."""
+"""`hpsearch doctor` tries each promise on each device with a tiny real trial."""
 
 import math
 import threading
@@ -19,10 +19,10 @@ from hpsearch.worker.launcher import Interrupted
 from hpsearch.worker.session import Session, assign, complete
 from hpsearch.worker.supervisor import BrokenDevice
 
-SECONDS = 180  # for all checks; a full GPU would be waited for for ever
+SECONDS = 180  # All checks together have this long, or a full GPU would be waited for for ever.
 _LIMIT = 256 * MB
-_SAME = 1e-3  # relative, of the loss
-_LEFT_BEHIND = 64 * MB  # by which a desktop's memory may vary
+_SAME = 1e-3  # Two losses within this relative tolerance are the same.
+_LEFT_BEHIND = 64 * MB  # A desktop's use of memory may vary by this much.
 _REPORT = "Please report this, with all of this output."
 _WORKAROUNDS = {
     "precision": 'Set precision = "fp32" for now.',
@@ -44,7 +44,7 @@ CAUSES = {
 class Finding(NamedTuple):
     subject: str
     text: str
-    advice: str = ""  # if something is wrong
+    advice: str = ""  # There is advice only if something is wrong.
 
 
 def check_each_device(session: Session) -> dict[str, list[Finding]]:
@@ -64,13 +64,13 @@ class _Failure(Exception):
 
 
 class _Checks:
-    """Each returns what it saw, or raises. All trials should come to the first one's loss."""
+    """Each check returns what it saw, or raises. All trials should come to the first one's loss."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.device = session, session.launchers[0].device
         self.loss = math.nan
         self.free = self._free_memory()
-        self.history = History()  # of the latest trial
+        self.history = History()  # This is the latest trial's.
 
     def run(self) -> list[Finding]:
         checks = {
@@ -109,7 +109,7 @@ class _Checks:
         return f"survived {count(trial['oom_recoveries'], 'OOM')}, {self._same(trial)}"
 
     def paging(self) -> str:
-        """Every tensor that can move goes down after each operation."""
+        """Train with every tensor that can move going down a level after each operation."""
         trial = self._train(MemoryFindings(paging=Paging(patience=Paging.FOR_GOOD, reserve=1)))
         _require("paged_mb" in trial, "nothing was paged")
         return f"kept {format_size(trial['paged_mb'] * MB)} one level down, {self._same(trial)}"

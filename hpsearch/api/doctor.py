@@ -1,4 +1,4 @@
-"""`hpsearch doctor`: what this machine has, and a tiny real trial of each promise on each device."""
+"""`hpsearch doctor` lists what this machine has, and then checks each device."""
 
 import os
 import platform
@@ -23,7 +23,7 @@ from hpsearch.worker.session import Hardware, open_session
 
 
 def examine(work: WorkFolder, storage: str | None, hardware: Hardware) -> dict[str, list[Finding]]:
-    """Findings for "machine", and for each device. Changes nothing in the work folder or the database."""
+    """Return findings for "machine" and each device. Change nothing in the work folder or the database."""
     place = next(folder for folder in (work.root, *work.root.parents) if folder.exists())
     machine = [*_versions(), _work_folder(work, place), _database(work, storage)]
     within = place if is_writable(place) else None

@@ -1,4 +1,4 @@
-"""Giving a study the functions, classes and objects of a running script or notebook.
+"""This module gives a study the functions, classes and objects of a running script or notebook.
 
 Each is pickled into the work folder, with all that it uses, and is from then on named like code in a file.
 """
@@ -24,7 +24,7 @@ from hpsearch.config import references
 from hpsearch.errors import InputError
 from hpsearch.util.files import replacing
 
-KEYS = ("task", "objective", "sampler", "pruner")  # of a study, which may hold an object
+KEYS = ("task", "objective", "sampler", "pruner")  # These keys of a study may hold an object.
 
 
 def name_of(thing: Any) -> str:
@@ -70,7 +70,7 @@ def reference_to(key: str, thing: Any, folder: Path) -> str:
 
 
 class _Uses:
-    """What an object takes along from the script, with digests that are the same from run to run.
+    """This finds what an object uses from the script, with digests that are the same from run to run.
 
     A pickle's bytes are not: they hold line numbers, addresses and the order of sets.
     """
@@ -81,7 +81,7 @@ class _Uses:
         self.digests: dict[str, str] = {}
         self.contents: dict[str, str] = {}
         self._inside: set[int] = set()
-        self._name = name  # of the value that is being looked into
+        self._name = name  # This names the value that is being looked into.
         self.digests[name] = _digest(self._essence(thing))
 
     def _essence(self, thing: Any) -> Any:
@@ -126,7 +126,7 @@ class _Uses:
             yield from thing
         elif isinstance(thing, set | frozenset):
             yield from sorted(map(self._essence, thing))
-        elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy's, PyTorch's or pandas's
+        elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy, PyTorch or pandas made it.
             yield _content(thing)
         else:
             is_namespace = isinstance(thing, argparse.Namespace | SimpleNamespace)
@@ -137,7 +137,7 @@ class _Uses:
             yield getattr(thing, "__dict__", None) if is_own else None
 
     def _follow_names(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        if namespace.get("__name__") != "__main__":  # its file's digest will do
+        if namespace.get("__name__") != "__main__":  # The digest of its file will do.
             self.modules.add(namespace.get("__name__", ""))
             return
         for step in dis.get_instructions(code):
@@ -166,7 +166,7 @@ def _is_imported(thing: FunctionType | type) -> bool:
 def _content(array: Any) -> Any:
     try:
         numbers = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
-    except TypeError:  # a type that NumPy lacks
+    except TypeError:  # NumPy lacks this type.
         return repr(array.shape)
     return numbers.tolist() if numbers.dtype.hasobject else hashlib.sha256(numbers.tobytes()).hexdigest()
 

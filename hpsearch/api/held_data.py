@@ -1,4 +1,4 @@
-"""A digest of the data that a library's object holds, which is the same in every run of a script.
+"""This module digests the data that a library's object holds, alike in every run of a script.
 
 An object such as a logger or a tracker's client also holds times, addresses and ids. So arrays count
 wherever they are, and plain values only inside a collection, such as a dataset or a `DataLoader`.
@@ -23,7 +23,7 @@ _GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 
 
 def data_digest(thing: Any) -> str:
-    """Empty if it holds no data."""
+    """Return "" if the object holds no data."""
     digest, is_empty = xxh3_64(), True
     for part in _data(thing):
         digest.update(part)
@@ -57,7 +57,7 @@ def _is_collection(thing: Any) -> bool:
 
 
 def _parts(thing: Any) -> list[Any]:
-    """What a pickle of it would hold."""
+    """Return what a pickle of the object would hold."""
     if isinstance(thing, set | frozenset):
         return sorted((item for item in thing if isinstance(item, _PLAIN)), key=repr)
     if isinstance(thing, list | tuple | dict):
@@ -65,7 +65,7 @@ def _parts(thing: Any) -> list[Any]:
     with suppress(Exception):  # What cannot be pickled is named when the whole is.
         if hasattr(thing, "requires_grad"):
             return _values_of_a_tensor(thing)
-        if type(thing).__name__ == "Generator":  # PyTorch's, whose module is not imported here.
+        if type(thing).__name__ == "Generator":  # This is PyTorch's, whose module is not imported here.
             return []
         reducer = copyreg.dispatch_table.get(type(thing))
         parts = (reducer(thing) if reducer else thing.__reduce_ex__(5))[1:]

@@ -1,4 +1,4 @@
-"""Which model a command works with: a trial's, an ensemble, the refit or an exported one."""
+"""This module chooses the model for a command: a trial's, an ensemble, the refit or an exported one."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,13 +20,11 @@ from hpsearch.reports import status, wording
 from hpsearch.storage.studies import StoredStudy, require_ours
 from hpsearch.util.units import count
 
-_LARGEST_ENSEMBLE = 5  # that is tried unasked
+_LARGEST_ENSEMBLE = 5  # No larger ensemble is tried unasked.
 
 
 @dataclass(frozen=True)
 class ChosenModel:
-    """The model that a command works with."""
-
     config: StudyConfig
     description: Description
     members: list[Member]
@@ -36,17 +34,17 @@ class ChosenModel:
 
 
 class EnsembleChoice(BaseModel):
-    """What validation said of an ensemble of the best trials."""
+    """This records what validation said of an ensemble of the best trials."""
 
-    among: list[int]  # the best trials at the time
-    top: int = 1  # how many of them do best together
+    among: list[int]  # These were the best trials at the time.
+    top: int = 1  # This many of them do best together.
     value: float | None = None
 
 
 def from_study(
     stored: StoredStudy, work: WorkFolder, number: int | None = None, top: int | None = None
 ) -> ChosenModel:
-    """This trial's model, or the `top` trials' together; by default the refit, or else the best validated."""
+    """Choose this trial's model or the `top` trials'; by default, the refit or else the best validated."""
     definition, folder, ranking = stored.definition, stored.folder(work), usable_trials(stored)
     if number is not None and top is not None:
         raise InputError("give --trial or --top, not both")
@@ -107,7 +105,7 @@ def tried_ensemble(stored: StoredStudy, work: WorkFolder) -> EnsembleChoice | No
 
 
 def leaders(stored: StoredStudy, work: WorkFolder) -> list[int]:
-    """The best trials, for as long as their weights are here."""
+    """Return the best trials' numbers, up to the first whose weights are not here."""
     numbers = (trial.number for trial in stored.ranking()[:_LARGEST_ENSEMBLE])
     return list(takewhile(lambda number: stored.folder(work).trial(number).model.exists(), numbers))
 

@@ -1,4 +1,4 @@
-"""Putting a chosen model to use: refit, evaluate, predict, export."""
+"""This module refits, evaluates and exports a chosen model, and predicts with it."""
 
 import math
 import os
@@ -110,7 +110,7 @@ def evaluate(
 def predict(
     session: Session, model: ChosenModel, data: Path, output: Path, probabilities: bool, raw: bool
 ) -> int:
-    """Returns the number of rows. `output` appears only once it is whole."""
+    """Write the predictions, and return the number of rows. `output` appears only once it is whole."""
     output = output.expanduser().absolute()
     if output.is_dir() or (output.exists() and output.samefile(_existing(data))):
         raise InputError(
@@ -168,7 +168,7 @@ def _infer(session: Session, kind: type[Infer], model: ChosenModel, **fields: An
 
 
 def _link_files(source: Path, target: Path) -> None:
-    """A folder that can be added to, with all that a read-only one has."""
+    """Make a folder that can be added to, with links to all that a read-only one has."""
     for folder, _, names in os.walk(source):
         (likeness := target / Path(folder).relative_to(source)).mkdir()
         for name in names:
@@ -181,7 +181,7 @@ def _damage(weights: Path) -> str | None:
         return f"there is no {weights}"
     from hpsearch.training.saving import (
         frozen,
-        tensors,  # which import PyTorch
+        tensors,  # These import PyTorch.
     )
 
     try:

@@ -1,4 +1,4 @@
-"""`hpsearch probe`: what a study's largest trial needs on this device, and a rehearsal of it."""
+"""`hpsearch probe` finds what a study's largest trial needs on this device, and rehearses it."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from hpsearch.worker.session import Session, assign, attend
 
 
 def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
-    """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
+    """Return findings for the largest trial in the space and, if that does not fit, for the smallest."""
     definition = Definition.create(config, session.describe(config))
     if not definition.kind.keeps_models:
         raise InputError("probe rehearses a task; try an objective with hpsearch run --debug")
@@ -59,7 +59,7 @@ def _rehearse(session: Session, definition: Definition, params: Decoded) -> dict
 
 
 def estimate(assignment: Assignment) -> Footprint | None:
-    """Where a trial's memory goes, from a process of its own; None if that cannot be worked out."""
+    """Work out, in a process of its own, where a trial's memory goes. Return None if that fails."""
 
     def answer(message: Message) -> Any:
         return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None

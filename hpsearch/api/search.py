@@ -1,4 +1,4 @@
-"""Running, joining and loading a search."""
+"""These functions run, join and load a search."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ StudySource = str | Path | Mapping[str, Any] | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Result:
-    """A study as it stood when it was loaded."""
+    """A result is a study as it stood when it was loaded."""
 
     stored: studies.StoredStudy
     work: WorkFolder
@@ -62,7 +62,7 @@ class Result:
 
     @property
     def best_trials(self) -> list[optuna.trial.FrozenTrial]:
-        """The Pareto front."""
+        """Return the Pareto front."""
         return self.stored.front()
 
     @property
@@ -71,13 +71,13 @@ class Result:
 
     @property
     def best_params(self) -> Decoded:
-        """Fixed ones too."""
+        """Return the best trial's parameters, including the fixed ones."""
         return self.stored.params(self.best_trial)
 
     def load_model(
         self, trial: int | None = None, *, top: int | None = None, device: Literal["cpu", "cuda"] = "cpu"
     ) -> "Model":
-        """This trial's model, or an ensemble of the `top` trials'; by default as `evaluate` takes."""
+        """Load this trial's model, or an ensemble of the `top` trials'. The default is as for `evaluate`."""
         from hpsearch.api.trained_model import Model
 
         chosen = from_study(self.stored, self.work, trial, top)
@@ -101,7 +101,7 @@ class Result:
         devices: str = "auto",
         memory_limit: str | None = None,
     ) -> dict[str, Any]:
-        """The model's metrics on the test split, or on a file."""
+        """Return the model's metrics on the test split, or on a file."""
         chosen = from_study(self.stored, self.work, trial, top)
         with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as session:
             return models.evaluate(session, chosen, Path(data) if data else None)
@@ -112,7 +112,7 @@ class Result:
         models.export(chosen, Path(folder), lambda: working(self.work.root, Hardware("cpu"), quiet=True))
 
     def table(self) -> "pandas.DataFrame":
-        """A row for each trial, with its parameters and attributes."""
+        """Return a row for each trial, with its parameters and attributes."""
         import pandas
 
         return pandas.DataFrame([tables.row(self.stored, trial) for trial in self.stored.trials])
@@ -188,7 +188,7 @@ def work(
 
 
 def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
-    """An existing study. Its name may be left out when there is only one."""
+    """Load an existing study. Its name may be left out when there is only one."""
     folder = work_folder(workdir)
     database = open_database(folder, storage)
     return Result(relocated(studies.find(database, name), folder, database), folder, database)
@@ -244,17 +244,17 @@ def create(
     session: Session, config: StudyConfig, storage: str | None, start_from: str | None
 ) -> tuple[Database, Definition]:
     """Create or continue the study, without running a trial."""
-    storage_url(storage, session.work)  # refuse a bad one before the data is read
+    storage_url(storage, session.work)  # A bad URL is refused before the data is read.
     stored = None
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
         if config.name in studies.names(untouched):
             stored = studies.find(untouched, config.name).definition
             config = creation.read_as_stored(stored, config)
     description = _described(session, config, stored)
-    if stored is None:  # one that exists keeps the space that suited its first timeout
-        Definition.create(config, description)  # refuses a bad space before a database is made
+    if stored is None:  # A study that exists keeps the space that suited its first timeout.
+        Definition.create(config, description)  # This refuses a bad space before a database is made.
     with suppress(NoStudies), closing(open_database(session.work, storage)) as untouched:
-        creation.check(untouched, config, description, start_from)  # or changed, if it is Optuna's
+        creation.check(untouched, config, description, start_from)  # Optuna's own is still unchanged.
     database = open_database(session.work, storage, create=True, connections=len(session.launchers))
     definition, notes = creation.create_or_continue(database, session.work, config, description, start_from)
     for note in notes:
@@ -263,12 +263,12 @@ def create(
 
 
 def joined(session: Session, stored: studies.StoredStudy, overrides: Mapping[str, Any]) -> Definition:
-    """The stored definition with this host's paths, once its data and code have proved to be the same."""
+    """Return the stored definition with this host's paths, once its data and code prove to be the same."""
     for key in overrides:
         if key.partition(".")[0] not in ("data", *handing_over.KEYS, "command_folder", "timeout"):
             raise InputError(f"--set {key}: a worker may only say where the data and the task are")
     definition = stored.definition
-    ignored = set() if definition.endless else {"timeout"}  # which was another invocation's
+    ignored = set() if definition.endless else {"timeout"}  # That timeout was another invocation's.
     table = definition.config.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
     try:
         config = make_config(table, Path.cwd(), overrides)
@@ -288,7 +288,7 @@ def _described(session: Session, config: StudyConfig, stored: Definition | None)
     tensorboard.check(config)
     is_current = stored and not creation.changed_inputs(stored, session.work)
     description = session.describe(config, stored.description if stored and is_current else None)
-    own_objects.check(config)  # now that importing their files is known to start no search
+    own_objects.check(config)  # Importing their files is now known to start no search.
     return description
 
 

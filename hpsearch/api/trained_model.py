@@ -1,4 +1,4 @@
-"""A trained model in the caller's own process."""
+"""This module runs a trained model in the caller's own process."""
 
 import json
 import tempfile
@@ -57,7 +57,7 @@ class Model:
 
     @property
     def modules(self) -> list[nn.Module]:
-        """The PyTorch models, in evaluation mode: several after a refit of an ensemble."""
+        """Return the PyTorch models, in evaluation mode. An ensemble has several."""
         return list(self._ensemble.models)
 
     @property
@@ -68,7 +68,7 @@ class Model:
     def predict(
         self, source: Path | str | Iterable[str] | Iterable[tuple[str, str]], *, probabilities: bool = False
     ) -> "pandas.DataFrame":
-        """A row for each record of a file, or for each of a list of sequences or of pairs."""
+        """Return a row for each record of a file, or for each of a list of sequences or of pairs."""
         import pandas
 
         # Windows deletes no file that is still mapped, as the inputs are while a traceback holds them.

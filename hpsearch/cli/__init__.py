@@ -1,4 +1,4 @@
-"""The commands: parse, call, print. Each imports what it needs when it runs, so that --help is quick."""
+"""Commands parse, call and print. Each imports what it needs when it runs, so that --help is quick."""
 
 import io
 import os
@@ -30,7 +30,7 @@ for command in (
     *(inspect.inspect, init.init, models.probe),
     *(studies.stop, studies.delete, submit.submit),
 ):
-    app.command(short_help=command.__doc__)(with_groups(command))  # or the list of commands cuts it short
+    app.command(short_help=command.__doc__)(with_groups(command))  # The list would cut the help short.
 app.add_typer(db.db, name="db")
 app.command("list")(with_groups(studies.list_studies))
 app.command("retry", help="Run failed and unfitting trials again, as a worker.")(with_groups(run.worker))
@@ -56,7 +56,7 @@ def _options(
 def main() -> None:
     _hide_password()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the locale cannot encode
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be unable to encode a label.
     try:
         app(prog_name="hpsearch")
     except HpsearchError as error:
@@ -73,12 +73,12 @@ def _fail(message: str, code: int) -> None:
 
 
 def _hide_password() -> None:
-    """Anyone can read a process's arguments: start again with a secret URL in the environment instead."""
+    """Start again with a secret URL in the environment, since anyone can read a process's arguments."""
     arguments = list(sys.orig_argv)
     for index, argument in enumerate(arguments):
         url = argument.removeprefix("--storage=")
         start = index if url != argument else index - 1
         if arguments[start].startswith("--storage") and re.search(r"://[^/]*:.*@|[?&](ssl)?password=", url):
             os.environ["HPSEARCH_STORAGE"] = url
-            if os.name == "posix":  # Windows cannot replace a process
+            if os.name == "posix":  # Windows cannot replace a process.
                 os.execv(sys.executable, arguments[:start] + arguments[index + 1 :])

@@ -1,4 +1,4 @@
-"""`dashboard` and `report`: showing a study in a browser."""
+"""`dashboard` and `report` show a study in a browser."""
 
 import os
 import secrets
@@ -104,7 +104,7 @@ def report(
 
 
 def _password(file: Path | None) -> str | None:
-    """Never an argument, which anyone on the host could read."""
+    """Read the password from a file or the environment, since anyone on the host can read an argument."""
     if file is None:
         return os.environ.get(_PASSWORD) or None
     try:

@@ -1,4 +1,4 @@
-"""`db`: a PostgreSQL server of the user's own."""
+"""`db` runs a PostgreSQL server of the user's own."""
 
 import os
 import shlex

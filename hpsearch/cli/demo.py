@@ -1,4 +1,4 @@
-"""`demo`: an ordinary objective that runs out of memory, and then a search on simulated reads."""
+"""`demo` runs an ordinary objective that runs out of memory, and then a search on simulated reads."""
 
 import random
 import subprocess
@@ -82,7 +82,7 @@ epochs = 3
 
 
 def simulated_reads(lengths: list[int], seed: int = 0) -> str:
-    """CSV of random DNA; each read has its class's motif, with one base in twenty miscalled."""
+    """Return CSV of random DNA. Each read has its class's motif, with one base in twenty miscalled."""
     rng, lines = random.Random(seed), ["sequence,label"]
     for index, length in enumerate(lengths):
         label = list(_MOTIFS)[index % len(_MOTIFS)]
@@ -94,7 +94,7 @@ def simulated_reads(lengths: list[int], seed: int = 0) -> str:
 
 
 def write_demo(folder: Path) -> Path:
-    """Returns the study file."""
+    """Write the demo's files, and return the study file."""
     rng = random.Random(0)
     lengths = [rng.randint(120, 180) for _ in range(1500)] + [8000] * 8
     files = {"reads.csv": simulated_reads(lengths), "demo.toml": _STUDY}
@@ -119,7 +119,7 @@ def demo(
 
 
 def _compare_with_optuna(folder: Path, memory_limit: str) -> None:
-    """Both run on the CPU, whose limit is the same on every machine."""
+    """Run the objective with and without hpsearch on the CPU, whose limit is the same on every machine."""
     from hpsearch.api import search
     from hpsearch.memory.devices import choose_devices
     from hpsearch.worker.launcher import environment

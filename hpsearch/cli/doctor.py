@@ -1,4 +1,4 @@
-"""`doctor`: checking this machine."""
+"""`doctor` checks this machine."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""`init`: a commented study file, fitted to a data file."""
+"""`init` writes a commented study file that is fitted to a data file."""
 
 import json
 import os
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _LONG, _WINDOW, _MANY, _IMBALANCE = 20_000, 4096, 200_000, 10
 _COMMENT_COLUMN = 34
 
-# Each key's example value and comment, in the order in which they are written.
+# Each key has an example value and a comment. The keys are written in this order.
 _STUDY_KEYS: dict[str, tuple[object, str]] = {
     "name": ("", "running this file again resumes the study"),
     "trials": (30, "in total, over all workers"),
@@ -85,7 +85,7 @@ def init(
     if found.data is None:
         raise InputError(found.warnings[0])
     data = options.with_paths(lambda path: _seen_from(output.parent, path))
-    # With forward slashes, since the study runs on Linux wherever its file is written.
+    # Paths get forward slashes, since the study runs on Linux wherever its file is written.
     keys = json.loads(json.dumps(data.model_dump(exclude_defaults=True), default=Path.as_posix))
     target = found.data.target
     with replacing(output) as scratch:
@@ -103,10 +103,10 @@ def init(
 
 
 def _seen_from(folder: Path, path: Path) -> Path:
-    """A relative path, unless the two are far enough apart to be moved separately."""
+    """Return a relative path, unless the two are far enough apart to be moved separately."""
     try:
         relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
-    except ValueError:  # on two of Windows's drives
+    except ValueError:  # The two are on different drives in Windows.
         return path
     return path if relative.parts.count("..") > 1 or relative.parts[0].startswith("~") else relative
 
@@ -160,5 +160,5 @@ def _toml(value: object) -> str:
         table.update(value)
         return table.as_string()
     if isinstance(value, str) and "\\" in value and "'" not in value and value.isprintable():
-        return tomlkit.string(value, literal=True).as_string()  # a pattern needs no doubled backslashes
+        return tomlkit.string(value, literal=True).as_string()  # A pattern needs no doubled backslashes.
     return tomlkit.item(value).as_string()

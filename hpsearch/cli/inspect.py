@@ -1,4 +1,4 @@
-"""`inspect`: a first look at a data file."""
+"""`inspect` gives a first look at a data file."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -72,7 +72,7 @@ def profile_with_progress(options: "DataOptions", seed: int, workdir: Path) -> "
 
 
 def _as_json(found: "Profile") -> dict[str, Any]:
-    """The training source's facts, with those of validation and test files under their names."""
+    """Return the training source's facts, with those of validation and test files under their names."""
     sources = {name: asdict(source) for name, source in found.sources.items()}
     train = sources.pop("train")
     splits = found.data.splits() if found.data else {}

@@ -1,4 +1,4 @@
-"""`probe`, `refit`, `evaluate`, `predict` and `export`: the commands that run one model."""
+"""`probe`, `refit`, `evaluate`, `predict` and `export` each run one model."""
 
 import json
 import shlex

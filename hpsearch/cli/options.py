@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""Several commands share these arguments and options."""
 
 import inspect
 import os
@@ -50,7 +50,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def study_names(context: typer.Context) -> list[str]:
-    """Only plain ones: a shell puts them on the command line unquoted."""
+    """Return only the plain names for completion, since a shell puts them on the command line unquoted."""
     import sqlalchemy as sql
 
     from hpsearch.storage.urls import storage_url
@@ -65,7 +65,7 @@ def study_names(context: typer.Context) -> list[str]:
         with sql.create_engine(url, poolclass=sql.NullPool, connect_args=time_limit).connect() as connection:
             names = connection.scalars(sql.text("SELECT study_name FROM studies ORDER BY 1")).all()
     except (InputError, ImportError, OSError, sql.exc.SQLAlchemyError):
-        return []  # the command itself will say what is wrong
+        return []  # The command itself will say what is wrong.
     return [name for name in names if re.fullmatch(r"\w[\w.+-]*", name)]
 
 
@@ -77,7 +77,7 @@ Name = Annotated[
 
 @dataclass(frozen=True)
 class Place:
-    """Where a study is kept."""
+    """These options say where a study is kept."""
 
     workdir: Workdir = DEFAULT_WORKDIR
     storage: Storage = None
@@ -88,18 +88,18 @@ class Place:
         return search.load(name, workdir=self.workdir, storage=self.storage)
 
     def command(self, *words: str) -> str:
-        """A command that finds the same study."""
+        """Return a command that finds the same study."""
         options = []
         if self.workdir != Path(os.environ.get("HPSEARCH_WORKDIR", DEFAULT_WORKDIR)):
             options += ["--workdir", str(self.workdir)]
         if self.storage and self.storage != os.environ.get("HPSEARCH_STORAGE"):
-            options += ["--storage", self.storage]  # one with a password has moved to the environment
+            options += ["--storage", self.storage]  # A URL with a password has moved to the environment.
         return shlex.join(["hpsearch", *words, *options])
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Which devices a command may use, and how much of them."""
+    """These options say which devices a command may use, and how much of them."""
 
     devices: Devices = "auto"
     memory_limit: MemoryLimit = None
@@ -107,7 +107,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Changes:
-    """What the command line says in place of the study file."""
+    """These options override the study file."""
 
     trials: Trials = None
     settings: Settings = None
@@ -128,7 +128,7 @@ HERE, NO_LIMITS, NO_CHANGES = Place(), Limits(), Changes()
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """For Typer: each argument whose default is one of the classes above becomes an option for each field."""
+    """Make Typer see an option for each field of an argument whose default is a Place, Limits or Changes."""
     parameters = []
     groups: dict[str, Any] = {}
     for name, parameter in inspect.signature(command).parameters.items():
@@ -152,7 +152,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def name_and(arguments: list[str], other: str) -> tuple[str | None, str]:
-    """`[NAME] OTHER`: the number of arguments tells whether the study is named."""
+    """Split `[NAME] OTHER`, where the number of arguments tells whether the study is named."""
     if len(arguments) not in (1, 2):
         raise InputError(f"expected [NAME] {other}, not {len(arguments)} arguments")
     return arguments[0] if len(arguments) == 2 else None, arguments[-1]

@@ -1,4 +1,4 @@
-"""Printing results, and the commands to type next."""
+"""This module prints results and messages, and ends a command after a signal."""
 
 import os
 from collections.abc import Iterator
@@ -27,4 +27,4 @@ def exit_on_signal(advice: str) -> Iterator[None]:
         tell(f"Interrupted. {advice}".strip())
         raise typer.Exit(signalled.exit_code) from None
     except KeyboardInterrupt:
-        os._exit(130)  # the second Ctrl-C: wait for no thread
+        os._exit(130)  # After the second Ctrl-C, no thread is waited for.

@@ -1,4 +1,4 @@
-"""`run`, `worker` and `retry`: the commands that run trials."""
+"""`run`, `worker` and `retry` are the commands that run trials."""
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hpsearch.api.search import Result
 
 _RESUME = "The same command goes on from the last checkpoints."
-_JOB_WAITS_SECONDS = 900  # a job that starts in an outage should not lose its place at once
+_JOB_WAITS_SECONDS = 900  # A job that starts in an outage should not lose its place at once.
 
 
 def run(
@@ -119,7 +119,7 @@ def _conclude(result: "Result", place: Place) -> None:
 
 
 def slurm_job(name: str | None, place: Place) -> AbstractContextManager[None]:
-    """Around the work of `hpsearch worker --requeue`."""
+    """Return the context in which `hpsearch worker --requeue` does its work."""
     from hpsearch.storage.database import through_outages
     from hpsearch.worker.slurm import requeuing
 

@@ -1,4 +1,4 @@
-"""`status`, `trials` and `logs`: looking at a study in a terminal."""
+"""`status`, `trials` and `logs` show a study in a terminal."""
 
 import json
 import sys

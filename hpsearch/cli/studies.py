@@ -1,4 +1,4 @@
-"""`list`, `stop` and `delete`: managing studies and their workers."""
+"""`list`, `stop` and `delete` manage studies and their workers."""
 
 import sys
 from typing import Annotated

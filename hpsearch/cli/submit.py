@@ -1,4 +1,4 @@
-"""`submit`: workers as Slurm jobs."""
+"""`submit` starts workers as Slurm jobs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -77,7 +77,7 @@ def _worker_options(memory_limit: str | None, start_method: str) -> list[str]:
     if memory_limit is None:
         return options
     try:
-        parse_size(memory_limit)  # now, and not after hours in the queue
+        parse_size(memory_limit)  # A bad size is refused now, and not after hours in the queue.
     except ValueError as error:
         raise InputError(f"--memory-limit: {error}") from None
     return [*options, "--memory-limit", memory_limit]

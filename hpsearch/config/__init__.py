@@ -1,1 +1,1 @@
-"""The study file has its schema, its search space and its reader here."""
+"""This package reads the study file, and defines its schema and its search space."""

@@ -1,4 +1,4 @@
-"""A study's `command`, whose words name parameters in braces, and the pattern that finds its values."""
+"""This module checks and fills in a study's `command`, whose words name parameters in braces."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import numpy as np
 
 from hpsearch.errors import nearest
 
-SPLIT = ("micro_batch", "accumulation_steps")  # of the parameter batch_size
+SPLIT = ("micro_batch", "accumulation_steps")  # These two divide the parameter batch_size.
 # Other braces stay as they are, since they may be JSON or Hydra's ${name}.
 _PLACE = re.compile(r"\{(\{[\w.+-]+\})\}|(?<!\$)\{([^\W\d][\w.+-]*)\}")
 
@@ -19,7 +19,7 @@ def names_in(command: list[str]) -> set[str]:
 
 
 def filled(command: list[str], values: Mapping[str, Any]) -> list[str]:
-    """A word that only names a list becomes a word for each item, as argparse's `nargs` wants."""
+    """Fill in the values. A word that only names a list becomes a word for each item, as `nargs` wants."""
     words: list[str] = []
     for word in command:
         whole = _PLACE.fullmatch(word)
@@ -36,7 +36,7 @@ def value_groups(pattern: re.Pattern[str]) -> list[int]:
 
 
 def check_command(command: list[str], pattern: str | None, params: Mapping[str, Any], values: int) -> None:
-    """Raises ValueError."""
+    """Raise ValueError if the command, its parameters and its pattern do not suit one another."""
     used, known = names_in(command), [*params, *SPLIT, "folder"]
     for name in sorted(used.difference(known)):
         place = "{" + name + "}"
@@ -66,6 +66,6 @@ def check_command(command: list[str], pattern: str | None, params: Mapping[str, 
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, float):  # argparse takes -1e-05 for an option, and YAML 1e-05 for text
+    if isinstance(value, float):  # argparse takes -1e-05 for an option, and YAML takes 1e-05 for text.
         return np.format_float_positional(value, trim="0")
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Importing what a study names as "FILE.py:NAME" or "MODULE:NAME", or what a script handed over."""
+"""This module imports what a study names as "FILE.py:NAME" or "MODULE:NAME", or a script handed over."""
 
 import importlib
 import importlib.util
@@ -17,21 +17,21 @@ from hpsearch.errors import InputError, SearchInsideTrial, nearest
 
 PICKLED = ".pickle"
 _PUBLIC_MODULES = ("hpsearch", "hpsearch.data", "hpsearch.data_options")
-handed_over: dict[str, Any] = {}  # by this very process, which needs no copy
+handed_over: dict[str, Any] = {}  # The process that handed these over needs no copy of them.
 
 
 class Header(BaseModel):
-    """The first line of a pickled object's file."""
+    """This is the first line of a pickled object's file."""
 
-    python: str  # functions are pickled as bytecode
-    path: list[str]  # where its modules were imported from; the first is the script's folder
-    modules: list[str]  # that it uses
-    digests: dict[str, str]  # of the script's functions, classes and values that it uses, by name
-    contents: dict[str, str] = {}  # Those of the data inside libraries' objects stand apart.
+    python: str  # The version matters, since functions are pickled as bytecode.
+    path: list[str]  # The object's modules were imported from here; the first is the script's folder.
+    modules: list[str]  # The object uses these.
+    digests: dict[str, str]  # Each function, class and value of the script that it uses has one.
+    contents: dict[str, str] = {}  # These are the digests of the data inside libraries' objects.
 
     @classmethod
     def read(cls, file: Path) -> Self:
-        """An exported model's has no path, and has its modules beside it."""
+        """Read the header. An exported model's has no path, since its modules lie beside the file."""
         with file.open("rb") as content:
             header = cls.model_validate_json(content.readline())
         return header.model_copy(update={"path": header.path or [str(file.parent)]})
@@ -43,7 +43,7 @@ def is_reference(text: str) -> bool:
 
 
 def file_of(reference: str | None) -> Path | None:
-    """None for an installed module."""
+    """Return the file that the reference names, or None for an installed module."""
     source = (reference or "").rpartition(":")[0]
     return Path(source) if source.endswith((".py", PICKLED)) else None
 
@@ -65,7 +65,7 @@ def import_object(reference: str) -> Any:
 
 
 def import_guarded(reference: str) -> None:
-    """Import it, refusing a file that starts a search, ours or Optuna's, when it is imported."""
+    """Import the object, but refuse a file that starts a search, ours or Optuna's, when it is imported."""
 
     def watch_calls(frame: FrameType, *_: object) -> None:
         if frame.f_code.co_qualname in ("Study.optimize", "Study.ask"):
@@ -88,12 +88,12 @@ def import_guarded(reference: str) -> None:
 @cache
 def _import_file(path: Path) -> ModuleType:
     if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # as when it is run as a script
+        sys.path.insert(0, str(path.parent))  # Python does the same when the file is run as a script.
     name = path.stem if path.stem not in sys.modules else f"_user_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # From source: cached bytecode can miss an edit made within the same second.
+    # The source is compiled, since cached bytecode can miss an edit made within the same second.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
@@ -123,7 +123,7 @@ def _unpickled(file: Path) -> Any:
 
 
 class _PublicNames(pickle.Unpickler):
-    """A stored pickle names our classes by the modules that had them then, so the public ones go by name."""
+    """This finds our public classes by name, since a stored pickle may name modules that they have left."""
 
     def find_class(self, module: str, name: str) -> Any:
         try:

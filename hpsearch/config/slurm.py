@@ -1,4 +1,4 @@
-"""The study file's [slurm] table."""
+"""This module checks the study file's [slurm] table."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from hpsearch.util.units import parse_duration, parse_size
 
 
 def _minutes(value: object) -> int:
-    """From "4h", or any of sbatch's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    """Return the minutes in "4h", or in any of sbatch's forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
     match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(value).strip())
     if not match:
         return math.ceil(parse_duration(value) / 60)
@@ -24,14 +24,14 @@ def _minutes(value: object) -> int:
 class SlurmOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    workers: Count = 1  # jobs in the array; the rest is for each job
+    workers: Count = 1  # The array has this many jobs; the other keys apply to each job.
     partition: str | None = None
-    gpus: Annotated[str, BeforeValidator(str)] = "0"  # COUNT or TYPE:COUNT
+    gpus: Annotated[str, BeforeValidator(str)] = "0"  # This is COUNT or TYPE:COUNT.
     cpus: Count | None = None
     memory: Annotated[str, BeforeValidator(str)] | None = None
     time: Annotated[int, BeforeValidator(_minutes), Field(ge=1)] | None = None
-    setup: list[str] = []  # shell lines, run before the worker
-    options: list[str] = []  # for sbatch
+    setup: list[str] = []  # These shell lines run before the worker.
+    options: list[str] = []  # These are passed to sbatch.
 
     @property
     def gpu_count(self) -> int:

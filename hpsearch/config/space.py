@@ -1,4 +1,4 @@
-"""Search spaces: a value fixes a parameter, a list chooses, a table is a range."""
+"""In a search space, a value fixes a parameter, a list gives its choices, and a table is a range."""
 
 import json
 import math
@@ -11,11 +11,11 @@ from hpsearch.errors import InputError, nearest
 
 Value = bool | int | float | str | None
 Params = dict[str, Value]
-Decoded = dict[str, Any]  # as users' code has them, with a list-valued choice as a list
+Decoded = dict[str, Any]  # The user's code gets these, with a list-valued choice as a list.
 
 
 class Range(BaseModel):
-    """Whole numbers if the bounds are `int`, which `Parameter.check` sees to."""
+    """A range has whole numbers if its bounds are `int`. `Parameter.check` gives them the right type."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -29,7 +29,7 @@ class Range(BaseModel):
         return isinstance(self.low, int)
 
     def points(self) -> list[Value] | None:
-        """Every value, or None for a continuous range."""
+        """Return every value, or None for a continuous range."""
         step = self.step or (1 if self.whole else None)
         if step is None:
             return None
@@ -42,15 +42,15 @@ Space = dict[str, Setting]
 
 
 class Parameter(BaseModel):
-    """A parameter's default setting, and what a study file may set it to."""
+    """This gives a parameter's default setting, and says what a study file may set it to."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     default: Any
     # Optuna stores only plain values, so a choice of the kind "list" is held as its JSON.
     kind: Literal["int", "float", "bool", "word", "list", "any"]
-    first: Value | list[Any] = None  # a value known to work well, for the first trial
-    words: tuple[str, ...] = ()  # allowed beside, or instead of, numbers
+    first: Value | list[Any] = None  # The first trial takes this value, which is known to work well.
+    words: tuple[str, ...] = ()  # These are allowed beside, or instead of, numbers.
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
@@ -58,7 +58,7 @@ class Parameter(BaseModel):
 
     @classmethod
     def of(cls, default: Any) -> Self:
-        """A parameter whose kind follows from its default setting."""
+        """Make a parameter whose kind follows from its default setting."""
         if isinstance(default, cls):
             return default
         if isinstance(default, Mapping):
@@ -76,11 +76,11 @@ class Parameter(BaseModel):
 
     @property
     def guess(self) -> Value:
-        """`first`, as the space holds it."""
+        """Return `first` in the form in which the space holds it."""
         return _as_json(self.first) if isinstance(self.first, list) else self.first
 
     def check(self, setting: Any) -> Setting:
-        """`setting` in this parameter's type. Raises ValueError if it makes no sense."""
+        """Return `setting` in this parameter's type. Raise ValueError if it makes no sense."""
         if isinstance(setting, Mapping):
             return self._check_range(setting)
         if not isinstance(setting, list | tuple) or (self.kind == "list" and self.of(setting).kind != "list"):
@@ -160,7 +160,7 @@ def decoded(params: Params, parameters: Mapping[str, Parameter]) -> Decoded:
 
 
 def resolve(parameters: Mapping[str, Parameter], overrides: Mapping[str, Any]) -> Space:
-    """The default space with the study file's [params] laid over it, key by key."""
+    """Return the default space with the study file's [params] laid over it, key by key."""
     for name in overrides:
         if name not in parameters:
             raise InputError(f"params.{name}: unknown parameter; {nearest(name, parameters)}")
@@ -186,7 +186,7 @@ def contains(setting: Setting, value: Value) -> bool:
 
 
 def closest(setting: Setting, wish: Value) -> Value:
-    """The value in `setting` nearest to `wish`; the middle one if there is no telling."""
+    """Return the value in `setting` that is nearest to `wish`, or the middle one if none is."""
     is_number = isinstance(wish, int | float) and not isinstance(wish, bool)
     target = wish if is_number and isinstance(wish, int | float) else None
     if isinstance(setting, Range):
@@ -206,7 +206,7 @@ def closest(setting: Setting, wish: Value) -> Value:
 
 
 def show(setting: Setting) -> str:
-    """A setting as it is written in a study file."""
+    """Format a setting as it is written in a study file."""
     if isinstance(setting, Range):
         fields = setting.model_dump(exclude_defaults=True)
         return "{ " + ", ".join(f"{key} = {show(value)}" for key, value in fields.items()) + " }"
@@ -235,7 +235,7 @@ TRAINING = {
     "weight_decay": Parameter(
         kind="float", default={"low": 1e-4, "high": 0.3, "log": True}, first=0.01, at_least=0
     ),
-    "max_grad_norm": Parameter(kind="float", default=1.0, first=1.0, at_least=0),  # 0: no clipping
+    "max_grad_norm": Parameter(kind="float", default=1.0, first=1.0, at_least=0),  # 0 means no clipping.
     "warmup_fraction": Parameter(kind="float", default=0.1, first=0.1, at_least=0, at_most=1),
     "schedule": Parameter(
         kind="word", default="cosine", first="cosine", words=("cosine", "linear", "exponential", "constant")

@@ -1,4 +1,4 @@
-"""The study file's schema."""
+"""This module defines the study file's schema."""
 
 import os
 import unicodedata
@@ -46,7 +46,7 @@ def checked_name(name: str) -> str:
 
 
 def _as_stored(option: Any) -> Any:
-    """As a trial gets it, and as it is stored: a tuple is a list, and a path or a date is text."""
+    """Return an option as it is stored and as a trial gets it: a tuple as a list, a path or date as text."""
     if isinstance(option, Mapping):
         option = {key: _as_stored(item) for key, item in option.items()}
     elif isinstance(option, list | tuple | set | frozenset):
@@ -67,25 +67,25 @@ class StudyConfig(BaseModel):
     trials: Count | None = None
     timeout: Duration | None = None
     total_epochs: Count | None = None
-    seed: int = Field(0, strict=True, ge=0, lt=2**64)  # as PyTorch has it
-    metric: str | list[str] | None = None  # lists are for several values
+    seed: int = Field(0, strict=True, ge=0, lt=2**64)  # This is PyTorch's range.
+    metric: str | list[str] | None = None  # A study with several values has lists here.
     direction: Direction | list[Direction] | None = None
     sampler: str = "auto"
     pruner: str = "auto"
     task: str | None = None
     objective: str | None = None
     command: list[str] | None = Field(None, min_length=1)
-    command_folder: Path | None = None  # where it runs
+    command_folder: Path | None = None  # The command runs here.
     metric_pattern: str | None = None
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     max_micro_batch: Count | None = None
-    split_steps: Literal["auto", "never", "always"] = "auto"  # "auto" splits only where that is exact
+    split_steps: Literal["auto", "never", "always"] = "auto"  # "auto" splits only where that is exact.
     paging: Literal["auto", "never"] = "auto"
-    loader_workers: int | None = Field(None, strict=True, ge=0, le=64)  # None: as many as prove worth it
+    loader_workers: int | None = Field(None, strict=True, ge=0, le=64)  # None takes as many as help.
     examples_per_epoch: Count | None = None
     validations_per_epoch: Count = 1
-    patience: Count = 8  # epochs without a better value or loss before early stopping
+    patience: Count = 8  # Early stopping waits this many epochs for a better value or loss.
 
     keep_best: Count = 3
     checkpoint_interval: Duration = 60
@@ -180,7 +180,7 @@ class StudyConfig(BaseModel):
 
     @property
     def code(self) -> str | None:
-        """The user's own task or objective, if there is one."""
+        """Return the reference to the user's own task or objective, if there is one."""
         return self.task or self.objective
 
     @property
@@ -189,7 +189,7 @@ class StudyConfig(BaseModel):
 
     @property
     def references(self) -> dict[str, str]:
-        """The user's own objects, by the key that names each."""
+        """Return the references to the user's own objects, by the key that names each."""
         named = {key: getattr(self, key) for key in ("task", "objective", "sampler", "pruner")}
         return {key: text for key, text in named.items() if text and is_reference(text)}
 
@@ -203,7 +203,7 @@ class StudyConfig(BaseModel):
         return self.model_copy(update=changes)
 
     def named_paths(self, work: Path) -> list[Path]:
-        """What `[options]` or the command may name, but for a folder that holds the `work` folder."""
+        """Return the paths that `[options]` or the command may name, but no folder that holds `work`."""
         words = [word.rpartition("=")[2] for word in (self.command or [])[1:]]
         files = filter(os.path.isfile, (Path(self.command_folder or "", word) for word in words))
         texts = map(os.path.expanduser, _texts(self.options))
@@ -211,7 +211,7 @@ class StudyConfig(BaseModel):
         return [*files, *(path for path in paths if not work.is_relative_to(path.resolve()))]
 
     def located(self, folder: Path) -> Self:
-        """The same study with every path absolute, relative ones taken from `folder`."""
+        """Return the same study with every path absolute, taking relative ones from `folder`."""
         # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
         return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111
 

@@ -1,1 +1,1 @@
-"""Every use of Optuna's private names and tables is here, and every stand-in for a Study or a Trial."""
+"""This package holds every use of Optuna's private names and tables, and stand-ins for Study and Trial."""

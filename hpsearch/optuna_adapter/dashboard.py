@@ -15,7 +15,7 @@ from hpsearch.optuna_adapter.private import FrozenStudy, id_of_study, id_of_tria
 
 
 def study_without_trials(study: FrozenStudy, samples: list[FrozenTrial], has_curves: bool) -> dict[str, Any]:
-    """The table of trials gets the columns that the `samples` have."""
+    """Serialise the study, with those columns for its table of trials that the `samples` have."""
     columns = _CachedExtraStudyProperty()
     columns.update(samples)
     spaces = (columns.intersection_search_space, columns.union_search_space, columns.union_user_attrs)

@@ -19,7 +19,7 @@ def id_of_study(study: optuna.Study | FrozenStudy) -> int:
 
 
 def allow_stopping(study: optuna.Study) -> None:
-    """`Study.stop` otherwise works only within `Study.optimize`."""
+    """Let `Study.stop` work outside `Study.optimize`."""
     study._thread_local.in_optimize_loop = True
 
 
@@ -28,7 +28,7 @@ def was_stopped(study: optuna.Study) -> bool:
 
 
 def seen_by_samplers(study: optuna.Study, trial: FrozenTrial) -> optuna.Study:
-    """Under Hyperband, a sampler sees only the trials of this one's bracket."""
+    """Return the study as a sampler sees it, which under Hyperband has only this trial's bracket."""
     return optuna.pruners._filter_study(study, trial)
 
 
@@ -44,5 +44,5 @@ def only_value(distribution: BaseDistribution) -> Any:
 
 
 def mark_as_its_own_retry(trial: FrozenTrial) -> None:
-    """Code that looks for the checkpoint of the trial that it retries will then find its own."""
+    """Make code that looks for the checkpoint of the trial that it retries find its own."""
     trial.system_attrs |= {"failed_trial": trial.number, "retry_history": [trial.number]}

@@ -1,4 +1,4 @@
-"""`trial.study`: an Optuna study whose storage asks the worker, which has the credentials and the fence."""
+"""`trial.study` is an Optuna study whose storage asks the worker, which has the credentials and lease."""
 
 import base64
 import json
@@ -129,7 +129,7 @@ class RemoteStorage(BaseStorage):
 
 @dataclass(frozen=True)
 class Proxy:
-    """This is the worker's end. A trial can read its own study, and add to it, but no more."""
+    """This answers a trial's calls in the worker. A trial can read its own study and add to it, no more."""
 
     UNDER_THE_LOCK = ("enqueue", "stop", "resumes")
 
@@ -139,10 +139,10 @@ class Proxy:
     is_restarted: bool
     our_attributes: Collection[str]
     read: Callable[[], Sequence[FrozenTrial]]
-    amend: Callable[..., None]  # the study's definition
+    amend: Callable[..., None]  # This changes the study's definition.
 
     def answer(self, call: StudyCall) -> str:
-        """Pickled, in this direction only."""
+        """Answer with a pickle. Pickles travel only in this direction, from the worker to the trial."""
         return base64.b64encode(pickle.dumps(getattr(self, f"_{call.method}")(*call.arguments))).decode()
 
     def _start(self) -> tuple[FrozenTrial, dict[str, Any]]:
@@ -175,7 +175,7 @@ class Proxy:
         self.storage.set_trial_system_attr(self.trial_id, key, value)
 
     def _save(self) -> None:
-        """Any call first stores the trial's attributes."""
+        """Do nothing, since every call first stores the trial's attributes."""
 
     def _enqueue(self, params: dict[str, Any], attributes: dict[str, Any]) -> int:
         queued = optuna.create_trial(
@@ -191,5 +191,5 @@ class Proxy:
 
 
 def plain(value: Any) -> Any:
-    """As it will come back from the database."""
+    """Return the value as it will come back from the database."""
     return json.loads(json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))

@@ -12,11 +12,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.optuna_adapter.private import allow_stopping
 
-Read = Callable[[TrialState | None], Sequence[FrozenTrial]]  # the trials in one state, or all
+Read = Callable[[TrialState | None], Sequence[FrozenTrial]]  # It gives the trials in one state, or all.
 
 
 def snapshot(name: str, directions: Iterable[str], own: FrozenTrial, read: Read) -> optuna.Study:
-    """What they note on the trial that they are asked about goes into `own`."""
+    """Return a study that exists only in memory. System attributes that are set on a trial go into `own`."""
     storage = _Storage(own, read)
     storage.create_new_study([StudyDirection[direction.upper()] for direction in directions], name)
     return optuna.Study(name, storage, sampler=optuna.samplers.RandomSampler())
@@ -35,7 +35,7 @@ def with_trials(
 
 
 def pareto_front(trials: Sequence[FrozenTrial], directions: Iterable[str]) -> list[FrozenTrial]:
-    """No other of these complete trials beats one of those in one value without losing in another."""
+    """Return those of these complete trials that no other beats in one value without losing in another."""
     if not trials:
         return []
     front = {trial.number for trial in snapshot("front", directions, trials[0], lambda _: trials).best_trials}

@@ -1,4 +1,4 @@
-"""These reach the parts of Optuna's tables that its storage cannot read cheaply, or refuses to change."""
+"""These functions reach the parts of Optuna's tables that its storage cannot read cheaply, or change."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ _trials = sql.table(
 
 @contextmanager
 def joined(storage: RDBStorage, connection: sql.Connection) -> Iterator[None]:
-    """Within this, all that this thread does through the storage is part of the connection's transaction."""
+    """Make all that this thread does through the storage part of the connection's transaction."""
     sessions = storage.scoped_session
     sessions.remove()
     sessions(bind=connection, join_transaction_mode="create_savepoint")
@@ -35,13 +35,13 @@ def joined(storage: RDBStorage, connection: sql.Connection) -> Iterator[None]:
 
 
 def has_a_study(connection: sql.Connection) -> bool:
-    """A database that Optuna is only just making has none."""
+    """Return False also for a database whose tables Optuna is still making."""
     is_made = {"studies", "trials", "version_info"} <= set(sql.inspect(connection).get_table_names())
     return is_made and connection.scalar(_studies.select().limit(1)) is not None
 
 
 def has_a_version(connection: sql.Connection) -> bool:
-    """Optuna writes one into a database that has none, even as it opens it."""
+    """Look for the schema's version, since merely opening a database makes Optuna write a missing one."""
     return sql.inspect(connection).has_table("alembic_version")
 
 
@@ -54,7 +54,7 @@ def rename_study(connection: sql.Connection, name: str, new_name: str) -> None:
 
 
 def trials_of(study_id: int) -> sql.Subquery:
-    """Its columns are `trial_id`, `number`, `state` and `datetime_complete`."""
+    """Select `trial_id`, `number`, `state` and `datetime_complete` of the study's trials."""
     columns = _trials.c["trial_id", "number", "state", "datetime_complete"]
     return sql.select(*columns).where(_trials.c.study_id == study_id).subquery()
 
@@ -69,7 +69,7 @@ def is_running(connection: sql.Connection, trial_id: int) -> bool:
 
 
 def reopen(connection: sql.Connection, trial_id: int) -> None:
-    """A finished trial becomes a running one again, and loses its values."""
+    """Make a finished trial a running one again, without its values."""
     _change(connection, trial_id, state=TrialState.RUNNING, datetime_complete=None)
     connection.execute(_values.delete().filter_by(trial_id=trial_id))
 

@@ -1,1 +1,1 @@
-"""Showing a study: progress, status, tables, the dashboard and the HTML report."""
+"""This package shows a study as progress, status, tables, the dashboard and the HTML report."""

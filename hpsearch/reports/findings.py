@@ -1,4 +1,4 @@
-"""What `probe`, `evaluate` and `doctor` found, for a terminal."""
+"""This module formats what `probe`, `evaluate` and `doctor` found for a terminal."""
 
 import statistics
 from typing import Any
@@ -60,7 +60,7 @@ def evaluation_text(found: dict[str, Any]) -> str:
 
 
 def label_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:
-    """A header, and a row for each label. A figure that has no meaning for a label is left empty."""
+    """Return a header, and a row for each label. A figure that has no meaning for a label is left empty."""
     keys = [key for key in max(figures.values(), key=len) if key != "records"]
     return [["", *keys, "records"]] + [
         [label, *(f"{own[key]:.4g}" if key in own else "" for key in keys), f"{own['records']:,}"]

@@ -1,4 +1,4 @@
-"""What a search gained over its first guess, and whether that could be chance."""
+"""This module works out what a search gained over its first guess, and whether that could be chance."""
 
 import math
 import statistics
@@ -15,10 +15,10 @@ _FALSE_ALARMS = 0.05
 
 
 class Gain(NamedTuple):
-    first_guess: int  # its trial's number
+    first_guess: int  # This is the trial's number.
     first_value: float
-    gain: float  # positive in either direction
-    noise: float | None  # the gain that chance could give
+    gain: float  # This is positive in either direction.
+    noise: float | None  # Chance could give a gain of this size.
     noise_from: Literal["examples", "epochs"] | None
 
     @property
@@ -27,7 +27,7 @@ class Gain(NamedTuple):
 
 
 def over_first_guess(stored: StoredStudy) -> Gain | None:
-    """None unless the first guess, or else trial 0, is complete and has had a rival."""
+    """Return None unless the first guess, or else trial 0, is complete and has had a rival."""
     ranking = stored.ranking()
     given = (trial for trial in stored.trials if GIVEN in trial.system_attrs)
     first = next(given, stored.trials[0] if stored.trials else None)
@@ -68,7 +68,7 @@ def in_words(stored: StoredStudy) -> str:
 
 
 def _noise_of_examples(first: FrozenTrial, best: FrozenTrial, rivals: int) -> float | None:
-    """A paired t-test over the parts of the validation set. The best of many wins by more, by chance."""
+    """Do a paired t-test over the parts of the validation set, allowing for the best of many rivals' luck."""
     from scipy.special import stdtrit
 
     ours, theirs = (trial.system_attrs.get(FOLDS) for trial in (first, best))
@@ -80,7 +80,7 @@ def _noise_of_examples(first: FrozenTrial, best: FrozenTrial, rivals: int) -> fl
 
 
 def _noise_of_epochs(*trials: FrozenTrial) -> float | None:
-    """For a metric whose examples we cannot see: twice its usual move in the later half of these trials."""
+    """Return twice the metric's usual move in the trials' later half, for when we cannot see its examples."""
     moves = []
     for trial in trials:
         values = [value for _, value in sorted(trial.intermediate_values.items())]

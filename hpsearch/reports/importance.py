@@ -1,4 +1,4 @@
-"""How much of the spread in value each parameter causes, alone or together with others.
+"""This module estimates how much of the spread in value each parameter causes, alone or with others.
 
 These are Sobol's total effects, of a Gaussian process that is fitted to the trials. They are taken evenly
 over the ranges that were tried, so it does not matter where the sampler has lingered.
@@ -19,16 +19,16 @@ from hpsearch.storage.plain_optuna import with_plain_choices
 from hpsearch.storage.status import status_of
 from hpsearch.storage.studies import StoredStudy
 
-_FEWEST, _FOR_EACH_PARAMETER, _MOST = 10, 2, 300  # trials
-_AMPLE = 5  # trials for each parameter
+_FEWEST, _FOR_EACH_PARAMETER, _MOST = 10, 2, 300  # These are numbers of trials.
+_AMPLE = 5  # This many trials for each parameter are enough.
 _LEAST_EXPLAINED, _WELL_EXPLAINED = 0.15, 0.5
-_SHUFFLED = 590  # trials, over all the fits that show what chance can do
+_SHUFFLED = 590  # The fits that show what chance can do have at most this many trials in all.
 _POINTS = 2048
 
 
 class Importances(NamedTuple):
-    shares: dict[str, float]  # of 1, largest first; none if the trials cannot tell
-    note: str  # what they rest on, or why there are none
+    shares: dict[str, float]  # They add up to 1, largest first. There are none if the trials cannot tell.
+    note: str  # This says what the shares rest on, or why there are none.
 
 
 def importances(stored: StoredStudy, goal: int = 0) -> dict[str, float]:
@@ -54,7 +54,7 @@ def estimate(stored: StoredStudy, goal: int = 0) -> Importances:
         cube.points([one | trial.params for one, trial in zip(others, trials, strict=True)])
     )
     fit = by_value = _Fit.of(inputs, values / np.abs(values).max())
-    if by_value.explained < _WELL_EXPLAINED:  # a few exploded losses may hide all else
+    if by_value.explained < _WELL_EXPLAINED:  # A few exploded losses may hide all else.
         ranks = np.searchsorted(np.sort(values), values) + np.searchsorted(np.sort(values), values, "right")
         fit = max(by_value, _Fit.of(inputs, ranks / 2), key=lambda one: one.explained)
     # Among few trials, some parameter always seems to explain much.
@@ -84,7 +84,7 @@ def estimate(stored: StoredStudy, goal: int = 0) -> Importances:
 class _Fit(NamedTuple):
     scores: Points
     model: GaussianProcess
-    explained: float  # of the variance, with each trial left out in turn
+    explained: float  # The model explains this part of the variance, with each trial left out in turn.
 
     @classmethod
     def of(cls, inputs: Points, values: Points) -> "_Fit":
@@ -94,9 +94,9 @@ class _Fit(NamedTuple):
 
 
 def _final_values(stored: StoredStudy, goal: int) -> dict[int, float]:
-    """By trial. Complete ones alone would hide a choice that is so bad that it is always cut short."""
+    """Estimate each trial's final value. Complete ones alone would hide a choice that is always cut short."""
     values = {trial.number: trial.values[goal] for trial in stored.ranking()}
-    gains: dict[int, list[float]] = {}  # from each step to the end
+    gains: dict[int, list[float]] = {}  # These are the gains from each step to the end.
     for trial in stored.ranking():
         for step, value in trial.intermediate_values.items():
             if math.isfinite(gain := trial.values[goal] - value):
@@ -114,7 +114,7 @@ def _final_values(stored: StoredStudy, goal: int) -> dict[int, float]:
 
 
 def _sides(trials: list[FrozenTrial]) -> dict[str, list[Value] | Range]:
-    """What was tried of each parameter that varies."""
+    """Return the values or the range that was tried of each parameter that varies."""
     kinds: dict[str, BaseDistribution] = {
         name: kind for trial in trials for name, kind in trial.distributions.items()
     }
@@ -131,7 +131,7 @@ def _sides(trials: list[FrozenTrial]) -> dict[str, list[Value] | Range]:
 
 
 def _total_effects(model: GaussianProcess, cube: Cube, rng: np.random.Generator) -> Points:
-    """Jansen's estimate: how far the prediction moves when one parameter alone is drawn again."""
+    """Use Jansen's estimate: how far the prediction moves when one parameter alone is drawn again."""
     points, others = cube.random(_POINTS, rng), cube.random(_POINTS, rng)
     before = model.predict(cube.features(points))
     redrawn = (np.where(column, others, points) for column in np.eye(points.shape[1], dtype=bool))

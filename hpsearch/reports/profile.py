@@ -1,4 +1,4 @@
-"""A profile as the text that `hpsearch inspect` prints."""
+"""This module turns a profile into the text that `hpsearch inspect` prints."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""A run's progress on standard error: a live display on a terminal, plain lines anywhere else."""
+"""A run's progress goes to standard error, as a live display on a terminal and as plain lines elsewhere."""
 
 import sys
 import threading
@@ -22,7 +22,7 @@ from hpsearch.util.text import for_terminal
 from hpsearch.util.units import format_duration
 from hpsearch.worker.listener import Activity, Listener
 
-_LOG_SECONDS = 30  # between progress lines in a log
+_LOG_SECONDS = 30  # A log gets a progress line after this long a silence.
 
 
 class TerminalListener(Listener):
@@ -30,7 +30,7 @@ class TerminalListener(Listener):
         console = Console(stderr=True)
         self._lock = threading.Lock()
         self._warned: set[str] = set()
-        self._bars: dict[str, tuple[str, str, float]] = {}  # what, detail, how far
+        self._bars: dict[str, tuple[str, str, float]] = {}  # A bar has a name, a detail and the part done.
         self._logged = self._began = time.monotonic()
         self._definition: Definition | None = None
         self._trials: list[FrozenTrial] = []
@@ -57,7 +57,7 @@ class TerminalListener(Listener):
                 self._live.stop()
 
     def say(self, text: str) -> None:
-        with self._lock, suppress(OSError):  # the terminal may have hung up; the run must still end well
+        with self._lock, suppress(OSError):  # The terminal may have hung up, but the run must still end well.
             if self._live:
                 self._live.console.print(Text(for_terminal(text)), soft_wrap=True)
             else:
@@ -120,7 +120,7 @@ class TerminalListener(Listener):
         return ", ".join(parts)
 
     def _done(self) -> float | None:
-        """The part of the study's trials or epochs that is behind it; None if it has no such total."""
+        """Return the part of the study's trials or epochs that is done, or None if it has no such total."""
         assert self._definition
         definition, trials, parts = self._definition, self._trials, []
         if definition.total_trials:

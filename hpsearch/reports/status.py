@@ -1,4 +1,4 @@
-"""Where a study stands."""
+"""This module says where a study stands."""
 
 import shlex
 import time
@@ -19,7 +19,7 @@ from hpsearch.util.text import one_line
 from hpsearch.util.units import MB, count, format_duration, format_size
 
 _FOLLOW_SECONDS = 2
-_LATEST = 5  # trials
+_LATEST = 5  # This many of the latest trials are shown.
 
 
 def as_json(stored: StoredStudy) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def as_text(stored: StoredStudy, with_workers: bool = True, with_latest: bool = 
 
 
 def is_over(stored: StoredStudy) -> bool:
-    """Nothing is left to run. A study without a number of trials is over when its workers have left."""
+    """Return whether nothing is left to run. A study without a total is over when its workers have left."""
     definition, trials = stored.definition, stored.trials
     if stored.workers or not trials or not all(trial.state.is_finished() for trial in trials):
         return False
@@ -96,7 +96,7 @@ def is_over(stored: StoredStudy) -> bool:
 
 
 def follow(database: Database, stored: StoredStudy) -> Iterator[StoredStudy]:
-    """The study every few seconds, up to the moment when it is over."""
+    """Yield the study every few seconds, until it is over."""
     mirrors: Mirrors = {}
     yield stored
     while not is_over(stored):
@@ -106,7 +106,7 @@ def follow(database: Database, stored: StoredStudy) -> Iterator[StoredStudy]:
 
 
 def why_no_result(stored: StoredStudy) -> str:
-    """What to change when no trial has completed."""
+    """Say why no trial has completed, and what to change."""
     outcomes = Counter(map(status_of, stored.trials))
     if failed := [trial for trial in stored.trials if status_of(trial) == Status.ERROR]:
         number, reason = failed[-1].number, failed[-1].user_attrs.get("reason")
@@ -135,7 +135,7 @@ def why_no_result(stored: StoredStudy) -> str:
 
 
 def _what_to_shrink(stored: StoredStudy, least: dict[str, Any]) -> str:
-    """From the attributes of the smallest trial that did not fit."""
+    """Advise from the attributes of the smallest trial that did not fit."""
     description, subject = stored.definition.description, least.get("too_large")
     allow = ', or set split_steps = "always" to have it split and marked'
     model = ", ".join(description.size_parameters) or "the model's size"

@@ -1,4 +1,4 @@
-"""A study's trials as rows: for a terminal, CSV, JSON or pandas."""
+"""This module turns a study's trials into rows for a terminal, CSV, JSON or pandas."""
 
 import csv
 import io
@@ -37,14 +37,14 @@ _MEMORY = {
     "peak MB": "peak_memory_mb",
     "paged MB": "paged_mb",
     "OOMs": "oom_recoveries",
-}  # by table heading
+}
 
 
 _CONDITION = re.compile(rf"\s*([^!<>=]+?)\s*({'|'.join(_COMPARISONS)})=?\s*([^<>=].*?)\s*")
 
 
 def row(stored: StoredStudy, trial: FrozenTrial) -> Row:
-    """Flat. A parameter that is named like another column is `params.NAME`."""
+    """Return a flat row, in which a parameter that is named like another column is `params.NAME`."""
     seconds = round(trial.duration.total_seconds(), 1) if trial.duration else None
     head = {
         "number": trial.number,
@@ -69,7 +69,7 @@ def first_value(trial: FrozenTrial) -> float | None:
 
 
 def points(trial: FrozenTrial) -> dict[int, dict[str, float]]:
-    """By validation, and then by name."""
+    """Return the logged values by validation, and then by name."""
     logged = trial.system_attrs.items()
     return {
         int(key.removeprefix(LOGGED)): {name: float(value) for name, value in at.items()}
@@ -79,7 +79,7 @@ def points(trial: FrozenTrial) -> dict[int, dict[str, float]]:
 
 
 def curves(trial: FrozenTrial) -> dict[str, dict[int, float]]:
-    """By name, and then by validation."""
+    """Return the finite logged values by name, and then by validation."""
     found: dict[str, dict[int, float]] = {}
     for step, values in sorted(points(trial).items()):
         for name, value in values.items():
@@ -145,7 +145,7 @@ def as_json(stored: StoredStudy, trials: list[FrozenTrial]) -> str:
 
 
 def finite(value: Any) -> Any:
-    """With None for each NaN and infinity, which JSON lacks."""
+    """Replace each NaN and infinity, which JSON lacks, with None."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -164,7 +164,7 @@ def as_csv(stored: StoredStudy, trials: list[FrozenTrial], raw: bool) -> str:
 def csv_text(lines: Iterable[Sequence[Any]], raw: bool) -> str:
     def written(line: Sequence[Any]) -> str:
         output = io.StringIO()
-        # Its own line end is what makes the writer quote a carriage return as well as a line feed.
+        # The writer's own line end makes it quote a carriage return as well as a line feed.
         csv.writer(output).writerow(line if raw else map(for_spreadsheet, line))
         return output.getvalue().removesuffix("\r\n")
 
@@ -179,7 +179,7 @@ def as_table(stored: StoredStudy, trials: list[FrozenTrial], with_params: bool =
 
 
 def as_front(stored: StoredStudy, front: list[FrozenTrial]) -> str:
-    """At most so many, evenly along it."""
+    """Show a limited number of the front's trials, spread evenly along it."""
     places = {round(step * (len(front) - 1) / (_MOST_OF_A_FRONT - 1)) for step in range(_MOST_OF_A_FRONT)}
     shown = [front[place] for place in sorted(places)]
     rows = [["", "trial", *stored.definition.description.goals, "parameters"]]
@@ -192,7 +192,7 @@ def as_front(stored: StoredStudy, front: list[FrozenTrial]) -> str:
 
 
 def table(stored: StoredStudy, trials: list[FrozenTrial], with_params: bool = True) -> list[list[str]]:
-    """The headings, then a row for each trial."""
+    """Return the headings, and then a row for each trial."""
     goals = list(stored.definition.description.goals)
     names = list(dict.fromkeys(name for trial in stored.trials for name in trial.params if with_params))
     memory = {
@@ -212,7 +212,7 @@ def table(stored: StoredStudy, trials: list[FrozenTrial], with_params: bool = Tr
 
 
 def log(stored: StoredStudy, work: WorkFolder, number: int) -> str:
-    """The trial's log file; or, on a host without it, what the database holds."""
+    """Return the trial's log file or, on a host without it, what the database holds."""
     if not 0 <= number < len(stored.trials):
         raise InputError(
             f"there is no trial {number}; the study has {count(len(stored.trials), 'trial')}, from 0"
@@ -221,7 +221,7 @@ def log(stored: StoredStudy, work: WorkFolder, number: int) -> str:
     if not stored.is_ours or (STORY not in trial.system_attrs and trial.state.is_finished()):
         return f"Trial {number} was not run by hpsearch, so it has no log."
     if path.exists():
-        return path.read_text("utf-8", "replace").rstrip()  # a progress bar's carriage returns end lines
+        return path.read_text("utf-8", "replace").rstrip()  # A progress bar's carriage returns end lines.
     if "host" not in trial.user_attrs:
         return f"Trial {number} has not started."
     place = f"(The whole log is in the work folder on {trial.user_attrs['host']}.)"

@@ -1,4 +1,4 @@
-"""Trials and studies in words."""
+"""This module puts trials and studies into words."""
 
 import math
 from collections import Counter
@@ -17,7 +17,7 @@ from hpsearch.util.units import MB, count, format_duration, format_size
 
 
 def values(definition: Definition, trial: FrozenTrial) -> list[float]:
-    """One for each goal, or none. For a paused trial, its best so far."""
+    """Return a value for each goal, or none. A paused trial has its best so far."""
     if trial.values or status_of(trial) != Status.PAUSED:
         return trial.values or []
     return best_so_far(trial, definition.description.sign) or []
@@ -28,7 +28,7 @@ def goals(definition: Definition) -> str:
 
 
 def best(definition: Definition, trials: list[FrozenTrial]) -> str:
-    """Nothing until a trial is complete."""
+    """Describe the best result, or return "" until a trial is complete."""
     if definition.description.further_goals and (found := front(trials, definition)):
         return f"{count(len(found), 'trial')} on the Pareto front"
     return "".join(score(definition, trial) for trial in ranking(trials, definition)[:1])
@@ -44,13 +44,13 @@ def epochs_spent(definition: Definition, trials: list[FrozenTrial]) -> str:
 
 
 def amount(trial: FrozenTrial, attribute: str) -> Any:
-    """None unless it is a number: a user's objective may put anything under the names that we use."""
+    """Return None unless the attribute is a number, since an objective may put anything under our names."""
     value = trial.user_attrs.get(attribute)
     return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
 def finished_count(trials: list[FrozenTrial]) -> int:
-    """Of those that count toward the study's total."""
+    """Count the finished trials that count toward the study's total."""
     counted = (trial for trial in trials if RETRY_OF not in trial.user_attrs)
     return sum(trial.state.is_finished() and status_of(trial) != Status.PAUSED for trial in counted)
 
@@ -75,7 +75,7 @@ def score(definition: Definition, trial: FrozenTrial) -> str:
 
 
 def mark(trial: FrozenTrial) -> str:
-    """What to know before comparing the trial's value with others; usually nothing."""
+    """Return what to know before comparing the trial's value with others, which is usually nothing."""
     if (cause := trial.user_attrs.get("answer_may_differ")) == STALE_BATCHES:
         return f"it had {cause}, so its value may differ with loader_workers = 0"
     return (
@@ -107,7 +107,7 @@ def _where_paused(definition: Definition, trial: FrozenTrial) -> str:
 
 
 def verdict(definition: Definition, trial: FrozenTrial) -> str:
-    """How the trial ended, as a sentence."""
+    """Say in a sentence how the trial ended."""
     result, epoch = score(definition, trial), amount(trial, "best_epoch")
     details = [result + (f" at epoch {epoch}" if result and epoch else ""), trial.user_attrs.get("reason")]
     detail = "; ".join(map(str, filter(None, details)))
@@ -122,7 +122,7 @@ def survived(*trials: FrozenTrial) -> list[str]:
 
 
 def memory_summary(trial: FrozenTrial) -> str:
-    """What the trial used and what it survived, in a few sentences."""
+    """Say in a few sentences what the trial used and what it survived."""
     known, sentences = trial.user_attrs.get, []
     if (peak := amount(trial, "peak_memory_mb")) is not None:
         limit, micro = known("memory_limit_mb"), amount(trial, "micro_batch")

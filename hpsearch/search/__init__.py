@@ -1,1 +1,1 @@
-"""What runs next, and with which parameters."""
+"""This package decides what runs next, and with which parameters."""

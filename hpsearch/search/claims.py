@@ -1,4 +1,4 @@
-"""Putting the scheduler's questions for a worker, and recording its answers, in the study's database."""
+"""This module asks the scheduler on a worker's behalf, and records its answers in the database."""
 
 import copy
 import math
@@ -28,25 +28,25 @@ from hpsearch.storage.status import is_shelved, status_of
 from hpsearch.storage.studies import amend, read_definition
 from hpsearch.storage.workers import Enrolment
 
-# What another run, or a trial, may have changed.
+# Another run, or a trial, may have changed these fields of the definition.
 _EXTENDED = ("total_trials", "total_epochs", "space", "starts", "inherited", "resumes", "is_stopped")
 _DISTRIBUTIONS = {"int": IntDistribution, "float": FloatDistribution, "categorical": CategoricalDistribution}
 
 
 class Idle(Enum):
-    WAITING = auto()  # others have the remaining trials, and may yet die
+    WAITING = auto()  # Other workers have the remaining trials, and may yet die.
     FINISHED = auto()
 
 
 def claim(enrolment: Enrolment, most_paused: int = MOST_PAUSED) -> Lease | Idle:
-    """Under the study's lock, so that each trial goes to one worker."""
+    """Claim the next trial under the study's lock, so that each trial goes to one worker."""
     return enrolment.transact(
         lambda connection, study: _Claim(enrolment, connection, study).make(most_paused)
     )
 
 
 def shelve(enrolment: Enrolment) -> None:
-    """For a worker whose time is up."""
+    """Shelve the paused trials when a worker's time is up."""
     enrolment.transact(lambda connection, study: _Claim(enrolment, connection, study).shelve())
 
 
@@ -74,7 +74,7 @@ def report(lease: Lease, report: Report) -> Verdict:
             return _Claim(enrolment, connection, study).curves
 
         judged = copy.copy(trial)
-        judged.system_attrs = dict(trial.system_attrs)  # a pruner's notes must not outlive a rollback
+        judged.system_attrs = dict(trial.system_attrs)  # A pruner's notes must not outlive a rollback.
         verdict = scheduler.judge(Curve(judged, enrolment.definition), _view(enrolment, read))
         notes = {
             key: new for key, new in judged.system_attrs.items() if new is not trial.system_attrs.get(key)
@@ -92,7 +92,7 @@ def report(lease: Lease, report: Report) -> Verdict:
 
 
 def suggest(lease: Lease, request: Suggest) -> Any:
-    """A parameter's value for the trial's own code, or what is wrong with asking for it."""
+    """Return a parameter's value for the trial's own code, or say what is wrong with asking for it."""
     enrolment, name = lease.enrolment, request.name
 
     def draw(connection: sql.Connection, study: optuna.Study) -> Any:
@@ -134,7 +134,7 @@ def finish(lease: Lease, ending: Ending, keep_model: Callable[[], None]) -> None
 
 
 def call_back(enrolment: Enrolment, number: int, callbacks: Sequence[own_objects.Callback]) -> None:
-    """With no lock held, since an experiment tracker may take its time."""
+    """Call the user's callbacks with no lock held, since an experiment tracker may take its time."""
     definition = enrolment.definition
     study = own_objects.study(definition, enrolment.database.optuna, lambda: enrolment.trials)
     with own_objects.blamed("callback"):
@@ -145,7 +145,7 @@ def call_back(enrolment: Enrolment, number: int, callbacks: Sequence[own_objects
 
 
 def _distribution(request: Suggest, trials: list[FrozenTrial]) -> BaseDistribution:
-    """The one that is stored, if it differs only in how its choices are named."""
+    """Return the requested distribution, or the stored one if only the form of its choices differs."""
     kind: BaseDistribution = _DISTRIBUTIONS[request.kind](**request.distribution)
     stored = next(
         (trial.distributions[request.name] for trial in trials if request.name in trial.params), None
@@ -163,7 +163,7 @@ def _view(enrolment: Enrolment, read: Callable[[TrialState | None], list[Curve]]
 
 
 class _Claim:
-    """One worker's look at its study, within one transaction."""
+    """This is one worker's look at its study, within one transaction."""
 
     def __init__(self, enrolment: Enrolment, connection: sql.Connection, study: optuna.Study) -> None:
         if (stored := read_definition(connection, enrolment.definition.uuid)) is None:
@@ -209,7 +209,7 @@ class _Claim:
         return self._grant(chosen.trial, row)
 
     def shelve(self) -> None:
-        """They read as paused if only time has run out."""
+        """Shelve the paused trials. They read as paused if only time has run out, and otherwise as pruned."""
         if not self.enrolment.definition.promotes:
             return
         timeless = replace(self.view, seconds_left=math.inf, seconds_given=math.inf)
@@ -243,14 +243,14 @@ class _Claim:
         return lease
 
     def _free(self, trials: list[FrozenTrial]) -> Collection[int]:
-        """The unfinished trials that have no worker, and are not left to a larger one."""
+        """Return the unfinished trials that have no worker, and are not left to a larger one."""
         enrolment = self.enrolment
         others = workers.enrolled(self.connection, enrolment.definition) - {enrolment.worker}
         settled = enrolment.database.settled_for(self.connection, enrolment.definition.config.lease)
 
         def is_free(trial: FrozenTrial) -> bool:
             if (row := self.held.get(trial.number)) is None:
-                return trial.state == TrialState.RUNNING  # begun through plain Optuna
+                return trial.state == TrialState.RUNNING  # It was begun through plain Optuna.
             for_a_larger_worker = enrolment.device.capacity < row.needs <= self.largest
             return not for_a_larger_worker and not (row.owner in others and not (row.overdue > 0 and settled))
 

@@ -1,4 +1,4 @@
-"""A trial as a scheduler or a sampler sees it: how far it is, how well it does, and what it costs."""
+"""A curve shows a scheduler or a sampler how far a trial is, how well it does, and what it costs."""
 
 import math
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Curve:
 
     trial: FrozenTrial
     definition: Definition
-    is_paused: bool = False  # it has no worker, and this one may take it
+    is_paused: bool = False  # The trial has no worker, and this worker may take it.
     _lowest: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -47,19 +47,19 @@ class Curve:
 
     @property
     def is_given(self) -> bool:
-        """Its parameters are the first guess or the user's, and not the sampler's or the grid's."""
+        """Return whether the parameters are the first guess or the user's, not drawn or from the grid."""
         known = self.trial.system_attrs
         return GIVEN in known or (QUEUED_PARAMS in known and self.definition.config.sampler != "grid")
 
     @cached_property
     def losses(self) -> dict[int, float]:
-        """Its values by step, with the sign that makes lower better."""
+        """Return the trial's values by step, with the sign that makes lower better."""
         sign = self.definition.description.sign
         values = self.definition.kind.by_step(self.trial.intermediate_values)
         return {step: sign * value for step, value in values.items() if math.isfinite(value)}
 
     def loss_by(self, step: int) -> float:
-        """Its lowest up to there."""
+        """Return the lowest loss up to this step."""
         if step not in self._lowest:
             losses = (loss for then, loss in self.losses.items() if then <= step)
             self._lowest[step] = min(losses, default=math.inf)
@@ -71,12 +71,12 @@ class Curve:
 
     @cached_property
     def epochs(self) -> int:
-        """The whole trial has this many."""
+        """Return the number of epochs in the whole trial."""
         return self._extent.epochs
 
     @cached_property
     def length(self) -> int:
-        """This is its last step."""
+        """Return the trial's last step."""
         return self._extent.steps
 
     @property
@@ -85,12 +85,12 @@ class Curve:
 
     @property
     def step_seconds(self) -> float:
-        """0 until it is known."""
+        """Return 0 until the pace is known."""
         return self._pace.get("step_seconds", 0)
 
     @property
     def start_seconds(self) -> float:
-        """From taking it up to its first training."""
+        """Return how long the trial's latest process took to begin training."""
         return float(self.trial.system_attrs.get(START_SECONDS, 0))
 
     def cost(self, since: int, until: int) -> Cost:

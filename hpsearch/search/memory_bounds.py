@@ -1,4 +1,4 @@
-"""What other trials have shown about the memory that a trial needs."""
+"""This module infers the memory that a trial needs from what other trials have shown."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ _LENGTHS = ("epochs", "steps", "seed")  # These whole numbers take no memory.
 
 
 def at_least_as_large(one: Params, other: Params, definition: Definition) -> bool:
-    """Whether `one` surely needs the memory that `other` does."""
+    """Return whether `one` surely needs as much memory as `other`."""
     ordered = definition.description.size_parameters
     # Of the training parameters, only the optimizer changes what one example needs.
     sizeless = set(definition.description.training_parameters) - {"optimizer"}
@@ -32,7 +32,7 @@ def at_least_as_large(one: Params, other: Params, definition: Definition) -> boo
 
 
 def unfit(trials: Iterable[FrozenTrial], definition: Definition, capacity: int) -> Callable[[Params], bool]:
-    """A test for parameters that need at least what a trial did that did not fit in this much memory."""
+    """Return a test for parameters that are at least as large as a trial that did not fit in `capacity`."""
     failures = [
         (fixed(definition.space) | trial.params, trial.user_attrs.get("too_large") == "batch")
         for trial in trials
@@ -79,7 +79,7 @@ def bounds(
 def slowdown(
     trials: Sequence[FrozenTrial], definition: Definition, capacity: int
 ) -> Callable[[Params], float]:
-    """How many times as long a trial will take for being paged, to go by those that were no larger."""
+    """Return a guess at how many times as long paging makes a trial, from trials that were no larger."""
 
     def of(trial: FrozenTrial) -> float:
         paging = trial.user_attrs.get("paging_seconds", 0)
@@ -93,7 +93,7 @@ def slowdown(
 def _paged_and_no_larger(
     trials: Iterable[FrozenTrial], params: Params, definition: Definition, capacity: int
 ) -> list[FrozenTrial]:
-    """A wrong guess costs little here. So unless a task says which they are, sizes are the whole numbers."""
+    """Take whole numbers for sizes unless a task names its own, since a wrong guess costs little here."""
 
     def is_no_larger(other: Params) -> bool:
         if definition.description.size_parameters:

@@ -1,6 +1,6 @@
-"""The user's own sampler, pruner and callbacks, and those of Optuna's samplers that keep notes in a study.
+"""This module runs the user's sampler, pruner and callbacks, and Optuna's samplers that keep notes.
 
-They live in the worker from trial to trial, and see the study as it is.
+The user's objects live in the worker from trial to trial. All of them see the study as it is.
 """
 
 import copy
@@ -28,7 +28,7 @@ from hpsearch.util.seeds import derive
 Callback = Callable[[optuna.Study, FrozenTrial], object]
 
 _KINDS = {"sampler": BaseSampler, "pruner": BasePruner}
-_made: dict[tuple[str, str], Any] = {}  # by the study's UUID and the reference
+_made: dict[tuple[str, str], Any] = {}  # The key is the study's UUID and the reference.
 _making = threading.Lock()
 
 
@@ -42,13 +42,13 @@ def has_sampler(definition: Definition) -> bool:
 
 
 def sampler(definition: Definition, number: int, purpose: str = "") -> BaseSampler:
-    """For the trial with this number."""
+    """Return the sampler for the trial with this number."""
     config = definition.config
     if "sampler" in config.references:
         with _making:
             if (key := (definition.uuid, config.sampler)) not in _made:
                 _made[key] = _make("sampler", config.sampler)
-                if number:  # another process has had the same seed, and drawn the same points
+                if number:  # Another process has had the same seed, and drawn the same points.
                     _made[key].reseed_rng()
             return cast(BaseSampler, _made[key])
     seed, samplers = derive(config.seed, number, "sampler", purpose), optuna.samplers
@@ -76,7 +76,7 @@ def pruner(definition: Definition) -> BasePruner | None:
 def study(
     definition: Definition, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]
 ) -> optuna.Study:
-    """Paused trials read as pruned in it, so that samplers learn from them."""
+    """Return a study in which paused trials read as pruned, so that samplers learn from them."""
     return with_trials(definition.config.name, storage, lambda: map(_as_pruned, read()), pruner(definition))
 
 

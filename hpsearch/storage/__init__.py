@@ -1,1 +1,1 @@
-"""Studies, leases and workers in the database."""
+"""This package keeps studies, leases and workers in the database."""

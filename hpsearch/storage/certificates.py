@@ -1,4 +1,4 @@
-"""TLS for our own PostgreSQL. Clients trust an authority that lasts, so the server may change its address."""
+"""Clients of our own PostgreSQL trust a lasting TLS authority, so the server may change its address."""
 
 import ipaddress
 import secrets
@@ -50,7 +50,7 @@ def _alternative_name(address: str) -> x509.GeneralName:
 def _certificate(
     subject: x509.Name, key: ec.EllipticCurvePrivateKey, issuer: x509.Name
 ) -> x509.CertificateBuilder:
-    """It is valid from yesterday, since the hosts' clocks may differ."""
+    """Begin a certificate that is valid from yesterday, since the hosts' clocks may differ."""
     now = datetime.now(UTC)
     builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
     return builder.not_valid_before(now - timedelta(days=1)).not_valid_after(now + timedelta(days=20 * 365))

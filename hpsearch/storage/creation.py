@@ -1,4 +1,4 @@
-"""Creating a study, or continuing one with what a later run states."""
+"""This module creates a study, or continues one with what a later run states."""
 
 import shlex
 import shutil
@@ -23,13 +23,13 @@ from hpsearch.storage.studies import StoredStudy, amend, find, load, names, requ
 from hpsearch.util.ledger import Ledger
 from hpsearch.util.units import count
 
-_CARRIED_OVER = 5  # trials that --from starts with
+_CARRIED_OVER = 5  # --from starts with at most this many trials.
 
 
 def check(
     database: Database, config: StudyConfig, description: Description, ancestor: str | None
 ) -> StoredStudy | None:
-    """Refuse what can be refused by only reading. Returns the ancestor."""
+    """Refuse what can be refused by only reading, and return the ancestor."""
     if ancestor == config.name:
         raise InputError(f"--from {ancestor}: the new study needs another name; add --name NEW")
     if config.name in set(names(database, only_ours=False)) - set(names(database)):
@@ -41,7 +41,7 @@ def check(
 def create_or_continue(
     database: Database, work: WorkFolder, config: StudyConfig, description: Description, ancestor: str | None
 ) -> tuple[Definition, list[str]]:
-    """The study's definition from now on, and what the user should be told."""
+    """Return the study's definition from now on, and what the user should be told."""
     old_study = check(database, config, description, ancestor)
     leftovers: list[Path] = []
 
@@ -97,7 +97,7 @@ def changed_inputs(definition: Definition, work: WorkFolder) -> list[str]:
 
 
 def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:
-    """With the rules of reading that the study began with, so that it keeps its examples."""
+    """Give `config` the rules of reading that the study began with, so that it keeps its examples."""
     was, now = stored.config.data, config.data
     if not (was and now) or "rules" in now.model_dump(exclude_defaults=True):
         return config
@@ -110,7 +110,7 @@ def upgrade(database: Database, stored: StoredStudy) -> None:
 
 
 def _label(study: optuna.Study, definition: Definition) -> None:
-    """For those who look at it through Optuna. What it already had stays."""
+    """Label the study for those who look at it through Optuna, keeping the labels that it has."""
     description = definition.description
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names(study.metric_names or list(description.goals))
@@ -124,7 +124,7 @@ def _label(study: optuna.Study, definition: Definition) -> None:
 
 
 def _inherited(ancestor: StoredStudy, definition: Definition) -> list[Params]:
-    """The old study's best trials whose values the new space can draw."""
+    """Return the parameters of the old study's best trials that the new space can draw."""
     space, points = searched(definition.space), []
     for trial in map(plain_optuna.with_plain_choices, ancestor.ranking()):
         conditional = trial.params.keys() - ancestor.definition.space.keys() - definition.space.keys()

@@ -1,4 +1,4 @@
-"""Transactions that hold Optuna's writes and ours together, and that outlast an outage."""
+"""A transaction here holds Optuna's writes and ours together, and is tried again after an outage."""
 
 import importlib.util
 import math
@@ -25,7 +25,7 @@ from hpsearch.storage import urls
 from hpsearch.storage.schema import NoStudies, open_storage
 from hpsearch.util.files import is_disk_full, is_writable
 
-_CONNECT_SECONDS = 10  # for a server that is just restarting
+_CONNECT_SECONDS = 10  # The server may be restarting.
 _REFUSALS = (
     "authentication",
     "does not exist",
@@ -35,7 +35,7 @@ _REFUSALS = (
     "resolve host",
     "not a database",
 )
-_ARGUMENTS: dict[str, dict[str, Any]] = {  # unless the URL has its own
+_ARGUMENTS: dict[str, dict[str, Any]] = {  # The URL's own arguments override these.
     "sqlite": {"timeout": 5},
     "postgresql": {
         # Without these, a cut cable leaves a call waiting for a quarter of an hour.
@@ -43,7 +43,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {  # unless the URL has its own
         "keepalives_idle": 20,
         "keepalives_interval": 5,
         "tcp_user_timeout": 30_000,
-        "prepare_threshold": None,  # PgBouncer gives each transaction another connection
+        "prepare_threshold": None,  # PgBouncer gives each transaction another connection.
     },
 }
 Result = TypeVar("Result")
@@ -74,7 +74,7 @@ def through_outages(
 
 
 def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
-    """Optuna's storage, with our tables beside its own."""
+    """Open Optuna's storage, with our tables beside its own."""
     is_sqlite, path = url.get_backend_name() == "sqlite", Path(url.database or "")
     if not is_sqlite:
         require_driver()
@@ -106,7 +106,7 @@ def connect(url: sql.URL, create: bool, connections: int) -> RDBStorage:
 
 
 def _only_reading(path: Path) -> sqlite3.Connection:
-    """In WAL mode even a reader makes files beside the database, unless it is told that nobody writes."""
+    """Connect without writing. In WAL mode, even a reader would otherwise make files beside the database."""
     log, index = (Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-shm"))
     with path.open("rb") as file:
         has_wal = file.read(19)[18:] == b"\x02"
@@ -116,13 +116,13 @@ def _only_reading(path: Path) -> sqlite3.Connection:
         uri=True,
         check_same_thread=False,
     )
-    if log and not index:  # as an archive may have it: the index is then built in memory
+    if log and not index:  # An archive may lack the index, which is then built in memory.
         reader.execute("PRAGMA locking_mode=EXCLUSIVE")
     return reader
 
 
 def refusal(url: sql.URL) -> str | None:
-    """Why a PostgreSQL server takes no connection just now."""
+    """Return why a PostgreSQL server refuses a connection just now, or None if it takes one."""
     require_driver()
     engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args=_ARGUMENTS["postgresql"])
     try:
@@ -138,7 +138,7 @@ def require_driver() -> None:
 
 
 def _from_database(error: Exception) -> DBAPIError | PendingRollbackError:
-    """The database's own error, which Optuna may have wrapped in another. Raises any other error."""
+    """Return the database's own error, which Optuna may have wrapped in another. Raise any other error."""
     link: BaseException | None = error
     while link:
         if isinstance(link, DBAPIError | PendingRollbackError):
@@ -148,7 +148,7 @@ def _from_database(error: Exception) -> DBAPIError | PendingRollbackError:
 
 
 def reason(error: DBAPIError | PendingRollbackError) -> str:
-    if isinstance(error, PendingRollbackError):  # Optuna swallowed the first error, and went on
+    if isinstance(error, PendingRollbackError):  # Optuna swallowed the first error, and went on.
         return "the connection was lost"
     return next(iter(str(error.orig).splitlines()), type(error.orig).__name__)
 
@@ -156,15 +156,15 @@ def reason(error: DBAPIError | PendingRollbackError) -> str:
 class Database:
     def __init__(self, url: sql.URL, *, create: bool = False, connections: int = 1) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        warnings.filterwarnings("ignore", "Choices for a categorical")  # on reading a list that Optuna stored
+        warnings.filterwarnings("ignore", "Choices for a categorical")  # Optuna may store a list as one.
         self.url = url
         self.optuna = connect(url, create, connections)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self.largest_integer = 2**63 - 1 if self.is_sqlite else 2**31 - 1  # in a column of Optuna's
+        self.largest_integer = 2**63 - 1 if self.is_sqlite else 2**31 - 1  # Optuna's columns hold no more.
         self.now = sql.literal_column(_CLOCKS[url.get_backend_name()], sql.Double)
         self.say: Callable[[str], None] = lambda _: None
-        self.frozen_seconds = 30.0  # PostgreSQL ends a transaction whose worker is silent for this long
-        self.last_trouble = -float("inf")  # time.monotonic()
+        self.frozen_seconds = 30.0  # PostgreSQL ends a transaction whose worker is silent for this long.
+        self.last_trouble = -float("inf")  # This is on the clock of time.monotonic.
         self._troubled = False
 
     def close(self) -> None:
@@ -199,7 +199,7 @@ class Database:
         return through_outages(attempt, until or 30)
 
     def settled_for(self, connection: sql.Connection, seconds: float) -> bool:
-        """Whether workers have had this long to renew their leases since the last outage."""
+        """Return whether workers have had this long to renew their leases since the last outage."""
         if time.monotonic() - self.last_trouble < seconds:
             return False
         uptime = sql.text("SELECT extract(epoch FROM now() - pg_postmaster_start_time())")
@@ -220,7 +220,7 @@ class Database:
                 yield connection
 
     def _outage(self, error: Exception) -> str:
-        """Why the database is away. Raises any error that waiting would not cure."""
+        """Return why the database is away. Raise any error that waiting would not cure."""
         link = _from_database(error)
         cause = reason(link)
         if isinstance(link, PendingRollbackError):
@@ -240,7 +240,7 @@ class Database:
     def _lock_holder(self) -> str:
         files = [Path(f"{self.url.database}{suffix}") for suffix in ("", "-shm")]
         inodes = tuple(f":{path.stat().st_ino}" for path in files if path.exists())
-        listing = Path("/proc/locks")  # only Linux has it
+        listing = Path("/proc/locks")  # Only Linux has it.
         locks = (line.split() for line in listing.read_text().splitlines()) if listing.exists() else ()
         holders = [lock[4] for lock in locks if lock[3] == "WRITE" and lock[5].endswith(inodes)]
         return f" by process {holders[0]}" if holders else ""

@@ -1,4 +1,4 @@
-"""A study's definition as the database holds it, and which changes a study can take."""
+"""This module defines a study as the database holds it, and says which changes a study can take."""
 
 import json
 import math
@@ -33,7 +33,7 @@ from hpsearch.protocol.jobs import Description
 from hpsearch.protocol.kinds import StudyKind, kind_of
 
 FORMAT = 5
-FEW_TRIALS = 6  # of which `pruner = "auto"` cuts none
+FEW_TRIALS = 6  # In a study of at most this many, `pruner = "auto"` cuts none.
 _LARGEST_GRID = 100_000
 _SETTLED_KEYS = (
     "seed",
@@ -51,21 +51,21 @@ class Definition(BaseModel):
 
     format: int = FORMAT
     uuid: str
-    folder: str  # under WORKDIR/studies
+    folder: str  # It lies under WORKDIR/studies.
     former_folders: list[str] = []  # These have the user's files from before it was started anew.
-    workdir: Path | None = None  # as it was when the paths in `config` were written
+    workdir: Path | None = None  # This is where the work folder was when the paths in `config` were written.
     config: StudyConfig
     description: Description
     space: Space
-    starts: list[Params]  # tried before the sampler draws anything
-    inherited: list[Params] = []  # and then these, from another study
-    total_trials: int | None  # None: until the timeout, the last epoch, or the end of the grid
+    starts: list[Params]  # These are tried before the sampler draws anything.
+    inherited: list[Params] = []  # These come from another study, and are tried next.
+    total_trials: int | None  # With None, only the timeout, the epochs or the grid ends the search.
     total_epochs: int | None = None
-    watches_hangs: bool = False  # also in a loop that is the user's own
+    watches_hangs: bool = False  # Hangs are looked for even in a loop that is the user's own.
     began_in_optuna: bool = False
     # The user's code sets these as it runs.
-    resumes: bool = False  # an objective goes on from checkpoints of its own
-    is_stopped: bool = False  # by `study.stop()`, until the study is run again
+    resumes: bool = False  # The objective goes on from checkpoints of its own.
+    is_stopped: bool = False  # `study.stop()` was called, which holds until the study is run again.
 
     @classmethod
     def create(cls, config: StudyConfig, description: Description) -> Self:
@@ -110,53 +110,53 @@ class Definition(BaseModel):
 
     @property
     def endless(self) -> bool:
-        """Whether only a timeout ends the search."""
+        """Return whether only a timeout ends the search."""
         return not (self.total_trials or self.total_epochs or self.config.sampler == "grid")
 
     @property
     def promotes(self) -> bool:
-        """Whether trials are paused and promoted, which takes checkpoints to go on from."""
+        """Return whether trials are paused and promoted, for which they need checkpoints."""
         is_many = (self.total_trials or math.inf) > FEW_TRIALS
         return self.config.pruner == "auto" and (self.kind.always_resumes or self.resumes) and is_many
 
     @property
     def sampler(self) -> str:
-        """Our own is made for the many short trials of a study that promotes."""
+        """Return TPE for "auto" unless the study promotes, since our own sampler suits many short trials."""
         return "tpe" if self.config.sampler == "auto" and not self.promotes else self.config.sampler
 
     @property
     def is_guided(self) -> bool:
-        """Whether the sampler learns from results."""
+        """Return whether the sampler learns from results."""
         return self.config.sampler not in ("random", "grid")
 
     @property
     def most_epochs(self) -> int:
-        """Of one trial; 0 for an objective, whose loop is its own."""
+        """Return the most epochs of one trial, or 0 for an objective, whose loop is its own."""
         setting = self.space.get("epochs") if "epochs" in self.description.training_parameters else None
         most = closest(setting, sys.maxsize)
         return most if isinstance(most, int) else 0
 
     def decoded(self, drawn: Params) -> Decoded:
-        """All of a trial's parameters, as its code gets them."""
+        """Return all of a trial's parameters, as its code gets them."""
         return decoded(fixed(self.space) | drawn, self.description.parameters)
 
     def first_guess(self) -> Params:
-        """The point of the space that is nearest to the task's known good values."""
+        """Return the point of the space that is nearest to the task's known good values."""
         wishes = {name: self.description.parameters[name].guess for name in searched(self.space)}
         return {name: closest(self.space[name], wish) for name, wish in wishes.items() if wish is not None}
 
     def central_point(self) -> Params:
-        """The first guess, and the middle of any range that it leaves out."""
+        """Return the first guess, with the middle of any range that it leaves out."""
         parameters = self.description.parameters
         return {name: closest(setting, parameters[name].guess) for name, setting in self.space.items()}
 
     def continued(self, config: StudyConfig, description: Description) -> "Definition":
-        """As a later run states it. Defaults stay as they were resolved when the study was created."""
+        """Return the definition that a later run states, but with the defaults that the study began with."""
         defaulted = description.parameters.keys() - config.params.keys()
         kept = {name: old for name, old in self.description.parameters.items() if name in defaulted}
         parameters = description.parameters | kept
         if kind_of(config).keeps_models and description.sources == self.description.sources:
-            # Those that a later hpsearch has added stay out of an older study.
+            # Parameters that a later hpsearch has added stay out of an older study.
             parameters = {name: p for name, p in parameters.items() if name in kept or name not in defaulted}
         lasting = {"packages", "examples_per_epoch"}
         if (
@@ -178,7 +178,7 @@ class Definition(BaseModel):
         return new.model_copy(update=own | {"total_trials": total_trials})
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
-        """The differences that would mix two experiments in one study."""
+        """Yield the differences that would mix two experiments in one study."""
         for key in _SETTLED_KEYS:
             if not _is_as_stored(old_value := getattr(self.config, key), value := getattr(new.config, key)):
                 yield f"{key} was {old_value} and is now {value}"
@@ -219,7 +219,7 @@ def package_changes(old: Description, new: Description) -> list[str]:
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """Study keys that are newer take their defaults, unless they are set here."""
+    """Migrate a definition of format 1. Newer keys take their defaults, unless they are set here."""
     if not stored["config"]["objective"]:
         parameters = stored["description"]["parameters"]
         stored["description"]["training_parameters"] = [name for name in TRAINING if name in parameters]
@@ -227,7 +227,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_as_stored(old: Any, new: Any) -> bool:
-    """Release 0.1 stored an infinity or a NaN as None."""
+    """Compare two values, allowing for release 0.1, which stored an infinity or a NaN as None."""
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(_is_as_stored(old[key], new[key]) for key in old)
     if isinstance(old, list) and isinstance(new, list):
@@ -248,7 +248,7 @@ def _goals(description: Description) -> str:
 
 
 def _code_name(config: StudyConfig) -> str:
-    """Without its folder, which may differ from host to host."""
+    """Name the study's code without its folder, which may differ from host to host."""
     if config.command:
         return shlex.join([Path(config.command[0]).name, *config.command[1:]])
     return config.code.rpartition("/")[2] if config.code else "the masked CNN"
@@ -278,7 +278,7 @@ def _start(
     for name, value in point.items():
         where = f"start {index}: {name}"
         if name not in space:
-            if not config.code:  # the user's own code may suggest any name
+            if not config.code:  # The user's own code may suggest any name.
                 raise InputError(f"{where}: unknown parameter; {nearest(name, space)}")
             checked[name] = value
             continue

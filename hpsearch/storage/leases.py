@@ -1,4 +1,4 @@
-"""One worker's hold on one trial. Every write first proves that the hold is still its own."""
+"""A lease is one worker's hold on one trial. Every write first proves that the worker still has it."""
 
 import threading
 from collections.abc import Callable
@@ -20,22 +20,22 @@ from hpsearch.storage.schema import leases
 from hpsearch.storage.workers import Enrolment
 
 Result = TypeVar("Result")
-# A trial's system attributes.
+# These are the names of a trial's system attributes.
 PROBED = "hpsearch:probe"
-GIVEN = "hpsearch:start"  # the starting point that it took
-START_SECONDS = "hpsearch:start_seconds"  # that its latest process took to begin training
-PAGING = "hpsearch:paging"  # how it was paged from its start
-DRAWN = "hpsearch:drawn"  # values for the parameters that its code is expected to ask for
+GIVEN = "hpsearch:start"  # The trial took this starting point.
+START_SECONDS = "hpsearch:start_seconds"  # Its latest process took this long to begin training.
+PAGING = "hpsearch:paging"  # This says how it was paged from its start.
+DRAWN = "hpsearch:drawn"  # These are the values for the parameters that its code is expected to ask for.
 
 _STORY_LINES = 40
 _UNSET = object()
-_STATES = {"complete": TrialState.COMPLETE, "error": TrialState.FAIL}  # any other outcome is PRUNED
+_STATES = {"complete": TrialState.COMPLETE, "error": TrialState.FAIL}  # Any other outcome is PRUNED.
 # A violated constraint turns samplers away from such trials; they ignore FAIL.
 INFEASIBLE = ("does_not_fit", "diverged")
 
 
 class History(BaseModel):
-    """What has happened to a trial so far. It goes with the lease from worker to worker."""
+    """This records what has happened to a trial. It goes with the lease from worker to worker."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants", serialize_by_alias=True, validate_by_name=True)
 
@@ -47,22 +47,22 @@ class History(BaseModel):
     }
     story: list[str] = []
 
-    findings: MemoryFindings = Field(default=MemoryFindings(), alias="knowledge")  # That is its stored name.
-    capacity: int = 0  # of the device that `findings` is about
-    lesson: dict[str, Any] | None = None  # what the first probe can teach other trials
+    findings: MemoryFindings = Field(default=MemoryFindings(), alias="knowledge")  # The alias is stored.
+    capacity: int = 0  # `findings` is about a device with this much memory.
+    lesson: dict[str, Any] | None = None  # This is what the first probe can teach other trials.
     precision: Precision | None = None
     processes: int = 0
     checkpoint_step: int = 0
-    later_folds: dict[int, int] = {}  # and the step of each one's checkpoint
-    awaits_promotion: bool = False  # it was the scheduler that paused it
-    retirements: int = 0  # devices that were taken out while they had it
-    waits: int = 0  # for neighbours' memory, since the last checkpoint
+    later_folds: dict[int, int] = {}  # This gives the step of each later fold's checkpoint.
+    awaits_promotion: bool = False  # The scheduler paused it.
+    retirements: int = 0  # This many devices were taken out while they had it.
+    waits: int = 0  # It has waited this often for neighbours' memory since the last checkpoint.
 
-    # Since the last checkpoint.
-    stalls: int = 0  # failures that left nothing smaller to try
-    contingency: Contingency = Contingency(stage="training")  # the latest, once a process was lost
+    # The rest is about the time since the last checkpoint.
+    stalls: int = 0  # This many failures left nothing smaller to try.
+    contingency: Contingency = Contingency(stage="training")  # The latest is kept once a process is lost.
     lost_its_worker: bool = False
-    deaths: int = 0  # of workers that had it
+    deaths: int = 0  # This many workers died while they had it.
     first_error: str = ""
     first_traceback: str = ""
 
@@ -70,22 +70,22 @@ class History(BaseModel):
         self.attributes[attribute] = round(self.attributes.get(attribute, 0) + amount, 3)
 
     def tell(self, line: str) -> None:
-        """Keep the story's beginning and end; the log has all of it."""
+        """Add a line to the story, which keeps only its beginning and end; the log has all of it."""
         self.story.append(line)
         if len(self.story) > _STORY_LINES:
             self.story[_STORY_LINES // 2 : _STORY_LINES // 2 + 2] = ["..."]
 
 
 class Ending(NamedTuple):
-    """How a worker's time with a trial ended. A paused trial goes on later, or elsewhere."""
+    """This says how a worker's time with a trial ended. A paused trial goes on later, or elsewhere."""
 
     outcome: Literal["complete", "pruned", "diverged", "does_not_fit", "error", "paused"]
-    value: float | list[float] | None = None  # of a paused trial, only if it was the scheduler that paused it
+    value: float | list[float] | None = None  # A paused trial has one only if the scheduler paused it.
     model: Path | None = None
     reason: str = ""
     result: dict[str, Any] | None = None
-    needs: int = 0  # the memory of a worker to which a paused trial is handed over
-    crowded_out: bool = False  # paused, since neighbours leave it too little of this device
+    needs: int = 0  # The paused trial is handed over to a worker with this much memory.
+    crowded_out: bool = False  # It is paused because neighbours leave it too little of this device.
     is_bad_input: bool = False  # The reason for its error says what the user must change.
 
     @property
@@ -116,7 +116,7 @@ class Lease:
             id_of_trial(trial),
             params,
         )
-        self.trial = trial  # kept up to date by its reports, so that none has to read the earlier ones
+        self.trial = trial  # Reports keep this up to date, so that none has to read the earlier ones.
         self.generation, self.history = generation, history
         self.lost = threading.Event()
         self._database, self._storage = enrolment.database, enrolment.database.optuna
@@ -126,7 +126,7 @@ class Lease:
             "generation": generation,
             "owner": enrolment.worker,
         }
-        self.unwritten: dict[str, Any] = {}  # system attributes that need not go with the history
+        self.unwritten: dict[str, Any] = {}  # These system attributes need not go with the history.
         self._written: dict[tuple[bool, str], Any] = {}
 
     def grant(self, connection: sql.Connection) -> None:
@@ -135,7 +135,7 @@ class Lease:
         connection.execute(leases.insert().values(**self._row, expires=expires, needs=0, history=history))
 
     def renew(self, connection: sql.Connection, **changes: Any) -> bool:
-        """False if another worker has the trial, or somebody finished it from outside."""
+        """Return False if another worker has the trial, or somebody finished it from outside."""
         expires = self._database.now + self.enrolment.definition.config.lease
         renewal = leases.update().filter_by(**self._row).values(expires=expires, **changes)
         return connection.execute(renewal).rowcount > 0 and tables.is_running(connection, self.trial_id)
@@ -154,7 +154,7 @@ class Lease:
         self.write(leave)
 
     def finish(self, ending: Ending, first: Callable[[sql.Connection, optuna.Study], None]) -> None:
-        """`first` is done behind the fence, so that no former owner does it too."""
+        """End the trial. `first` runs once the lease is proved, so that no former owner runs it too."""
 
         def tell(connection: sql.Connection, study: optuna.Study) -> None:
             first(connection, study)
@@ -173,7 +173,7 @@ class Lease:
     def write(
         self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = False
     ) -> Result:
-        """Renewing locks the lease's row, which fences the trial; `lock` holds off claims too."""
+        """Renew the lease, whose locked row fences the trial, and run `action`. `lock` bars claims too."""
         history = self.history
         attributes = {
             (not key.startswith("hpsearch:"), key): value for key, value in history.attributes.items()
@@ -201,19 +201,19 @@ class Lease:
 
 
 def held(enrolment: Enrolment, connection: sql.Connection) -> dict[int, sql.Row[Any]]:
-    """The study's leases by their trials' numbers, each with the seconds by which it is `overdue`."""
+    """Return the study's leases by their trials' numbers, each with the seconds by which it is `overdue`."""
     overdue = (enrolment.database.now - leases.c.expires).label("overdue")
     rows = connection.execute(sql.select(leases, overdue).filter_by(study=enrolment.definition.uuid))
     return {row.number: row for row in rows}
 
 
 def disown(connection: sql.Connection, row: sql.Row[Any]) -> bool:
-    """False if its owner has just renewed it, which needs no lock on the study."""
+    """Clear the lease's owner. Return False if the owner has just renewed it, which needs no study lock."""
     unrenewed = leases.update().filter_by(study=row.study, number=row.number, expires=row.expires)
     return bool(connection.execute(unrenewed.values(owner=None)).rowcount)
 
 
 def revoke(connection: sql.Connection, row: sql.Row[Any]) -> bool:
-    """Remove it, unless its owner has just renewed it."""
+    """Remove the lease, unless its owner has just renewed it."""
     its_row = leases.delete().filter_by(study=row.study, number=row.number)
     return disown(connection, row) and bool(connection.execute(its_row).rowcount)

@@ -1,4 +1,4 @@
-"""Deleting, renaming and copying studies, and queuing their lost trials again."""
+"""This module deletes, renames and copies studies, and queues their lost trials again."""
 
 import shlex
 import shutil
@@ -24,7 +24,7 @@ from hpsearch.util.files import replacing
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> str:
-    """With those of its files that no other study needs. Returns what to tell of any that are in doubt."""
+    """Delete a study and the files that no other needs. Return a note if its files are another database's."""
 
     def write(connection: sql.Connection) -> tuple[StoredStudy, list[Path]]:
         if not (stored := studies.load(database, connection, name)):
@@ -53,7 +53,7 @@ def delete(database: Database, work: WorkFolder, name: str) -> str:
 def remove(
     database: Database, connection: sql.Connection, stored: StoredStudy, work: WorkFolder
 ) -> list[Path]:
-    """From the database, leaving what a copy still needs. Returns the folders that no study needs now."""
+    """Remove a study's rows, except those that a copy needs. Return the folders that no study needs now."""
     identity, folder = stored.definition.uuid, stored.folder(work)
     optuna.delete_study(study_name=stored.name, storage=database.optuna)
     if sharers := studies.sharing_files(database, identity):
@@ -81,11 +81,11 @@ def claim_files(database: Database, work: WorkFolder, definition: Definition) ->
 
 
 def _owner(folder: StudyFolder, work: WorkFolder, database: Database) -> str | None:
-    """The database that the files belong to, if that is another one, as it is for a backup."""
+    """Return the database that the files belong to, if that is another one, as it is for a backup."""
     this = urls.from_work_folder(database.url, work)
     if folder.database.exists():
         owner = folder.database.read_text("utf-8")
-    else:  # release 0.1 did not record it
+    else:  # Release 0.1 did not record it.
         has_own = work.sqlite.exists() or work.postgres_url.exists()
         owner = urls.from_work_folder(urls.storage_url(None, work), work) if has_own else this
     return None if owner == this else owner
@@ -112,7 +112,7 @@ def rename(database: Database, work: WorkFolder, name: str, new_name: str) -> No
                 studies.amend(connection, stored.definition.uuid, config=config)
 
     database.run(write, lock=name)
-    with suppress(OSError):  # there are none, unless it was submitted
+    with suppress(OSError):  # There is no such folder unless the study was submitted.
         work.slurm(name).rename(work.slurm(new_name))
 
 
@@ -129,7 +129,7 @@ def require_idle(database: Database) -> None:
 
 
 def copy_studies(source: Database, target: Database, work: WorkFolder) -> list[str]:
-    """Those that `target` lacks, each whole or not at all. Paused trials go on from their checkpoints."""
+    """Copy the studies that `target` lacks, each whole or not at all. Paused trials can still go on."""
     lacking = sorted(set(names(source)) - set(names(target)))
     for name in lacking:
         _copy(source, target, stored := find(source, name))
@@ -142,7 +142,7 @@ def _copy(source: Database, target: Database, stored: StoredStudy) -> None:
 
     def write(connection: sql.Connection) -> None:
         optuna.copy_study(from_study_name=stored.name, from_storage=source.optuna, to_storage=target.optuna)
-        if studies.read_definition(connection, identity):  # a copy of it has brought these along
+        if studies.read_definition(connection, identity):  # A copy of the study has brought our rows along.
             return
         with source.optuna.engine.connect() as reading:
             for table in (schema.definitions, schema.leases):
@@ -153,7 +153,7 @@ def _copy(source: Database, target: Database, stored: StoredStudy) -> None:
 
 
 def enqueue_retries(database: Database, name: str) -> list[int]:
-    """Queue the failed and unfitting trials again, as new trials. Returns the old ones' numbers."""
+    """Queue the failed and unfitting trials again, as new trials. Return the old ones' numbers."""
 
     def enqueue(connection: sql.Connection) -> list[int]:
         stored = studies.load(database, connection, name)

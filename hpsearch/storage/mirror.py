@@ -1,4 +1,4 @@
-"""A copy of a study's trials, of which only those that have changed are read again.
+"""A mirror is a copy of a study's trials, in which only those that have changed are read again.
 
 Optuna's own cache would read every paused trial each time, and never see a shelved one go on.
 """
@@ -15,18 +15,18 @@ from hpsearch.storage.definition import Definition
 from hpsearch.storage.plain_optuna import as_ours
 from hpsearch.storage.schema import leases
 
-_MOST_SINGLY = 30  # with more to read, one query for all is quicker
+_MOST_SINGLY = 30  # With more to read, one query for all is quicker.
 
 
 class Mirror:
     def __init__(self, storage: RDBStorage, definition: Definition) -> None:
         self._storage, self._definition = storage, definition
-        self._known: dict[int, tuple[Any, FrozenTrial]] = {}  # with what shows that it is unchanged
+        self._known: dict[int, tuple[Any, FrozenTrial]] = {}  # Each trial's row shows whether it has changed.
         self._complete: list[FrozenTrial] = []
 
     def all(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
         query = sql.select(trials := tables.trials_of(study_id))
-        if identity := self._definition.uuid:  # a database that only Optuna has used has no leases
+        if identity := self._definition.uuid:  # A database that only Optuna has used has no leases.
             its_lease = (leases.c.study == identity) & (leases.c.number == trials.c.number)
             query = query.add_columns(leases.c.owner, leases.c.expires).outerjoin_from(
                 trials, leases, its_lease
@@ -45,7 +45,7 @@ class Mirror:
         return found
 
     def complete(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
-        """Without reading any trial, unless another has been completed."""
+        """Return the complete trials, reading none unless another has been completed."""
         trials = tables.trials_of(study_id)
         count = connection.scalar(sql.select(sql.func.count()).where(trials.c.state == TrialState.COMPLETE))
         if count != len(self._complete):
@@ -61,6 +61,6 @@ class Mirror:
 
 
 def _may_change(row: Any) -> bool:
-    """With no sign in its row. A paused trial cannot: taking it up renews its lease."""
+    """Return whether a trial can change while its row does not. Taking up a paused one renews its lease."""
     is_paused = getattr(row, "expires", None) is not None and row.owner is None
     return row.state == TrialState.RUNNING and not is_paused

@@ -1,4 +1,4 @@
-"""Trials that have no worker. Optuna has no state for them.
+"""This module handles trials that have no worker, for which Optuna has no state.
 
 While a search goes on they are RUNNING. When it ends they are shelved: PRUNED, but with their leases and
 checkpoints, so that a later run can take them up.
@@ -19,9 +19,9 @@ Outcome = Literal["paused", "pruned"]
 
 
 def take_up(enrolment: Enrolment, connection: sql.Connection, trial: FrozenTrial, row: sql.Row[Any]) -> None:
-    """Its start is moved by the length of its pause, so that Optuna's `duration` is its running time."""
+    """Move the trial's start by the length of its pause, so that Optuna's `duration` is its running time."""
     tables.postpone(connection, id_of_trial(trial), "start", _seconds_idle(enrolment, row))
-    if "outcome" in trial.user_attrs:  # Optuna cannot remove an attribute
+    if "outcome" in trial.user_attrs:  # Optuna cannot remove an attribute.
         enrolment.database.optuna.set_trial_user_attr(id_of_trial(trial), "outcome", "running")
 
 
@@ -34,7 +34,7 @@ def put_away(
     *,
     shelved: bool,
 ) -> None:
-    """Finish it for Optuna, at the time when it was paused. Unless it is shelved, that is for good."""
+    """Finish the trial for Optuna, as of when it was paused. Unless it is shelved, that is for good."""
     storage, sign = enrolment.database.optuna, enrolment.definition.description.sign
     reopen(enrolment, connection, trial)
     storage.set_trial_user_attr(id_of_trial(trial), "outcome", outcome)
@@ -46,7 +46,7 @@ def put_away(
 
 
 def reopen(enrolment: Enrolment, connection: sql.Connection, trial: FrozenTrial) -> None:
-    """If it is shelved, it becomes a paused trial of a running search."""
+    """Turn a shelved trial into a paused trial of a running search."""
     if is_shelved(trial):
         tables.reopen(connection, id_of_trial(trial))
         enrolment.database.optuna.set_trial_system_attr(id_of_trial(trial), SHELVED, False)
@@ -54,5 +54,5 @@ def reopen(enrolment: Enrolment, connection: sql.Connection, trial: FrozenTrial)
 
 
 def _seconds_idle(enrolment: Enrolment, row: sql.Row[Any]) -> float:
-    """Since its lease was last renewed."""
+    """Return the time since the lease was last renewed."""
     return float(max(enrolment.definition.config.lease + row.overdue, 0))

@@ -1,4 +1,4 @@
-"""Studies and trials that Optuna made without hpsearch: showing them like ours, and continuing them."""
+"""This module shows and continues the studies and trials that Optuna made without hpsearch."""
 
 import copy
 import shlex
@@ -18,7 +18,7 @@ from hpsearch.storage.definition import Definition
 
 
 def definition_of(study: optuna.Study) -> Definition:
-    """As much of one as it takes to show the study."""
+    """Make up as much of a definition as it takes to show the study."""
     directions: list[Direction] = [
         "maximize" if one.name == "MAXIMIZE" else "minimize" for one in study.directions
     ]
@@ -36,7 +36,7 @@ def definition_of(study: optuna.Study) -> Definition:
 
 
 def as_ours(trial: FrozenTrial, definition: Definition) -> FrozenTrial:
-    """With the attributes that it would have, had a worker run it. A task's trial would also have a model."""
+    """Give a trial the attributes that a worker would have. A task's is left alone, as it has no model."""
     if STORY in trial.system_attrs or definition.kind.keeps_models or not trial.state.is_finished():
         return trial
     shown = copy.copy(trial)
@@ -66,7 +66,7 @@ def with_plain_choices(trial: FrozenTrial) -> FrozenTrial:
 def taken_over(
     old: Definition, trials: list[FrozenTrial], config: StudyConfig, description: Description
 ) -> Definition:
-    """The study's definition once hpsearch continues it."""
+    """Return the definition of a study that began in Optuna, once hpsearch continues it."""
     refusal = f"study {config.name!r} began in Optuna, and cannot be continued"
     way_out = f"start from its best trials with hpsearch run --name NEW --from {shlex.quote(config.name)}"
     if kind_of(config).keeps_models:

@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the user's own, in the work folder."""
+"""This module runs a PostgreSQL server of the user's own in the work folder."""
 
 import os
 import pwd
@@ -39,12 +39,12 @@ class Server:
         self._folder = work.postgres
         self._data = work.postgres / "data"
         self._password = work.postgres / "password"
-        self._host = work.postgres / "host"  # where it was last started
+        self._host = work.postgres / "host"  # This names the host that last started the server.
         self.certificate = work.postgres_certificate
         self.log = self._data / "server.log"
 
     def start(self, listen: str | None = None, port: int | None = None) -> URL:
-        """Create it if need be, and start it unless it runs. What is left out stays as it was last time."""
+        """Create the server if need be, and start it unless it runs. An option left out stays as it was."""
         if listen is not None and not re.fullmatch(r"\*|[\w.:-]+", listen):
             raise InputError(f"--listen: {listen!r} is not an address; write one like 10.0.0.5")
         if self.running_on():
@@ -73,7 +73,7 @@ class Server:
         return self.url()
 
     def stop(self, mode: str = "fast") -> bool:
-        """False if it was not running."""
+        """Return False if the server was not running."""
         if not (host := self.running_on()):
             return False
         if host != socket.gethostname():
@@ -83,7 +83,7 @@ class Server:
         return True
 
     def running_on(self) -> str | None:
-        """Another host's lock file is believed: a second server on a shared folder would ruin the data."""
+        """Return the server's host. Another host's lock file is believed: two servers would ruin the data."""
         if not self.lock_file.exists():
             return None
         host = self._host.read_text()
@@ -123,7 +123,7 @@ class Server:
         return match[1] if match else None
 
     def _create(self) -> None:
-        """Under another name, so that an interruption leaves no half of a database."""
+        """Create the data under another name first, so that an interruption leaves no half of a database."""
         scratch = self._folder / "creating"
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(0o700, parents=True)
@@ -160,7 +160,7 @@ class Server:
 
 
 def program(name: str) -> Path:
-    """From the PATH, or the newest where Debian and Red Hat keep them."""
+    """Find a PostgreSQL program on the PATH, or else the newest where Debian and Red Hat keep them."""
     if found := shutil.which("pg_ctl"):
         return Path(found).resolve().with_name(name)
     installed = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *Path("/usr").glob("pgsql-*/bin/pg_ctl")]
@@ -174,7 +174,7 @@ def program(name: str) -> Path:
 
 
 def _account() -> pwd.struct_passwd | None:
-    """Whom root runs the server as, since PostgreSQL refuses root."""
+    """Return the account under which root runs the server, since PostgreSQL refuses root."""
     if os.geteuid():
         return None
     try:
@@ -188,7 +188,7 @@ def _as(account: pwd.struct_passwd | None) -> dict[str, Any]:
 
 
 def _free_port() -> int:
-    """Below the range that outgoing connections take, so that it is still free after a restart."""
+    """Choose a port below those that outgoing connections take, so that it is still free after a restart."""
     while True:
         port = 20_000 + secrets.randbelow(12_000)
         with socket.socket() as probe:

@@ -1,4 +1,4 @@
-"""Our tables, beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
+"""Our tables stand beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
 
 import shlex
 import time
@@ -19,7 +19,7 @@ from hpsearch.util.files import locked
 FORMAT = 1
 
 metadata = MetaData()
-_SCHEMA_LOCK = 0x68707365  # "hpse"
+_SCHEMA_LOCK = 0x68707365  # This spells "hpse".
 
 
 class NoStudies(InputError):
@@ -37,16 +37,16 @@ definitions = Table(
     Column("definition", Text, nullable=False),
 )
 
-# A row for each trial that runs or may go on. Times are seconds on the database's clock.
+# Each trial that runs or may go on has a row. Times are seconds on the database's clock.
 leases = Table(
     "hpsearch_leases",
     metadata,
     Column("study", String(32), primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("owner", String(32)),  # none: paused, or handed over
-    Column("epoch", Integer, key="generation", nullable=False),  # counts the trial's owners
+    Column("owner", String(32)),  # A trial that is paused or handed over has none.
+    Column("epoch", Integer, key="generation", nullable=False),  # This counts the trial's owners.
     Column("expires", Double, nullable=False),
-    Column("needs", BigInteger, nullable=False),  # left to a worker with this capacity, while one lives
+    Column("needs", BigInteger, nullable=False),  # A worker with this capacity gets it, while one lives.
     Column("history", Text, nullable=False),
 )
 
@@ -68,7 +68,7 @@ workers = Table(
 
 
 def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:
-    """Unless it may `create`, this changes nothing: the database may be one that only Optuna has used."""
+    """Change nothing unless `create` is set, since the database may be one that only Optuna has used."""
 
     def optuna_storage(skip_table_creation: bool) -> RDBStorage:
         # Optuna passes the URL through str.format.

@@ -1,4 +1,4 @@
-"""Where a trial stands. Optuna's states cannot say, so every view and every decision asks here."""
+"""Every view and decision asks this module where a trial stands, since Optuna's states cannot say."""
 
 import math
 from enum import StrEnum
@@ -39,6 +39,6 @@ def is_shelved(trial: FrozenTrial) -> bool:
 
 
 def best_so_far(trial: FrozenTrial, sign: int) -> list[float] | None:
-    """The values of a paused trial."""
+    """Return the trial's best report, in the form of Optuna's `values`."""
     values = filter(math.isfinite, trial.intermediate_values.values())
     return sorted(values, key=lambda value: sign * value)[:1] or None

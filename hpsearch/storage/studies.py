@@ -1,4 +1,4 @@
-"""Finding a study, and ranking its trials."""
+"""This module finds a study and ranks its trials."""
 
 import copy
 import shlex
@@ -24,32 +24,32 @@ from hpsearch.storage.definition import Definition
 from hpsearch.storage.mirror import Mirror
 from hpsearch.storage.status import Status, best_so_far, status_of
 
-RETRY_OF = "retry_of"  # a trial attribute; such trials are outside the study's total
+RETRY_OF = "retry_of"  # A trial with this attribute is outside the study's total.
 
-Mirrors = dict[tuple[int, str], Mirror]  # kept by whoever looks again and again, to read only what changed
+Mirrors = dict[tuple[int, str], Mirror]  # A caller that looks often keeps these, to read only changes.
 
 
 @dataclass(frozen=True)
 class StoredStudy:
-    """A study as it stood at one moment."""
+    """This is a study as it stood at one moment."""
 
     name: str
     definition: Definition
     study: optuna.Study
     trials: list[FrozenTrial]
     workers: list[workers.WorkerRecord]
-    copy_of: str | None = None  # the study from which Optuna copied it, and whose files it shares
+    copy_of: str | None = None  # Optuna copied it from this study, whose files it shares.
 
     def folder(self, work: WorkFolder) -> StudyFolder:
         return work.study(self.definition.folder)
 
     @property
     def is_ours(self) -> bool:
-        """If not, its definition is only made up, to show it by."""
+        """A study that is not ours has a made-up definition, which serves only to show it."""
         return bool(self.definition.uuid)
 
     def params(self, trial: FrozenTrial) -> Decoded:
-        """Fixed ones too."""
+        """Return all of the trial's parameters, including the fixed ones."""
         return self.definition.decoded(trial.params)
 
     def ranking(self) -> list[FrozenTrial]:
@@ -60,12 +60,12 @@ class StoredStudy:
 
 
 def ranking(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
-    """Complete trials that keep their constraints, best first; among equals the earliest, as in Optuna.
+    """Return the complete trials that keep their constraints, best first.
 
-    With several values it is the first that counts.
+    Among equals the earliest comes first, as in Optuna. With several values, the first value counts.
     """
     signs = definition.description.signs
-    # One that was told a value from outside, in the dashboard, counts as cancelled: it has no model.
+    # A trial that was told a value in the dashboard counts as cancelled, since it has no model.
     complete = [
         one for one in trials if one.user_attrs.get("outcome") == Status.COMPLETE and is_feasible(one)
     ]
@@ -81,7 +81,7 @@ def keeping_weights(trials: list[FrozenTrial], definition: Definition) -> set[in
 
 
 def kept_for_copies(database: Database, definition: Definition) -> set[int]:
-    """The best trials of the other studies that share this one's files."""
+    """Return the numbers of the best trials of the other studies that share this one's files."""
 
     def read(_: sql.Connection) -> set[int]:
         sharers = sharing_files(database, definition.uuid)
@@ -97,7 +97,7 @@ def is_feasible(trial: FrozenTrial) -> bool:
 
 
 def begun_count(trials: Iterable[FrozenTrial]) -> int:
-    """Of those that count toward the study's total."""
+    """Count the trials that have begun and that count toward the study's total."""
     return sum(trial.state != TrialState.WAITING and RETRY_OF not in trial.user_attrs for trial in trials)
 
 
@@ -107,7 +107,7 @@ def names(database: Database, *, only_ours: bool = True) -> list[str]:
 
 
 def find(database: Database, name: str | None, mirrors: Mirrors | None = None) -> StoredStudy:
-    """Without a name, the only study; or the only one of ours."""
+    """Load the named study. Without a name, load the only study, or the only one of ours."""
     known = names(database, only_ours=False)
     if not known:
         raise InputError(f"there are no studies in {urls.public(database.url)}; start one with hpsearch run")
@@ -129,7 +129,7 @@ def require_ours(stored: StoredStudy) -> None:
 
 
 def require_original(stored: StoredStudy) -> None:
-    """Before any training, which would write over the original's files."""
+    """Refuse to train in a copy, which would write over the original's files."""
     require_ours(stored)
     if stored.copy_of:
         raise InputError(
@@ -139,7 +139,7 @@ def require_original(stored: StoredStudy) -> None:
 
 
 def amend(connection: sql.Connection, uuid: str, **changes: Any) -> None:
-    """Under the study's lock. Its workers see this at their next claim."""
+    """Change the definition; the caller holds the study's lock. Workers see it at their next claim."""
     if definition := read_definition(connection, uuid):
         write_definition(connection, definition.model_copy(update=changes))
 
@@ -184,7 +184,7 @@ def load(
 
 
 def sharing_files(database: Database, identity: str) -> list[FrozenStudy]:
-    """The study with this UUID and its copies, oldest first."""
+    """Return the study with this UUID and its copies, oldest first."""
     found = (
         study for study in database.optuna.get_all_studies() if study.user_attrs.get(STUDY_UUID) == identity
     )
@@ -192,11 +192,11 @@ def sharing_files(database: Database, identity: str) -> list[FrozenStudy]:
 
 
 def _without_a_worker(trial: FrozenTrial, definition: Definition, left_at: float | None) -> FrozenTrial:
-    """As every view shows it. A paused trial has its best value so far, and ends when its worker left it."""
+    """Show a trial that has no worker. A paused one has its best value, and ends when its worker left."""
     if trial.state != TrialState.RUNNING and status_of(trial) != Status.CANCELLED:
         return trial
     shown = copy.copy(trial)
-    shown.values = None  # One that was typed in is no result.
+    shown.values = None  # A value that was typed in is no result.
     if trial.state == TrialState.RUNNING:
         # A worker that is killed has no chance to say that its trial is paused.
         shown.user_attrs = trial.user_attrs | {"outcome": Status.PAUSED.value}

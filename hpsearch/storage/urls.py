@@ -1,4 +1,4 @@
-"""Storage URLs. A password leaves this module only on its way to the database."""
+"""This module handles storage URLs. A password leaves it only on its way to the database."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ _LOCAL_FILE_SYSTEMS = re.compile(
 
 
 def storage_url(storage: str | None, work: WorkFolder) -> URL:
-    """The URL given; else that of `hpsearch db start`, if it was run; else the work folder's SQLite file."""
+    """Return the URL given, or else that of `hpsearch db start`, or else the work folder's SQLite file."""
     if not storage and work.postgres_url.exists():
         own = storage_url(work.postgres_url.read_text(encoding="utf-8").strip(), work)
         here = {"sslrootcert": str(work.postgres_certificate)}  # This host may have the folder elsewhere.
@@ -48,13 +48,13 @@ def has_secret(url: URL) -> bool:
 
 
 def public(url: URL) -> str:
-    """Without its password."""
+    """Return the URL without its password."""
     bare = URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query)
     return bare.difference_update_query(_SECRET_KEYS).render_as_string()
 
 
 def from_work_folder(url: URL, work: WorkFolder) -> str:
-    """A name for the database that stays true when the work folder moves, or its own server does."""
+    """Name the database in a way that stays true when the work folder moves, or its own server does."""
     bare = url.set(query={})
     if url.get_backend_name() == "sqlite":
         file, root = Path(url.database or "").resolve(), work.root.resolve()
@@ -73,5 +73,5 @@ def file_system(path: Path) -> str:
 
 
 def on_network_file_system(path: Path) -> bool:
-    """Or on any other that is not known to be local."""
+    """Return True for any file system that is not known to be local."""
     return not _LOCAL_FILE_SYSTEMS.fullmatch(file_system(path).lower())

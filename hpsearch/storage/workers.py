@@ -1,4 +1,4 @@
-"""Which workers a study has: joining, signs of life, leaving, and being asked to stop."""
+"""This module records a study's workers as they join, show life, are asked to stop, and leave."""
 
 import math
 import os
@@ -45,7 +45,7 @@ def live(database: Database, connection: sql.Connection, definition: Definition)
 
 
 def dependable(database: Database, connection: sql.Connection, definition: Definition) -> list[WorkerRecord]:
-    """The live workers; just after an outage, also those that have had no time to show it."""
+    """Return the live workers and, just after an outage, those that have had no time to show life."""
     settled = database.settled_for(connection, definition.config.lease)
     return (live if settled else _records)(database, connection, definition)
 
@@ -56,7 +56,7 @@ def trials_held(connection: sql.Connection, records: list[WorkerRecord]) -> set[
 
 
 def enrolled(connection: sql.Connection, definition: Definition) -> set[str]:
-    """Workers that have neither left nor visibly died. Nobody need wait for the leases of any other."""
+    """Return the workers that have neither left nor visibly died. Nobody need wait for any other's lease."""
     rows = connection.execute(sql.select(workers).filter_by(study=definition.uuid))
     return {row.id for row in rows if not _has_died(row.pid_space, row.pid)}
 
@@ -97,7 +97,7 @@ def join(
 def sign(
     database: Database, connection: sql.Connection, worker: str, trial: int | None, activity: str
 ) -> bool:
-    """Leave a sign of life. Returns whether the worker should stop."""
+    """Leave a sign of life, and return whether the worker should stop."""
     connection.execute(
         workers.update().filter_by(id=worker).values(seen=database.now, trial=trial, activity=activity)
     )
@@ -109,14 +109,14 @@ def leave(connection: sql.Connection, worker: str) -> None:
 
 
 def ask_to_stop(connection: sql.Connection, definition: Definition, worker: str | None) -> None:
-    """All workers, even silent ones that may wake up, or the one with this id."""
+    """Ask the worker with this id to stop, or else all workers, even silent ones that may wake up."""
     chosen = workers.update().filter_by(study=definition.uuid).values(stop=True)
     connection.execute(chosen.filter_by(id=worker) if worker else chosen)
 
 
 @cache
 def pid_space() -> str:
-    """Equal where process ids mean the same: containers on one host may share a name, but not this."""
+    """Name the space in which process ids mean the same. Containers may share a host's name, but not this."""
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"
@@ -152,8 +152,8 @@ def _has_died(space: str, pid: int) -> bool:
 
 
 class Deadline(NamedTuple):
-    at: float = math.inf  # time.monotonic()
-    seconds_given: float = math.inf  # from the beginning of the search
+    at: float = math.inf  # This is on the clock of time.monotonic.
+    seconds_given: float = math.inf  # The search had this long when it began.
 
     @property
     def seconds_left(self) -> float:
@@ -164,7 +164,7 @@ NO_DEADLINE = Deadline()
 
 
 class Enrolment:
-    """One worker's place in one study."""
+    """This is one worker's place in one study."""
 
     def __init__(
         self,
@@ -177,7 +177,7 @@ class Enrolment:
     ) -> None:
         self.database, self.definition = database, definition
         self.worker, self.device, self.stop, self.deadline = worker, device, stop, deadline
-        # As last seen.
+        # The worker last saw these.
         self.trials: list[FrozenTrial] = []
         self.peers: list[WorkerRecord] = []
         self._mirror = Mirror(database.optuna, definition)
@@ -185,7 +185,7 @@ class Enrolment:
     def transact(
         self, action: Callable[[sql.Connection, optuna.Study], Result], *, lock: bool = True
     ) -> Result:
-        """In one transaction, by default under the study's lock. Waits out an outage."""
+        """Run `action` in one transaction, by default under the study's lock. Wait out any outage."""
         name = self.definition.config.name
 
         def attempt(connection: sql.Connection) -> Result:
@@ -198,27 +198,27 @@ class Enrolment:
         return self.database.run(attempt, lock=name if lock else None, until=self.stop)
 
     def join(self) -> None:
-        """A trial whose owner is no member is free for the taking."""
+        """Enrol the worker. Others may take any trial whose owner is not enrolled."""
         self.refresh()
         self.transact(
             lambda connection, _: join(self.database, connection, self.definition, self.worker, self.device)
         )
 
     def refresh(self) -> None:
-        """Without the lock; the next claim then has less to read while it holds it."""
+        """Read the trials without the lock, so that the next claim has less to read while it holds it."""
         self.transact(self.read, lock=False)
 
     def read(
         self, connection: sql.Connection, study: optuna.Study, state: TrialState | None = None
     ) -> list[FrozenTrial]:
-        """The study's trials, or those in one state."""
+        """Return the study's trials, or those in one state."""
         if state == TrialState.COMPLETE:
             return self._mirror.complete(connection, id_of_study(study))
         self.trials = self._mirror.all(connection, id_of_study(study))
         return [trial for trial in self.trials if state in (None, trial.state)]
 
     def leave(self) -> None:
-        """Tried once: in an outage, the worker's silence will say the same."""
+        """Try only once to leave, since in an outage the worker's silence will say the same."""
         now = threading.Event()
         now.set()
         with suppress(HpsearchError):

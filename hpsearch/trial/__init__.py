@@ -1,1 +1,1 @@
-"""A trial's process: how it starts, talks to its worker and holds its device. No database."""
+"""This package runs in a trial's process, which talks to its worker and never to the database."""

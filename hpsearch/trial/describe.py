@@ -1,4 +1,4 @@
-"""Telling the worker, which never imports a task, what it needs to know of one."""
+"""This module tells the worker, which never imports a task, what it needs to know of one."""
 
 import os
 import re
@@ -32,7 +32,7 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
     digests = user_code.study_digests(study, job.sources)
     of_any_kind = [metric for kind in KINDS.values() for metric in kind.directions]
-    _refuse_unknown_metric(task, of_any_kind)  # before the data is read
+    _refuse_unknown_metric(task, of_any_kind)  # This comes before the data is read.
     prepared = choose_cache(task, digests, job.prepared)
     parameters = TRAINING | {name: known for name, known in OPTIONAL_TRAINING.items() if name in study.params}
     parameters |= {name: _parameter(name, default) for name, default in task.space().items()}
@@ -83,7 +83,7 @@ def describe_objective(job: DescribeObjective, reporter: Reporter) -> Described:
 
 
 def _import_user_code(job: Job) -> tuple[set[str], dict[str, str]]:
-    """Returns the modules that were there before, and CUDA's settings that it put in the environment."""
+    """Return the modules that were there before, and the CUDA variables that the user's code has set."""
     before, environment = set(sys.modules), dict(os.environ)
     seed_generators(job.config.seed)
     for reference in job.config.references.values():

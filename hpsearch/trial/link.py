@@ -1,4 +1,4 @@
-"""The trial process's end of the channel."""
+"""The link is the trial process's end of the channel to its worker."""
 
 import os
 import queue
@@ -49,7 +49,7 @@ class Link(Reporter):
         if self._is_detached:
             raise RuntimeError("a trial cannot be used in another process than its own")
         with self._asking:
-            self._unanswered += 1  # more than one, if an earlier question was interrupted
+            self._unanswered += 1  # There are several if an earlier question was interrupted.
             self.send(question)
             while self._unanswered:
                 answer = self._replies.get()
@@ -67,10 +67,10 @@ class Link(Reporter):
                     self._replies.put(message.value)
                 elif isinstance(message, Stop):
                     self._stop_asked.set()
-        except MemoryError as error:  # an answer may hold a whole study
+        except MemoryError as error:  # An answer may hold a whole study.
             self._replies.put(error)
         except EOFError:
-            os.killpg(0, signal.SIGKILL)  # the worker is gone
+            os.killpg(0, signal.SIGKILL)  # The worker is gone.
 
     def _read_signals(self, signalled: socket.socket) -> None:
         while (number := signalled.recv(1)[0]) not in _STOP_SIGNALS:
@@ -89,7 +89,7 @@ class Link(Reporter):
         os._exit(0)
 
     def _detach(self) -> None:
-        """In a process that the user's code forks: it must not speak for the trial."""
+        """Keep a process that the user's code has forked from speaking for the trial."""
         signal.set_wakeup_fd(-1)
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""A trial process's entry point: one job, and one last message that says how it ended."""
+"""A trial's process starts here. It does one job, and sends a last message that says how that ended."""
 
 import atexit
 import faulthandler
@@ -35,7 +35,7 @@ _PACKAGE = str(Path(__file__).parents[1])
 def main(connection: socket.socket) -> None:
     faulthandler.enable(all_threads=False)
     process.volunteer_for_oom_killer()
-    sys.argv = sys.argv[:1]  # the user's file may parse its arguments when it is imported
+    sys.argv = sys.argv[:1]  # The user's file may parse its arguments when it is imported.
     channel = Channel(connection)
     job = channel.receive()
     assert isinstance(job, Job)
@@ -47,13 +47,13 @@ def main(connection: socket.socket) -> None:
         last = do(job, link, runtime)
     except BaseException as error:
         last = report_failure(error, job, runtime)
-    if runtime and not job.runs_users_loop:  # Otherwise the escorts have said so.
+    if runtime and not job.runs_users_loop:  # Otherwise the escorts have reported the paging.
         link.send(runtime.paged())
-    if not isinstance(last, Paused):  # after which the worker does not wait
+    if not isinstance(last, Paused):  # After Paused the worker does not wait, so that is sent last.
         link.send(last)
     if job.runs_users_loop:
         _lift(runtime)
-        # As Python does when it ends: pools of processes are closed, and experiment trackers flush.
+        # This is what Python does when it ends: pools of processes are closed, and trackers flush.
         for close in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
             close()
         atexit._run_exitfuncs()
@@ -87,7 +87,7 @@ def do(job: Job, reporter: Reporter, runtime: Runtime | None) -> Message:
 
 
 def _lift(runtime: Runtime | None) -> None:
-    """A GPU may be in no state to be asked anything."""
+    """Lift a CPU's memory limit. A GPU is left alone, since it may be in no state to be asked anything."""
     if isinstance(runtime, CpuRuntime):
         runtime.lift()
 
@@ -103,7 +103,7 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
     if fault in (Fault.BAD_INPUT, Fault.BAD_STUDY):
         return Failed(fault=fault, error=str(error))
     if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and job.holds_device:
-        room = None if verdict else 0  # Otherwise a device that cannot even say is somebody else's.
+        room = None if verdict else 0  # A device that cannot even give its room is somebody else's.
         with suppress(RuntimeError):
             room, peak = (runtime.room(), runtime.take_peak()) if runtime else (0, None)
     first_line = next(iter(str(error).strip().splitlines()), "")
@@ -123,7 +123,7 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
 
 
 def _lasting_error(runtime: Runtime | None) -> Exception | None:
-    """A kernel's fault surfaces later, perhaps in a library's words. The device then gives it to any call."""
+    """Ask the device for a kernel's lasting fault, which may have surfaced in a library's own words."""
     try:
         if runtime:
             runtime.room()
@@ -148,7 +148,7 @@ def _fault(error: BaseException, device: Device) -> Fault:
             return Fault.UNSUITED_DEVICE
     if any(map(is_disk_full, causes(error))):
         return Fault.DISK_FULL
-    if "busy or unavailable" in str(error):  # a GPU in exclusive mode, held by another process
+    if "busy or unavailable" in str(error):  # Another process holds a GPU in exclusive mode.
         return Fault.OUT_OF_MEMORY
     if isinstance(error, DeviceUnavailable):
         return Fault.NO_DEVICE
@@ -158,7 +158,7 @@ def _fault(error: BaseException, device: Device) -> Fault:
 
 
 def _traceback(error: BaseException) -> str:
-    """From the first frame that is not ours, so that a user sees their own code first."""
+    """Format the traceback from the first frame that is not ours, so that users see their own code first."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
         frames = frames.tb_next

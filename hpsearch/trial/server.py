@@ -1,4 +1,4 @@
-"""One device's fork server: `python -m hpsearch.trial.server FD fork|spawn`.
+"""This is one device's fork server: `python -m hpsearch.trial.server FD fork|spawn`.
 
 For each request, which brings a channel and a log file, it forks a process, answers with its id,
 and answers again with its exit code once it and everything it started are gone. A request
@@ -32,10 +32,10 @@ _prctl = ctypes.CDLL(None).prctl
 
 def serve(control: socket.socket, preload: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)  # Slurm signals every process; the worker decides
+        signal.signal(number, signal.SIG_IGN)  # Slurm signals every process, but the worker decides.
     _prctl(_SET_CHILD_SUBREAPER, 1)
     if preload:
-        gc.disable()  # collecting takes a quarter of the time of importing
+        gc.disable()  # Collecting takes a quarter of the time of importing.
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
         for module in _PRELOADED:
             importlib.import_module(module)
@@ -77,7 +77,7 @@ def _become_trial(channel: int, log: int) -> NoReturn:
 
 
 def _wait(pid: int, control: socket.socket) -> None:
-    """Until the trial ends, or the worker says to end it or is gone."""
+    """Wait until the trial ends, or the worker says to end it or is gone."""
     while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         if readable(control, 0.02):
             return
@@ -101,4 +101,4 @@ def _reap(pid: int) -> int:
 if __name__ == "__main__":
     with suppress(ConnectionError):
         serve(socket.socket(fileno=int(sys.argv[1])), preload=sys.argv[2] == "fork")
-    os._exit(0)  # unloading torch takes a second
+    os._exit(0)  # Unloading torch takes a second.

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of studies."""
+"""These small helpers know nothing of studies."""

@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk leaves the old content or the new, never a part."""
+"""This module writes files so that a kill or a full disk leaves the old content or the new, never a part."""
 
 import errno
 import os
@@ -39,14 +39,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(path: Path, seconds: float = -1) -> Iterator[None]:
-    """Alone among the processes that name this file; they wait for so many `seconds`, or for ever."""
-    from filelock import FileLock  # brings asyncio, which a trial need not pay for
+    """Hold the lock on this file, after waiting at most `seconds` for it (by default, for ever)."""
+    from filelock import FileLock  # It imports asyncio, which a trial need not pay for.
 
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(path, timeout=seconds))
         except (OSError, NotImplementedError) as error:
-            if getattr(error, "filename", None) or isinstance(error, TimeoutError):  # not flock's own
+            if getattr(error, "filename", None) or isinstance(error, TimeoutError):  # flock did not refuse.
                 raise
             raise LockRefused(
                 f"the file system of {path.parent} refuses to lock files ({error}); "
@@ -57,14 +57,14 @@ def locked(path: Path, seconds: float = -1) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """An empty, hidden folder. One that a killed process has left is removed by the next to come here."""
+    """Yield an empty, hidden folder, after removing those that killed processes have left."""
     parent = parent or Path(tempfile.gettempdir())
     parent.mkdir(parents=True, exist_ok=True)
     prefix = f"{_SCRATCH}{zlib.crc32(os.fsencode(socket.gethostname())):08x}-"
     for other in parent.glob(f"{_SCRATCH}*"):
         with suppress(OSError, LockRefused):
-            age = time.time() - (other / "files").stat().st_mtime  # it is made once the lock is held
-            if other.name.startswith(prefix) or age > _DAY:  # another host's lock may not be seen from here
+            age = time.time() - (other / "files").stat().st_mtime  # "files" is made once the lock is held.
+            if other.name.startswith(prefix) or age > _DAY:  # Another host's lock may not show here.
                 with locked(other / "lock", seconds=0):
                     shutil.rmtree(other)
     with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as name, ExitStack() as stack:
@@ -79,12 +79,12 @@ def is_writable(folder: Path) -> bool:
 
 
 def sync(path: Path) -> None:
-    with path.open("r+b") as file:  # Windows flushes only what is open for writing
+    with path.open("r+b") as file:  # Windows flushes only what is open for writing.
         os.fsync(file.fileno())
 
 
 def write_secret(path: Path, text: str) -> None:
-    """Readable by its owner alone, from the first byte."""
+    """Write a file that only its owner can read, even while it is being written."""
     with replacing(path) as scratch:
         scratch.touch(0o600)
         scratch.write_text(text, encoding="utf-8")
@@ -100,7 +100,7 @@ def duplicate(source: Path, target: Path) -> None:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """By its text, since libraries pass the system's error on in types of their own."""
+    """Go by the error's text, since libraries pass the system's error on in types of their own."""
     causes = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)] + ["disk is full"]
     text = str(error)
     # These are torch.save's words, which do not say why.

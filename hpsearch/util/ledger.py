@@ -1,4 +1,4 @@
-"""The files that a study's code reads, so that a change to one is noticed.
+"""The ledger records the files that a study's code reads, so that a change to one is noticed.
 
 Each has a small file of its own in the ledger's folder, which any process can write without a lock. A file
 that the study writes, or that was changed after the ledger began, is no input.
@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-VARIABLE = "HPSEARCH_LEDGER"  # It takes the ledger to the processes that a trial starts.
+VARIABLE = "HPSEARCH_LEDGER"  # This takes the ledger to the processes that a trial starts.
 MOST_FILES, _MOST_OF_A_FOLDER = 1000, 100
 _BLOCK, _MOST_BLOCKS = 2**18, 2**12  # Of a larger file, that many blocks are read, evenly spread.
 _CODE = (".py", ".pyc", ".so", ".egg-info", ".dist-info")
@@ -32,7 +32,7 @@ class Ledger:
         self._counts: Counter[Path] = Counter()
 
     def changed(self) -> list[str]:
-        """The inputs that are still there, and have other content."""
+        """Return the inputs that still exist and whose content has changed."""
         found = []
         for name, stamp, digest in self._entries():
             with suppress(OSError):
@@ -60,7 +60,7 @@ class Ledger:
         sys.addaudithook(audit)
 
     def note_named(self, paths: Iterable[Path]) -> None:
-        """Native code may have read these unseen. Call it once the code has had its chance to write them."""
+        """Note files that native code may have read unseen. Call this after the code could write them."""
         since = self._begin()
         for files in map(files_of, paths):
             if all(file.stat().st_mtime_ns < since for file in files):
@@ -99,7 +99,7 @@ class Ledger:
                     self._write(name, [])
 
     def _note(self, path: Path) -> bool:
-        """Whether it is new to the ledger."""
+        """Enter the file if it is an input and there is room. Return whether it is a new input."""
         if self._place(name := self._name(path)).exists() or not self._is_older(path):
             return False
         if len(os.listdir(self.folder)) <= MOST_FILES:  # noqa: PTH208
@@ -107,7 +107,7 @@ class Ledger:
         return True
 
     def _candidate(self, given: str) -> Path | None:
-        """None for what is ours, the system's, Python's or hidden, as credentials and caches are."""
+        """Return None if the file is ours, the system's, Python's or hidden, as credentials are."""
         if (text := os.path.abspath(given)).startswith((*_SYSTEM, f"{self._work}/")):  # noqa: PTH100
             return None
         parts = os.path.relpath(text, self._work.parent).split("/")
@@ -145,14 +145,14 @@ class Ledger:
 
 
 def join() -> None:
-    """In a process that a trial started."""
+    """Watch the trial's ledger from a process that the trial started."""
     if VARIABLE in os.environ:
         with suppress(OSError):
             Ledger(*map(Path, json.loads(os.environ[VARIABLE]))).watch()
 
 
 def files_of(path: Path) -> list[Path]:
-    """The file itself, or the first of those in the folder."""
+    """Return the file itself, or the first files in the folder."""
 
     def inside() -> Iterator[Path]:
         for folder, folders, names in os.walk(path):
@@ -163,13 +163,13 @@ def files_of(path: Path) -> list[Path]:
 
 
 def digest_of(paths: Iterable[Path]) -> str:
-    """Of these files and folders as they are now, by the files' sizes and times."""
+    """Return a digest of the present sizes and times of these files, and of those in these folders."""
     stamps = [_stamp(file) for path in paths for file in files_of(path)]
     return hashlib.sha256(json.dumps(stamps).encode()).hexdigest()[:8]
 
 
 def _siblings(path: Path) -> Path:
-    """It stands for the names of all files of this kind in the folder."""
+    """Return a pattern that stands for the names of all files with this suffix in the folder."""
     return path.with_name(f"*{path.suffix}")
 
 

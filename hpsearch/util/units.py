@@ -1,4 +1,4 @@
-"""Amounts of memory and time, as people type and read them."""
+"""This module parses and formats amounts of memory and time."""
 
 import re
 
@@ -11,7 +11,7 @@ _AMOUNT = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
 def parse_size(text: str) -> int:
-    """Bytes in "300MB" or "1.5 GiB". MB and MiB both mean 2**20."""
+    """Return the bytes in "300MB" or "1.5 GiB". MB and MiB both mean 2**20."""
     match = re.fullmatch(_AMOUNT, text.strip().lower())
     if not match or match[2] not in _BYTES or float(match[1]) == 0:
         raise ValueError(f"{text!r} is not an amount of memory; write it like 300MB or 8GB")
@@ -19,7 +19,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(value: object) -> float:
-    """Seconds in "90s", "1h30m" or a bare number."""
+    """Return the seconds in "90s", "1h30m" or a bare number."""
     text = str(value).strip().lower()
     if re.fullmatch(r"\d+(\.\d+)?", text):
         text += "s"

@@ -1,4 +1,4 @@
-"""A job, with all that is needed to run it and to keep its record."""
+"""An assignment is a job with all that is needed to run it and to keep its record."""
 
 import math
 import socket
@@ -33,7 +33,7 @@ from hpsearch.worker.seats import Seat
 
 
 class Tracker:
-    """Where a trial's record goes. This one keeps it in memory, for a job outside a study."""
+    """A tracker keeps a trial's record. This base class keeps it in memory, for a job outside a study."""
 
     def __init__(self, history: History) -> None:
         self.history = history
@@ -49,7 +49,7 @@ class Tracker:
         pass
 
     def call(self, call: StudyCall) -> str:
-        """For a study that has only this trial."""
+        """Answer from a study that has only this trial."""
         storage, trial = self._lone_trial
         return self._proxy(
             storage, trial.study, id_of_trial(trial), trial.study.get_trials, lambda **_: None
@@ -73,23 +73,23 @@ class Tracker:
         return storage, optuna.create_study(storage=storage).ask()
 
     def granted(self) -> float:
-        """The part of the trial that will be done when it may next be paused."""
+        """Return the part of the trial that will be done when it may next be paused."""
         return 1
 
     def suggest(self, request: Suggest) -> Any:
         return request.first
 
     def peers(self) -> list[workers.WorkerRecord]:
-        """The study's workers on other devices, or with more of this one."""
+        """Return the study's workers that are on other devices, or have more of this one."""
         return []
 
     def has_completed_others(self) -> bool:
-        """Whether this device has, or has at least taken one through a validation."""
+        """Return whether this device has completed another trial, or taken one through a validation."""
         return False
 
 
 class StudyTracker(Tracker):
-    """Keeps it in the database, and lets the study's scheduler and sampler answer."""
+    """This tracker keeps the record in the database, and lets the study's scheduler and sampler answer."""
 
     def __init__(self, lease: Lease) -> None:
         self.history, self.lost, self._lease = lease.history, lease.lost, lease
@@ -155,7 +155,7 @@ class Assignment:
     listener: Listener
     stop: threading.Event
     show: Callable[[Activity], None]
-    seat: Seat | None = None  # on a device that may be shared
+    seat: Seat | None = None  # There is a seat only on a device that may be shared.
 
     @property
     def log(self) -> Path:
@@ -165,7 +165,7 @@ class Assignment:
         self.show(Activity(self.job.number, text, done, seconds_left))
 
     def tell(self, line: str) -> None:
-        """In the trial's story, and in its log."""
+        """Add a line to the trial's story and to its log."""
         self.tracker.history.tell(line)
         self.write_log(line)
 

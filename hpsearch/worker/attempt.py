@@ -1,4 +1,4 @@
-"""One process's try at a job: starting it, and entering what it says in the job's history."""
+"""An attempt starts one process for a job, and enters what the process says in the job's history."""
 
 import math
 import socket
@@ -39,12 +39,12 @@ class _Outgrown(Exception):
 
 class Attempt:
     def __init__(self, assignment: Assignment, hangs: int, disturbed: bool) -> None:
-        """`hangs` and `disturbed` are as the supervisor knows them of the attempts before this one."""
-        self.contingency = Contingency(stage="starting")  # the latest that the process announced
-        self.paged: Paged | None = None  # the latest that it said, if it has PyTorch
+        """`hangs` and `disturbed` describe the attempts before this one."""
+        self.contingency = Contingency(stage="starting")  # This is the latest that the process announced.
+        self.paged: Paged | None = None  # A process that has PyTorch keeps this up to date.
         self.probed = self.was_another_workers = False
-        self.progressed = False  # as far as a new checkpoint
-        self.is_cramped = False  # it has only a part of the device's memory
+        self.progressed = False  # The process reached a new checkpoint.
+        self.is_cramped = False  # The process has only a part of the device's memory.
         self._assignment, self._job, self._history = assignment, assignment.job, assignment.tracker.history
         self._board = Board(self._job)
         self._hangs, self._disturbed = hangs, disturbed
@@ -56,7 +56,7 @@ class Attempt:
         return time.monotonic() - self._since
 
     def run(self) -> Message:
-        """Returns the process's last message, or one that stands for its death."""
+        """Return the process's last message, or one that stands for its death."""
         assignment, history = self._assignment, self._history
         if history.lost_its_worker:  # Where memory runs out, a container may have all its processes killed.
             history.lost_its_worker, self.contingency, self.was_another_workers = (
@@ -81,7 +81,7 @@ class Attempt:
                 self._silence_limit,
             )
         except _Outgrown:
-            history.processes -= 1  # nothing went wrong, so the next is no restart
+            history.processes -= 1  # Nothing went wrong, so the next process is no restart.
             last = Failed(fault=Fault.OUT_OF_MEMORY, error="the worst batch does not fit")
         finally:
             self._board.close()

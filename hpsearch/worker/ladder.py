@@ -1,6 +1,6 @@
-"""The recovery ladder: from what happened to a trial's process, and what was tried, to what comes next.
+"""The ladder chooses a remedy, from what happened to a trial's process and what has been tried.
 
-The rungs that need no new process are climbed inside it, in training/passes.py.
+The remedies that need no new process are applied inside the process, in training/step/passes.py.
 """
 
 from dataclasses import dataclass
@@ -9,23 +9,23 @@ from enum import Enum, auto
 from hpsearch.protocol.events import Fault
 from hpsearch.util.units import MB
 
-MOST_STALLS = 4  # restarts in a row with no new checkpoint and nothing smaller to try
-MOST_WAITS = 36  # about an hour
+MOST_STALLS = 4  # This many restarts in a row may bring no new checkpoint and nothing smaller to try.
+MOST_WAITS = 36  # These take about an hour.
 # A GPU can have room for a context and none for cuDNN, whose error does not say so.
 _FOR_LIBRARIES = 1024 * MB
 
 
 class Remedy(Enum):
-    SHRINK = auto()  # a fresh process with a smaller budget
-    KEEP_WHOLE = auto()  # a fresh process that is paged, and splits no batch
-    PAGE = auto()  # a fresh process that is paged, or paged more strictly
-    RESTART = auto()  # a fresh process, as before
+    SHRINK = auto()  # Start a fresh process with a smaller budget.
+    KEEP_WHOLE = auto()  # Start a fresh process that is paged, and splits no batch.
+    PAGE = auto()  # Start a fresh process that is paged, or paged more strictly.
+    RESTART = auto()  # Start a fresh process, as before.
     WAIT = auto()
     HAND_OVER = auto()
     GIVE_UP = auto()
     FAIL = auto()
-    RETIRE = auto()  # the device's fault: keep the trial, and go on without the device
-    STOP = auto()  # not the trial's fault: keep it, and end the run
+    RETIRE = auto()  # The device is at fault: keep the trial, and go on without the device.
+    STOP = auto()  # The trial is not at fault: keep it, and end the run.
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,19 @@ class Situation:
     fault: Fault
     can_shrink: bool
     stalls: int
-    capacity: int  # the explicit limit, or the worker's share of the device
-    room: int  # what neighbours left
+    capacity: int  # This is the explicit limit, or the worker's share of the device.
+    room: int  # Neighbours left this much.
     most_stalls: int = MOST_STALLS
-    can_page: bool = False  # more than it was
-    needed: int | None = None  # If paging gave up: what would do, or 0 if the level below is full.
-    requested: int = 0  # the allocation that was refused
+    can_page: bool = False  # The next process could be paged more than this one was.
+    needed: int | None = None  # If paging gave up, this much would do; 0 means that the level below is full.
+    requested: int = 0  # An allocation of this size was refused.
     was_roomy: bool = False  # That allocation should have fitted twice over, so its refusal was chance.
     waits: int = 0
-    has_fitted: bool = False  # the probe has passed on this device
+    has_fitted: bool = False  # The probe has passed on this device.
     largest_peer: int = 0
-    starting_gpu: bool = False  # so none of the trial's own code has run
-    has_completed_others: bool = False  # this device, in this study
-    retirements: int = 0  # devices that were taken out while they had this trial
+    starting_gpu: bool = False  # A GPU was starting, so none of the trial's own code has run.
+    has_completed_others: bool = False  # This device has run other trials of this study.
+    retirements: int = 0  # This many devices were taken out while they had this trial.
 
 
 def next_remedy(now: Situation) -> Remedy:
@@ -81,7 +81,7 @@ def next_remedy(now: Situation) -> Remedy:
     restarts = now.most_stalls
     if refused and (too_large or now.needed is not None):
         restarts = 0
-    elif refused and not (now.has_fitted or now.was_roomy):  # nothing suggests that it can fit
+    elif refused and not (now.has_fitted or now.was_roomy):  # Nothing suggests that it can fit.
         restarts = 1
     if now.stalls < restarts:
         return Remedy.RESTART
@@ -99,7 +99,7 @@ def _trial_to_blame(now: Situation) -> bool:
 
 
 def _neighbours_to_blame(now: Situation) -> bool:
-    """Some memory is always taken, so unless the pager's figure points to them we wait only so long."""
+    """Some memory is always taken, so wait only so long, unless the pager's figure points to neighbours."""
     left = now.room / now.capacity
     if now.needed:
         return left < 0.9

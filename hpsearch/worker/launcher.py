@@ -1,4 +1,4 @@
-"""Running a job in a process from a device's fork server, until its last message or its death."""
+"""This module runs a job in a process from a device's fork server, until its last message or its death."""
 
 import os
 import signal
@@ -38,12 +38,12 @@ INSIDE_TRIAL = "HPSEARCH_INSIDE_TRIAL"
 _SERVER_ATTEMPTS = 5
 _LAST_MESSAGES = (Described, Failed, Finished, Footprint, Paused)
 _POLL_SECONDS = 0.1
-_FROZEN_SECONDS, _STOPPING_SECONDS = 30.0, 2.0  # for which a fork server may do nothing, and not answer
-_LEAVING_SECONDS = 25  # to write a checkpoint; Slurm kills after 30
+_FROZEN_SECONDS, _STOPPING_SECONDS = 30.0, 2.0  # A fork server may be idle this long without answering.
+_LEAVING_SECONDS = 25  # A trial has this long to write a checkpoint; Slurm kills after 30.
 
 
 class Launcher:
-    """Starts one trial process at a time. They die with this process, however it ends."""
+    """A launcher starts one trial process at a time. Each dies with this process, however that ends."""
 
     def __init__(self, device: Device, start_method: str = "fork") -> None:
         if start_method not in ("fork", "spawn"):
@@ -51,8 +51,8 @@ class Launcher:
         self.device, self.start_method = device, start_method
         self._pid: int | None = None
         self._closed = False
-        self._environment: dict[str, str] = {}  # that the user's code asks for
-        self._stop, self._frozen_seconds = threading.Event(), _FROZEN_SECONDS  # those of the latest job
+        self._environment: dict[str, str] = {}  # The user's code asks for these variables.
+        self._stop, self._frozen_seconds = threading.Event(), _FROZEN_SECONDS  # Each job sets these anew.
         self._start_server()
 
     def __enter__(self) -> Self:
@@ -62,7 +62,7 @@ class Launcher:
         self.close()
 
     def start(self, job: Job, log: Path, stop: threading.Event) -> Channel:
-        """Raises Interrupted if `stop` is set while the server does not answer."""
+        """Start the job's process. Raise Interrupted if `stop` is set while the server does not answer."""
         log.parent.mkdir(parents=True, exist_ok=True)
         request = b"O" if job.runs_users_loop else b"+"
         self._stop = stop
@@ -76,13 +76,13 @@ class Launcher:
             self._frozen_seconds = min(job.config.hang_timeout, _FROZEN_SECONDS) * 2**attempt
             self._pid = self._answer()
             if self._pid is not None:
-                ours.settimeout(_LEAVING_SECONDS)  # or a long message to a frozen process would never be sent
+                ours.settimeout(_LEAVING_SECONDS)  # A long message to a frozen process would block.
                 channel, self._has_forked = Channel(ours, only_from=events.__name__), True
                 channel.send(job)
                 return channel
             ours.close()
             self._server.kill()
-            if self._server.wait() > 0:  # it was not killed, so it would fail again
+            if self._server.wait() > 0:  # The server was not killed, so it would fail again.
                 break
             self._restart_server()
             if stop.is_set():
@@ -92,7 +92,7 @@ class Launcher:
         raise HpsearchError(f"cannot start trial processes: {lines[-1] if lines else 'killed, or frozen'}")
 
     def end(self, grace: float = 0) -> int:
-        """Kill the process and all it started, unless it leaves within `grace`. Returns its exit code."""
+        """Kill the process and all it started, unless it leaves within `grace`. Return its exit code."""
         assert self._pid is not None
         pid, self._pid = self._pid, None
         if not readable(self._control, grace):
@@ -112,16 +112,16 @@ class Launcher:
         return True
 
     def processes(self) -> list[psutil.Process]:
-        """The trial's, if one is running, and those that it started."""
+        """Return the trial's process, if one is running, and those that it started."""
         return psutil.Process(self._server.pid).children(recursive=True)
 
     def close(self) -> None:
-        """May be called while another thread is using the launcher."""
+        """Stop the server, even while another thread is using the launcher."""
         self._closed = True
         self._stop_server()
 
     def _answer(self) -> int | None:
-        """None if the server is gone or frozen. One that is only slow still uses the processor."""
+        """Return None if the server is gone or frozen. One that is only slow still uses the processor."""
         idle, used = 0.0, None
         with suppress(OSError, ValueError, struct.error, psutil.Error):
             while not readable(self._control, _POLL_SECONDS):
@@ -141,7 +141,7 @@ class Launcher:
     def _stop_server(self) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
             self._control.shutdown(socket.SHUT_RDWR)
-            self._server.wait(2 if self._has_forked else 0)  # to clear away what a trial started
+            self._server.wait(2 if self._has_forked else 0)  # It clears away what a trial started.
         self._server.kill()
         self._server.wait()
         self._control.close()
@@ -160,7 +160,7 @@ class Launcher:
                 stdout=self._errors,
                 stderr=self._errors,
                 env=environment(self.device) | self._environment,
-                start_new_session=True,  # Ctrl-C is the worker's to handle
+                start_new_session=True,  # The worker handles Ctrl-C.
             )
 
 
@@ -181,7 +181,7 @@ def environment(device: Device) -> dict[str, str]:
         "OMP_NUM_THREADS": str(device.threads),
         INSIDE_TRIAL: "1",
     }
-    if "HIP_VISIBLE_DEVICES" in inherited:  # which AMD's cards would go by
+    if "HIP_VISIBLE_DEVICES" in inherited:  # AMD's cards would go by this one.
         ours["HIP_VISIBLE_DEVICES"] = device.selector
     return defaults | inherited | ours
 
@@ -213,7 +213,7 @@ def run_process(
     except EOFError:
         grace = 10
     except Exception:
-        if stop.is_set():  # perhaps in a database outage: the checkpoint is still worth having
+        if stop.is_set():  # The database may be down, but a checkpoint is still worth having.
             channel.send(Stop())
             grace = _LEAVING_SECONDS
         raise
@@ -243,7 +243,7 @@ def _converse(
 ) -> Message:
     silence, leave_by = 0.0, None
     while not isinstance(message := channel.receive(_POLL_SECONDS), _LAST_MESSAGES):
-        # Counted in polls, so that the time for which a whole job was suspended is no hang.
+        # Silence is counted in polls, so that the time for which a whole job was suspended is no hang.
         silence = 0 if message else silence + _POLL_SECONDS
         if silence > silence_limit():
             return Failed(fault=Fault.HUNG, error=f"no sign of life for {silence:.0f} s (see hang_timeout)")

@@ -1,4 +1,4 @@
-"""What a run tells whoever is watching. Methods are called from the workers' threads."""
+"""A run tells its listener what happens. The methods are called from the workers' threads."""
 
 from typing import NamedTuple
 
@@ -16,19 +16,19 @@ class Activity(NamedTuple):
 
 
 class Listener:
-    """Ignores everything."""
+    """This base class ignores everything."""
 
     def say(self, text: str) -> None:
         pass
 
     def warn(self, text: str) -> None:
-        """May come many times with the same text."""
+        """Take a warning, which may come many times with the same text."""
 
     def reading(self, what: str, done: int, total: int) -> None:
         pass
 
     def working(self, worker: str, activity: Activity | None) -> None:
-        """None: the worker has left."""
+        """Take note of what a worker is doing. None means that the worker has left."""
 
     def opened(self, definition: Definition, devices: list[Device], deadline: float | None) -> None:
         """The search begins. The deadline is on the clock of time.monotonic."""

@@ -1,4 +1,4 @@
-"""One command's workers, each in a thread, until the study is finished or they are told to stop."""
+"""One command's workers each run in a thread, until the study is finished or they are told to stop."""
 
 import importlib
 import math
@@ -27,7 +27,7 @@ _ROUNDS = 4
 def run_workers(
     session: Session, database: Database, definition: Definition, callbacks: Sequence[Callback] = ()
 ) -> None:
-    """Raises the first error of any worker; a broken device's, only if no other device is left."""
+    """Raise the first error of any worker, but a broken device's only if no other device is left."""
     config, listener, stop = definition.config, session.listener, session.stopping.requested
     deadline = session.began + config.timeout if config.timeout else None
     database.say = listener.say
@@ -35,7 +35,7 @@ def run_workers(
     is_slow = config.sampler == "gp" or "sampler" in config.references
     database.frozen_seconds = max(config.lease / 2, 10) * (20 if is_slow else 1)
     if config.sampler == "gp":
-        importlib.import_module("torch")  # now, and not while holding the study's lock
+        importlib.import_module("torch")  # It must not be imported later, under the study's lock.
     listener.opened(definition, [launcher.device for launcher in session.launchers], deadline)
     pool, told = _Pool(session, database, definition, deadline or math.inf, callbacks), False
     try:
@@ -125,7 +125,7 @@ class _Pool:
         try:
             worker.run()
         except BrokenDevice as error:
-            if not is_hired:  # if it is the device, and not the company, its first worker will find that too
+            if not is_hired:  # If the device is at fault, not the sharing, its first worker will find out.
                 self.broken.setdefault(worker.launcher.device.label, error)
             if not (is_hired or self.is_all_broken()):
                 self.session.listener.warn(f"{error}. Going on with the other devices.")
@@ -139,7 +139,7 @@ class _Pool:
                 action()
             except Exception as error:
                 self.errors.append(error)
-                if not isinstance(error, TooManyErrors):  # which may be one device's fault
+                if not isinstance(error, TooManyErrors):  # Those may be one device's fault.
                     self.session.stopping.requested.set()
 
         thread = threading.Thread(target=run, daemon=True)

@@ -1,4 +1,4 @@
-"""How the workers on one device divide it: in equal parts, but for a trial that needs it all."""
+"""The workers on one device divide it in equal parts, unless a trial needs all of it."""
 
 import threading
 from dataclasses import dataclass, field
@@ -12,20 +12,20 @@ from hpsearch.protocol.jobs import Device
 class SharedDevice:
     whole: Device
     seats: list["Seat"] = field(default_factory=list)
-    wanting_all: list["Seat"] = field(default_factory=list)  # in the order of their turns
+    wanting_all: list["Seat"] = field(default_factory=list)  # These are in the order of their turns.
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(eq=False)
 class Seat:
-    """One worker's place."""
+    """A seat is one worker's place on a shared device."""
 
     shared: SharedDevice
-    is_active: bool = True  # it has a trial that may run, or is about to take one
-    is_taken: bool = False  # by a trial, which holds memory
-    progress: Progress | None = None  # of that trial, once it trains
-    granted: float = 1  # the part of that trial that is done when it may next be paused
-    trials: int = 0  # that have left it
+    is_active: bool = True  # The worker has a trial that may run, or is about to take one.
+    is_taken: bool = False  # A trial holds memory here.
+    progress: Progress | None = None  # That trial reports this once it trains.
+    granted: float = 1  # This part of that trial will be done when it may next be paused.
+    trials: int = 0  # This many have left the seat.
 
     def is_spoken_for(self) -> bool:
         return bool(self.shared.wanting_all)
@@ -34,11 +34,11 @@ class Seat:
         return any(seat.is_taken for seat in self.shared.seats if seat is not self)
 
     def take(self) -> bool:
-        """Whether the trial may start a process now."""
+        """Return whether the trial may start a process now."""
         with self.shared.lock:
             if self in (turns := self.shared.wanting_all):
                 self.is_taken = turns[0] is self and not self.has_company()
-            else:  # one that has begun goes on, and frees its memory the sooner
+            else:  # A trial that has begun goes on, and so frees its memory sooner.
                 self.is_taken |= not turns
             self.is_active = self.is_taken
             return self.is_taken
@@ -54,7 +54,7 @@ class Seat:
             self.is_taken, self.progress, self.trials = False, None, self.trials + 1
 
     def device(self) -> Device:
-        """For the next process. One that is running keeps the memory limit that it began with."""
+        """Return the next process's part of the device. A running process keeps its memory limit."""
         whole, workers = self.shared.whole, len(self.shared.seats)
         if self in self.shared.wanting_all or workers == 1:
             return whole

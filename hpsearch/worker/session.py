@@ -1,4 +1,4 @@
-"""One command's devices, fork servers and signals, and the jobs that it runs outside a study."""
+"""A session holds one command's devices, fork servers and signals, and runs jobs outside a study."""
 
 import os
 import signal
@@ -25,11 +25,11 @@ from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.supervisor import supervise
 
 _READINGS = 3
-_SIGNAL_SECONDS = 0.5  # for one that was sent to all processes to reach this one too
+_SIGNAL_SECONDS = 0.5  # A signal that was sent to all processes has this long to reach this one too.
 
 
 class Stopping:
-    """While entered, the first signal sets `requested`; a second Ctrl-C leaves at once."""
+    """Inside this context, the first signal sets `requested`, and a second Ctrl-C leaves at once."""
 
     def __init__(self) -> None:
         self.requested = threading.Event()
@@ -39,7 +39,7 @@ class Stopping:
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup must work.
                     self._previous[number] = signal.signal(number, self._on_signal)
         return self
 
@@ -51,7 +51,7 @@ class Stopping:
         if self.signal is not None and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.signal = self.signal or number
-        # From another thread: the interrupted one may be holding the event's lock.
+        # Another thread sets the event, since the interrupted one may be holding its lock.
         threading.Thread(target=self.requested.set).start()
 
 
@@ -60,7 +60,7 @@ class Hardware:
     devices: str = "auto"
     memory_limit: str | None = None
     start_method: str = "fork"
-    share: bool = False  # named devices too may get more workers
+    share: bool = False  # Named devices may get more workers too.
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Session:
     began: float
 
     def describe(self, config: StudyConfig, stored: Description | None = None) -> Description:
-        """It reads the data, which may take long enough for its process to be killed."""
+        """Describe the study. Try again after a kill, which may come during a long reading of the data."""
 
         def handle(message: Message) -> None:
             if isinstance(message, Reading):
@@ -104,7 +104,7 @@ class Session:
 def open_session(
     work: WorkFolder, hardware: Hardware, listener: Listener, *, alone: bool = False
 ) -> Iterator[Session]:
-    """Fork servers, on the first device only if `alone`. After a signal, raises Signalled on leaving."""
+    """Start fork servers, on the first device only if `alone`. After a signal, raise Signalled on leaving."""
     if INSIDE_TRIAL in os.environ:
         raise SearchInsideTrial
     began = time.monotonic()
@@ -117,14 +117,14 @@ def open_session(
         ]
         try:
             yield Session(work, launchers, listener, stopping, began)
-        except Interrupted:  # also when only the trial process was signalled
+        except Interrupted:  # Perhaps only the trial process was signalled.
             raise Signalled(stopping.signal or signal.SIGTERM) from None
     if stopping.signal:
         raise Signalled(stopping.signal)
 
 
 def assign(session: Session, kind: type[SupervisedJob], **fields: Any) -> Assignment:
-    """A job outside a study, such as a refit or a prediction. It climbs the same ladder as a trial."""
+    """Assign a job outside a study, such as a refit or a prediction. It gets the same remedies as a trial."""
     launcher = session.launchers[0]
     job = kind.model_validate({"cache": session.work.cache, "device": launcher.device} | fields)
 
@@ -135,7 +135,7 @@ def assign(session: Session, kind: type[SupervisedJob], **fields: Any) -> Assign
 
 
 def attend(assignment: Assignment) -> Ending:
-    """Raises if the job is interrupted or has an error, and returns any other ending."""
+    """Run the job and return its ending, but raise if it is interrupted or has an error."""
     try:
         ending = supervise(assignment)
     finally:

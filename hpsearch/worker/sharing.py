@@ -1,4 +1,4 @@
-"""Adding workers to a device for as long as there is room, and the search gets faster.
+"""Workers are added to a device for as long as there is room and the search gets faster.
 
 Trials differ too much to compare. So one trial's steps are timed before and after the newcomers begin.
 """
@@ -19,15 +19,15 @@ from hpsearch.worker.seats import Seat, SharedDevice
 from hpsearch.worker.worker import Worker
 
 MOST_ON_A_GPU = 8
-_GAIN = 1.1  # in total throughput, for newcomers to stay
-_TIMED_SECONDS = 2  # of steps
-_SHORT_SECONDS = 8  # of steps, in a trial that may end before it has been timed twice
-_SPARE = 2  # a part of the memory must be this many times a trial's peak
-_PATIENCE = 10  # times as long as a failed try took, before the next; doubled each time
+_GAIN = 1.1  # Newcomers stay if they multiply the total throughput by this.
+_TIMED_SECONDS = 2  # Steps are timed for this long.
+_SHORT_SECONDS = 8  # A trial whose steps take less than this may end before it has been timed twice.
+_SPARE = 2  # A part of the memory must be this many times a trial's peak.
+_PATIENCE = 10  # After a failed try, wait this many times as long as it took; the factor then doubles.
 
 
 class Needs(NamedTuple):
-    """Of one trial, as measured."""
+    """One trial was measured to need these."""
 
     memory: int
     host_memory: int
@@ -35,7 +35,7 @@ class Needs(NamedTuple):
 
 
 def room_for(device: Device, workers: int, needs: Needs, host_room: int) -> int:
-    """How many workers to try: twice as many, or as near to that as memory and cores allow."""
+    """Return how many workers to try: twice as many, or as near to that as memory and cores allow."""
 
     def fits(wanted: int) -> bool:
         part = part_of(device, wanted).capacity
@@ -50,7 +50,7 @@ def room_for(device: Device, workers: int, needs: Needs, host_room: int) -> int:
 
 
 class Sharing:
-    """Runs in a thread of its own, beside a device's first worker."""
+    """This adds and dismisses workers from a thread of its own, beside a device's first worker."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Sharing:
                     patience *= 2
 
     def _try_more(self) -> bool | None:
-        """Whether the newcomers stay; None if this is no time to try any."""
+        """Return whether the newcomers stay, or None if this is no time to try any."""
         self._pause(0.1)
         workers, training = len(self._workers), self._training()
         if not training or self._shared.wanting_all:
@@ -101,7 +101,7 @@ class Sharing:
         try:
             self._add(wanted - workers)
             after = self._pace(witness, trial)
-        except _Over:  # they may have joined just after all workers were asked to stop
+        except _Over:  # The newcomers may have joined just after all workers were asked to stop.
             self._ask_to_leave(self._workers[workers:])
             raise
         at_work = sum(seat.is_active for seat in self._shared.seats)
@@ -123,7 +123,7 @@ class Sharing:
         }
 
     def _add(self, more: int) -> None:
-        """Returns once they are at work."""
+        """Add workers, and return once they are at work."""
         seats = [Seat(self._shared, is_active=False) for _ in range(more)]
         self._shared.seats = [*self._shared.seats, *seats]
         self._workers += map(self._hire, seats)
@@ -131,7 +131,7 @@ class Sharing:
             self._pause(0.1)
 
     def _pace(self, seat: Seat, trial: int) -> float | None:
-        """The part of that trial that its steps do in a second. None if it ends first."""
+        """Return the part of the trial that its steps do in a second, or None if it ends first."""
         first, stale = None, seat.progress
         while seat.trials == trial and not self._shared.wanting_all:
             if (now := seat.progress) and now != stale:

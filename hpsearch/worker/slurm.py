@@ -1,4 +1,4 @@
-"""Workers as a Slurm job array, which requeue themselves. Slurm does all the scheduling."""
+"""This module submits workers as a Slurm job array. They requeue themselves, and Slurm schedules them."""
 
 import getpass
 import math
@@ -25,10 +25,10 @@ from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.files import replacing, write_secret
 from hpsearch.util.units import MB, parse_size
 
-_WARNING_SECONDS = 90  # before the time limit, to checkpoint and requeue
-_CORES_PER_GPU = 6  # for loaders and for sharing; Slurm would give a job one
+_WARNING_SECONDS = 90  # A job is warned this long before its time limit, to checkpoint and requeue.
+_CORES_PER_GPU = 6  # Loaders and sharing need these; Slurm would give a job one.
 MOST_IDLE_RUNS = 3
-_PATIENT_SECONDS = 45  # with a busy controller, of those before the time limit
+_PATIENT_SECONDS = 45  # This much of the warning may be spent waiting for a busy controller.
 # sbatch would hand the URL, with any password, to the controller. The others would undo what we ask.
 _WITHHELD = re.compile(r"HPSEARCH_STORAGE|(SQUEUE|SCANCEL|SCONTROL)_.*|SBATCH_(WAIT|ERROR|GPUS.*)")
 
@@ -37,7 +37,7 @@ _WITHHELD = re.compile(r"HPSEARCH_STORAGE|(SQUEUE|SCANCEL|SCONTROL)_.*|SBATCH_(W
 class Submission:
     config: StudyConfig
     work: WorkFolder
-    storage: URL | None  # None: the work folder's own
+    storage: URL | None  # None stands for the work folder's own.
     worker_options: list[str]
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Submission:
             raise InputError(f"--workdir: Slurm cannot write logs under {root!r}")
         if config.timeout and not (config.trials or config.total_epochs) and config.sampler != "grid":
             running_time = 60 * (config.slurm.time or 0) - 2 * self._warning
-            if config.timeout > running_time:  # each requeue would start the timeout again
+            if config.timeout > running_time:  # Each requeue would start the timeout again.
                 raise InputError("these jobs might never end: set trials, or a slurm.time well above timeout")
 
     @property
@@ -54,7 +54,7 @@ class Submission:
         return self.work.slurm(self.config.name)
 
     def script(self) -> str:
-        shell = "#!/bin/bash -l" if self.config.slurm.setup else "#!/bin/bash"  # a login shell has `module`
+        shell = "#!/bin/bash -l" if self.config.slurm.setup else "#!/bin/bash"  # Only -l gives `module`.
         lines = [shell, *(f"#SBATCH {directive}" for directive in self._directives())]
         if self.config.slurm.setup:
             lines += ["", "set -e", *self.config.slurm.setup]
@@ -68,13 +68,13 @@ class Submission:
         return "\n".join([*lines, f"exec {shlex.join(self._worker())}"])
 
     def submit(self) -> str:
-        """Returns the array's job id."""
+        """Submit the array, and return its job id."""
         if self.storage and self._has_password:
             write_secret(self._url_file, self.storage.render_as_string(hide_password=False))
         path = self.folder / "job.sh"
         with replacing(path) as scratch:
             scratch.write_text(self.script() + "\n")
-        try:  # SBATCH_ variables outrank a script's directives, but not the command line
+        try:  # SBATCH_ variables outrank a script's directives, but not the command line.
             flags = [word for line in self._directives() for word in shlex.split(line, comments=True)]
         except ValueError as error:
             raise InputError(f"slurm.options: {str(error).lower()}") from None
@@ -104,7 +104,7 @@ class Submission:
         slurm = self.config.slurm
         if slurm.gpu_count:
             devices = ",".join(map(str, range(slurm.gpu_count)))
-        else:  # never a GPU that the job did not ask for
+        else:  # The worker must never take a GPU that the job did not ask for.
             devices = "auto" if self._has_option("--gres", "--gpus", "-G") else "cpu"
         options = ["--requeue", "--share", "--workdir", str(self.work.root), "--devices", devices]
         options += self.worker_options
@@ -135,7 +135,7 @@ def require_slurm() -> None:
 
 
 def pending(work: WorkFolder, study_name: str) -> list[str]:
-    """The study's jobs that have not started."""
+    """Return the study's jobs that have not started."""
     folder = work.slurm(study_name)
     if not folder.exists() or not shutil.which("squeue"):
         return []
@@ -145,7 +145,7 @@ def pending(work: WorkFolder, study_name: str) -> list[str]:
 
 
 def cancel_pending(work: WorkFolder, study_name: str) -> int:
-    """Returns how many there were."""
+    """Cancel the study's jobs that have not started, and return how many there were."""
     if jobs := pending(work, study_name):
         call("scancel", "--state=PENDING", *_its_jobs(work.slurm(study_name)))
     return len(jobs)
@@ -156,7 +156,7 @@ def _its_jobs(folder: Path) -> list[str]:
 
 
 def call(*command: str) -> str:
-    """A Slurm command's output."""
+    """Run a Slurm command, and return its output."""
     environment = {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
     result = subprocess.run(
         command, capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL
@@ -175,10 +175,10 @@ def _job_name(folder: Path) -> str:
 
 
 class Runs(BaseModel):
-    """What a job remembers from one run to the next."""
+    """A job remembers this from one run to the next."""
 
-    furthest: tuple[int, int] = (-1, 0)  # finished trials; steps and reports
-    idle: int = 0  # runs in a row that got no further
+    furthest: tuple[int, int] = (-1, 0)  # These count the finished trials, and the steps and reports.
+    idle: int = 0  # This many runs in a row got no further.
 
 
 @contextmanager
@@ -209,7 +209,7 @@ def _requeue(job: str) -> None:
 
 
 def count_run(stored: StoredStudy, path: Path) -> None:
-    """At the start of a run, so that Slurm's own requeues count too. Raises after too many idle ones."""
+    """Count a run as it starts, so that Slurm's own requeues count too. Raise after too many idle ones."""
     runs = Runs.model_validate_json(path.read_text()) if path.exists() else Runs()
     trials = stored.trials
     reached = (

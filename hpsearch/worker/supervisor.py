@@ -1,4 +1,4 @@
-"""Seeing one job to its end, through as many processes as that takes."""
+"""The supervisor sees one job to its end, through as many processes as that takes."""
 
 import socket
 from dataclasses import replace
@@ -16,8 +16,8 @@ from hpsearch.worker.launcher import failure_error
 from hpsearch.worker.seats import Seat
 
 _LONGEST_WAIT = 120
-_MOST_DEATHS = 20  # of its workers with no new checkpoint, since on some clusters they are often killed
-_PATIENCE = 4  # times as long as it took to run out of memory
+_MOST_DEATHS = 20  # This many workers may die with no new checkpoint; some clusters often kill them.
+_PATIENCE = 4  # The pager's patience is this many times as long as it took to run out of memory.
 _RESERVES = {"cuda": (0.5, 1), "cpu": (1,)}  # A CPU computes nearly as fast on what is paged.
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
 
@@ -27,13 +27,13 @@ class BrokenDevice(HpsearchError):
 
 
 def supervise(assignment: Assignment) -> Ending:
-    """A trial's life on its worker. Raises Lost if another worker has taken it."""
+    """Run a job in one process after another until it ends. Raise Lost if another worker has taken it."""
     device, tracker, history = assignment.job.device, assignment.tracker, assignment.tracker.history
     where = {"device": device.label, "host": socket.gethostname()}
     history.attributes |= where | {"memory_limit_mb": round(device.capacity / MB, 1)}
     hangs = 0
-    has_fitted = False  # the probe has passed on this device
-    disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
+    has_fitted = False  # The probe has passed on this device.
+    disturbed = False  # After a kill or a neighbour's interference, the probe's failures teach nothing.
 
     while _may_start(assignment):
         attempt = Attempt(assignment, hangs, disturbed)
@@ -46,7 +46,7 @@ def supervise(assignment: Assignment) -> Ending:
             return Ending(last.outcome, last.value, last.model, last.reason, last.result)
         has_fitted |= attempt.probed
         history.waits *= not attempt.progressed
-        if not isinstance(last, Failed):  # it has checkpointed and left
+        if not isinstance(last, Failed):  # The process has checkpointed and left.
             continue
         if last.fault is Fault.NO_DEVICE and assignment.launcher.fall_back_to_spawn():
             assignment.listener.warn("CUDA refused to start in a forked process; using --start-method spawn.")
@@ -118,7 +118,7 @@ def seconds_to_wait(waits: int) -> int:
 
 
 def _may_start(assignment: Assignment) -> bool:
-    """Waits while another trial has a shared device alone, or for the others to end if this one is to."""
+    """Wait for this trial's turn on a shared device. Return False if the worker is asked to stop."""
     while assignment.seat and not assignment.stop.is_set() and not assignment.seat.take():
         if assignment.tracker.lost.is_set():
             raise Lost
@@ -129,13 +129,13 @@ def _may_start(assignment: Assignment) -> bool:
 
 def _wants_the_device(seat: Seat, attempt: Attempt, failure: Failed) -> bool:
     """Only a trial that is alone can show what does not fit."""
-    if failure.fault in (Fault.KILLED, Fault.CRASHED):  # which may be for memory, but is usually chance
+    if failure.fault in (Fault.KILLED, Fault.CRASHED):  # Memory may be the cause, but it is usually chance.
         return attempt.is_cramped and attempt.contingency.fallback is None
     return failure.fault in _MEMORY_FAULTS and (attempt.is_cramped or seat.has_company())
 
 
 def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> Paging | None:
-    """How the next process could be paged, so as to get further than this one."""
+    """Return how the next process could be paged so as to get further than this one, if it can."""
     before, paged = assignment.tracker.history.findings.paging, attempt.paged
     if assignment.job.config.paging == "never" or (paged and paged.why_not):
         return None
@@ -144,7 +144,7 @@ def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> P
         return Paging(patience=patience)
     if failure.needed is not None or not (paged and (paged.is_on or attempt.seconds > before.patience)):
         return None
-    if not paged.is_on:  # It had stepped aside too soon.
+    if not paged.is_on:  # The pager had stepped aside too soon.
         return before.model_copy(update={"patience": patience})
     # What was refused was asked for outside any operation, so more must be kept free.
     if paged.most_held < assignment.job.device.capacity / 10:
@@ -186,12 +186,12 @@ def _situation(
 
 
 def _usual_room(device: Device) -> int:
-    """For a process that could not say what its neighbours left."""
+    """Estimate what the neighbours left, for a process that could not say."""
     return host.room(device.share) if device.kind == "cpu" else device.capacity
 
 
 def _wait(assignment: Assignment, situation: Situation) -> bool:
-    """False if the trial had better be left to a worker on another device, which may be free."""
+    """Wait for memory, or return False if the trial had better be left to a worker on another device."""
     job, history, seconds = assignment.job, assignment.tracker.history, seconds_to_wait(situation.waits)
     elsewhere = any(peer.capacity > situation.room for peer in assignment.tracker.peers())
     left = f"{format_size(situation.room)} of {job.device.label}"

@@ -1,4 +1,4 @@
-"""A trial's curves as TensorBoard's event files, if the study asks for them."""
+"""This module writes a trial's curves as TensorBoard's event files, if the study asks for them."""
 
 import importlib.util
 from collections.abc import Mapping

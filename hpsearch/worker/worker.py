@@ -1,4 +1,4 @@
-"""A worker: claim a trial, see it to its end, record it, until the study is finished."""
+"""A worker claims a trial, sees it to its end and records it, until the study is finished."""
 
 import shutil
 import sys
@@ -33,7 +33,7 @@ from hpsearch.worker.seats import Seat
 from hpsearch.worker.supervisor import seconds_to_wait, supervise
 
 _ERRORS_IN_A_ROW, _AFTER_A_VALUE = 5, 20
-_PAUSED_SHARE = 0.25  # of the disk's free space
+_PAUSED_SHARE = 0.25  # Paused trials' checkpoints may take this part of the disk's free space.
 
 
 class TooManyErrors(HpsearchError):
@@ -57,18 +57,18 @@ class Worker:
         self.stop = threading.Event()
         self._database, self._work, self.launcher, self._listener = database, work, launcher, listener
         self.seat, self.has_left = seat, threading.Event()
-        self.dismissed = False  # stopped for being one too many on its device
+        self.dismissed = False  # It was stopped for being one too many on its device.
         self._folder = work.study(definition.folder)
         self._enrolment = Enrolment(database, definition, self.id, launcher.device, self.stop, deadline)
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
         self._tidied: set[int] = set()
-        self._left: int | None = None  # the trial that it last left unfinished
+        self._left: int | None = None  # The worker last left this trial for want of memory.
 
     @property
     def trials_to_begin(self) -> int:
-        """As it saw them when it took its own."""
+        """Return how many trials were yet to begin when this worker took its own."""
         total, trials = self._enrolment.definition.total_trials, self._enrolment.trials
         return (
             sys.maxsize
@@ -85,7 +85,7 @@ class Worker:
             if self._enrolment.deadline.seconds_left <= 0:
                 claims.shelve(self._enrolment)
         except Unreachable:
-            pass  # asked to stop during an outage: the lease will run out
+            pass  # The worker was asked to stop during an outage, so its lease will run out.
         finally:
             self._leaving.set()
             if self.seat:
@@ -107,7 +107,7 @@ class Worker:
                 self._tidy()
                 return
             if lease is Idle.WAITING:
-                pause = 0.2 + 0.05 * len(self._enrolment.peers)  # a crowd must not hog the lock
+                pause = 0.2 + 0.05 * len(self._enrolment.peers)  # A crowd must not hog the lock.
                 self._idle("waiting for the other workers' trials", pause)
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
@@ -131,7 +131,7 @@ class Worker:
         self.stop.wait(seconds)
 
     def _wait_for_memory(self, seconds: int) -> None:
-        """Without a trial, and no longer than the others work."""
+        """Wait without a trial, and only for as long as any trial is unfinished."""
         for _ in range(seconds):
             self._idle("waiting for memory", 1)
             self._enrolment.refresh()
@@ -141,7 +141,7 @@ class Worker:
                 return
 
     def _run_trial(self, lease: Lease) -> Ending | None:
-        """None if the trial was interrupted."""
+        """Return None if the trial was interrupted."""
         definition, folder = self._enrolment.definition, self._folder.trial(lease.number)
         job = trial_job(
             definition,
@@ -172,7 +172,7 @@ class Worker:
             if ending.outcome == "paused":
                 lease.history.awaits_promotion = is_judged = ending.value is not None
                 if (is_judged or self.dismissed) and lease.history.processes:
-                    lease.history.processes -= 1  # nothing went wrong, so the next is no restart
+                    lease.history.processes -= 1  # Nothing went wrong, so the next process is no restart.
                 lease.release(ending.needs)
             else:
                 claims.finish(lease, ending, lambda: _keep_model(ending, folder))
@@ -205,7 +205,7 @@ class Worker:
         return ending
 
     def _room_for_paused(self) -> int:
-        """How many paused trials may keep a checkpoint."""
+        """Return how many paused trials may keep a checkpoint."""
         paused = [one for one in self._enrolment.trials if status_of(one) == Status.PAUSED]
         sizes = [self._folder.trial(trial.number).checkpoint_bytes() for trial in paused]
         if not any(sizes):
@@ -214,7 +214,7 @@ class Worker:
         return min(max(int(room / max(sizes)), 1), MOST_PAUSED)
 
     def _tidy(self) -> None:
-        """Finished trials keep no checkpoints. Only the best few keep their weights, also those of a copy."""
+        """Remove finished trials' checkpoints. Only the best of the study or of a copy keep weights."""
         definition, trials = self._enrolment.definition, self._enrolment.trials
         over = [one.number for one in trials if one.state.is_finished() and not is_shelved(one)]
         folders = {number: self._folder.trial(number) for number in over if number not in self._tidied}
@@ -248,7 +248,7 @@ class Worker:
             return workers.sign(self._database, connection, self.id, activity.trial, activity.text + left)
 
         while not self._leaving.wait(min(self._enrolment.definition.config.lease / 5, 2)):
-            with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error
+            with suppress(HpsearchError):  # The worker's own next write will meet and report the same error.
                 asked_to_stop = self._database.run(beat, until=self._leaving)
                 if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
                     self._listener.say(f"Worker {self.id} was asked to stop: checkpointing.")

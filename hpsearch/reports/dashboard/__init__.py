@@ -1,1 +1,1 @@
-"""optuna-dashboard, with a note for each trial, an overview of our own, and a guard in front."""
+"""This package serves optuna-dashboard with a note for each trial, our own overview, and a guard."""

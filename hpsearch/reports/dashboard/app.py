@@ -1,4 +1,4 @@
-"""optuna-dashboard's application, with some of its answers replaced or amended.
+"""This module replaces or amends some of the answers of optuna-dashboard's application.
 
 Nothing that we add is stored, so a read-only dashboard writes nothing.
 """
@@ -34,7 +34,7 @@ from hpsearch.storage.database import Database
 from hpsearch.util.text import for_terminal
 from hpsearch.worker import slurm
 
-Stock = Callable[..., Any]  # optuna-dashboard's own handler
+Stock = Callable[..., Any]  # This is optuna-dashboard's own handler.
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}
 
 
@@ -87,7 +87,7 @@ class _Handlers:
         return as_text(stock(study_id=study_id))
 
     def importances(self, _: Stock, study_id: int) -> Any:
-        """The same figures as in the report."""
+        """Answer with the same figures as in the report."""
         stored = self._find(study_id)
         kinds = {name: type(kind).__name__ for t in stored.trials for name, kind in t.distributions.items()}
         goals = stored.definition.description.goals
@@ -103,7 +103,7 @@ class _Handlers:
         return as_text({"param_importances": rows, "note": " ".join(remarks)})
 
     def csv(self, _: Stock, study_id: int) -> Any:
-        """In optuna-dashboard's columns."""
+        """Answer with a CSV file in optuna-dashboard's columns."""
         stored, wanted = self._find(study_id), request.query.get("trial_ids", "")
         trials = [one for one in stored.trials if not wanted or str(one.number) in wanted.split(",")]
         goals = stored.definition.description.goals
@@ -121,7 +121,7 @@ class _Handlers:
         return tables.csv_text(rows, raw=False) + "\n"
 
     def save_note(self, stock: Stock, study_id: int, **which: int) -> Any:
-        """Only the user's part of it."""
+        """Save only the user's part of the note."""
         if (stored := self._find(study_id)).is_ours and isinstance(edited := _sent("body"), str):
             trials = (trial for trial in stored.trials if id_of_trial(trial) == which.get("trial_id"))
             ours = next((notes.on_trial(stored, trial) for trial in trials), None) or notes.on_study(stored)
@@ -140,20 +140,20 @@ class _Handlers:
                 storage.set_trial_user_attr(trial_id, "outcome", "cancelled")
             answer = stock(trial_id=trial_id)
             if response.status_code != 204:
-                raise HTTPResponse(answer, response.status_code)  # which undoes the above
+                raise HTTPResponse(answer, response.status_code)  # Raising undoes the writes above.
             return answer
 
         return self._database.run(end)
 
     def rename(self, _: Stock, study_id: int) -> Any:
-        """In place, where optuna-dashboard would copy the study and delete the original."""
+        """Rename the study in place, where optuna-dashboard would copy it and delete the original."""
         stored, name = self._find_idle(study_id), management.require_name(_sent("study_name"))
         management.rename(self._database, self._work, stored.name, name)
         response.status = 201
         return serialize_frozen_study(get_study(self._database.optuna, study_id))
 
     def delete(self, _: Stock, study_id: int) -> Any:
-        """With its logs, checkpoints and weights."""
+        """Delete the study with its logs, checkpoints and weights."""
         if (stored := self._find_idle(study_id)).is_ours:
             management.delete(self._database, self._work, stored.name)
         else:
@@ -234,5 +234,5 @@ def _with_reasons(handler: Stock) -> Stock:
 
 
 def _without_server_side_plots(stock: Stock) -> Any:
-    """Those would be drawn from labels that `as_text` never sees."""
+    """Turn off the server's plots, which would be drawn from labels that `as_text` never sees."""
     return stock() | {"plotlypy_is_available": False}

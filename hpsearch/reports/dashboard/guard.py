@@ -1,4 +1,4 @@
-"""Who may ask the dashboard for what. optuna-dashboard itself lets anyone do anything."""
+"""The guard decides who may ask the dashboard for what. optuna-dashboard lets anyone do anything."""
 
 import hashlib
 import hmac
@@ -16,12 +16,12 @@ _READS = ("GET", "HEAD")
 class Guard:
     writable: bool = False
     password: str | None = field(default=None, repr=False)
-    names: frozenset[str] = frozenset()  # of this host, beside localhost
-    exposed: bool = False  # beyond loopback
-    token: str | None = field(default=None, repr=False)  # in the printed address, where there is no password
+    names: frozenset[str] = frozenset()  # This host has these names, beside localhost.
+    exposed: bool = False  # The server listens beyond loopback.
+    token: str | None = field(default=None, repr=False)  # Without a password, the printed address has this.
 
     def check(self, request: BaseRequest) -> None:
-        """Raises the response that refuses the request."""
+        """Raise the response that refuses the request, unless the request is allowed."""
         if not self._is_ours(request.get_header("Host", "")):
             raise refusal(403, "Unknown host name; start the dashboard with --allow-host NAME to use it.")
         if self.password and not _has_password(request, self.password):
@@ -37,9 +37,9 @@ class Guard:
             raise refusal(403, "Another site may not change a study.")
 
     def _is_ours(self, host: str) -> bool:
-        """Any site can point a name of its own at this host; an address it cannot fake."""
+        """Accept only known names: any site can point a name at this host, but none can fake an address."""
         try:
-            name = urlsplit(f"//{host}").hostname or ""  # any port, since a tunnel may change it
+            name = urlsplit(f"//{host}").hostname or ""  # Any port will do; a tunnel may change it.
             return (
                 name in {"localhost", *self.names} or ipaddress.ip_address(name).is_loopback or self.exposed
             )
@@ -48,13 +48,13 @@ class Guard:
 
 
 def refusal(status: int, reason: str, headers: dict[str, str] | None = None) -> HTTPResponse:
-    """In the form that the dashboard's page shows to its user."""
+    """Make a refusal in the form that the dashboard's page shows to its user."""
     body = json.dumps({"reason": reason})
     return HTTPResponse(body, status, {"Content-Type": "application/json"} | (headers or {}))
 
 
 def _require_token(request: BaseRequest, token: str) -> None:
-    """A browser gets it as a cookie, and an address without it, which can be shown to others."""
+    """Check the token. A browser gets it as a cookie, and is sent to an address that others may see."""
     cookie = (
         f"hpsearch-{hashlib.sha256(token.encode()).hexdigest()[:8]}"  # All ports of a host share cookies.
     )

@@ -1,4 +1,4 @@
-"""The Markdown notes on a trial and on a study."""
+"""This module writes the Markdown notes on a trial and on a study."""
 
 import re
 from difflib import SequenceMatcher
@@ -12,8 +12,8 @@ from hpsearch.reports import status, wording
 from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_markdown
 
-_RULE = "[//]: # (Your own notes go below this line.)"  # a comment: only the editor shows it
-# Lines of ours that change as a search goes on, so that a saved note may hold an older form of them.
+_RULE = "[//]: # (Your own notes go below this line.)"  # Only the editor shows this Markdown comment.
+# These lines of ours change as a search goes on, so a saved note may hold an older form of them.
 _PASSING = re.compile(
     r"\*\*(Running|Waiting|Paused)\b[^*]*\*\*"
     r"|(Memory peaked at|It went through|Training met no) .* (allowed|examples?|errors?|restarts?)\."
@@ -55,12 +55,12 @@ def on_study(stored: StoredStudy) -> str:
 
 
 def above(ours: str, saved: str) -> str:
-    """Our note, then the user's."""
+    """Put our note above the user's."""
     return f"{ours}\n\n{_RULE}\n\n{users_own(ours, saved)}"
 
 
 def users_own(ours: str, edited: str) -> str:
-    """The editor saves both notes as one. Whatever is not ours is the user's, wherever it stands."""
+    """Return whatever is not ours, wherever it stands, since the editor saves both notes as one."""
     top, rule, below = edited.partition(_RULE)
     if not rule and "[Open the " not in top:
         return edited.strip()

@@ -1,4 +1,4 @@
-"""Answering the page's polls of a study, at the cost of what has changed since the last."""
+"""This module answers the page's polls of a study, redoing only what has changed since the last."""
 
 import uuid
 from typing import Any, NamedTuple
@@ -19,24 +19,24 @@ class _Entry(NamedTuple):
     trial: FrozenTrial
     note_version: int | None
     shown: Json
-    revision: int  # at which it last changed
-    shape: str  # equal for trials that have the same columns
+    revision: int  # The entry last changed at this revision.
+    shape: str  # Trials that have the same columns have the same shape.
 
 
 class Polls:
-    """Of one study of ours."""
+    """This answers the polls of one study of ours."""
 
     def __init__(self, identity: str) -> None:
         self.identity = identity
-        self._name, self._revision = uuid.uuid4().hex[:8], 0  # a page may outlive a study, or the server
+        self._name, self._revision = uuid.uuid4().hex[:8], 0  # A page may outlive a study, or the server.
         self._entries: dict[int, _Entry] = {}
 
     def answer(self, stored: StoredStudy, study: FrozenStudy, after: int, since: str | None) -> Json:
-        """With the trials from `after` on. It is stale if an earlier one has changed `since` a revision."""
+        """Answer with the trials from `after` on, and say if an earlier one changed `since` a revision."""
         self._revision += 1
         self._entries = {trial.number: self._entry(stored, study, trial) for trial in stored.trials}
         entries = list(self._entries.values())
-        # One that has yet to ask for its parameters would leave the trials none in common.
+        # A trial that has yet to ask for its parameters would leave the trials none in common.
         kinds = {entry.shape: entry.trial for entry in entries if entry.trial.params}
         has_curves = any(trial.intermediate_values for trial in stored.trials)
         samples = list(kinds.values()) or stored.trials[:1]
@@ -51,7 +51,7 @@ class Polls:
             | {
                 "objective_names": as_text(
                     list(stored.definition.description.goals)
-                ),  # a copy loses Optuna's
+                ),  # A copied study loses Optuna's names.
                 "trials": [entry.shown for entry in entries[after:]],
                 "best_trials": [self._entries[trial.number].shown for trial in best],
                 "revision": f"{self._name}-{self._revision}",
@@ -75,14 +75,14 @@ class Polls:
 
 
 def state_of(trial: FrozenTrial) -> str:
-    """The nearest that the page has. It draws a value only for a trial that is complete or pruned."""
+    """Return the nearest state that the page has. It draws a value only for a complete or pruned trial."""
     if (status := status_of(trial)) == Status.PAUSED:
         return "Pruned" if trial.values else "Waiting"
     return "Fail" if status == Status.CANCELLED else trial.state.name.title()
 
 
 def as_text(value: Any) -> Any:
-    """The page puts names and values into plots as they are, and a plot reads tags in them."""
+    """Escape names and values, since the page puts them into plots as they are, and a plot reads tags."""
     if isinstance(value, dict):
         kept = ("note", "plotly_graph_objects")
         return {key: item if key in kept else as_text(item) for key, item in value.items()}

@@ -1,4 +1,4 @@
-"""Listening for browsers, and telling the user how to get there."""
+"""This module listens for browsers, and tells the user how to get there."""
 
 import errno
 import getpass
@@ -18,7 +18,7 @@ from hpsearch.errors import InputError
 
 @dataclass(frozen=True)
 class Address:
-    host: str  # as the user wrote it
+    host: str  # This is as the user wrote it.
     ip: ipaddress.IPv4Address | ipaddress.IPv6Address
     port: int
 
@@ -28,7 +28,7 @@ class Address:
             found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         except (socket.gaierror, UnicodeError):
             raise InputError(f"--host {host}: this is no address, and no known host name") from None
-        _, _, _, _, (ip, *_) = min(found)  # IPv4 first
+        _, _, _, _, (ip, *_) = min(found)  # IPv4 sorts first.
         return cls(host.strip("[]"), ipaddress.ip_address(ip), port)
 
     @property
@@ -42,7 +42,7 @@ class Address:
         )
 
     def names(self, others: Iterable[str]) -> frozenset[str]:
-        """What a browser may call this server."""
+        """Return the names by which a browser may call this server."""
         own = [socket.gethostname(), socket.getfqdn()] if self.exposed else []
         return frozenset(name.lower() for name in (self.host, *own, *others))
 
@@ -59,12 +59,12 @@ class Address:
             ) from None
 
     def tunnel(self, environment: Mapping[str, str]) -> str | None:
-        """The command that brings the port to the user's own computer, if they came by SSH."""
+        """Return the command that brings the port to the user's own computer, if they came by SSH."""
         connection = environment.get("SSH_CONNECTION", "").split()
         if len(connection) != 4 or self.exposed:
             return None
         (server, ssh_port), user = connection[2:], getpass.getuser()
-        if "SLURM_JOB_ID" in environment:  # the connection ends at the login node
+        if "SLURM_JOB_ID" in environment:  # The connection ends at the login node.
             route = ["-J", f"{user}@{_bracketed(server)}:{ssh_port}", f"{user}@{socket.gethostname()}"]
         else:
             route = [*([] if ssh_port == "22" else ["-p", ssh_port]), f"{user}@{server}"]
@@ -72,8 +72,8 @@ class Address:
 
 
 def serve(app: WSGIApplication, listening: socket.socket) -> None:
-    """Until the process is ended."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # every page load queues a few requests
+    """Serve until the process is ended."""
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # Every page load queues a few requests.
     create_server(app, sockets=[listening]).run()
 
 

@@ -1,1 +1,1 @@
-"""A study as one HTML file that needs no network."""
+"""This package shows a study as one HTML file that needs no network."""

@@ -1,4 +1,4 @@
-"""A trial's confusion matrix on the validation split."""
+"""This module holds a trial's confusion matrix on the validation split."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from hpsearch.protocol.events import CONFUSION
 
 @dataclass(frozen=True)
 class Confusion:
-    cells: dict[tuple[int, int], int]  # by true and predicted class; no zeros
+    cells: dict[tuple[int, int], int]  # The key is the true and the predicted class. Zeros are left out.
     labels: list[str]
 
     @classmethod
@@ -21,12 +21,12 @@ class Confusion:
 
     @cached_property
     def classes(self) -> list[int]:
-        """Those that occur, in the split or in the predictions."""
+        """Return the classes that occur in the split or in the predictions."""
         return sorted({index for cell in self.cells for index in cell})
 
     @cached_property
     def totals(self) -> Counter[int]:
-        """Examples by true class."""
+        """Count the examples of each true class."""
         totals: Counter[int] = Counter()
         for (true, _), count in self.cells.items():
             totals[true] += count
@@ -36,9 +36,9 @@ class Confusion:
         return self.labels[index] if index < len(self.labels) else str(index)
 
     def share(self, true: int, predicted: int) -> float:
-        """Of the true class's examples."""
+        """Return the cell's share of the true class's examples."""
         return self.cells.get((true, predicted), 0) / max(self.totals[true], 1)
 
     def mistakes(self) -> list[tuple[int, int]]:
-        """The most frequent first."""
+        """Return the cells of wrong predictions, the most frequent first."""
         return sorted((cell for cell in self.cells if cell[0] != cell[1]), key=lambda cell: -self.cells[cell])

@@ -1,4 +1,4 @@
-"""The report's plots, as Plotly's JSON. None stands for a plot that would be empty."""
+"""These functions make the report's plots as Plotly's JSON. None stands for a plot that would be empty."""
 
 import math
 import textwrap
@@ -19,7 +19,7 @@ from hpsearch.util.text import for_plot, shortened
 
 Json = dict[str, Any]
 _BLUE, _GREY, _RED, _GOLD = "#2563b0", "#a3adba", "#c2412d", "#e09b1a"
-_LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # the colours of the best curves
+_LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # The best curves get these colours.
 _MAP_SIDE = 720
 _OUTCOMES = {
     "complete": _BLUE,
@@ -56,7 +56,7 @@ def history(stored: StoredStudy) -> Json | None:
 
 
 def pareto(stored: StoredStudy) -> dict[str, Json]:
-    """A plot of each further value against the first."""
+    """Plot each further value against the first."""
     names, front = list(stored.definition.description.goals), stored.front()
     numbers = {trial.number for trial in front}
     others = [trial for trial in stored.ranking() if trial.number not in numbers]
@@ -95,7 +95,7 @@ def importance(shares: dict[str, float]) -> Json | None:
 
 
 def leaders(stored: StoredStudy) -> list[FrozenTrial]:
-    """The trials whose curves are drawn in colour."""
+    """Return the trials whose curves are drawn in colour."""
     return (stored.ranking() or stored.trials)[: len(_LEADERS)]
 
 
@@ -103,7 +103,7 @@ def curves(stored: StoredStudy, coloured: list[FrozenTrial], grey: list[FrozenTr
     per_unit = stored.definition.kind.steps_per_epoch
 
     def trace(name: str, trials: list[FrozenTrial], color: str, width: float) -> Json:
-        """One trace for many trials, with a gap after each: hundreds of traces would make the page slow."""
+        """Make one trace of many trials, with a gap after each, since hundreds would make the page slow."""
         points = [
             (step / per_unit, value if _finite(value) else None, f"trial {trial.number}")
             for trial in trials
@@ -133,14 +133,14 @@ def curves(stored: StoredStudy, coloured: list[FrozenTrial], grey: list[FrozenTr
         traces.append(trace("other trials", others, _GREY, 1) | {"opacity": 0.6})
     last = max(max(trial.intermediate_values) for trial in drawn) / per_unit
     return _figure(
-        [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # the best is drawn on top
+        [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # The best is drawn on top.
         xaxis=_counting_axis(stored.definition.kind.step_name, last),
         yaxis=_score_axis(stored, (value for trial in drawn for value in trial.intermediate_values.values())),
     )
 
 
 def logged(stored: StoredStudy, trials: list[FrozenTrial]) -> dict[str, Json]:
-    """A small plot of each of these trials' other curves."""
+    """Make a small plot of each of these trials' other curves."""
     per_epoch, plots = stored.definition.config.validations_per_epoch, {}
     found = {trial.number: tables.curves(trial) for trial in trials}
     names = dict.fromkeys(name for own in found.values() for name in own)
@@ -164,7 +164,7 @@ def logged(stored: StoredStudy, trials: list[FrozenTrial]) -> dict[str, Json]:
 
 
 def predicted_against_measured(trial: FrozenTrial) -> dict[str, Json]:
-    """A plot of each column of numbers, with the line on which a perfect model's dots would lie."""
+    """Plot each column of numbers, with the line on which a perfect model's dots would lie."""
     plots = {}
     for index, (name, points) in enumerate(trial.system_attrs.get(SCATTER, {}).items()):
         measured, predicted = [point[0] for point in points], [point[1] for point in points]
@@ -206,7 +206,7 @@ def memory(stored: StoredStudy) -> Json | None:
 
 
 def confusion_map(confusion: Confusion) -> Json:
-    """For more classes than a table can show. There may be thousands, so only filled cells are drawn."""
+    """Plot more classes than a table can show. There may be thousands, so only filled cells are drawn."""
     places, cells = {index: place for place, index in enumerate(confusion.classes)}, confusion.cells
     names = {index: _short(confusion.name(index)) for index in places}
     squares = {
@@ -231,7 +231,7 @@ def confusion_map(confusion: Confusion) -> Json:
         xaxis=_axis("predicted") | ticks,
         yaxis=_axis("true") | ticks | {"autorange": "reversed"},
         height=_MAP_SIDE,
-        width=_MAP_SIDE + 40,  # a narrow screen scrolls it, where squeezing would leave only the names
+        width=_MAP_SIDE + 40,  # A narrow screen scrolls, since squeezing would leave only the names.
         showlegend=False,
     )
 
@@ -249,7 +249,7 @@ def _figure(traces: list[Json], **layout: Any) -> Json:
 
 
 def _dots(stored: StoredStudy, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
-    """Trials with one outcome."""
+    """Make a trace of trials that have the same outcome."""
     outcome = status_of(trials[0])
     return {
         "name": for_plot(outcome.replace("_", " ")),
@@ -281,18 +281,18 @@ def _axis(title: str) -> Json:
 
 
 def _counting_axis(title: str, last: float) -> Json:
-    return _axis(title) | ({"dtick": 1} if last <= 12 else {})  # there is no trial 0.5
+    return _axis(title) | ({"dtick": 1} if last <= 12 else {})  # There is no trial 0.5.
 
 
 def _score_axis(stored: StoredStudy, values: Iterable[float | None]) -> Json:
-    """Logarithmic when a few large losses would flatten the rest."""
+    """Make the axis logarithmic if a few large losses would flatten the rest."""
     finite = [value for value in values if value is not None and math.isfinite(value)]
     wide = stored.definition.description.direction == "minimize" and 0 < 100 * min(finite) < max(finite)
     return _axis(wording.metric_name(stored.definition)) | ({"type": "log", "dtick": 1} if wide else {})
 
 
 def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:
-    """Complete ones last, so that they are drawn on top."""
+    """Group the trials with the complete ones last, so that those are drawn on top."""
     outcomes = sorted(set(map(status_of, trials)), reverse=True)
     return [[trial for trial in trials if status_of(trial) == outcome] for outcome in outcomes]
 

@@ -1,4 +1,4 @@
-"""The dashboard's page of what is going on in a study, and of what has gone wrong."""
+"""This page of the dashboard shows what is going on in a study, and what has gone wrong."""
 
 from optuna.trial import FrozenTrial
 

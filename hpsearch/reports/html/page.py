@@ -1,4 +1,4 @@
-"""Filling in the report's template."""
+"""This module fills in the report's template."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -18,7 +18,7 @@ from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_terminal, shortened
 from hpsearch.util.units import MB, count, format_duration, format_size
 
-_TABLE_CLASSES = 20  # with more, the confusion matrix is a plot
+_TABLE_CLASSES = 20  # With more classes, the confusion matrix is a plot.
 _EVENTS = ("oom_recoveries", "paged_mb", "restarts", "answer_may_differ", "reason", "retry_of")
 _AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("Best epoch", "best_epoch", show_value),
@@ -120,7 +120,7 @@ def _tiles(stored: StoredStudy) -> dict[str, str]:
 
 
 def _how_it_ran(trial: FrozenTrial) -> dict[str, str]:
-    """As much as the trial recorded; a user's own objective records little."""
+    """Return as much as the trial recorded; a user's own objective records little."""
     amounts = [(name, wording.amount(trial, key), words) for name, key, words in _AMOUNTS]
     facts = {name: words(amount) for name, amount, words in amounts if amount is not None}
     facts |= {

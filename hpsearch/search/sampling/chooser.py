@@ -1,4 +1,4 @@
-"""Which new trial begins, and with which parameters."""
+"""The chooser decides which new trial begins, and with which parameters."""
 
 import json
 from collections import defaultdict
@@ -36,18 +36,18 @@ class Chooser:
     study_id: int
     definition: Definition
     curves: list[Curve]
-    capacity: int  # of the largest device that works on the study
+    capacity: int  # The largest device that works on the study has this much memory.
 
     @cached_property
     def trials(self) -> list[FrozenTrial]:
         return [curve.trial for curve in self.curves]
 
     def retry(self) -> FrozenTrial | None:
-        """Start one that `hpsearch retry` has queued, which is outside the study's totals."""
+        """Start a trial that `hpsearch retry` has queued, which is outside the study's totals."""
         return self._dequeue([trial for trial in self.trials if RETRY_OF in trial.user_attrs])
 
     def has_more(self) -> bool:
-        """Only a grid runs out."""
+        """Return whether there is a new trial to begin. Only a grid runs out."""
         if self.definition.config.sampler != "grid" or any(
             one.state == TrialState.WAITING for one in self.trials
         ):
@@ -90,7 +90,7 @@ class Chooser:
         return {name: value for name, value in params.items() if name not in expected}
 
     def suggest(self, trial: FrozenTrial, name: str, kind: BaseDistribution) -> Any:
-        """Draw and store a parameter that the trial's own code asks for. Raises ValueError."""
+        """Draw and store a parameter that the trial's code asks for. Raise ValueError if it is invalid."""
         queued, drawn = (trial.system_attrs.get(key, {}) for key in (QUEUED_PARAMS, DRAWN))
         if name in queued:
             value = queued[name]
@@ -122,11 +122,11 @@ class Chooser:
         return study.sampler, seen_by_samplers(study, trial)
 
     def _drawn_by_own_sampler(self, trial: FrozenTrial, given: Params) -> Params:
-        """With the calls that Optuna would make. What it draws is taken, even if it is a repeat."""
+        """Call the sampler as Optuna would, and take what it draws, even if that is a repeat."""
         with own_objects.blamed("sampler"):
             sampler, study = self._own_sampler(trial)
             sampler.before_trial(study, trial)
-            trial = self.storage.get_trial(id_of_trial(trial))  # with the sampler's notes
+            trial = self.storage.get_trial(id_of_trial(trial))  # It now has the sampler's notes.
             related = sampler.infer_relative_search_space(study, trial)
             drawn = {} if related.keys() <= given.keys() else sampler.sample_relative(study, trial, related)
             params = {name: _plain(related[name], value) for name, value in drawn.items()} | given
@@ -167,7 +167,7 @@ class Chooser:
         return (self.definition.first_guess() or None) if guided else None
 
     def _flaws(self) -> Callable[[Params], int]:
-        """0 for a good draw, 1 for a repeat, 2 for one that is known not to fit."""
+        """Return a test that gives 0 for a good draw, 1 for a repeat, and 2 for one known not to fit."""
         definition = self.definition
         constants, names = fixed(definition.space), list(searched(definition.space))
         too_large = memory_bounds.unfit(self.trials, definition, self.capacity)
@@ -185,7 +185,7 @@ class Chooser:
 
 
 def _plain(kind: BaseDistribution, value: Any) -> Any:
-    """A sampler may give one of NumPy's numbers."""
+    """Return a plain value, since a sampler may give one of NumPy's numbers."""
     return kind.to_external_repr(kind.to_internal_repr(value))
 
 

@@ -1,4 +1,4 @@
-"""What a trial would cost before it has run, and whether it is worth beginning."""
+"""This module estimates what a trial would cost, and whether it is worth beginning."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,14 +10,14 @@ from hpsearch.search.curves import Curve
 from hpsearch.search.sampling.cube import Cube
 from hpsearch.storage.definition import Definition
 
-_FEWEST = 4  # trials to go by
+_FEWEST = 4  # An estimate needs this many trials.
 _RIDGE = 0.1
 
 
 def worth(
     curves: Sequence[Curve], definition: Definition, seconds_left: float, slowdown: Callable[[Params], float]
 ) -> Callable[[Params], float]:
-    """The chance of keeping a draw: half if it costs four times the usual, and none if it cannot finish.
+    """Give each draw a chance of being kept: half at four times the usual cost, none if it cannot finish.
 
     The cost is in what the study is short of: seconds or epochs. Where it is not counted in seconds, the
     `slowdown` of paging counts beside it.

@@ -1,4 +1,4 @@
-"""A search space as a unit cube, in which models can measure distances."""
+"""This module maps a search space to a unit cube, in which models can measure distances."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from hpsearch.config.space import Params, Range, Value, closest
 
-Points = NDArray[np.float64]  # a row for each point, and a column for each parameter
-_NEAR = 0.2  # the standard deviation of a neighbour, as a part of each side
-_KEPT = 0.7  # the chance that a neighbour has the same word
+Points = NDArray[np.float64]  # Each point has a row, and each parameter a column.
+_NEAR = 0.2  # This is the standard deviation of a neighbour, as a part of each side.
+_KEPT = 0.7  # This is the chance that a neighbour has the same word.
 
 
 class Cube:
@@ -36,19 +36,19 @@ class Cube:
         }
 
     def random(self, count: int, rng: np.random.Generator, near: Params | None = None) -> Points:
-        """The parameters that `near` does not have may be anything."""
+        """Draw points near `near`. The parameters that it does not have may be anything."""
         points = rng.random((count, len(self._sides)))
         for column, (name, side) in enumerate(self._sides.items()):
             if near and name in near:
                 place = _places(side, [near[name]])[0]
                 if self._words[column]:
                     points[rng.random(count) < _KEPT, column] = place
-                else:  # reflected at the ends, where clipping would pile them up
+                else:  # Points are reflected at the ends, where clipping would pile them up.
                     points[:, column] = np.abs((rng.normal(place, _NEAR, count) + 1) % 2 - 1)
         return points
 
     def features(self, points: Points) -> Points:
-        """With a column for each word, since no word lies between two others."""
+        """Give each word a column of its own, since no word lies between two others."""
         columns = []
         for places, side, is_word in zip(points.T, self._sides.values(), self._words, strict=True):
             if isinstance(side, Range):
@@ -64,7 +64,7 @@ def _are_numbers(choices: list[Value]) -> bool:
 
 
 def _ends(side: Range) -> Points:
-    """Half a step beyond the bounds, so that they are drawn as often as the values between them."""
+    """Put the ends half a step beyond the bounds, so that those are drawn as often as other values."""
     half = (side.step or side.whole) / 2
     ends = [side.low - half, side.high + half]
     return np.array([math.log(end) for end in ends] if side.log else ends)

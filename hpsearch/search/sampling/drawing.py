@@ -1,4 +1,4 @@
-"""Drawing a trial's parameters: together when it begins, and singly if its code asks for others."""
+"""A trial's parameters are drawn together when it begins, and singly if its code asks for others."""
 
 import copy
 import itertools
@@ -25,11 +25,11 @@ Searched = Mapping[str, list[Value] | Range]
 
 _STARTUP_TRIALS = 6
 _MODEL_DRAWS, _RANDOM_DRAWS = 4, 300
-_MOST_FOR_GP = 200  # trials, the best and the latest: its time grows with the cube of their number
+_MOST_FOR_GP = 200  # The GP sees only the best and the latest trials, since its time is cubic.
 
 
 def joint_space(definition: Definition, trials: Sequence[FrozenTrial]) -> Searched:
-    """The study's searched parameters, and those that the user's code has asked for in every trial."""
+    """Return the searched parameters, and those that the user's code has asked for in every trial."""
     asked = [
         trial.distributions
         for trial in trials
@@ -53,7 +53,7 @@ def draw(
     flaws: Callable[[Params], int],
     worth: Callable[[Params], float],
 ) -> Params:
-    """`given`, and values for the rest: the first flawless draw that is worth its cost, or the least bad."""
+    """Complete `given` with the first flawless draw that is worth its cost, or else with the least bad."""
     if given.keys() >= space.keys():
         return given
     rng = np.random.default_rng(derive(definition.config.seed, trial.number, "sampler"))
@@ -65,7 +65,7 @@ def draw(
             return params
         drawn.append((flaw, -chance, params))
         if not flaw and chance and sum(one[0] == 0 and one[1] < 0 for one in drawn) == _MODEL_DRAWS:
-            break  # the sampler insists on a costly region
+            break  # The sampler insists on a costly region.
     return min(drawn, key=lambda candidate: candidate[:2])[2]
 
 
@@ -77,7 +77,7 @@ def draw_one(
     kind: BaseDistribution,
     is_repeat: Callable[[Any], bool],
 ) -> Any:
-    """For a parameter that was not expected."""
+    """Draw a parameter that the trial was not expected to ask for."""
     seen = [one for one in evidence(curves, {}) if one.number != trial.number]
     if not is_repeat(first := _Informed(definition, seen, trial, name).independent(name, kind)):
         return first
@@ -94,18 +94,18 @@ def _proposals(
     given: Params,
     rng: np.random.Generator,
 ) -> Iterator[Params]:
-    """The sampler's, and then ones at random."""
+    """Yield the sampler's proposals, and then random ones."""
     cube, kinds = Cube(space), {name: distribution(setting) for name, setting in space.items()}
     guess = _guess(definition) if definition.is_guided else {}
     guess = {name: value for name, value in guess.items() if name in space and contains(space[name], value)}
     seen = [one for one in evidence(curves, kinds) if cube.has(one.params)]
     seen = [one for one in seen if one.number != trial.number]
     if not definition.is_guided or sum(bool(one.values) for one in seen) < _STARTUP_TRIALS:
-        near = guess if trial.number % 2 else None  # the others keep a poor guess from trapping the search
+        near = guess if trial.number % 2 else None  # The others keep a poor guess from trapping us.
         yield from map(cube.params, cube.random(_MODEL_DRAWS, rng, near))
     elif definition.sampler == "auto":
         from hpsearch.search.sampling.screening import (
-            screened,  # SciPy takes a while, and most commands draw nothing
+            screened,  # SciPy is slow to import, and most commands draw nothing.
         )
 
         yield from screened(cube, seen, guess, rng)
@@ -117,13 +117,13 @@ def _proposals(
 
 
 def _guess(definition: Definition) -> Params:
-    """The user's first starting point, or else the task's own values."""
+    """Return the user's first starting point, or else the task's own values."""
     start = next(iter(definition.starts + definition.inherited), None)
     return definition.first_guess() if start is None else start
 
 
 class _Informed:
-    """One of Optuna's samplers, which is shown our evidence in place of the study.
+    """This shows one of Optuna's samplers our evidence in place of the study.
 
     It is seeded by the trial, so that it does not matter which worker draws.
     """
@@ -156,7 +156,7 @@ class _Informed:
 
 
 def grid(definition: Definition) -> list[Params]:
-    """Every point, in an order that follows from the study's seed."""
+    """Return every point, in an order that follows from the study's seed."""
     axes = {
         name: setting if isinstance(setting, list) else setting.points() or []
         for name, setting in searched(definition.space).items()
@@ -175,7 +175,7 @@ def distribution(setting: list[Value] | Range) -> BaseDistribution:
 
 
 def _setting(kind: BaseDistribution) -> list[Value] | Range | None:
-    """None unless there is a choice among plain values."""
+    """Return None unless there is a choice among plain values."""
     match kind:
         case _ if kind.single():
             return None

@@ -1,4 +1,4 @@
-"""What a sampler is shown. Optuna's ignore paused trials, and its GP all that did not complete."""
+"""Samplers see this version of the trials, since Optuna's ignore paused ones, and its GP all incomplete."""
 
 import copy
 import math
@@ -18,7 +18,7 @@ _FAILED = (Status.DOES_NOT_FIT, Status.DIVERGED, Status.ERROR)
 
 
 def evidence(curves: Sequence[Curve], kinds: Mapping[str, BaseDistribution]) -> list[FrozenTrial]:
-    """Each trial that has shown anything, as if it were complete with its lowest loss so far.
+    """Return each trial that has shown anything, as if it were complete with its lowest loss so far.
 
     One that failed before it had asked for all of these `kinds` counts with what was drawn for it.
     """
@@ -41,7 +41,7 @@ def evidence(curves: Sequence[Curve], kinds: Mapping[str, BaseDistribution]) -> 
 
 
 def _tamed(curves: Sequence[Curve], goal: int) -> dict[Curve, float]:
-    """Finite losses, by which a trial that failed is worse than all others."""
+    """Return finite losses, by which a trial that failed is worse than all others."""
     losses = {curve: loss for curve in curves if (loss := _loss(curve, goal)) is not None}
     if finite := [loss for loss in losses.values() if math.isfinite(loss)]:
         best, lower, upper = np.quantile(finite, [0, 0.25, 0.75])

@@ -1,4 +1,4 @@
-"""A small model of how a score depends on the parameters."""
+"""This small model learns how a score depends on the parameters."""
 
 import math
 
@@ -7,11 +7,11 @@ from scipy import special
 
 from hpsearch.search.sampling.cube import Points
 
-_USUAL_SLOPE, _USUAL_NOISE = 1.3, 0.2  # where fitting begins, and is drawn back to
+_USUAL_SLOPE, _USUAL_NOISE = 1.3, 0.2  # Fitting begins here, and is drawn back to here.
 
 
 class GaussianProcess:
-    """With a Matern 3/2 kernel, and a slope for each feature that says how much it matters."""
+    """The kernel is Matern 3/2, with a slope for each feature that says how much it matters."""
 
     def __init__(self, inputs: Points, scores: Points, steps: int = 15, pull: float = 1.5) -> None:
         """Scores have mean 0 and variance 1. More `steps` and less `pull` fit them more closely."""
@@ -30,7 +30,7 @@ class GaussianProcess:
         return self.likeness(points, self._inputs) @ self._weights
 
     def errors_left_out(self) -> Points:
-        """By how much each score differs from what the others predict for it."""
+        """Return by how much each score differs from what the others predict for it."""
         errors: Points = self._weights / self._inverse.diagonal()
         return errors
 
@@ -50,7 +50,7 @@ class GaussianProcess:
         self._weights = self._inverse @ self._scores
 
     def _gradient(self) -> Points:
-        """Of the log likelihood, by the logarithms of the slopes and of the noise."""
+        """Return the log likelihood's gradient, by the logarithms of the slopes and of the noise."""
         surprise = np.outer(self._weights, self._weights) - self._inverse
         pull, scaled = 3 * surprise * np.exp(-self._apart), self._inputs * self._slopes
         by_slopes = (pull @ scaled * scaled).sum(0) - pull.sum(1) @ scaled**2

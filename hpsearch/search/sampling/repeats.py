@@ -1,4 +1,4 @@
-"""Whether a draw would repeat an earlier trial, also in a space that the user's code defines as it runs."""
+"""This module tells whether a draw repeats a trial, even in a space that code defines as it runs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def taken(trials: Sequence[FrozenTrial]) -> list[Taken]:
 
 
 def is_spent(params: Params, points: Sequence[Taken]) -> bool:
-    """Whether every point with these values has been taken, whatever else the code goes on to ask for."""
+    """Return whether every point with these values is taken, whatever else the code goes on to ask for."""
     alike = [point for point in points if params.items() <= point.params.items()]
     further = [names for point in alike if (names := point.params.keys() - params.keys())]
     if not further:
@@ -41,7 +41,7 @@ def is_spent(params: Params, points: Sequence[Taken]) -> bool:
 
 
 def _values(distribution: BaseDistribution | None, most: int) -> Sequence[Value]:
-    """None if there are more than `most`."""
+    """Return the distribution's values, or an empty list if there are more than `most`."""
     match distribution:
         case CategoricalDistribution(choices=choices) if len(choices) <= most:
             return choices

@@ -1,4 +1,4 @@
-"""`sampler = "auto"`: draw many points at random, and put first those that a small model expects most of.
+"""`sampler = "auto"` draws many points at random, and puts first those that a model expects most of.
 
 The model is a Gaussian process over the trials' ranks, since the values of trials that stand at different
 rungs have no common scale. Unlike TPE it does not cling to the first region that does well early, and unlike
@@ -15,14 +15,14 @@ from hpsearch.config.space import Params
 from hpsearch.search.sampling.cube import Cube
 from hpsearch.search.sampling.gaussian_process import GaussianProcess
 
-_MOST_TRIALS = 120  # in the model: the best, and a sample of the rest
-_CANDIDATES_PER_TRIAL, _MOST_CANDIDATES = 4, 1000  # so that it grows choosier as it learns
+_MOST_TRIALS = 120  # The model has the best trials, and a sample of the rest.
+_CANDIDATES_PER_TRIAL, _MOST_CANDIDATES = 4, 1000  # The sampler thus grows choosier as it learns.
 
 
 def screened(
     cube: Cube, trials: Sequence[FrozenTrial], guess: Params, rng: np.random.Generator
 ) -> Iterator[Params]:
-    """By expected improvement. Trials without a value have just begun, and their surroundings are avoided."""
+    """Order random draws by expected improvement, avoiding the surroundings of trials just begun."""
     known = [trial for trial in trials if trial.values]
     losses = np.array([trial.value for trial in known])
     ordered = np.sort(losses)

@@ -1,4 +1,4 @@
-"""`pruner = "auto"`: begin many trials, pause them at rungs, and promote the best from rung to rung."""
+"""`pruner = "auto"` begins many trials, pauses them at rungs, and promotes the best from rung to rung."""
 
 import math
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ from hpsearch.search.curves import Cost, Curve
 from hpsearch.search.scheduling.scheduler import Next, Scheduler, StudyView
 from hpsearch.storage.definition import FEW_TRIALS, Definition
 
-_PLENTY = 100  # trials
-_WIDE = 100  # the ratio of a range's bounds
-_NEAR_THE_END = 5  # full trainings
-_MARGIN = 1.15  # on the time that a trial is expected to take
-_TRAINING_PER_START = 2  # before a trial is paused, so that starting it again is a small part of its time
-_QUICK_START = 5  # seconds, which are not weighed without a timeout, so that such a search is repeatable
+_PLENTY = 100  # A search with more trials than this may be bold.
+_WIDE = 100  # A range is wide if the ratio of its bounds is above this.
+_NEAR_THE_END = 5  # The end is near when fewer full trainings than this are left.
+_MARGIN = 1.15  # A trial's expected time is multiplied by this.
+_TRAINING_PER_START = 2  # A trial trains this many times as long as it takes to start before it is paused.
+_QUICK_START = 5  # Without a timeout, a start of so few seconds is ignored, so that the search is repeatable.
 
 
 class Halving(Scheduler):
@@ -26,8 +26,8 @@ class Halving(Scheduler):
         # so that their first epochs show little but their speed.
         is_plenty = (definition.total_trials or math.inf) > _PLENTY and definition.sampler != "grid"
         self.is_bold = is_bold = is_plenty and not _surrounds_a_guess(definition)
-        self.rungs = (1 / 27, 1 / 9, 1 / 3) if is_bold else (1 / 9, 1 / 3)  # as parts of a trial
-        self.ratio = 3 if is_bold else 2  # one trial in so many goes on from each
+        self.rungs = (1 / 27, 1 / 9, 1 / 3) if is_bold else (1 / 9, 1 / 3)  # These are parts of a trial.
+        self.ratio = 3 if is_bold else 2  # One trial in this many goes on from each rung.
         self._steps: dict[int, list[int]] = {}
 
     def next(self, view: StudyView) -> Curve | Next:
@@ -35,7 +35,7 @@ class Halving(Scheduler):
         return next(priorities.due(), Next.NEW if priorities.has_room_for_more else Next.NOTHING)
 
     def judge(self, curve: Curve, view: StudyView) -> Verdict:
-        """It goes on if it would be promoted, were it paused."""
+        """Let the trial go on if it would be promoted, were it paused."""
         if not self.may_pause(curve):
             return Verdict.CONTINUE
         paused = replace(curve, is_paused=True)
@@ -58,7 +58,7 @@ class Halving(Scheduler):
         return _Priorities(self, view).by_promise()[most:]
 
     def time_left(self, view: StudyView) -> float:
-        """A timeout that is too short for any result is only a pause."""
+        """Ignore a timeout that is too short for any result, since it is then only a pause."""
         left, needed = view.seconds_left / _MARGIN, view.new_trial.seconds
         is_hopeless = not any(
             curve.is_complete or curve.is_running or (curve.is_paused and curve.rest.seconds <= left)
@@ -67,19 +67,19 @@ class Halving(Scheduler):
         return math.inf if needed > view.seconds_given / _MARGIN or (is_hopeless and needed > left) else left
 
     def steps(self, curve: Curve) -> list[int]:
-        """Of its rungs. In a short trial several fall on one step."""
+        """Return the step of each of the trial's rungs. In a short trial, several fall on one step."""
         if curve.length not in self._steps:
             self._steps[curve.length] = [max(round(part * curve.length), 1) for part in self.rungs]
         return self._steps[curve.length]
 
     def rung_of(self, curve: Curve) -> int | None:
-        """Where it waits to be promoted. None if it does not wait, or was merely interrupted."""
+        """Return the rung where the trial waits, or None if it does not wait or was merely interrupted."""
         if not curve.is_paused or curve.is_given or curve.done == curve.length:
             return None
         return max((rung for rung, step in enumerate(self.steps(curve)) if step == curve.done), default=None)
 
     def _stops(self, curve: Curve) -> list[int]:
-        """The rungs at which it may be paused. At the last, what counts is the training that it saves."""
+        """Return the steps where the trial may be paused. At the last rung, the training saved counts."""
         start = curve.start_seconds if self._is_timed or curve.start_seconds > _QUICK_START else 0
         *early, last = self.steps(curve)
         weighed = [*((step, step) for step in early), (last, curve.length - last)]
@@ -101,13 +101,13 @@ def _surrounds_a_guess(definition: Definition) -> bool:
 
 
 class _Priorities:
-    """What is worth running at one moment. Nothing is, unless it can still be trained to its end."""
+    """This decides what is worth running at one moment. A trial is only if it can still reach its end."""
 
     def __init__(self, halving: Halving, view: StudyView) -> None:
         self._halving, self._view = halving, view
         self._left = Cost(halving.epochs_left(view), halving.time_left(view))
         self._waiting = {curve: halving.rung_of(curve) for curve in view.curves if curve.is_paused}
-        self.fields: list[list[Curve]] = []  # for each rung, the trials that have reached it, best first
+        self.fields: list[list[Curve]] = []  # Each rung lists the trials that have reached it, best first.
         field = view.curves
         for rung in range(len(halving.rungs)):
             steps = {curve: halving.steps(curve)[rung] for curve in field}
@@ -121,7 +121,7 @@ class _Priorities:
         return bool(self._view.trials_left) and self._affords(new, first_rung)
 
     def due(self) -> Iterator[Curve]:
-        """The paused trials that should go on now, the most urgent first."""
+        """Yield the paused trials that should go on now, the most urgent first."""
         for curve, rung in self._waiting.items():
             if rung is None and curve.rest.seconds <= self._left.seconds:
                 yield curve
@@ -138,7 +138,7 @@ class _Priorities:
             yield from [curve for curve in self.by_promise() if self._may_go_on(curve)][:1]
 
     def by_promise(self) -> list[Curve]:
-        """The trials that wait at a rung, by their place among all that have reached it."""
+        """Return the trials that wait at a rung, by their place among all that have reached it."""
         places = {
             curve: (place + 0.5) / len(field)
             for rung, field in enumerate(self.fields)
@@ -157,8 +157,8 @@ class _Priorities:
         return self._halving.is_bold and is_near and is_safe
 
     def _closing(self) -> Iterator[Curve]:
-        """No trial will begin any more: settle the rungs from the lowest up, and then use what is left."""
-        is_spent = bool(self._view.trials_left)  # it is the time or the epochs that have run out
+        """Once no more trials will begin, settle the rungs from the lowest up, and then use what is left."""
+        is_spent = bool(self._view.trials_left)  # It is the time or the epochs that have run out.
         for rung, field in enumerate(self.fields):
             # Waiting for a rung to fill costs no epochs, but it does cost time.
             if not (is_spent and math.isfinite(self._left.seconds)) and any(
@@ -175,7 +175,7 @@ class _Priorities:
                 return
 
     def _best(self, rung: int, places: int) -> list[Curve]:
-        """Of those in the first places, the ones that wait there and can be afforded."""
+        """Return the trials in the rung's first places that wait there and can be afforded."""
         leading = self.fields[rung][:places]
         return [curve for curve in leading if self._waiting.get(curve) == rung and self._may_go_on(curve)]
 
@@ -184,7 +184,7 @@ class _Priorities:
         return self._affords(curve.rest, curve.cost(curve.done, next_stop), curve)
 
     def _affords(self, to_the_end: Cost, next_leg: Cost, curve: Curve | None = None) -> bool:
-        """Whether a trial can finish, and its next leg leaves enough for the leader to finish."""
+        """Return whether a trial can finish, and its next leg leaves enough for the leader to finish."""
         leader = self._leader
         return to_the_end.within(self._left) and (
             leader in (None, curve) or next_leg.plus(leader.rest).within(self._left)
@@ -192,13 +192,13 @@ class _Priorities:
 
     @cached_property
     def _leader(self) -> Curve | None:
-        """A trial that waits at the head of the highest rung that any has reached, if it can finish."""
+        """Return the trial that waits at the head of the highest rung reached so far, if it can finish."""
         rung = max((rung for rung, field in enumerate(self.fields) if field), default=0)
         heads = (curve for curve in self.fields[rung][:1] if self._waiting.get(curve) == rung)
         return next((curve for curve in heads if curve.rest.within(self._left)), None)
 
     def _has_left(self, curve: Curve, rung: int) -> bool:
-        """By promotion."""
+        """Return whether the trial was promoted from this rung."""
         return not curve.is_given and (curve.is_running or curve.done > self._halving.steps(curve)[rung])
 
     def _is_bound_for(self, curve: Curve, rung: int) -> bool:

@@ -1,4 +1,4 @@
-"""The study's scheduler, and Optuna's pruners as schedulers."""
+"""This module chooses the study's scheduler, and wraps Optuna's pruners as schedulers."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from hpsearch.search.scheduling.halving import Halving
 from hpsearch.search.scheduling.scheduler import Scheduler, StudyView
 from hpsearch.storage.definition import FEW_TRIALS, Definition
 
-_COMPLETE_TRIALS = 4  # before any is pruned
+_COMPLETE_TRIALS = 4  # This many are needed before any trial is pruned.
 
 
 def scheduler(definition: Definition) -> Scheduler:
@@ -27,7 +27,7 @@ def scheduler(definition: Definition) -> Scheduler:
 
 
 class Pruning(Scheduler):
-    """Stops the trials that one of Optuna's pruners would."""
+    """This scheduler stops the trials that one of Optuna's pruners would."""
 
     def judge(self, curve: Curve, view: StudyView) -> Verdict:
         definition = view.definition

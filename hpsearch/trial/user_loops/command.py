@@ -1,4 +1,4 @@
-"""Running a program as a trial: parameters go in as its arguments, and values come out of what it prints."""
+"""A program runs as a trial here: parameters go in as its arguments, and values come from its output."""
 
 import os
 import re
@@ -31,10 +31,10 @@ from hpsearch.trial.user_loops.trial import Trial
 from hpsearch.util.units import MB
 
 _POLL_SECONDS = 0.1
-_PRUNING_SECONDS = 5  # to leave after SIGTERM
+_PRUNING_SECONDS = 5  # A command has this long to leave after SIGTERM.
 _LONGEST_LINE = 2**16
 _LAST_LINES = 30
-_BAR = re.compile(r".*\[(\d+:)+\d\d[<,][^\]]*\]|.*━.*\d:\d\d:\d\d •.*")  # tqdm's and rich's
+_BAR = re.compile(r".*\[(\d+:)+\d\d[<,][^\]]*\]|.*━.*\d:\d\d:\d\d •.*")  # This matches tqdm's and rich's.
 
 
 class CommandFailed(Exception):
@@ -42,7 +42,7 @@ class CommandFailed(Exception):
 
 
 def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
-    """This process leaves the device alone, so that the command has all of it."""
+    """Run the command. This process leaves the device alone, so that the command has all of it."""
     # The limit is beyond an idle runtime, for which we allow what Python and PyTorch take here.
     limit = DataLimit(process.data_size(), job.device.capacity if job.device.kind == "cpu" else 0)
     escorts = Escorts(job, reporter, limit)
@@ -124,9 +124,9 @@ class _Command:
             self._reporter.send(Attributes(values={"peak_memory_mb": round(self._peak / MB, 1)}))
 
     def _terminate(self, seconds: float) -> None:
-        """The fork server kills whatever is left."""
+        """Ask the command's processes to end, and wait a while. The fork server kills whatever is left."""
         family = self._family()
-        for member in family if self._reporter.signal is None else ():  # or they have all had one
+        for member in family if self._reporter.signal is None else ():  # Otherwise all were signalled.
             with suppress(psutil.Error):
                 member.terminate()
         deadline = time.monotonic() + seconds
@@ -140,9 +140,9 @@ class _Command:
         return []
 
     def _lines(self) -> Iterator[tuple[str, bool]]:
-        """Each with whether a terminal would write over it.
+        """Yield each line of output, and whether a terminal would write over it.
 
-        They end with the command, though something that it started may keep the pipe open.
+        The lines end with the command, though something that it started may keep the pipe open.
         """
         assert self._child.stdout
         pipe, unfinished, measured_at = self._child.stdout.fileno(), b"", 0.0
@@ -168,14 +168,14 @@ class _Command:
 
 
 class _Steps:
-    """Counts the reports of a command that does not say their steps, and may or may not have resumed."""
+    """This numbers the reports of a command that does not say their steps, and may have resumed."""
 
     def __init__(self, earlier: dict[int, float]) -> None:
         self._earlier, self._step = earlier, max(earlier, default=-1)
         self.are_sure = not earlier
 
     def of(self, value: float) -> int:
-        """A first value that was printed before shows where it is. Any other goes after those."""
+        """Return the value's step. A first value seen before takes that step; any other follows the last."""
         if again := [step for step, then in self._earlier.items() if then == value]:
             self._step, self.are_sure = again[0] - 1, len(again) == 1
         self._earlier, self._step = {}, self._step + 1
@@ -183,7 +183,7 @@ class _Steps:
 
 
 def _as_text(line: bytes) -> str:
-    return re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", line.decode(errors="replace"))  # without its colours
+    return re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", line.decode(errors="replace"))  # This removes colours.
 
 
 def _number(text: str | None, line: str) -> float:
@@ -194,7 +194,7 @@ def _number(text: str | None, line: str) -> float:
 
 
 def _gpu_limit(device: Device) -> dict[str, str]:
-    """PyTorch takes one from the environment since 2.10; older versions refuse the setting."""
+    """Return the variable that limits a GPU's memory. PyTorch before 2.10 would refuse the setting."""
     name = "PYTORCH_ALLOC_CONF" if "PYTORCH_ALLOC_CONF" in os.environ else "PYTORCH_CUDA_ALLOC_CONF"
     if device.kind != "cuda" or torch.__version__ < "2.10" or device.capacity > 0.8 * device.memory:
         return {}

@@ -1,4 +1,4 @@
-"""The trial's side of its escorts: the orders that they get, and what comes of their notes."""
+"""This module gives a trial's escorts their orders, and acts on their notes."""
 
 import json
 import os
@@ -73,13 +73,13 @@ class Escorts:
             self.own.watch(self.orders)
 
     def check(self) -> None:
-        """Raise if nothing that this process computes any more may be recorded."""
+        """Raise any problem that an escort has noted, since no later result may be recorded."""
         self._read()
         if self._problem:
             raise self._problem
 
     def lasting_problem(self) -> Exception | None:
-        """One from which the code should have unwound by now, and so has gone on in spite of."""
+        """Return a problem that should have ended the user's code by now, but which the code has ignored."""
         self._read()
         if time.monotonic() - self._began > _ADVICE_SECONDS:
             self.advise()
@@ -88,7 +88,7 @@ class Escorts:
 
     @contextmanager
     def having_the_last_word(self) -> Iterator[None]:
-        """Whatever comes of the code inside, a problem that an escort has noted takes its place."""
+        """Let a problem that an escort has noted take the place of whatever comes of the code inside."""
         try:
             yield
         except BaseException as error:
@@ -102,13 +102,13 @@ class Escorts:
         self.advise()
 
     def advise(self) -> None:
-        """Once its first steps have shown what kind of code this is."""
+        """Advise the user once if the code is paged. Call this after its first steps have shown its kind."""
         if self._all_paged().most and not self._has_advised:
             self._has_advised = True
             self._reporter.note(self._advice(), warning=True)
 
     def remedy(self, batch_name: str = "batch_size") -> str:
-        """The edit with which its batches could be split."""
+        """Describe the edit with which the code's batches could be split."""
         if self._job.config.command:
             return "pass {micro_batch} and {accumulation_steps} to the command, and accumulate the gradients"
         if library := next((name for module, name in _LOOPS.items() if module in sys.modules), None):

@@ -1,4 +1,4 @@
-"""Lightning's callback."""
+"""This callback connects Lightning to an objective's trial."""
 
 import copy
 import importlib
@@ -22,7 +22,7 @@ _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 
 
 class LightningCallback:
-    """Reports `monitor` after each validated epoch, prunes, and saves the trial between epochs.
+    """This reports `monitor` after each validated epoch, prunes, and saves the trial between epochs.
 
     Give the loaders `micro_batch`, and `fit` the `checkpoint` as its `ckpt_path`.
     """
@@ -36,14 +36,14 @@ class LightningCallback:
     def __init__(self, trial: Trial, monitor: str, batch_size: int) -> None:
         self._trial, self._monitor = trial, monitor
         self.micro_batch, self._accumulation_steps = trial.split_batch(batch_size)
-        self._epoch = 0  # that was last reported or saved, counting from 1
+        self._epoch = 0  # This epoch, counting from 1, was last reported or saved.
         self._is_saving = False
         self._adjusted: WeakSet[Any] = WeakSet()  # A trainer may fit more than once.
-        self._examples, self._weight = 0, 1.0  # of an epoch whose batches are split, and of this micro-batch
+        self._examples, self._weight = 0, 1.0  # These are a split epoch's size and this micro-batch's weight.
 
     @property
     def checkpoint(self) -> Path | None:
-        """Of the next `fit`."""
+        """Return the checkpoint from which the next `fit` should resume, if there is one."""
         return self._file if self._file.exists() else None
 
     @property
@@ -111,7 +111,7 @@ class LightningCallback:
         self._trial.trainings_ended, self._epoch = self._trial.trainings_ended + 1, 0
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        """Ours must say that no epoch has begun, or Lightning would count the last one's batches for it."""
+        """Mark our checkpoint as between epochs, or Lightning would count the last batches for the next."""
         if self._is_saving:
             loop = checkpoint["loops"]["fit_loop"]
             for counts in loop["epoch_progress"].values():
@@ -120,7 +120,7 @@ class LightningCallback:
             batches |= {"current": dict.fromkeys(batches["current"], 0), "is_last_batch": False}
 
     def state_dict(self) -> dict[str, Any]:
-        """Lightning keeps no random state, without which a resumed trial would shuffle as it did at first."""
+        """Add the random state, which Lightning omits, or a resumed trial would repeat its first shuffle."""
         name, keys, *rest = np.random.get_state()
         return {
             "epoch": self._epoch,
@@ -147,7 +147,7 @@ class LightningCallback:
             self._trial.split_would_differ("drop_last, which would drop fewer examples")
 
     def _save(self, trainer: Any, path: Path) -> None:
-        """Lightning would build the whole file in memory first, which a model that is paged has not."""
+        """Save straight to the file. Lightning would build it in memory, which a paged model cannot spare."""
         usual, direct = trainer.strategy.checkpoint_io, copy.copy(trainer.strategy.checkpoint_io)
         direct.save_checkpoint = lambda checkpoint, *_, **__: torch.save(checkpoint, path)
         trainer.strategy.checkpoint_io, self._is_saving = direct, True

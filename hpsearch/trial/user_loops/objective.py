@@ -1,4 +1,4 @@
-"""Running a training loop that is the user's own: a function of a trial, as Optuna calls one."""
+"""This module runs a training loop that is the user's own: a function of a trial, as Optuna calls one."""
 
 import math
 import os
@@ -29,11 +29,11 @@ from hpsearch.trial.user_loops.escorts import Escorts, MustStayWhole
 from hpsearch.trial.user_loops.trial import Trial, TrialPaused
 from hpsearch.util.units import MB
 
-# Of the 25 seconds that the worker waits after a stop.
+# Saving may take this much of the 25 seconds that the worker waits after a stop.
 SAVING_SECONDS = 22
-_PATIENCE_SECONDS = 12  # for a loop that saves by itself to get to a place where it can
-_NATIVE_SECONDS = 5  # for a call into native code to return, since nothing can interrupt it
-_TAIL = 4000  # bytes of output
+_PATIENCE_SECONDS = 12  # A loop that saves by itself has this long to get to a place where it can.
+_NATIVE_SECONDS = 5  # A call into native code has this long to return, since nothing can interrupt it.
+_TAIL = 4000  # This many bytes of output are searched for an OOM.
 
 
 def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished | Paused:
@@ -50,7 +50,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     runtime.enforce()
     escorts.amend(idle=limit.idle, allowed=limit.allowed)
     is_tight = job.findings.train or job.findings.paging
-    runtime.settle(peak=runtime.limit if is_tight else 1024 * MB)  # a guess, with no probe
+    runtime.settle(peak=runtime.limit if is_tight else 1024 * MB)  # With no probe, this is a guess.
     runtime.take_peak()
     runtime.seed(job.seed)
     trial.warn_of_whole_batches()
@@ -123,7 +123,7 @@ class _Interruption:
         self._ours = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
 
     def around(self, action: Callable[[], Finished | Paused]) -> Finished | Paused:
-        """Whatever comes of an interrupted action is no result: scikit-learn returns a half-trained model."""
+        """Run `action`. An interrupted one has no result, since scikit-learn returns a half-trained model."""
         signal.signal(signal.SIGRTMIN, self._in_the_main_thread)
         self._reporter.before_pausing = self._from_another_thread
         try:
@@ -143,7 +143,7 @@ class _Interruption:
         }
 
     def _from_another_thread(self) -> None:
-        """The process ends when this returns, unless the main thread has ended it before."""
+        """Interrupt the main thread. The process ends when this returns, if it has not ended before."""
         deadline = time.monotonic() + SAVING_SECONDS
         time.sleep(_PATIENCE_SECONDS * self._reporter.is_patient)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
@@ -156,13 +156,13 @@ class _Interruption:
         self._delivered.set()
         if not (handlers := self._own_handlers()):
             raise KeyboardInterrupt
-        if self._reporter.signal not in handlers:  # Slurm signals every process, so it may be running already
+        if self._reporter.signal not in handlers:  # Slurm signals all, so the handler may be running already.
             number = next(iter(handlers))
             handlers[number](number, frame)
 
 
 class _Log:
-    """What this process, and those that it starts, have printed."""
+    """This reads what this process, and those that it starts, have printed."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -180,7 +180,7 @@ class _Log:
 
 def _oom_of_a_child(error: Exception, log: _Log) -> ChildOutOfMemory | None:
     if not isinstance(error, subprocess.CalledProcessError):
-        # It may have come of `os.system` or a `Process`, or the words may be about something else.
+        # The error may have come of `os.system` or a `Process`, or the words may be about something else.
         found = sign_in_output(log.tail(), 1)
         return found and ChildOutOfMemory(Sign.AMBIGUOUS, str(found))
     captured = [os.fsdecode(text[-_TAIL:]) for text in (error.stdout, error.stderr) if text]

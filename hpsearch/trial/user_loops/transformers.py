@@ -1,4 +1,4 @@
-"""The callback for Hugging Face's Trainer."""
+"""This callback connects Hugging Face's Trainer to an objective's trial."""
 
 import math
 import shutil
@@ -20,14 +20,14 @@ _COUNT = "num_items_in_batch"
 
 
 class TrainerCallback(transformers.TrainerCallback):
-    """Reports `monitor` after each evaluation in training, prunes, and saves the trial between steps.
+    """This reports `monitor` after each evaluation in training, prunes, and saves the trial between steps.
 
     It changes `args`, so make it before the Trainer. Give `train` the `checkpoint` to resume from.
     """
 
     def __init__(self, trial: Trial, args: TrainingArguments, monitor: str = "eval_loss") -> None:
         self._trial, self._monitor = trial, monitor
-        if args.save_strategy == "best":  # the Trainer would overrule our saves
+        if args.save_strategy == "best":  # The Trainer would overrule our saves.
             raise InputError(
                 'save_strategy="best" cannot be resumed; use "epoch" or "steps" with save_total_limit=1'
             )
@@ -38,14 +38,14 @@ class TrainerCallback(transformers.TrainerCallback):
             args.per_device_eval_batch_size = min(args.per_device_eval_batch_size, micro_batch)
         args.per_device_train_batch_size, args.gradient_accumulation_steps = micro_batch, accumulation_steps
         if not Path(args.output_dir or "").absolute().is_relative_to(trial.folder):
-            args.output_dir = str(trial.folder)  # or trials would share it
+            args.output_dir = str(trial.folder)  # Otherwise trials would share the folder.
         args.save_only_model = args.auto_find_batch_size = False
-        args.restore_callback_states_from_checkpoint = True  # such as early stopping's count
+        args.restore_callback_states_from_checkpoint = True  # This keeps early stopping's count, for one.
         self._is_training = self._is_ours = False
 
     @property
     def checkpoint(self) -> str | None:
-        """Of the next `train`."""
+        """Return the checkpoint from which the next `train` should resume, if there is one."""
         return max(map(str, self._folder.glob("step-*")), default=None)
 
     @property
@@ -54,7 +54,7 @@ class TrainerCallback(transformers.TrainerCallback):
         return self._trial.resume_folder / f"fold-{fold}" if fold else self._trial.resume_folder
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **given: Any) -> None:
-        if str(args.output_dir) in self._trial.folders_used:  # or one fold would load another's best model
+        if str(args.output_dir) in self._trial.folders_used:  # A fold must not load another's best model.
             args.output_dir = str(self._trial.folder / f"fold-{self._trial.trainings_ended}")
         self._trial.folders_used.add(str(args.output_dir))
         if self._is_split:
@@ -94,7 +94,7 @@ class TrainerCallback(transformers.TrainerCallback):
         metrics, is_last = given["metrics"], state.global_step >= state.max_steps
         if len(self._trial.study.directions) == 1:
             if self._monitor not in metrics:
-                if "eval_runtime" not in metrics:  # it is of another of several named sets
+                if "eval_runtime" not in metrics:  # The evaluation is of another of several named sets.
                     return
                 raise InputError(
                     f"the evaluation has no {self._monitor!r}; {nearest(self._monitor, metrics)}"
@@ -105,7 +105,7 @@ class TrainerCallback(transformers.TrainerCallback):
         self._save_if_due(state, control)
 
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
-        """Ours is a copy that appears whole, and that the Trainer's own rotation leaves alone."""
+        """Keep a copy of the checkpoint that appears whole, and that the Trainer's rotation leaves alone."""
         if state.global_step >= state.max_steps:  # From there, the next fold would get other random numbers.
             return
         written = Path(args.output_dir or "", f"checkpoint-{state.global_step}")
@@ -130,7 +130,7 @@ class TrainerCallback(transformers.TrainerCallback):
 
 
 class _FirstLoss:
-    """Looks at one micro-batch, to see whether accumulating gives the whole batch's gradient."""
+    """This looks at one micro-batch, to see whether accumulating gives the whole batch's gradient."""
 
     def __init__(
         self, model: Any, loader: Any, args: TrainingArguments, differs: Callable[[str], None]
@@ -144,7 +144,7 @@ class _FirstLoss:
         ]
 
     def _before(self, model: Any, args: Any, inputs: dict[str, Any]) -> None:
-        """Many models accept the whole batch's number of labels, and ignore it. Its gradient tells."""
+        """Track the gradient of the batch's number of labels, since many models accept it and ignore it."""
         if isinstance(count := inputs.get(_COUNT), torch.Tensor):
             inputs[_COUNT] = count.float().requires_grad_()
 

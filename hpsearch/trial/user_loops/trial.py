@@ -1,4 +1,4 @@
-"""The trial that an objective is called with: Optuna's, and what it takes to survive an OOM or a pause."""
+"""An objective gets this trial: Optuna's, with what it takes to survive an OOM or a pause."""
 
 import re
 import time
@@ -25,7 +25,7 @@ from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.params import TrialParams, choice_names
 from hpsearch.training.step.passes import at_its_leanest
 
-if TYPE_CHECKING:  # It needs Linux, as importing this class must not.
+if TYPE_CHECKING:  # The escorts need Linux, but importing this module must not.
     from hpsearch.trial.user_loops.escorts import Escorts
 
 _BATCH = re.compile(r"batch_?size|(^|[_.])(batch|bs)$", re.IGNORECASE)
@@ -37,27 +37,27 @@ class Split(NamedTuple):
 
 
 class TrialPaused(BaseException):
-    """Leaves an objective that has saved, to go on later. Like KeyboardInterrupt, it is no Exception."""
+    """This ends an objective that has saved, to go on later. Like KeyboardInterrupt, it is no Exception."""
 
 
 class Trial(RemoteTrial):
     def __init__(self, job: RunObjective, reporter: Reporter, escorts: "Escorts") -> None:
         super().__init__(job, reporter)
         self.folder: Path = TrialFolder(job.folder).user_files
-        """This trial's own, and the same after a restart."""
+        """This folder is the trial's own, and is the same after a restart."""
         self.resume_folder: Path = TrialFolder(job.folder).resume
-        """Inside `folder`, and removed when the trial has ended."""
+        """This lies inside `folder`, and is removed when the trial has ended."""
         self.device = job.device.kind
         self.last_value: float | None = None
         self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE
         self._escorts = escorts
         self._params = TrialParams(job.params, reporter)
-        self._chosen: dict[str, Any] = {}  # the choices themselves, where their names are stored
+        self._chosen: dict[str, Any] = {}  # These are the choices themselves; only their names are stored.
         self._has_reported = False
-        self._reports, self._length = 0, 0  # in this process, and in the whole trial
+        self._reports, self._length = 0, 0  # These count this process's reports, and the whole trial's.
         self._resumed_at = self._saved_at = 0.0
-        self._reported: set[int] = set()  # in this process
-        self._trainings = 0  # that have called `resume`
+        self._reported: set[int] = set()  # This process has reported these steps.
+        self._trainings = 0  # This many have called `resume`.
         self.earlier_reports = dict(self._frozen.intermediate_values)
         self.trainings_ended = 0  # The callbacks count here, so that each fold has its own checkpoint.
         self.folders_used: set[str] = set()
@@ -110,7 +110,7 @@ class Trial(RemoteTrial):
         return self._verdict == Verdict.STOP
 
     def split_batch(self, batch_size: int, most: int | None = None) -> Split:
-        """A micro-batch and accumulation steps whose product is `batch_size`.
+        """Return a micro-batch and accumulation steps whose product is `batch_size`.
 
         After an OOM the objective is called again, and this gives a smaller micro-batch, unless that is seen
         to change the answer.
@@ -135,7 +135,7 @@ class Trial(RemoteTrial):
         return Split(micro_batch, int(batch_size) // micro_batch)
 
     def split_would_differ(self, cause: str, *, is_possible: bool = True) -> None:
-        """For a callback that sees so. If its batch is split for memory, the trial is paged instead."""
+        """Say that a split would change the answer. If the batch is split for memory, it is paged instead."""
         if self._escorts.own:
             self._escorts.own.split_differs(cause, is_possible=is_possible)
 
@@ -155,7 +155,7 @@ class Trial(RemoteTrial):
             self._remote.call("resumes")
 
     def should_save(self) -> bool:
-        """After a report, once `checkpoint_interval` has passed, and when the run is being stopped."""
+        """Return True after a report, once `checkpoint_interval` has passed, and when the run is stopping."""
         self.show_life()
         self._escorts.check()
         is_due = time.monotonic() - self._saved_at >= self._job.config.checkpoint_interval
@@ -172,14 +172,14 @@ class Trial(RemoteTrial):
             raise TrialPaused(self._verdict)
 
     def show_life(self) -> None:
-        """For `hang_timeout`. A report does too, and so does printing."""
+        """Show that the trial has not hung (see `hang_timeout`). A report does too, and so does printing."""
         self._reporter.tick()
 
     def unused_params(self) -> list[str]:
         return [name for name in self._job.config.params if name not in self._params.asked]
 
     def warn_of_whole_batches(self) -> None:
-        """What the user is told if it does not fit, and has made no call of `split_batch`."""
+        """Prepare what the user is told if the trial does not fit, and has not called `split_batch`."""
         batches = {name: size for name, size in dict(self._params).items() if _BATCH.search(name)}
         name = next(iter(batches), "batch_size")
         size = f"its batch ({name} = {batches[name]})" if batches else "its batch"

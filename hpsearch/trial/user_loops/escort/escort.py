@@ -1,4 +1,4 @@
-"""One process's escort: it pages, and tells the trial of whatever would let memory change the answer."""
+"""An escort pages its process, and tells the trial of whatever would let memory change the answer."""
 
 import atexit
 import gc
@@ -27,12 +27,12 @@ TICK_SECONDS = 0.2
 
 
 class Orders(NamedTuple):
-    """They reach the processes that a trial starts through the environment."""
+    """These orders reach the processes that a trial starts through the environment."""
 
     notes: str  # Each escort adds lines of JSON to this file.
-    kind: str  # of device
+    kind: str  # This is the kind of device.
     folder: str
-    idle: int  # These two are those of a CPU's limit.
+    idle: int  # This and `allowed` make up a CPU's limit.
     allowed: int
     may_page: bool
     patience: float | None  # With this, the process is paged from its start.
@@ -43,7 +43,7 @@ class Orders(NamedTuple):
 
 
 class InexactSplit(BaseException):
-    """Leaves a loop whose split batches give another answer. Like KeyboardInterrupt, it is no Exception."""
+    """This ends a loop whose split changes the answer. Like KeyboardInterrupt, it is no Exception."""
 
 
 class Escort:
@@ -114,7 +114,7 @@ class Escort:
 
 
 def join() -> None:
-    """In a process that a trial started, when it has imported PyTorch."""
+    """Start an escort in a process that a trial started, once that has imported PyTorch."""
     if VARIABLE not in os.environ:
         return
     orders = Orders(**json.loads(os.environ[VARIABLE]))

@@ -1,4 +1,4 @@
-"""Watching a loop's first steps for what would make a split batch give another answer."""
+"""This module watches a loop's first steps for what would make a split batch give another answer."""
 
 import threading
 from collections.abc import Callable
@@ -16,17 +16,17 @@ _DRAWS = "dropout or other random draws"
 
 
 class SplitWatch:
-    """It sees batch norm, buffers that a forward pass changes, and draws from PyTorch's generators."""
+    """The watch sees batch norm, buffers that a forward pass changes, and draws from PyTorch's generators."""
 
     def __init__(
         self, found: Callable[[str], None], saw_model: Callable[[nn.Module], None], *, is_strict: bool
     ) -> None:
-        """Unless it `is_strict`, it leaves compiled code exactly as it would be."""
+        """Unless `is_strict` is set, the watch leaves compiled code exactly as it would be."""
         self._found, self._saw_model, self._is_strict = found, saw_model, is_strict
         self._thread = threading.get_ident()
         self._outermost: nn.Module | None = None
         self._versions: dict[str, int] | None = None  # A pass that makes a lazy model's weights has none.
-        self._generators: list[Tensor] = []  # as they were at this update's first forward pass
+        self._generators: list[Tensor] = []  # These are their states at this update's first forward pass.
         self._passes = self._updates = 0
         self._hooks = [
             register_module_forward_pre_hook(self._before),
@@ -74,7 +74,7 @@ class SplitWatch:
             self.stop()
 
     def _is_a_model(self, module: nn.Module) -> bool:
-        """A transform is a module too, and draws for one example at a time."""
+        """Tell a model from a transform, which is a module too, but draws for one example at a time."""
         is_ours = threading.get_ident() == self._thread
         return is_ours and module.training and any(one.requires_grad for one in module.parameters())
 
