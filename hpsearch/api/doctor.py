@@ -77,7 +77,7 @@ def _hardware() -> Iterator[Finding]:
         advice = (
             "There is a GPU driver. Check nvidia-smi, and install a PyTorch built for its CUDA or an older."
         )
-        yield Finding("GPUs", "PyTorch sees none", advice * (gpus.has_driver() and not is_hidden))
+        yield Finding("GPUs", "PyTorch sees none", advice if gpus.has_driver() and not is_hidden else "")
         return
     yield Finding("driver", gpus.driver_version() or "unknown to NVML")
     compiler = shutil.which(os.environ.get("CC") or "gcc") or shutil.which("clang")
@@ -99,14 +99,16 @@ def _work_folder(work: WorkFolder, place: Path) -> Finding:
     if not is_writable(place):
         return Finding("work folder", text, f"{place} cannot be written to. Choose another with --workdir.")
     cramped = "Checkpoints and paging need room. Free some, or choose another with --workdir."
-    return Finding("work folder", text, cramped * (free < 1024 * MB))
+    return Finding("work folder", text, cramped if free < 1024 * MB else "")
 
 
 def _database(work: WorkFolder, storage: str | None) -> Finding:
     url = urls.storage_url(storage or os.environ.get("HPSEARCH_STORAGE"), work)
     kind, file = "PostgreSQL", Path(url.database or "")
     if url.get_backend_name() == "sqlite":
-        kind = "SQLite" + " on a network file system, so for one host" * urls.on_network_file_system(file)
+        kind = "SQLite"
+        if urls.on_network_file_system(file):
+            kind += " on a network file system, so for one host"
         if not file.exists():
             return Finding("database", f"{kind}, not made yet")
     try:

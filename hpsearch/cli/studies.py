@@ -41,7 +41,7 @@ def stop(
 
     result = place.load(name)
     require_original(result.stored)
-    live = [member.id for member in result.stored.workers]
+    live = [record.id for record in result.stored.workers]
     if worker and worker not in live:
         raise InputError(f"there is no live worker {worker!r}; {nearest(worker, live)}")
     result.database.run(lambda connection: workers.ask_to_stop(connection, result.stored.definition, worker))

@@ -157,8 +157,9 @@ def _what_to_shrink(stored: StoredStudy, least: dict[str, Any]) -> str:
 
 
 def doing(stored: StoredStudy, worker: WorkerRecord) -> str:
-    is_silent = worker.seconds_since_seen > stored.definition.config.lease / 2
-    return worker.activity + f"; silent for {format_duration(worker.seconds_since_seen)}" * is_silent
+    if worker.seconds_since_seen > stored.definition.config.lease / 2:
+        return f"{worker.activity}; silent for {format_duration(worker.seconds_since_seen)}"
+    return worker.activity
 
 
 def liveness(stored: StoredStudy) -> str:

@@ -62,7 +62,7 @@ def remove(
         connection.execute(its_leases.where(schema.leases.c.number >= needed))
         later = [trial.number for trial in stored.trials[needed:]]
         is_refitted = any(any(folder.refit.glob(f"trial-{number}-*")) for number in later)
-        return [*(folder.trial(number).root for number in later), *[folder.refit] * is_refitted]
+        return [*(folder.trial(number).root for number in later), *([folder.refit] if is_refitted else [])]
     for table in (schema.definitions, schema.leases, schema.workers):
         connection.execute(table.delete().filter_by(study=identity))
     return [folder.root]

@@ -47,7 +47,8 @@ def run_workers(
                 if timed_out:
                     listener.say("Time is up: checkpointing.")
                 elif not pool.errors:
-                    hurry = "; Ctrl-C again leaves at once" * (session.stopping.signal == signal.SIGINT)
+                    is_ctrl_c = session.stopping.signal == signal.SIGINT
+                    hurry = "; Ctrl-C again leaves at once" if is_ctrl_c else ""
                     listener.say(f"Checkpointing{hurry}.")
             for worker in pool.workers:
                 if told or worker.launcher.device.label in pool.broken:

@@ -82,6 +82,7 @@ class Submission:
 
     def _directives(self) -> list[str]:
         slurm = self.config.slurm
+        usual_cpus = 0 if self._has_option("-c", "--cpus-per-") else _CORES_PER_GPU * slurm.gpu_count
         values = {
             "job-name": _job_name(self.folder),
             "array": f"0-{slurm.workers - 1}",
@@ -89,8 +90,7 @@ class Submission:
             "nodes": 1,
             "ntasks": 1,
             "gres": slurm.gpu_count and f"gpu:{slurm.gpus}",
-            "cpus-per-task": slurm.cpus
-            or (not self._has_option("-c", "--cpus-per-") and _CORES_PER_GPU * slurm.gpu_count),
+            "cpus-per-task": slurm.cpus or usual_cpus,
             "mem": slurm.memory and f"{-(-parse_size(slurm.memory) // MB)}M",
             "time": slurm.time and f"{slurm.time // 60}:{slurm.time % 60:02}:00",
             "output": str(self.folder).replace("%", "%%") + "/%A_%a.log",

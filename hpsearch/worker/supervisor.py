@@ -45,7 +45,8 @@ def supervise(assignment: Assignment) -> Ending:
                 assignment.tell(f"Paused at step {history.checkpoint_step}, until it is promoted.")
             return Ending(last.outcome, last.value, last.model, last.reason, last.result)
         has_fitted |= attempt.probed
-        history.waits *= not attempt.progressed
+        if attempt.progressed:
+            history.waits = 0
         if not isinstance(last, Failed):  # The process has checkpointed and left.
             continue
         if last.fault is Fault.NO_DEVICE and assignment.launcher.fall_back_to_spawn():
@@ -88,7 +89,8 @@ def supervise(assignment: Assignment) -> Ending:
                 if contingency.fallback:  # Fewer loaders change no bit.
                     fewer = {"most_loaders": contingency.fallback.most_loaders}
                     history.findings = history.findings.model_copy(update=fewer)
-                hangs += situation.fault is Fault.HUNG
+                if situation.fault is Fault.HUNG:
+                    hangs += 1
                 assignment.tell(f"The process {what}; going on in a fresh one.")
             case Remedy.WAIT:
                 history.findings = MemoryFindings()
@@ -100,7 +102,8 @@ def supervise(assignment: Assignment) -> Ending:
                 return _failed(assignment, last, what)
             case Remedy.RETIRE:
                 history.stalls = 0
-                history.retirements += not situation.starting_gpu
+                if not situation.starting_gpu:
+                    history.retirements += 1
                 assignment.tell(f"The process {what}; the fault is {device.label}'s, not the trial's.")
                 raise BrokenDevice(f"{device.label} cannot be used ({last.error[:300]}); try hpsearch doctor")
             case Remedy.STOP:
@@ -197,7 +200,7 @@ def _wait(assignment: Assignment, situation: Situation) -> bool:
     left = f"{format_size(situation.room)} of {job.device.label}"
     text = f"Other processes leave {left}, too little for trial {job.number}"
     if not history.waits:
-        assignment.listener.say(f"{text}; waiting for them{', or for another device' * elsewhere}.")
+        assignment.listener.say(f"{text}; waiting for them{', or for another device' if elsewhere else ''}.")
     history.waits += 1
     assignment.tell(
         f"{text}; " + ("any worker may take it." if elsewhere else f"waiting {format_duration(seconds)}.")
@@ -267,6 +270,6 @@ def _why_paging_did_not_help(assignment: Assignment, attempt: Attempt) -> str:
         return 'paging is "never"'
     if attempt.paged and attempt.paged.is_on:
         return "that memory is not tensors, or is taken outside PyTorch's operations, so it cannot be paged"
-    return (
-        attempt.paged and attempt.paged.why_not
-    ) or "paging needs PyTorch 2.12 or later, in Python 3.11 or later"
+    if attempt.paged and attempt.paged.why_not:
+        return attempt.paged.why_not
+    return "paging needs PyTorch 2.12 or later, in Python 3.11 or later"

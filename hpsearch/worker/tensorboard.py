@@ -17,8 +17,8 @@ def check(config: StudyConfig) -> None:
 
 class Board:
     def __init__(self, job: SupervisedJob) -> None:
-        wanted = job.config.tensorboard and job.study_folder
-        self._folder = StudyFolder(wanted).tensorboard / f"trial-{job.number}" if wanted else None
+        root = job.study_folder if job.config.tensorboard else None
+        self._folder = StudyFolder(root).tensorboard / f"trial-{job.number}" if root else None
         self._writer: Any = None
 
     def add(self, step: int, values: Mapping[str, float]) -> None:

@@ -99,7 +99,10 @@ class _Handlers:
             ]
             for one in found
         ]
-        remarks = [f"{name}: " * (len(goals) > 1) + one.note for name, one in zip(goals, found, strict=True)]
+        remarks = [
+            f"{name}: {one.note}" if len(goals) > 1 else one.note
+            for name, one in zip(goals, found, strict=True)
+        ]
         return as_text({"param_importances": rows, "note": " ".join(remarks)})
 
     def csv(self, _: Stock, study_id: int) -> Any:

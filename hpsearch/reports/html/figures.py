@@ -267,7 +267,7 @@ def _dots(stored: StoredStudy, trials: list[FrozenTrial], x: list[Any], **marker
 def _hover(stored: StoredStudy, trial: FrozenTrial) -> str:
     lines = [f"Trial {trial.number}. {wording.verdict(stored.definition, trial)}"]
     lines += [f"{name} = {show_value(value)}" for name, value in trial.params.items()]
-    return "<br>".join(for_plot(shape) for line in lines for shape in textwrap.wrap(line, 60, max_lines=3))
+    return "<br>".join(for_plot(part) for line in lines for part in textwrap.wrap(line, 60, max_lines=3))
 
 
 def _axis(title: str) -> Json:

@@ -43,9 +43,9 @@ def render(stored: StoredStudy) -> str:
         "importance": figures.importance(importances.shares),
         "curves": figures.curves(stored, leaders, stored.trials),
         "memory": figures.memory(stored),
-        "confusion": confusion
-        and len(confusion.classes) > _TABLE_CLASSES
-        and figures.confusion_map(confusion),
+        "confusion": figures.confusion_map(confusion)
+        if confusion and len(confusion.classes) > _TABLE_CLASSES
+        else None,
     }
     plots = (
         {name: plot for name, plot in plots.items() if plot}

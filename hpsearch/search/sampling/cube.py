@@ -65,7 +65,7 @@ def _are_numbers(choices: list[Value]) -> bool:
 
 def _ends(side: Range) -> Points:
     """Put the ends half a step beyond the bounds, so that those are drawn as often as other values."""
-    half = (side.step or side.whole) / 2
+    half = (side.step or (1 if side.whole else 0)) / 2
     ends = [side.low - half, side.high + half]
     return np.array([math.log(end) for end in ends] if side.log else ends)
 

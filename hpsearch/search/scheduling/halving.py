@@ -128,7 +128,8 @@ class _Priorities:
         if not self.has_room_for_more:
             yield from self._closing()
             return
-        for rung in reversed(range(len(self.fields) - self._is_saving_up())):
+        open_rungs = len(self.fields) - 1 if self._is_saving_up() else len(self.fields)
+        for rung in reversed(range(open_rungs)):
             # Promoting each newcomer that beats the earlier ones would spend the budget on a rising field.
             places = len(self.fields[rung]) // self._halving.ratio
             if sum(self._has_left(curve, rung) for curve in self.fields[rung]) < places:

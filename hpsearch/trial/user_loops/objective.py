@@ -145,7 +145,7 @@ class _Interruption:
     def _from_another_thread(self) -> None:
         """Interrupt the main thread. The process ends when this returns, if it has not ended before."""
         deadline = time.monotonic() + SAVING_SECONDS
-        time.sleep(_PATIENCE_SECONDS * self._reporter.is_patient)
+        time.sleep(_PATIENCE_SECONDS if self._reporter.is_patient else 0)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
         if self._delivered.wait(_NATIVE_SECONDS) or self._is_over:
             time.sleep(max(deadline - time.monotonic(), 0))

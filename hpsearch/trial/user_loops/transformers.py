@@ -114,7 +114,7 @@ class TrainerCallback(transformers.TrainerCallback):
             shutil.rmtree(scratch, ignore_errors=True)
             shutil.copytree(written, scratch, copy_function=lambda old, new: duplicate(Path(old), Path(new)))
             scratch.rename(kept)
-        for older in {*self._folder.glob("step-*"), *[written] * self._is_ours} - {kept}:
+        for older in {*self._folder.glob("step-*"), *([written] if self._is_ours else [])} - {kept}:
             shutil.rmtree(older)
         self._is_ours = False
         self._trial.saved(state.global_step)
