@@ -58,6 +58,8 @@ def pythons():
         finally:
             for python in started:
                 python.kill()
+                python.stdout.close()
+                python.stderr.close()
                 python.wait()
 
 
@@ -68,7 +70,7 @@ def _first_settings(environment):
 def _begin(folder, kind, flags, environment):
     with socket.create_server(f"{folder}/{kind}", family=socket.AF_UNIX) as listening:
         words = [sys.executable, "-P", *flags, __file__, str(listening.fileno()), SERVER if flags else kind]
-        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(words, env=environment, cwd=folder, pass_fds=[listening.fileno()], **quiet)
 
 

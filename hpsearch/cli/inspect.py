@@ -16,9 +16,9 @@ from hpsearch.paths import WorkFolder, destination
 from hpsearch.util.text import for_terminal
 
 if TYPE_CHECKING:
-    from hpsearch.config.data import DataOptions
     from hpsearch.config.study import StudyConfig
     from hpsearch.data.profile import Profile
+    from hpsearch.data_options import DataOptions
 
 DataSettings = Annotated[
     list[str] | None,
@@ -52,8 +52,8 @@ def inspect(
 
 
 def read_data_study(file: Path, settings: list[str] | None) -> tuple["StudyConfig", "DataOptions"]:
-    from hpsearch.config.data import DataOptions
     from hpsearch.config.load import parse_settings, read_study
+    from hpsearch.data_options import DataOptions
 
     in_full = [
         f"data.{s}" if s.partition("=")[0].strip() in DataOptions.model_fields else s for s in settings or []

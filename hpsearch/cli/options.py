@@ -53,6 +53,7 @@ def study_names(context: typer.Context) -> list[str]:
     """Return only the plain names for completion, since a shell puts them on the command line unquoted."""
     import sqlalchemy as sql
 
+    from hpsearch.optuna_adapter import tables
     from hpsearch.storage.urls import storage_url
 
     work = WorkFolder(context.params.get("workdir") or DEFAULT_WORKDIR)
@@ -63,7 +64,7 @@ def study_names(context: typer.Context) -> list[str]:
             return []
         time_limit = {"timeout" if is_sqlite else "connect_timeout": 2}
         with sql.create_engine(url, poolclass=sql.NullPool, connect_args=time_limit).connect() as connection:
-            names = connection.scalars(sql.text("SELECT study_name FROM studies ORDER BY 1")).all()
+            names = sorted(tables.study_names(connection))
     except (InputError, ImportError, OSError, sql.exc.SQLAlchemyError):
         return []  # The command itself will say what is wrong.
     return [name for name in names if re.fullmatch(r"\w[\w.+-]*", name)]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from hpsearch.config.data import Count
+from hpsearch.data_options import Count
 from hpsearch.util.units import parse_duration, parse_size
 
 

@@ -19,9 +19,9 @@ from pydantic import (
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from hpsearch.config.command import check_command
-from hpsearch.config.data import Count, DataOptions
 from hpsearch.config.references import file_of, is_reference
 from hpsearch.config.slurm import SlurmOptions
+from hpsearch.data_options import Count, DataOptions
 from hpsearch.errors import nearest
 from hpsearch.util.units import parse_duration
 

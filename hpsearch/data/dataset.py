@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config.data import DataOptions, ReadOptions
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import Progress, built_once, key_of, no_progress
 from hpsearch.data.ingest.stores import open_store
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store
+from hpsearch.data_options import DataOptions, ReadOptions
 from hpsearch.targets import Classes, Target, restored_target
 
 

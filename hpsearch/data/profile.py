@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data.cache import Progress
 from hpsearch.data.dataset import SequenceData, load, open_stores
 from hpsearch.data.ingest import checks
 from hpsearch.data.split import SPLITS
 from hpsearch.data.store import Store, common_alphabet
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from hpsearch.targets import Target
 from hpsearch.targets.classes import NotLabels

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config.data import DataOptions, Source
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import Progress, built_once, key_of, no_progress
 from hpsearch.data.ingest.stores import open_store
@@ -15,6 +14,7 @@ from hpsearch.data.readers.faults import NotInFile
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import Split
 from hpsearch.data.store import Store
+from hpsearch.data_options import DataOptions, Source
 from hpsearch.errors import InputError
 from hpsearch.targets import Classes, Numbers, Target
 

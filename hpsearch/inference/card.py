@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction, StudyConfig
+from hpsearch.data_options import TargetKind
 from hpsearch.errors import InputError
 from hpsearch.inference.jobs import Member
 from hpsearch.protocol.jobs import Description

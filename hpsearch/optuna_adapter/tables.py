@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import sqlalchemy as sql
-from optuna.storages import RDBStorage
-from optuna.trial import TrialState
+
+if TYPE_CHECKING:  # The shell completes a study's name with this module, and must not wait for Optuna.
+    from optuna.storages import RDBStorage
 
 _studies = sql.table("studies", sql.column("study_name", sql.String))
 _values = sql.table("trial_values", sql.column("trial_id", sql.Integer))
@@ -16,14 +17,14 @@ _trials = sql.table(
     sql.column("trial_id", sql.Integer),
     sql.column("study_id", sql.Integer),
     sql.column("number", sql.Integer),
-    sql.column("state", sql.Enum(TrialState)),
+    sql.column("state", sql.Enum("RUNNING", "COMPLETE", "PRUNED", "FAIL", "WAITING")),
     sql.column("datetime_start", sql.DateTime),
     sql.column("datetime_complete", sql.DateTime),
 )
 
 
 @contextmanager
-def joined(storage: RDBStorage, connection: sql.Connection) -> Iterator[None]:
+def joined(storage: "RDBStorage", connection: sql.Connection) -> Iterator[None]:
     """Make all that this thread does through the storage part of the connection's transaction."""
     sessions = storage.scoped_session
     sessions.remove()
@@ -45,8 +46,8 @@ def has_a_version(connection: sql.Connection) -> bool:
     return sql.inspect(connection).has_table("alembic_version")
 
 
-def is_name_taken(connection: sql.Connection, name: str) -> bool:
-    return connection.scalar(_studies.select().filter_by(study_name=name)) is not None
+def study_names(connection: sql.Connection) -> list[str]:
+    return list(connection.scalars(_studies.select()))
 
 
 def rename_study(connection: sql.Connection, name: str, new_name: str) -> None:
@@ -65,12 +66,12 @@ def study_of(connection: sql.Connection, trial_id: int) -> int | None:
 
 def is_running(connection: sql.Connection, trial_id: int) -> bool:
     state = connection.scalar(sql.select(_trials.c.state).filter_by(trial_id=trial_id))
-    return bool(state == TrialState.RUNNING)
+    return bool(state == "RUNNING")
 
 
 def reopen(connection: sql.Connection, trial_id: int) -> None:
     """Make a finished trial a running one again, without its values."""
-    _change(connection, trial_id, state=TrialState.RUNNING, datetime_complete=None)
+    _change(connection, trial_id, state="RUNNING", datetime_complete=None)
     connection.execute(_values.delete().filter_by(trial_id=trial_id))
 
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from hpsearch.config.data import TargetKind
 from hpsearch.config.space import Decoded, Parameter
 from hpsearch.config.study import Direction, Precision, StudyConfig
+from hpsearch.data_options import TargetKind
 from hpsearch.paths import StudyFolder
 from hpsearch.util.ledger import Ledger
 from hpsearch.util.seeds import derive

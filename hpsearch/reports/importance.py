@@ -31,10 +31,6 @@ class Importances(NamedTuple):
     note: str  # This says what the shares rest on, or why there are none.
 
 
-def importances(stored: StoredStudy, goal: int = 0) -> dict[str, float]:
-    return estimate(stored, goal).shares
-
-
 def estimate(stored: StoredStudy, goal: int = 0) -> Importances:
     rng, known = np.random.default_rng(0), _final_values(stored, goal)
     chosen = rng.permutation(list(known))[:_MOST]

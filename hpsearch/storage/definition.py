@@ -263,7 +263,7 @@ def _grid(space: Space, config: StudyConfig, description: Description) -> Space:
         elif isinstance(setting, list):
             size *= len(setting)
         elif setting.whole or setting.step:
-            size *= math.floor((setting.high - setting.low) / (setting.step or 1)) + 1
+            size *= math.floor((setting.high - setting.low) / (setting.step or 1) + 1e-9) + 1
         else:
             raise InputError(f"params.{name}: a grid needs a list, or a range with a step")
     if size > _LARGEST_GRID:

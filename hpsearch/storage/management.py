@@ -102,7 +102,7 @@ def rename(database: Database, work: WorkFolder, name: str, new_name: str) -> No
     require_name(new_name)
 
     def write(connection: sql.Connection) -> None:
-        if tables.is_name_taken(connection, new_name):
+        if new_name in tables.study_names(connection):
             raise InputError(f"there is already a study {new_name!r}")
         if stored := studies.load(database, connection, name):
             _refuse_live(stored)

@@ -47,7 +47,9 @@ class Mirror:
     def complete(self, connection: sql.Connection, study_id: int) -> list[FrozenTrial]:
         """Return the complete trials, reading none unless another has been completed."""
         trials = tables.trials_of(study_id)
-        count = connection.scalar(sql.select(sql.func.count()).where(trials.c.state == TrialState.COMPLETE))
+        count = connection.scalar(
+            sql.select(sql.func.count()).where(trials.c.state == TrialState.COMPLETE.name)
+        )
         if count != len(self._complete):
             self.all(connection, study_id)
         return self._complete
@@ -63,4 +65,4 @@ class Mirror:
 def _may_change(row: Any) -> bool:
     """Return whether a trial can change while its row does not. Taking up a paused one renews its lease."""
     is_paused = getattr(row, "expires", None) is not None and row.owner is None
-    return row.state == TrialState.RUNNING and not is_paused
+    return row.state == TrialState.RUNNING.name and not is_paused

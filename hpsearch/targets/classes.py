@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
+from hpsearch.data_options import TargetKind
 from hpsearch.errors import InputError
 from hpsearch.targets.answers import MAX_CLASSES, NO_LABEL, Answers, is_missing, number_in
 from hpsearch.targets.metrics import Array, classification_metrics

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
+from hpsearch.data_options import TargetKind
 from hpsearch.errors import InputError
 from hpsearch.targets import metrics
 from hpsearch.targets.answers import Answers, are_flags, is_missing

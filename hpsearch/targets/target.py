@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
+from hpsearch.data_options import TargetKind
 from hpsearch.targets.answers import Answers
 from hpsearch.targets.metrics import Array
 

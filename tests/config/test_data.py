@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from hpsearch.config.data import DataOptions
+from hpsearch.data_options import DataOptions
 
 
 def test_every_path_form_is_located_listed_and_survives_json() -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import Alphabet, SequenceData, load
 from hpsearch.data.cache import no_progress
 from hpsearch.data.ingest.stores import open_store
 from hpsearch.data.store import Store, common_alphabet
+from hpsearch.data_options import DataOptions
 
 Pairs = list[tuple[str, str]]
 

@@ -8,9 +8,9 @@ from unittest.mock import Mock, patch
 
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import cache, load
 from hpsearch.data.ingest import parse
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import Desk, as_csv, lines, pairs_of, reads
 

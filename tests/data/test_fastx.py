@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import load
 from hpsearch.data.cache import no_progress
 from hpsearch.data.profile import profile
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import Desk, lines, pairs_of, reads
 

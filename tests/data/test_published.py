@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import load, open_records
 from hpsearch.data.readers import text
 from hpsearch.data.readers.batches import guessed_label_patterns
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import as_csv, lines, pairs_of, reads
 from tests.data.test_tables import workbook

@@ -1,7 +1,7 @@
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import Alphabet, open_records
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import Desk
 

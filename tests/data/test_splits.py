@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import load
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import Desk, Pairs, lines, pairs_of, reads, reverse_complement
 

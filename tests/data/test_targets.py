@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import load, open_records
 from hpsearch.data.cache import no_progress
 from hpsearch.data.profile import write_split_files
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import reads
 

@@ -135,11 +135,11 @@ def test_the_tables_are_as_we_take_them(storage, study):
             connection, trial_id
         )
         rows = connection.execute(sql.select(tables.trials_of(study_id))).all()
-        assert len(rows) == 2 and (trial_id, 1, TrialState.COMPLETE) in [row[:3] for row in rows]
+        assert len(rows) == 2 and (trial_id, 1, "COMPLETE") in [row[:3] for row in rows]
         tables.reopen(connection, trial_id)
         tables.postpone(connection, trial_id, "start", 60)
         tables.rename_study(connection, "mine", "yours")
-        assert tables.is_name_taken(connection, "yours") and not tables.is_name_taken(connection, "mine")
+        assert sorted(tables.study_names(connection)) == ["other", "yours"]
     after = storage.get_trial(trial_id)
     assert (after.state, after.values, after.datetime_complete) == (TrialState.RUNNING, None, None)
     assert after.datetime_start - before.datetime_start == timedelta(seconds=60)
@@ -174,9 +174,8 @@ def test_no_other_folder_uses_a_private_name(storage, study):
             return "._" in node.module or any(alias.name[0] == "_" for alias in node.names)
         return isinstance(node, ast.Attribute) and node.attr in theirs and ast.unparse(node.value) != "self"
 
-    using = {
-        path.parent.name
-        for path in (ROOT / "hpsearch").rglob("*.py")
-        if any(map(is_private, ast.walk(ast.parse(path.read_bytes()))))
-    }
-    assert using == {"optuna_adapter"}
+    files = [path for path in (ROOT / "hpsearch").rglob("*.py") if path.parent.name != "optuna_adapter"]
+    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_bytes())))
+    assert {ast.unparse(node) for node in nodes if is_private(node)} == {
+        "parameter.grad._values"
+    }  # PyTorch's

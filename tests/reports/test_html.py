@@ -3,7 +3,7 @@ import pytest
 from hpsearch.errors import InputError
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.page import render
-from hpsearch.reports.importance import importances
+from hpsearch.reports.importance import estimate
 from tests.harness import invoke
 from tests.reports import made_up
 from tests.reports.browsing import drawn, errors, planted, text, wait_for_text
@@ -85,7 +85,7 @@ def test_hundreds_of_trials_with_a_minimised_metric_and_conditional_parameters(v
     best_so_far = drawn(browser, "history-plot")[0]["y"]
     assert best_so_far == sorted(best_so_far, reverse=True)
     assert best_so_far[-1] == result.study.best_value
-    shares = importances(result.stored)
+    shares = estimate(result.stored).shares
     assert shares.keys() == {MARKUP, "layers", "width"}
     assert shares[MARKUP] > 0.8
     assert MARKUP[:19] in text(browser, "#importance .ytick") and planted(browser) == []

@@ -173,12 +173,12 @@ def test_training_takes_each_kind_of_draw_from_its_own_stream_of_a_reads_seed():
     assert model(reads).equal(model.head(example_dropout(plain(pack(perturbed)), 0.3, reads.seeds)))
 
 
-def planned(model, reads):
+def all_at_once(model, reads):
     """As off the CPU, but for the norms, whose weights a CPU keeps in fp32."""
-    plan, convolutions = LayerInputs(reads), [model.stem, *(block.conv for block in model.blocks)]
+    prepared, convolutions = LayerInputs(reads), [model.stem, *(block.conv for block in model.blocks)]
     layers = [*convolutions, *(block.widen for block in model.blocks)]
-    plan.prepare([c.window(reads) for c in convolutions], [p for m in layers for p in m.parameters()])
-    return plan
+    prepared.prepare([c.window(reads) for c in convolutions], [p for m in layers for p in m.parameters()])
+    return prepared
 
 
 @pytest.mark.parametrize("changes", [*VARIANTS, {"dilation_rate": 50}, {"kernel_size": 1}, {"num_layers": 0}])
@@ -192,13 +192,13 @@ def test_preparing_all_layers_at_once_changes_no_bit(changes, monkeypatch):
         return [logits, *(parameter.grad for parameter in model.parameters())]
 
     layer_by_layer = results()
-    monkeypatch.setattr(MaskedCNN, "plan", planned)
+    monkeypatch.setattr(MaskedCNN, "layer_inputs", all_at_once)
     torch.testing.assert_close(results(), layer_by_layer, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("allowance", "layouts", "casts"), [(2**30, 1, 2), (0, 4, 0)])
 def test_rows_and_casts_are_made_once_if_there_is_room(allowance, layouts, casts, monkeypatch):
-    monkeypatch.setattr(MaskedCNN, "plan", planned)
+    monkeypatch.setattr(MaskedCNN, "layer_inputs", all_at_once)
     with fast_paths.allowing(allowance), profile(acc_events=True) as run:
         with torch.autocast("cpu", torch.bfloat16):
             logits = cnn()(pack(SEQUENCES))

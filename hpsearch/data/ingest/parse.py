@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.cache import Progress
 from hpsearch.data.ingest.labels import LabelWriter, trimmed
 from hpsearch.data.ingest.letters import write_sequences
@@ -22,6 +21,7 @@ from hpsearch.data.readers.faults import Misread, blamed_on
 from hpsearch.data.readers.table import Place
 from hpsearch.data.rows import Rows, RowWriter, mapped
 from hpsearch.data.store import NO_GROUP, NO_SPLIT, FileReport
+from hpsearch.data_options import ReadOptions
 from hpsearch.targets.answers import NO_LABEL, is_missing
 from hpsearch.util import units
 from hpsearch.util.text import quoted

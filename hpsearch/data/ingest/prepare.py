@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data.cache import Progress
 from hpsearch.data.ingest import checks
 from hpsearch.data.ingest.identity import identities
 from hpsearch.data.ingest.partition import TRAIN, join_groups, partition, stratified_sample
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import NO_GROUP, NO_SPLIT, Store, common_alphabet
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from hpsearch.targets import Target, chosen_target
 from hpsearch.util.units import count

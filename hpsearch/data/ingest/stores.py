@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from hpsearch.config.data import DataOptions, ReadOptions, Source, source_files
 from hpsearch.data.cache import Progress, built_once, content_hash, key_of, stamp
 from hpsearch.data.store import Store
+from hpsearch.data_options import DataOptions, ReadOptions, Source, source_files
 from hpsearch.errors import InputError
 
 

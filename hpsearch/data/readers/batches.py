@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from hpsearch.config.data import DataOptions, ReadOptions
 from hpsearch.data.cache import Progress
 from hpsearch.data.readers import cells, fasta, headers, recognise
 from hpsearch.data.readers.columns import Columns, wanted_names
@@ -20,6 +19,7 @@ from hpsearch.data.readers.label_table import LabelTable
 from hpsearch.data.readers.table import Place, Table
 from hpsearch.data.readers.text import DataFile
 from hpsearch.data.store import FileReport
+from hpsearch.data_options import DataOptions, ReadOptions
 from hpsearch.util.text import quoted
 
 _HEADERS_SAMPLED = 200_000

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.faults import Misread, NotInFile
 from hpsearch.data.readers.table import Table
+from hpsearch.data_options import ReadOptions
 from hpsearch.errors import nearest
 from hpsearch.util.text import one_line, quoted
 

@@ -11,11 +11,11 @@ from typing import IO, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.cache import Progress, no_progress
 from hpsearch.data.readers import zips
 from hpsearch.data.readers.faults import Misread
 from hpsearch.data.store import MAX_RECORD_LENGTH
+from hpsearch.data_options import ReadOptions
 from hpsearch.util.text import encoding_of
 
 CHUNK = 2**21

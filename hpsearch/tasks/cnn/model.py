@@ -64,7 +64,7 @@ class MaskedCNN(nn.Module):
         self.head = nn.Linear(params["filters"] * (len(self.pools) + (1 if places else 0)), classes)
 
     def forward(self, reads: Reads) -> Tensor:
-        prepared = self.prepared(reads)
+        prepared = self.layer_inputs(reads)
         if self.training:
             return self._perturbed_logits(reads, prepared)
         logits = self._logits(self._pooled(reads.codes, prepared))
@@ -72,7 +72,7 @@ class MaskedCNN(nn.Module):
             return logits
         return (logits + self._logits(self._pooled(reads.other_strand(self.complement).codes, prepared))) / 2
 
-    def prepared(self, reads: Reads) -> LayerInputs:
+    def layer_inputs(self, reads: Reads) -> LayerInputs:
         prepared = LayerInputs(reads)
         if not reads.codes.is_cpu:  # On a CPU, preparing would take memory and save no time.
             layers = [m for m in self.modules() if isinstance(m, Stem | ReadConv | Pointwise | PositionNorm)]

@@ -90,7 +90,7 @@ class Pass(Generic[Model]):
         self.budget.shrink(smaller)
         self.begin()
         leaner = "with paging" if self.runtime.pager else "in a leaner way"
-        answer = f"redone {'in smaller shapes' if shape.examples > 1 and not self.batcher.whole else leaner}"
+        answer = f"redone {'in smaller pieces' if shape.examples > 1 and not self.batcher.whole else leaner}"
         story = f"Out of memory {self.stage} on {shape}; {answer}."
         self.reporter.send(Recovered(story=story, seconds=time.monotonic() - began))
         return None
