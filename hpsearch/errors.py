@@ -1,7 +1,9 @@
 """These errors are shown to the user as one line, without a traceback."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class HpsearchError(Exception):
@@ -38,3 +40,11 @@ def nearest(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name.lower(), options, n=1):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(options)}" if options else "there are none"
+
+
+def users_traceback(error: BaseException) -> str:
+    """Format the traceback from the first frame that is not ours, so that users see their own code first."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith((str(Path(__file__).parent), "<frozen")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))

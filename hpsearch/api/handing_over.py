@@ -12,14 +12,14 @@ import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from hpsearch.api.held_data import data_digest
+from hpsearch.api.held_data import PLAIN, digest_of_contents
 from hpsearch.config import references
 from hpsearch.errors import InputError
 from hpsearch.util.files import replacing
@@ -85,9 +85,7 @@ class _Uses:
         self.digests[name] = _digest(self._essence(thing))
 
     def _essence(self, thing: Any) -> Any:
-        if isinstance(
-            thing, bool | int | float | complex | str | bytes | range | PurePath | np.generic | None
-        ):
+        if isinstance(thing, PLAIN):
             return repr(thing)
         if id(thing) in self._inside:
             return "itself"
@@ -131,7 +129,7 @@ class _Uses:
         else:
             is_namespace = isinstance(thing, argparse.Namespace | SimpleNamespace)
             is_own = is_namespace or dataclasses.is_dataclass(thing) or not _is_imported(type(thing))
-            if not is_own and (data := data_digest(thing)):
+            if not is_own and (data := digest_of_contents(thing)):
                 self.contents[self._name] = _digest([self.contents.get(self._name), data])
             yield type(thing)
             yield getattr(thing, "__dict__", None) if is_own else None

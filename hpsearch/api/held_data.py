@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
-_PLAIN = bool | int | float | complex | str | bytes | range | PurePath | np.generic | None
+PLAIN = bool | int | float | complex | str | bytes | range | PurePath | np.generic | None
 _CODE = type | ModuleType | FunctionType | BuiltinFunctionType | MethodType
 _GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 
 
-def data_digest(thing: Any) -> str:
+def digest_of_contents(thing: Any) -> str:
     """Return "" if the object holds no data."""
     digest, is_empty = xxh3_64(), True
     for part in _data(thing):
@@ -35,7 +35,7 @@ def _data(root: Any) -> Iterator[Any]:
     pending, seen = [(root, False)], {}
     while pending:
         thing, is_data = pending.pop()
-        if isinstance(thing, _PLAIN):
+        if isinstance(thing, PLAIN):
             yield from [repr(thing).encode()] if is_data else ()
         elif id(thing) not in seen and not isinstance(thing, _CODE | _GENERATORS):
             seen[id(thing)] = thing  # This keeps its id from being used again.
@@ -59,7 +59,7 @@ def _is_collection(thing: Any) -> bool:
 def _parts(thing: Any) -> list[Any]:
     """Return what a pickle of the object would hold."""
     if isinstance(thing, set | frozenset):
-        return sorted((item for item in thing if isinstance(item, _PLAIN)), key=repr)
+        return sorted((item for item in thing if isinstance(item, PLAIN)), key=repr)
     if isinstance(thing, list | tuple | dict):
         return [*thing, *thing.values()] if isinstance(thing, dict) else list(thing)
     with suppress(Exception):  # What cannot be pickled is named when the whole is.

@@ -11,7 +11,7 @@ from hpsearch.inference.ensemble import open_task, start_ensemble
 from hpsearch.inference.jobs import Evaluate
 from hpsearch.protocol.events import Finished
 from hpsearch.protocol.reporter import Reporter
-from hpsearch.scoring.figures import details, details_of_columns
+from hpsearch.scoring.figures import for_classes, for_columns
 from hpsearch.scoring.validation import (
     MOST_FOR_AUROC,
     Keep,
@@ -57,12 +57,12 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
         if len(results) > 1 and not job.config.task:  # The ensemble's own loss replaces its members' mean.
             figures["loss"] = float(classified.losses.mean())
         labels = job.description.labels or [str(index) for index in range(classified.classes)]
-        found |= details(classified, labels, metric, figures)
+        found |= for_classes(classified, labels, metric, figures)
     elif (columns := combined.in_columns(task)) and not defines(task, "metrics"):
         if len(results) > 1 and not job.config.task:
             total, weight = target.loss(*map(torch.from_numpy, columns))
             figures["loss"] = float(total / weight)
-        found |= details_of_columns(target, *columns, metric)
+        found |= for_columns(target, *columns, metric)
     return Finished(outcome="complete", result=figures | found | {"metrics": list(figures)})
 
 

@@ -42,6 +42,7 @@ class Interception(TorchDispatchMode):
         self.operations = 0  # This many operations have passed through.
         self._run, self._device = run, device
         self._formulas: torch.library.Library | None = None
+        self._users_profiler = threading.getprofile()
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -67,6 +68,8 @@ class Interception(TorchDispatchMode):
             self._formulas = self._keep_formulas()
         importlib.import_module("torch._dynamo")  # Any mode needs it, and it must see the usual `__new__`.
         Tensor.__new__ = staticmethod(_new_tensor)  # type: ignore[assignment, method-assign]
+        if not self.is_on:
+            self._users_profiler = threading.getprofile()
         threading.setprofile(self._on_a_new_thread)
         self.is_on = True
         return True
@@ -79,7 +82,7 @@ class Interception(TorchDispatchMode):
         self.is_on = False
         _covered.discard(threading.current_thread())
         torch._C._pop_torch_dispatch_stack(None)
-        threading.setprofile(None)
+        threading.setprofile(self._users_profiler)
         del Tensor.__new__
         if self._formulas:
             self._formulas._destroy()  # type: ignore[no-untyped-call]
@@ -98,7 +101,7 @@ class Interception(TorchDispatchMode):
         torch._C._push_on_torch_dispatch_stack(self)
 
     def _on_a_new_thread(self, *_: Any) -> None:
-        sys.setprofile(None)
+        sys.setprofile(self._users_profiler)
         self._cover_this_thread()
 
     def _keep_formulas(self) -> torch.library.Library:

@@ -212,4 +212,4 @@ class Cores(Message):
 
 
 class Stop(Message):
-    pass
+    SECONDS: ClassVar[int] = 25  # A trial has this long to write a checkpoint; Slurm kills after 30.

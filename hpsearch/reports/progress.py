@@ -15,7 +15,7 @@ from rich.text import Text
 
 from hpsearch.protocol.jobs import Device
 from hpsearch.reports import wording
-from hpsearch.search.curves import Curve
+from hpsearch.search.curves import epochs_done
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.studies import ranking
 from hpsearch.util.text import for_terminal
@@ -128,7 +128,7 @@ class TerminalListener(Listener):
             settled = wording.finished_count(trials) + wording.paused_count(trials)
             parts.append((settled + running) / definition.total_trials)
         if definition.total_epochs:
-            parts.append(sum(Curve(one, definition).epochs_done for one in trials) / definition.total_epochs)
+            parts.append(epochs_done(trials, definition) / definition.total_epochs)
         return max(parts, default=None)
 
     def _seconds_left(self) -> float | None:

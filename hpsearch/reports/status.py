@@ -8,7 +8,7 @@ from typing import Any
 
 from hpsearch.config.space import show
 from hpsearch.reports import gain, tables, wording
-from hpsearch.search.curves import Curve
+from hpsearch.search.curves import Curve, epochs_done
 from hpsearch.search.scheduling import pruning
 from hpsearch.search.scheduling.scheduler import Next, StudyView
 from hpsearch.storage.database import Database
@@ -47,7 +47,7 @@ def as_json(stored: StoredStudy) -> dict[str, Any]:
             for trial in stored.front()
         ],
         "total_epochs": definition.total_epochs,
-        "epochs": round(sum(Curve(trial, definition).epochs_done for trial in stored.trials), 3),
+        "epochs": round(epochs_done(stored.trials, definition), 3),
         "gain": gained and tables.finite(gained._asdict() | {"beyond_noise": gained.beyond_noise}),
         "workers": [worker._asdict() for worker in stored.workers],
     }

@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial
 from hpsearch.config.space import fixed, searched, show, show_params
 from hpsearch.protocol.events import STALE_BATCHES
 from hpsearch.protocol.jobs import Device
-from hpsearch.search.curves import Curve
+from hpsearch.search.curves import Curve, epochs_done
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.status import Status, best_so_far, status_of
 from hpsearch.storage.studies import RETRY_OF, StoredStudy, front, ranking
@@ -39,7 +39,7 @@ def paused_count(trials: list[FrozenTrial]) -> int:
 
 
 def epochs_spent(definition: Definition, trials: list[FrozenTrial]) -> str:
-    spent = sum(Curve(trial, definition).epochs_done for trial in trials)
+    spent = epochs_done(trials, definition)
     return f"{spent:,.0f} of {count(definition.total_epochs, 'epoch')}" if definition.total_epochs else ""
 
 

@@ -13,7 +13,7 @@ from hpsearch.targets.metrics import Array, auroc, class_counts, prediction_metr
 _MOST_CLASSES_IN_MATRIX = 1000
 
 
-def details(
+def for_classes(
     classified: Classified, labels: Sequence[str], metric: str, figures: Mapping[str, float]
 ) -> dict[str, Any]:
     """Describe a classifier. A task's own figure gets an interval and a baseline only if it matches ours."""
@@ -52,7 +52,7 @@ def details(
     return found
 
 
-def details_of_columns(target: Target, outputs: Array, targets: Array, metric: str) -> dict[str, Any]:
+def for_columns(target: Target, outputs: Array, targets: Array, metric: str) -> dict[str, Any]:
     """Describe a model of numbers or several labels. The baseline is the best guess that ignores input."""
     constant = target.baseline(targets)
     assert constant is not None

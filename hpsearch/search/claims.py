@@ -121,11 +121,10 @@ def finish(lease: Lease, ending: Ending, keep_model: Callable[[], None]) -> None
 
     def first(connection: sql.Connection, study: optuna.Study) -> None:
         keep_model()
-        if "sampler" in definition.config.references:
+        if sampler := own_objects.sampler(definition, lease.number):
             trials = enrolment.read(connection, study)
             shown = own_objects.study(definition, enrolment.database.optuna, lambda: trials)
             with own_objects.blamed("sampler"):
-                sampler = own_objects.sampler(definition, lease.number)
                 sampler.after_trial(shown, trials[lease.number], ending.state, ending.values)
             if was_stopped(shown):
                 amend(connection, definition.uuid, is_stopped=True)

@@ -1,6 +1,7 @@
 """A curve shows a scheduler or a sampler how far a trial is, how well it does, and what it costs."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -113,3 +114,7 @@ class Curve:
     def _extent(self) -> Extent:
         planned = self.trial.params.get("epochs") or self.definition.most_epochs
         return self.definition.kind.extent(self.trial.intermediate_values, self._pace, planned)
+
+
+def epochs_done(trials: Iterable[FrozenTrial], definition: Definition) -> float:
+    return sum(Curve(trial, definition).epochs_done for trial in trials)

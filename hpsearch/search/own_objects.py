@@ -1,12 +1,10 @@
-"""This module runs the user's sampler, pruner and callbacks, and Optuna's samplers that keep notes.
+"""This module keeps the user's own sampler, pruner and callbacks.
 
-The user's objects live in the worker from trial to trial. All of them see the study as it is.
+They live in the worker from trial to trial, and see the study as it is.
 """
 
 import copy
 import threading
-import traceback
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
@@ -19,11 +17,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.references import import_object
 from hpsearch.config.study import StudyConfig
-from hpsearch.errors import HpsearchError, InputError
+from hpsearch.errors import HpsearchError, InputError, users_traceback
 from hpsearch.optuna_adapter.stand_ins import with_trials
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.status import Status, status_of
-from hpsearch.util.seeds import derive
 
 Callback = Callable[[optuna.Study, FrozenTrial], object]
 
@@ -37,31 +34,16 @@ def check(config: StudyConfig) -> None:
         _make(key, config.references[key])
 
 
-def has_sampler(definition: Definition) -> bool:
-    return definition.sampler in ("cmaes", "qmc") or "sampler" in definition.config.references
-
-
-def sampler(definition: Definition, number: int, purpose: str = "") -> BaseSampler:
-    """Return the sampler for the trial with this number."""
-    config = definition.config
-    if "sampler" in config.references:
-        with _making:
-            if (key := (definition.uuid, config.sampler)) not in _made:
-                _made[key] = _make("sampler", config.sampler)
-                if number:  # Another process has had the same seed, and drawn the same points.
-                    _made[key].reseed_rng()
-            return cast(BaseSampler, _made[key])
-    seed, samplers = derive(config.seed, number, "sampler", purpose), optuna.samplers
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        if config.sampler == "qmc":
-            rest = {"independent_sampler": samplers.RandomSampler(seed), "warn_independent_sampling": False}
-            return samplers.QMCSampler(scramble=True, seed=derive(config.seed, "qmc"), **rest)  # type: ignore[arg-type]
-        return samplers.CmaEsSampler(
-            seed=seed,
-            consider_pruned_trials=True,
-            independent_sampler=samplers.TPESampler(seed=seed, multivariate=False),
-            warn_independent_sampling=False,
-        )
+def sampler(definition: Definition, number: int) -> BaseSampler | None:
+    """Return the user's own sampler, if there is one, for the trial with this number."""
+    if (reference := definition.config.references.get("sampler")) is None:
+        return None
+    with _making:
+        if (key := (definition.uuid, reference)) not in _made:
+            _made[key] = _make("sampler", reference)
+            if number:  # Another process has had the same seed, and drawn the same points.
+                _made[key].reseed_rng()
+        return cast(BaseSampler, _made[key])
 
 
 def pruner(definition: Definition) -> BasePruner | None:
@@ -88,11 +70,7 @@ def blamed(what: str) -> Iterator[None]:
     except HpsearchError:
         raise
     except Exception as error:
-        frames = error.__traceback__
-        while frames and frames.tb_next and frames.tb_frame.f_globals["__name__"].startswith("hpsearch."):
-            frames = frames.tb_next
-        text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-        raise InputError(f"the {what} raised an error:\n{text}") from error
+        raise InputError(f"the {what} raised an error:\n{users_traceback(error).rstrip()}") from error
 
 
 def _make(key: str, reference: str) -> Any:

@@ -6,17 +6,15 @@ import pkgutil
 import socket
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import torch
 
 from hpsearch.devices.cpu import CpuRuntime, data_limit_of
 from hpsearch.devices.cuda import CudaRuntime, DeviceUnavailable
 from hpsearch.devices.runtime import Runtime
-from hpsearch.errors import HpsearchError, StudyError
+from hpsearch.errors import HpsearchError, StudyError, users_traceback
 from hpsearch.memory import process
 from hpsearch.memory.oom import BeyondPaging, ChildOutOfMemory, Sign, causes, classify, requested_bytes
 from hpsearch.paging.check import CannotPage, pager_for
@@ -28,8 +26,6 @@ from hpsearch.trial.link import Link
 from hpsearch.trial.user_loops.escorts import MustStayWhole
 from hpsearch.util.files import LockRefused, is_disk_full
 from hpsearch.util.units import format_size
-
-_PACKAGE = str(Path(__file__).parents[1])
 
 
 def main(connection: socket.socket) -> None:
@@ -96,7 +92,7 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
     _lift(runtime)
     if isinstance(error, MustStayWhole):
         return Failed(fault=Fault.INEXACT_SPLIT, error=str(error), coupling=error.coupling)
-    trace = _traceback(error)
+    trace = users_traceback(error)
     error = _lasting_error(runtime) or error
     fault, room, peak = _fault(error, job.device), None, None
     verdict = next((one for one in causes(error) if isinstance(one, BeyondPaging)), None)
@@ -155,11 +151,3 @@ def _fault(error: BaseException, device: Device) -> Fault:
     if isinstance(error, StudyError | LockRefused):
         return Fault.BAD_STUDY
     return Fault.BAD_INPUT if isinstance(error, HpsearchError) else Fault.BUG
-
-
-def _traceback(error: BaseException) -> str:
-    """Format the traceback from the first frame that is not ours, so that users see their own code first."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))

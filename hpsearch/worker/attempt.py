@@ -59,11 +59,8 @@ class Attempt:
         """Return the process's last message, or one that stands for its death."""
         assignment, history = self._assignment, self._history
         if history.lost_its_worker:  # Where memory runs out, a container may have all its processes killed.
-            history.lost_its_worker, self.contingency, self.was_another_workers = (
-                False,
-                history.contingency,
-                True,
-            )
+            self.contingency, self.was_another_workers = history.contingency, True
+            history.lost_its_worker = False
             history.deaths += 1
             return Failed(fault=Fault.KILLED, error="together with its worker")
         device = assignment.seat.device() if assignment.seat else self._job.device

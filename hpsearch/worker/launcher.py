@@ -39,7 +39,6 @@ _SERVER_ATTEMPTS = 5
 _LAST_MESSAGES = (Described, Failed, Finished, Footprint, Paused)
 _POLL_SECONDS = 0.1
 _FROZEN_SECONDS, _STOPPING_SECONDS = 30.0, 2.0  # A fork server may be idle this long without answering.
-_LEAVING_SECONDS = 25  # A trial has this long to write a checkpoint; Slurm kills after 30.
 
 
 class Launcher:
@@ -76,7 +75,7 @@ class Launcher:
             self._frozen_seconds = min(job.config.hang_timeout, _FROZEN_SECONDS) * 2**attempt
             self._pid = self._answer()
             if self._pid is not None:
-                ours.settimeout(_LEAVING_SECONDS)  # A long message to a frozen process would block.
+                ours.settimeout(Stop.SECONDS)  # A long message to a frozen process would block.
                 channel, self._has_forked = Channel(ours, only_from=events.__name__), True
                 channel.send(job)
                 return channel
@@ -215,7 +214,7 @@ def run_process(
     except Exception:
         if stop.is_set():  # The database may be down, but a checkpoint is still worth having.
             channel.send(Stop())
-            grace = _LEAVING_SECONDS
+            grace = Stop.SECONDS
         raise
     finally:
         code = launcher.end(0 if isinstance(last, Paused) else grace)
@@ -249,7 +248,7 @@ def _converse(
             return Failed(fault=Fault.HUNG, error=f"no sign of life for {silence:.0f} s (see hang_timeout)")
         if stop.is_set() and leave_by is None:
             channel.send(Stop())
-            leave_by = time.monotonic() + _LEAVING_SECONDS
+            leave_by = time.monotonic() + Stop.SECONDS
         if leave_by and time.monotonic() > leave_by:
             return Paused()
         if message:

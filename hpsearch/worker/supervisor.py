@@ -1,17 +1,16 @@
 """The supervisor sees one job to its end, through as many processes as that takes."""
 
 import socket
-from dataclasses import replace
 
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
-from hpsearch.protocol.events import Contingency, Failed, Fault, Finished
+from hpsearch.protocol.events import Failed, Fault, Finished
 from hpsearch.protocol.jobs import Device, MemoryFindings, Paging
 from hpsearch.storage.leases import Ending, Lost
 from hpsearch.util.units import MB, format_duration, format_size
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.attempt import Attempt
-from hpsearch.worker.ladder import Remedy, Situation, next_remedy
+from hpsearch.worker.ladder import MOST_STALLS, Remedy, Situation, next_remedy
 from hpsearch.worker.launcher import failure_error
 from hpsearch.worker.seats import Seat
 
@@ -59,15 +58,16 @@ def supervise(assignment: Assignment) -> Ending:
             continue
 
         paging = _more_paging(assignment, attempt, last)
-        situation = _situation(assignment, last, contingency, has_fitted, can_page=paging is not None)
-        if attempt.was_another_workers:
-            situation = replace(situation, stalls=history.deaths - 1, most_stalls=_MOST_DEATHS)
+        situation = _situation(assignment, attempt, last, has_fitted, can_page=paging is not None)
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
         doing = "loading data" if contingency.stage == "loading" else contingency.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
         if not history.first_error or situation.fault in (Fault.BUG, Fault.BAD_INPUT):
             history.first_error, history.first_traceback = what, last.traceback
-        match remedy := next_remedy(situation):
+        remedy = next_remedy(situation)
+        if remedy in (Remedy.PAGE, Remedy.RESTART) and not attempt.was_another_workers:
+            history.stalls += 1
+        match remedy:
             case Remedy.SHRINK if contingency.fallback:
                 history.findings = contingency.fallback
                 assignment.tell(f"The process {what}; going on in a fresh one, with less in memory at once.")
@@ -82,10 +82,8 @@ def supervise(assignment: Assignment) -> Ending:
                 known = history.findings  # What did not fit without paging may well fit with it.
                 known = known if known.paging else MemoryFindings(coupling=known.coupling)
                 history.findings = known.model_copy(update={"paging": paging})
-                history.stalls += 0 if attempt.was_another_workers else 1
                 assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
             case Remedy.RESTART:
-                history.stalls += 0 if attempt.was_another_workers else 1
                 if contingency.fallback:  # Fewer loaders change no bit.
                     fewer = {"most_loaders": contingency.fallback.most_loaders}
                     history.findings = history.findings.model_copy(update=fewer)
@@ -159,9 +157,13 @@ def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> P
 
 
 def _situation(
-    assignment: Assignment, failure: Failed, contingency: Contingency, has_fitted: bool, *, can_page: bool
+    assignment: Assignment, attempt: Attempt, failure: Failed, has_fitted: bool, *, can_page: bool
 ) -> Situation:
-    device, fault = assignment.job.device, failure.fault
+    device, fault, contingency = assignment.job.device, failure.fault, attempt.contingency
+    history = assignment.tracker.history
+    stalls, most = (
+        (history.deaths - 1, _MOST_DEATHS) if attempt.was_another_workers else (history.stalls, MOST_STALLS)
+    )
     on_cpu = device.kind == "cpu"
     is_measured = contingency.stage == "probing" and failure.peak is not None and failure.requested > 0
     asks_peers = (
@@ -171,20 +173,21 @@ def _situation(
         fault,
         can_shrink=contingency.fallback is not None,
         can_page=can_page and (on_cpu or fault not in (Fault.KILLED, Fault.CRASHED)),
-        stalls=assignment.tracker.history.stalls,
+        stalls=stalls,
+        most_stalls=most,
         capacity=device.capacity,
         room=_usual_room(device) if failure.room is None else failure.room,
         needed=failure.needed,
         requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
         was_roomy=is_measured and 2 * ((failure.peak or 0) + failure.requested) < device.capacity,
-        waits=assignment.tracker.history.waits,
+        waits=history.waits,
         has_fitted=has_fitted,
         largest_peer=max((peer.capacity for peer in assignment.tracker.peers()), default=0)
         if asks_peers
         else 0,
         starting_gpu=contingency.stage == "starting" and not on_cpu,
         has_completed_others=assignment.tracker.has_completed_others(),
-        retirements=assignment.tracker.history.retirements,
+        retirements=history.retirements,
     )
 
 

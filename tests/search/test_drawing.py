@@ -8,9 +8,11 @@ import pytest
 
 from hpsearch.config import references
 from hpsearch.config.space import Parameter
+from hpsearch.config.study import BY_NAME
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Report, Suggest, Verdict
 from hpsearch.search import claims
+from hpsearch.search.sampling.samplers import SAMPLERS
 from hpsearch.storage.leases import DRAWN, Ending, Lease
 from tests.harness import take
 
@@ -176,3 +178,7 @@ def test_a_list_is_a_choice_like_any_other(lite):
     trials = lite.search(lambda params: sum(params["layers"]))
     assert [trial.value for trial in trials[:1]] == [96] and {trial.value for trial in trials} == {0, 32, 96}
     assert lite.stored().params(trials[0]) == {"layers": [64, 32], "epochs": 1}
+
+
+def test_each_sampler_that_a_study_file_can_name_can_be_made():
+    assert set(BY_NAME["sampler"]) == SAMPLERS.keys()

@@ -56,12 +56,6 @@ def test_an_eighth_of_the_memory_gives_the_same_answer(rig):
     params = CNN | {"filters": 64, "num_layers": 3, "batch_size": 128}
     free = rig.train(params=params, metric="loss")
     tight = rig.train(params=params, metric="loss", limit_mb=int(free["peak_memory_mb"] / 8))
-    print(
-        {
-            key: (free[key], tight[key])
-            for key in ("peak_memory_mb", "micro_batch", "optimizer_steps", "val_loss")
-        }
-    )
     assert free["micro_batch"] == 128 >= 4 * tight["micro_batch"]
     assert tight["optimizer_steps"] == free["optimizer_steps"] == 4
     assert tight["val_loss"] == pytest.approx(free["val_loss"], rel=1e-4)
@@ -99,7 +93,6 @@ def test_a_trial_killed_in_mid_epoch_gives_the_same_answer(rig, precision, optim
     study = rig.project.study(**keys)
     study.write_text(study.read_text() + 'task = "killed.py:Killed"\n')
     killed = rig.train(study)
-    print({key: (calm[key], killed[key]) for key in ("resumed_from_step", "optimizer_steps", "val_loss")})
     assert killed["restarts"] == 1
     assert killed["resumed_from_step"] % 9 != 0  # an epoch has 9 steps
     assert killed["optimizer_steps"] == calm["optimizer_steps"] == 27

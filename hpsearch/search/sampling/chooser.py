@@ -23,8 +23,8 @@ from hpsearch.optuna_adapter.private import (
 )
 from hpsearch.search import memory_bounds, own_objects
 from hpsearch.search.curves import Curve
-from hpsearch.search.sampling import costs, repeats
-from hpsearch.search.sampling import drawing as sampling
+from hpsearch.search.sampling import costs, drawing, repeats
+from hpsearch.search.sampling.samplers import SAMPLERS, seeded
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import DRAWN, GIVEN
 from hpsearch.storage.studies import RETRY_OF
@@ -65,12 +65,12 @@ class Chooser:
     def fill(self, trial: FrozenTrial, seconds_left: float) -> Params:
         """Draw and store the searched parameters that the trial does not have yet."""
         definition, declared = self.definition, searched(self.definition.space)
-        space, trial_id = sampling.joint_space(definition, self.trials), self.trial_id(trial.number)
+        space, trial_id = drawing.joint_space(definition, self.trials), self.trial_id(trial.number)
         queued = trial.system_attrs.get(QUEUED_PARAMS, {})
         given = {
             name: queued[name] for name in space if name in queued and contains(space[name], queued[name])
         }
-        if own_objects.has_sampler(definition):
+        if self._samples_as_in_optuna:
             params = self._drawn_by_own_sampler(trial, given | trial.params)
         else:
             known = self.curves if definition.is_guided else []
@@ -78,12 +78,12 @@ class Chooser:
             worth = costs.worth(
                 known, definition, seconds_left, lambda drawn: slowdown(fixed(definition.space) | drawn)
             )
-            params = sampling.draw(
+            params = drawing.draw(
                 self.curves, trial, definition, space, given | trial.params, self._flaws(), worth
             )
         for name, setting in declared.items():
             if name not in trial.params:
-                kind = sampling.distribution(setting)
+                kind = drawing.distribution(setting)
                 self.storage.set_trial_param(trial_id, name, kind.to_internal_repr(params[name]), kind)
         if expected := {name: params[name] for name in params if name not in declared | trial.params}:
             self.storage.set_trial_system_attr(trial_id, DRAWN, expected)
@@ -98,7 +98,7 @@ class Chooser:
             value = drawn[name]
         elif kind.single():
             value = only_value(kind)
-        elif own_objects.has_sampler(self.definition):
+        elif self._samples_as_in_optuna:
             sampler, study = self._own_sampler(trial, name)
             value = sampler.sample_independent(study, trial, name, kind)
         else:
@@ -107,7 +107,7 @@ class Chooser:
             def is_repeat(value: Any) -> bool:
                 return repeats.is_spent(trial.params | {name: value}, taken)
 
-            value = sampling.draw_one(self.curves, trial, self.definition, name, kind, is_repeat)
+            value = drawing.draw_one(self.curves, trial, self.definition, name, kind, is_repeat)
         place = kind.to_internal_repr(value)
         self.storage.set_trial_param(id_of_trial(trial), name, place, kind)
         return kind.to_external_repr(place)
@@ -115,10 +115,16 @@ class Chooser:
     def trial_id(self, number: int) -> int:
         return self.storage.get_trial_id_from_study_id_trial_number(self.study_id, number)
 
+    @property
+    def _samples_as_in_optuna(self) -> bool:
+        return "sampler" in self.definition.config.references or SAMPLERS[self.definition.sampler].keeps_notes
+
     def _own_sampler(self, trial: FrozenTrial, purpose: str = "") -> tuple[BaseSampler, optuna.Study]:
         trials = [*self.trials[: trial.number], trial, *self.trials[trial.number + 1 :]]
         study = own_objects.study(self.definition, self.storage, lambda: trials)
-        study.sampler = own_objects.sampler(self.definition, trial.number, purpose)
+        study.sampler = own_objects.sampler(self.definition, trial.number) or seeded(
+            self.definition, trial.number, purpose
+        )
         return study.sampler, seen_by_samplers(study, trial)
 
     def _drawn_by_own_sampler(self, trial: FrozenTrial, given: Params) -> Params:
@@ -131,7 +137,7 @@ class Chooser:
             drawn = {} if related.keys() <= given.keys() else sampler.sample_relative(study, trial, related)
             params = {name: _plain(related[name], value) for name, value in drawn.items()} | given
             for name, setting in searched(self.definition.space).items():
-                kind = sampling.distribution(setting)
+                kind = drawing.distribution(setting)
                 if not (name in params and allows(kind, params[name])):
                     params[name] = _plain(kind, sampler.sample_independent(study, trial, name, kind))
                 trial.params[name], trial.distributions[name] = params[name], kind
@@ -150,7 +156,7 @@ class Chooser:
         if self.definition.config.sampler != "grid":
             return None
         flaws = self._flaws()
-        return next((point for point in sampling.grid(self.definition) if not flaws(point)), None)
+        return next((point for point in drawing.grid(self.definition) if not flaws(point)), None)
 
     def _create(self, system_attributes: dict[str, Params | str]) -> FrozenTrial:
         trial_id = self.storage.create_new_trial(self.study_id)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.space import Params, Range, Value, contains, searched
@@ -18,14 +17,13 @@ from hpsearch.optuna_adapter.stand_ins import snapshot
 from hpsearch.search.curves import Curve
 from hpsearch.search.sampling.cube import Cube
 from hpsearch.search.sampling.evidence import evidence
+from hpsearch.search.sampling.samplers import SAMPLERS, STARTUP_TRIALS, seeded
 from hpsearch.storage.definition import Definition
 from hpsearch.util.seeds import derive
 
 Searched = Mapping[str, list[Value] | Range]
 
-_STARTUP_TRIALS = 6
 _MODEL_DRAWS, _RANDOM_DRAWS = 4, 300
-_MOST_FOR_GP = 200  # The GP sees only the best and the latest trials, since its time is cubic.
 
 
 def joint_space(definition: Definition, trials: Sequence[FrozenTrial]) -> Searched:
@@ -100,7 +98,7 @@ def _proposals(
     guess = {name: value for name, value in guess.items() if name in space and contains(space[name], value)}
     seen = [one for one in evidence(curves, kinds) if cube.has(one.params)]
     seen = [one for one in seen if one.number != trial.number]
-    if not definition.is_guided or sum(bool(one.values) for one in seen) < _STARTUP_TRIALS:
+    if not definition.is_guided or sum(bool(one.values) for one in seen) < STARTUP_TRIALS:
         near = guess if trial.number % 2 else None  # The others keep a poor guess from trapping us.
         yield from map(cube.params, cube.random(_MODEL_DRAWS, rng, near))
     elif definition.sampler == "auto":
@@ -123,24 +121,15 @@ def _guess(definition: Definition) -> Params:
 
 
 class _Informed:
-    """This shows one of Optuna's samplers our evidence in place of the study.
-
-    It is seeded by the trial, so that it does not matter which worker draws.
-    """
+    """This shows one of Optuna's samplers our evidence in place of the study."""
 
     def __init__(
         self, definition: Definition, seen: list[FrozenTrial], trial: FrozenTrial, *purpose: int | str
     ) -> None:
-        seed = derive(definition.config.seed, trial.number, "sampler", *purpose)
-        self._sampler: BaseSampler = optuna.samplers.RandomSampler(seed)
-        if definition.sampler == "gp":
-            self._sampler = optuna.samplers.GPSampler(
-                seed=seed, n_startup_trials=_STARTUP_TRIALS, warn_independent_sampling=False
-            )
-            best = sorted(seen, key=lambda one: (not one.values, one.values))[: _MOST_FOR_GP // 2]
-            seen = list({one.number: one for one in best + seen[-_MOST_FOR_GP // 2 :]}.values())
-        elif definition.is_guided:
-            self._sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_STARTUP_TRIALS)
+        self._sampler = seeded(definition, trial.number, *purpose)
+        if most := SAMPLERS[definition.sampler].most_trials:
+            best = sorted(seen, key=lambda one: (not one.values, one.values))[: most // 2]
+            seen = list({one.number: one for one in best + seen[-most // 2 :]}.values())
         directions = ["minimize"] * len(definition.description.goals)
         self._trial = copy.deepcopy(trial)
         self._study = snapshot(definition.config.name, directions, self._trial, lambda _: seen)

@@ -20,7 +20,7 @@ from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, sign_in_output
 from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Attributes, Contingency, Finished, Paused, Verdict
-from hpsearch.protocol.jobs import RunObjective
+from hpsearch.protocol.jobs import RunObjective, Stop
 from hpsearch.protocol.kinds import kind_of
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.opening import check_code_and_inputs, concerning_the_study
@@ -29,8 +29,7 @@ from hpsearch.trial.user_loops.escorts import Escorts, MustStayWhole
 from hpsearch.trial.user_loops.trial import Trial, TrialPaused
 from hpsearch.util.units import MB
 
-# Saving may take this much of the 25 seconds that the worker waits after a stop.
-SAVING_SECONDS = 22
+SAVING_SECONDS = Stop.SECONDS - 3
 _PATIENCE_SECONDS = 12  # A loop that saves by itself has this long to get to a place where it can.
 _NATIVE_SECONDS = 5  # A call into native code has this long to return, since nothing can interrupt it.
 _TAIL = 4000  # This many bytes of output are searched for an OOM.
