@@ -45,6 +45,7 @@ def pythons():
     from hpsearch.protocol.jobs import Device
     from hpsearch.worker.launcher import environment
 
+    _take_over_the_launcher()
     cpu = Device(kind="cpu", label="cpu", name="cpu", capacity=2**30)
     with tempfile.TemporaryDirectory() as folder:
         os.environ[VARIABLE] = folder
@@ -61,6 +62,11 @@ def pythons():
                 python.stdout.close()
                 python.stderr.close()
                 python.wait()
+
+
+def _take_over_the_launcher():
+    launcher = importlib.import_module("hpsearch.worker.launcher")
+    launcher.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": start})
 
 
 def _first_settings(environment):
@@ -117,8 +123,7 @@ def _import(kind):
         del sys.modules[SERVER]
     else:
         modules = ["hpsearch.cli", "hpsearch.api.search", "scipy.special"]
-        launcher = importlib.import_module("hpsearch.worker.launcher")
-        launcher.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": start})
+        _take_over_the_launcher()
     for module in modules:
         importlib.import_module(module)
     gc.freeze()

@@ -292,14 +292,25 @@ def test_flanks_are_trimmed_only_from_sequences_that_have_them(project):
     assert len(set(confidences[:-1])) == 1 and confidences[-1] != confidences[0]
 
 
-@pytest.mark.slow
-def test_trials_whose_data_differs_form_no_ensemble(project):
-    body = """
+@pytest.mark.parametrize("method", ["datasets", "read"])
+def test_trials_whose_data_differs_form_no_ensemble(project, method):
+    body = f"""
+class Scaled(Points):
+    def examples(self, params, method):
+        scale = params["width"] if method == "{method}" else 1
+        return [[(x * scale, y) for x, y in part] for part in super().datasets(params)]
+
     def datasets(self, params):
-        return [[(x * params["width"], y) for x, y in part] for part in super().datasets(params)]
-    """
+        return self.examples(params, "datasets")
+
+    def read(self, path, params, labelled):
+        return hpsearch.Inputs(self.examples(params, "read")[0])
+"""
     project.write("task.py", POINTS + body)
-    study = project.study(task="task.py:Points", params={"width": [2, 3]}, trials=2)
+    study = project.study(task="task.py:Scaled", params={"width": [2, 3]}, trials=2)
     result = hpsearch.run(study, workdir=project.work, devices="cpu", quiet=True)
+    assert len(result.load_model().predict(study)) == 64
     with pytest.raises(InputError, match="they differ in width"):
-        result.load_model(top=2)
+        result.load_model(top=2).predict(study)
+    with pytest.raises(InputError, match="they differ in width"):
+        result.evaluate(study, top=2, devices="cpu")
