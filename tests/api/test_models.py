@@ -261,9 +261,12 @@ def test_a_refit_follows_its_trials_rates_and_gives_way_to_a_better_trial(projec
     def learning_rate_scheduler(self, optimizer, params, steps):
         return torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=0, threshold=0.5)
 
+    def on_update(self, run):
+        self.log("undefined", float("nan"))
+
     def on_validation(self, run, metrics):
         with (HERE / f"rates-{run.is_refit}").open("a") as file:
-            print(run.learning_rate, metrics["val_loss"], file=file)
+            print(run.learning_rate, metrics["val_loss"], metrics["undefined"], file=file)
     """
     project.write("task.py", POINTS + body)
     keys = {"params": {"learning_rate": [1e-3, 0.1], "epochs": 4}, "metric": "loss"}

@@ -153,6 +153,7 @@ def test_json_keeps_its_keys(released, recorded):
     for line, keys in recorded["json_keys"].items():
         # Only outcomes that occur are counted, and the release called a dead worker's trial running.
         expected = {key.replace("outcomes.running", "outcomes.paused") for key in keys}
+        expected -= {"activations_mb.longest, spilled"}  # Paging has replaced that remedy.
         assert expected - json_keys(json.loads(released.run(*line.split()).stdout)) == set(), line
 
 

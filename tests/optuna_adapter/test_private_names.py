@@ -168,6 +168,7 @@ def test_no_other_folder_uses_a_private_name(storage, study):
         optuna.distributions,
     ]
     theirs = {name for thing in things for name in dir(thing) if name[0] == "_" and name[:2] != "__"}
+    theirs -= {"_asdict", "_values"}  # Named tuples and tensors have these too.
 
     def is_private(node):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("optuna"):
@@ -176,6 +177,4 @@ def test_no_other_folder_uses_a_private_name(storage, study):
 
     files = [path for path in (ROOT / "hpsearch").rglob("*.py") if path.parent.name != "optuna_adapter"]
     nodes = (node for path in files for node in ast.walk(ast.parse(path.read_bytes())))
-    assert {ast.unparse(node) for node in nodes if is_private(node)} == {
-        "parameter.grad._values"
-    }  # PyTorch's
+    assert "_trial_id" in theirs and [ast.unparse(node) for node in nodes if is_private(node)] == []

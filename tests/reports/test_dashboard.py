@@ -246,6 +246,9 @@ def test_a_poll_reads_only_what_has_changed_and_says_if_the_page_has_missed_it(l
     storage.set_trial_intermediate_value(first.trial_id, 1, 2)
     changes = client.poll(f"after=1&since={whole['revision']}")
     assert changes["is_stale"] and not client.poll(f"after=0&since={whole['revision']}")["is_stale"]
+    assert (
+        client.poll("after=1&since=anotherserver-99")["is_stale"] and not client.poll("after=1")["is_stale"]
+    )
     assert changes["union_search_space"] == whole["union_search_space"] != []
     assert [trial["number"] for trial in client.poll("after=34")["trials"]] == [34, 35]
 

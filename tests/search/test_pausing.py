@@ -2,7 +2,7 @@
 
 import json
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sql
@@ -10,6 +10,7 @@ from optuna.trial import TrialState
 
 import hpsearch
 from hpsearch.errors import InputError
+from hpsearch.optuna_adapter import tables
 from hpsearch.protocol.events import PACE, Report, Verdict
 from hpsearch.reports import status, wording
 from hpsearch.search import claims
@@ -71,10 +72,7 @@ def test_a_pause_shows_as_one_and_is_no_running_time(bench):
     with bench.database.optuna.engine.begin() as connection:  # as if that were an hour ago
         ours = schema.leases.update().filter_by(study=bench.definition.uuid)
         connection.execute(ours.values(expires=schema.leases.c.expires - 3600))
-        earlier = schema.trials.update().values(
-            datetime_start=datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=1)
-        )
-        connection.execute(earlier.filter_by(trial_id=trial._trial_id))
+        tables.postpone(connection, trial._trial_id, "start", -3600)
     claims.shelve(member)
     assert abs(bench.trials()[0].duration) < timedelta(minutes=5)
     promoted = run(bench)[0]

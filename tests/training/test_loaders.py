@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from hpsearch.protocol.events import STALE_BATCHES
+from hpsearch.training.feeding import purity
 from hpsearch.training.feeding.loader_count import Spent, loaders_worth_having
 from hpsearch.training.feeding.loaders import Loader, Refusal
 from tests.rig import POINTS
@@ -305,3 +306,9 @@ def test_a_batch_arrives_as_it_was_made():
     with pytest.raises(EOFError):
         loader.receive()
     loader.end()
+
+
+def test_a_dataset_may_hold_tensors_from_inference_mode():
+    with torch.inference_mode():
+        dataset = torch.utils.data.TensorDataset(torch.ones(4))
+    assert not purity.State(dataset).has_changed()
