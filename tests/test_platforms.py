@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import hpsearch
-from tests.compatibility.test_stored_work import EXPECTED, assert_same_rows, unpack
+from tests.compatibility.test_stored_work import HERE, assert_same_rows, unpack
 from tests.support import ROOT
 
+RELEASE = "release_0.1"
+EXPECTED = json.loads((HERE / RELEASE / "expected.json").read_text())
 NEED_LINUX = [
     *("run cnn.toml", "worker task", "retry task", "probe cnn.toml", "refit cnn", "evaluate cnn"),
     *("predict --model exported-cnn new.fasta", "export task model", "submit cnn.toml"),
@@ -70,7 +72,7 @@ assert not mapped.zeros([2**16], torch.float32, pathlib.Path("scratch")).any()
 
 @pytest.fixture
 def released(tmp_path):
-    with closing(unpack(tmp_path)) as project:
+    with closing(unpack(RELEASE, tmp_path)) as project:
         yield project
 
 

@@ -8,7 +8,7 @@ OOM, UNSUITED, SPENT = Fault.OUT_OF_MEMORY, Fault.UNSUITED_DEVICE, {"stalls": MO
 
 
 @pytest.mark.parametrize(
-    ("fault", "facts", "rung"),
+    ("fault", "facts", "remedy"),
     [
         (OOM, {"can_shrink": True}, Remedy.SHRINK),
         (Fault.AMBIGUOUS, {"can_shrink": True} | SPENT, Remedy.SHRINK),
@@ -75,6 +75,6 @@ OOM, UNSUITED, SPENT = Fault.OUT_OF_MEMORY, Fault.UNSUITED_DEVICE, {"stalls": MO
         (Fault.BUG, {"starting_gpu": True} | SPENT, Remedy.RETIRE),
     ],
 )
-def test_next_rung(fault, facts, remedy):
+def test_next_remedy(fault, facts, remedy):
     usual = {"can_shrink": False, "stalls": 0, "capacity": 8 * GB, "room": 8 * GB}
     assert next_remedy(Situation(fault, **usual | facts)) is remedy

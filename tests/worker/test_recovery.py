@@ -1,4 +1,4 @@
-"""The ladder's rungs, with real processes."""
+"""The ladder's remedies, with real processes."""
 
 import threading
 
