@@ -65,7 +65,7 @@ def init(
     place: Place = HERE,
 ) -> None:
     """Write a commented study file for a data file."""
-    from hpsearch.data.readers.batches import guessed_label_patterns
+    from hpsearch.data.readers.fields import guessed_label_patterns
     from hpsearch.util.text import listed
 
     study, options = read_data_study(file, settings)

@@ -13,8 +13,8 @@ from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.rows import Rows, mapped
 from hpsearch.errors import InputError
 from hpsearch.targets import Target
-from hpsearch.targets.answers import NO_LABEL, Answers
 from hpsearch.targets.classes import class_sizes
+from hpsearch.targets.label_cells import NO_LABEL, Answers
 from hpsearch.targets.metrics import Array
 from hpsearch.util.text import quoted
 from hpsearch.util.units import count

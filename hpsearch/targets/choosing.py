@@ -8,8 +8,8 @@ import numpy as np
 
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
-from hpsearch.targets.answers import Answers, are_flags, is_bracketed
 from hpsearch.targets.classes import Classes, class_sizes, refuse_ids
+from hpsearch.targets.label_cells import Answers, are_flags, is_bracketed
 from hpsearch.targets.multilabel import Multilabel
 from hpsearch.targets.numbers import Numbers
 from hpsearch.targets.target import Target

@@ -10,7 +10,7 @@ import numpy as np
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
-from hpsearch.targets.answers import MAX_CLASSES, NO_LABEL, Answers, is_missing, number_in
+from hpsearch.targets.label_cells import MAX_CLASSES, NO_LABEL, Answers, is_missing, number_in
 from hpsearch.targets.metrics import Array, classification_metrics
 from hpsearch.targets.target import Target
 from hpsearch.util.text import listed

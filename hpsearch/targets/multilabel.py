@@ -10,7 +10,7 @@ from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
 from hpsearch.targets import metrics
-from hpsearch.targets.answers import Answers, are_flags, is_missing
+from hpsearch.targets.label_cells import Answers, are_flags, is_missing
 from hpsearch.targets.metrics import Array
 from hpsearch.targets.numbers import in_one_shape
 from hpsearch.targets.target import Target, over_columns

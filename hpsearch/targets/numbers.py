@@ -12,7 +12,7 @@ from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
 from hpsearch.targets import metrics
-from hpsearch.targets.answers import Answers
+from hpsearch.targets.label_cells import Answers
 from hpsearch.targets.metrics import Array
 from hpsearch.targets.target import Target, over_columns
 from hpsearch.util.text import listed, quoted

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
-from hpsearch.targets.answers import Answers
+from hpsearch.targets.label_cells import Answers
 from hpsearch.targets.metrics import Array
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ import pytest
 
 from hpsearch.config.data import DataOptions
 from hpsearch.data import load, open_records
-from hpsearch.data.readers import text
-from hpsearch.data.readers.batches import guessed_label_patterns
+from hpsearch.data.readers import files
+from hpsearch.data.readers.fields import guessed_label_patterns
 from hpsearch.errors import InputError
 from tests.data.samples import as_csv, lines, pairs_of, reads
 from tests.data.test_tables import workbook
@@ -32,9 +32,9 @@ def wrapped(sequence, width):
     return "\n".join(sequence[start : start + width] for start in range(0, len(sequence), width))
 
 
-def zipped(**files):
+def zipped(**members):
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
+        for name, data in members.items():
             archive.writestr(name, data)
     return content.getvalue()
 
@@ -203,9 +203,9 @@ def test_a_split_that_cannot_be_kept_is_refused(desk, words, keys, message):
         {5: '"two\nlines"'},
     ],
 )
-@pytest.mark.parametrize("chunk", [300, text.CHUNK])
+@pytest.mark.parametrize("chunk", [300, files.CHUNK])
 def test_quotes_in_a_tsv_lose_no_record(desk, monkeypatch, notes, chunk):
-    monkeypatch.setattr(text, "CHUNK", chunk)
+    monkeypatch.setattr(files, "CHUNK", chunk)
     rows = [f"{s}\t{label}\t{notes.get(n, 'plain')}\n" for n, (s, label) in enumerate(READS)]
     assert desk.read("sequence\tlabel\tnote\n" + "".join(rows)) == READS
 

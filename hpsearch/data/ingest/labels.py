@@ -10,11 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hpsearch.data.readers import cells
-from hpsearch.data.readers.batches import Batch
 from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.fields import Batch
 from hpsearch.data.readers.table import Place
 from hpsearch.data.store import FileReport
-from hpsearch.targets.answers import MAX_CLASSES, NO_LABEL, number_in
+from hpsearch.targets.label_cells import MAX_CLASSES, NO_LABEL, number_in
 from hpsearch.util.text import listed, quoted
 
 MAX_LABEL = 100_000

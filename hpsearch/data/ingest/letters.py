@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.files import line_feeds
 from hpsearch.data.readers.table import Place
-from hpsearch.data.readers.text import line_feeds
 from hpsearch.data.rows import RowWriter
 from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
 

@@ -17,12 +17,12 @@ from hpsearch.data.ingest.labels import LabelWriter, trimmed
 from hpsearch.data.ingest.letters import write_sequences
 from hpsearch.data.ingest.partition import TRAIN
 from hpsearch.data.readers import cells, recognise
-from hpsearch.data.readers.batches import Batch, Labelling, read_batches
 from hpsearch.data.readers.faults import Misread, blamed_on
+from hpsearch.data.readers.fields import Batch, Labelling, read_batches
 from hpsearch.data.readers.table import Place
 from hpsearch.data.rows import Rows, RowWriter, mapped
 from hpsearch.data.store import NO_GROUP, NO_SPLIT, FileReport
-from hpsearch.targets.answers import NO_LABEL, is_missing
+from hpsearch.targets.label_cells import NO_LABEL, is_missing
 from hpsearch.util import units
 from hpsearch.util.text import quoted
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection
 
-from hpsearch.data.readers.delimited import open_delimited
-from hpsearch.data.readers.fasta import is_fasta, open_fasta
-from hpsearch.data.readers.fastq import is_fastq, open_fastq
 from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.json_table import is_json, open_json
+from hpsearch.data.readers.files import DataFile
+from hpsearch.data.readers.sequences.fasta import is_fasta, open_fasta
+from hpsearch.data.readers.sequences.fastq import is_fastq, open_fastq
 from hpsearch.data.readers.table import Table
-from hpsearch.data.readers.text import DataFile
+from hpsearch.data.readers.tables.delimited import open_delimited
+from hpsearch.data.readers.tables.json_table import is_json, open_json
 
 _SUPPORTED = "CSV, TSV, FASTA, FASTQ, JSON, Parquet or xlsx"
 _BINARY = re.compile(rb"\A[^\n]{0,200}\0\0|[\1-\6]")
@@ -27,11 +27,11 @@ _UNSUPPORTED = {
 def open_table(file: DataFile, wanted: Collection[str], sheet: str | None) -> Table:
     """`wanted` has the column names that the user gave, which help to find the header."""
     if file.start.startswith(b"PAR1") and b"\x15" in file.start[:16]:
-        from hpsearch.data.readers.parquet import open_parquet
+        from hpsearch.data.readers.tables.parquet import open_parquet
 
         return open_parquet(file)
     if file.start.startswith(b"PK\3\4"):
-        from hpsearch.data.readers.xlsx import open_xlsx
+        from hpsearch.data.readers.tables.xlsx import open_xlsx
 
         return open_xlsx(file, wanted, sheet)
     for start, cause in _UNSUPPORTED.items():

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.data.readers.faults import Misread, blamed_on
-from hpsearch.data.readers.text import MAX_BLOCK, MAX_LINE, DataFile
+from hpsearch.data.readers.files import MAX_BLOCK, MAX_LINE, DataFile
 
 _NOT_SPACE = re.compile(r"\S")
 _LONGEST_TOKEN = 16  # "-Infinity", or a pair of \u escapes

@@ -7,7 +7,7 @@ from statistics import median
 
 from hpsearch.data.alphabet import COMMON_BASES
 from hpsearch.data.readers.table import SAMPLE_CELL
-from hpsearch.targets.answers import is_missing, number_in
+from hpsearch.targets.label_cells import is_missing, number_in
 
 SEQUENCE_NAMES = {"sequence", "sequences", "seq", "seqs"}
 LABEL_NAMES = {"label", "labels", "class", "classes", "target", "y", "classlabel"}

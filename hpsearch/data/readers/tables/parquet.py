@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.files import CHUNK, DataFile
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, list_text, numbered
-from hpsearch.data.readers.text import CHUNK, DataFile
 
 _TEXT_TYPES = {
     pa.string(),

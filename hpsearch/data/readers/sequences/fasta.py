@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from hpsearch.data.readers import annotations, cells, recognise
+from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.files import DataFile, blocks, line_feeds
+from hpsearch.data.readers.sequences import annotations
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Place, Table
-from hpsearch.data.readers.text import DataFile, blocks, line_feeds
 
 COLUMNS = ["sequence", "header"]
 MAX_HEADER = 2**24

@@ -14,11 +14,11 @@ import pyarrow.csv
 
 from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.grid import Grid, Row, find_grid, usual_width
-from hpsearch.data.readers.header_row import is_blank
-from hpsearch.data.readers.quotes import StrayQuotes
+from hpsearch.data.readers.files import MAX_BLOCK, DataFile, blocks, line_feeds
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
-from hpsearch.data.readers.text import MAX_BLOCK, DataFile, blocks, line_feeds
+from hpsearch.data.readers.tables.header_row import is_blank
+from hpsearch.data.readers.tables.outline import Grid, Row, find_grid, usual_width
+from hpsearch.data.readers.tables.quotes import StrayQuotes
 from hpsearch.util.text import FORMULA, from_spreadsheet
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}

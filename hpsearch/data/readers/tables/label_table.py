@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells, recognise
-from hpsearch.data.readers.columns import Columns, wanted_names
 from hpsearch.data.readers.faults import Misread, blamed_on
+from hpsearch.data.readers.files import DataFile, blocks
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.table import Chunk, Table, chunked
-from hpsearch.data.readers.text import DataFile, blocks
-from hpsearch.targets.answers import number_in
+from hpsearch.data.readers.tables.columns import Columns, wanted_names
+from hpsearch.targets.label_cells import number_in
 from hpsearch.util.text import quoted
 
 _COLUMN_NAMES = recognise.ID_NAMES | recognise.SPLIT_NAMES

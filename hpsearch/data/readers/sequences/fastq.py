@@ -11,10 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hpsearch.data.readers import cells
-from hpsearch.data.readers.fasta import COLUMNS
 from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.files import CHUNK, DataFile, blocks
+from hpsearch.data.readers.sequences.fasta import COLUMNS
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, numbered
-from hpsearch.data.readers.text import CHUNK, DataFile, blocks
 
 _Record = tuple[int, bytes, bytes]
 """The line on which the sequence starts, the sequence, and its header."""

@@ -12,9 +12,9 @@ import openpyxl
 
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.faults import Misread, NotInFile
-from hpsearch.data.readers.grid import Grid, Row, find_grid
+from hpsearch.data.readers.files import DataFile
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
-from hpsearch.data.readers.text import DataFile
+from hpsearch.data.readers.tables.outline import Grid, Row, find_grid
 from hpsearch.errors import InputError
 from hpsearch.util.text import listed, quoted
 

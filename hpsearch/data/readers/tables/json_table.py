@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any
 
 from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.files import CHUNK, DataFile
 from hpsearch.data.readers.json_stream import numbered_items
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked, list_text
-from hpsearch.data.readers.text import CHUNK, DataFile
 
 _START = re.compile(rb'(?:(?://|#|```).*\n)*\s*(?:\[\s*[\[{"\]]|\{\s*["}])')
 _AS_TYPED = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)

@@ -11,14 +11,15 @@ import pyarrow as pa
 
 from hpsearch.config.data import DataOptions, ReadOptions
 from hpsearch.data.cache import Progress
-from hpsearch.data.readers import cells, fasta, headers, recognise
-from hpsearch.data.readers.columns import Columns, wanted_names
+from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import Misread, NotInFile, blamed_on
+from hpsearch.data.readers.files import DataFile
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.kmers import Kmers
-from hpsearch.data.readers.label_table import LabelTable
+from hpsearch.data.readers.sequences import fasta, headers
 from hpsearch.data.readers.table import Place, Table
-from hpsearch.data.readers.text import DataFile
+from hpsearch.data.readers.tables.columns import Columns, wanted_names
+from hpsearch.data.readers.tables.label_table import LabelTable
 from hpsearch.data.store import FileReport
 from hpsearch.util.text import quoted
 

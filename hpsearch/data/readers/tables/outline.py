@@ -6,7 +6,7 @@ from statistics import multimode
 
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.header_row import find_header, fitted, is_blank, is_comment
+from hpsearch.data.readers.tables.header_row import find_header, fitted, is_blank, is_comment
 
 Row = tuple[int, list[str]]
 """A row's cells, after its line or row number."""
