@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WrapValidator, model_validator
 from pydantic_core import PydanticCustomError, ValidationError
 
+from hpsearch.config.older_reading import without_rules
+
 Count = Annotated[int, Field(ge=1, lt=2**63, strict=True)]
 
 
@@ -56,6 +58,7 @@ LabelColumns = Annotated[
 SplitColumn = Annotated[
     Column | Literal[False], _one_message("a column's name, or its number counted from 1, or false")
 ]
+Notation = Literal["k-mers", "annotations", "booleans", "apostrophes"]
 TargetKind = Literal["class", "number", "multilabel"]
 Source = Annotated[
     Path | Annotated[list[Path], Field(min_length=1)] | Annotated[dict[str, Path], Field(min_length=1)],
@@ -86,12 +89,20 @@ class ReadOptions(BaseModel):
     labels: Path | None = None
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     sheet: str | None = None
-    rules: Literal[1, 2, 3] = 3
-    """A study or a model keeps those that it began with: 1 reads every file as release 0.1 did."""
+    as_written: tuple[Notation, ...] = ()
+
+    def columns(self, key: str) -> list[str | int]:
+        """The option `key` may name one column, several or none."""
+        given = getattr(self, key)
+        return given if isinstance(given, list) else [] if given in (None, False) else [given]
+
+    def column_names(self) -> list[str]:
+        keys = [key for key in ReadOptions.model_fields if key.endswith("_column")]
+        return [name for key in keys for name in self.columns(key) if isinstance(name, str)]
 
     @property
     def is_pair(self) -> bool:
-        return isinstance(self.sequence_column, list) and len(self.sequence_column) == 2
+        return len(self.columns("sequence_column")) == 2
 
     @model_validator(mode="after")
     def _one_origin_each(self) -> Self:
@@ -112,6 +123,11 @@ class DataOptions(ReadOptions):
     long_records: Literal["crop", "windows"] = "crop"
     max_validation: Count = 50_000
     class_weights: Literal["none", "balanced"] = "none"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, table: Any) -> Any:
+        return without_rules(table) if isinstance(table, dict) else table
 
     @model_validator(mode="after")
     def _can_be_cut(self) -> Self:

@@ -1,5 +1,6 @@
 """Reading a study file, with `--set` overrides, into a checked `StudyConfig`."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from pydantic_core import ErrorDetails
 from hpsearch.config.references import file_of
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, nearest
-from hpsearch.util.text import encoding_of
+from hpsearch.util.text import encoding_of, text_before
 
 _DATA_SUFFIXES = (
     ".gz .bgz .bz2 .xz .zst .zip .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
@@ -106,30 +107,32 @@ def _bare_name(path: Path) -> str:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise InputError(f"{path}: a study file may be at most 1 MB")
+    text = _read_text(path)
     try:
-        text = _decode(path.read_bytes())
-        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
         with suppress(tomllib.TOMLDecodeError):
             return tomllib.loads(text)
-        return tomllib.loads(text.replace("\xa0", " "))  # pasted from a web page
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path}: not a text file; save it as UTF-8") from None
+        return tomllib.loads(text.replace("\xa0", " "))  # Text from a web page has no-break spaces.
     except RecursionError:
         raise InputError(f"{path}: {_TOO_DEEP}") from None
-    except ValueError as error:  # also for a number of thousands of digits
+    except ValueError as error:  # A number of thousands of digits raises this too.
         hint = "; use straight quotes" if any(quote in text for quote in "\u201c\u201d\u2018\u2019") else ""
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
-def _decode(content: bytes) -> str:
+def _read_text(path: Path) -> str:
     try:
-        return content.decode(encoding_of(content)).removeprefix("\ufeff")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")  # as a whole: some pairs of its bytes are also valid UTF-8
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path}: a study file may be at most 1 MB")
+        encoding = encoding_of(path.read_bytes())
+        text = path.read_text(encoding)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError as error:
+        line = len(re.split(r"\r\n?|\n", text_before(error)))
+        raise InputError(f"{path}, line {line}: is not {encoding.upper()} text; save it as UTF-8") from None
+    if "\0" in text.partition("\n")[0]:
+        raise InputError(f"{path}, line 1: has zero bytes, as UTF-16 does; save it as UTF-8")
+    return text.removeprefix("\ufeff").rstrip("\x1a")
 
 
 def _explain(error: ErrorDetails) -> str:

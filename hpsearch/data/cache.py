@@ -13,7 +13,7 @@ import xxhash
 from hpsearch.errors import InputError
 from hpsearch.util.files import locked, replacing, sync
 
-Progress = Callable[[str, int, int], None]
+ProgressCallback = Callable[[str, int, int], None]
 """Called with what is being done, how much is done, and how much there is."""
 
 LAYOUT_VERSION = 2  # raise it when the same file and options should give another store or split
@@ -21,7 +21,7 @@ _CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps among common file systems
 
 
 def no_progress(what: str, done: int, total: int) -> None:
-    """The default `Progress`, which shows nothing."""
+    """The default `ProgressCallback`, which shows nothing."""
 
 
 def key_of(*parts: object) -> str:

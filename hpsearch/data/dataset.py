@@ -1,20 +1,20 @@
 """A study's data, ready to train on."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config.data import DataOptions, ReadOptions
+from hpsearch.config.data import DataOptions, ReadOptions, Source, source_files
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress, built_once, key_of, no_progress
-from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.cache import ProgressCallback, built_once, content_hash, key_of, no_progress, stamp
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store
-from hpsearch.targets import Classes, Target, restored_target
+from hpsearch.errors import InputError
+from hpsearch.targets import Target, restored_target
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,40 @@ class SequenceData:
     """The records of the `train` key."""
     assignment: NDArray[np.int8]
     """For each of them, its split's index in SPLITS, or -1 if it was skipped."""
-    target: Target = field(default_factory=Classes)
+    target: Target
 
     def splits(self) -> dict[str, Split]:
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
 
 
-def open_stores(options: DataOptions, cache: Path, progress: Progress) -> dict[str, Store]:
+def open_store(
+    source: Source, options: DataOptions, cache: Path, progress: ProgressCallback, *, labelled: bool = True
+) -> Store:
+    """The store of this source, parsed now if the cache lacks it. `labelled=False` ignores any labels."""
+    files = source_files(source)
+    paths = [path for path, _ in files]
+    inputs = paths + ([options.labels] if options.labels and labelled else [])
+    stamps = [stamp(path) for path in inputs]
+    by_line = bool(options.labels) and source == options.train and len(files) == 1
+    key = key_of(
+        [content_hash(path, cache) for path in inputs],
+        [label for _, label in files],
+        options.model_dump(include=set(ReadOptions.model_fields) - {"labels"}),
+        [labelled, by_line],
+    )
+
+    def build(folder: Path) -> None:
+        from hpsearch.data.ingest.parse import ingest
+
+        ingest(files, options, folder, progress, labelled=labelled, by_line=by_line)
+        for path, before in zip(inputs, stamps, strict=True):
+            if stamp(path) != before:
+                raise InputError(f"{path}: changed while it was being read; try again once it is complete")
+
+    return Store(built_once(cache / "stores" / key, build), paths)
+
+
+def open_stores(options: DataOptions, cache: Path, progress: ProgressCallback) -> dict[str, Store]:
     """The store of each split that is given as files."""
     return {
         name: open_store(source, options if name == "train" else options.ungrouped(), cache, progress)
@@ -47,7 +74,9 @@ def open_stores(options: DataOptions, cache: Path, progress: Progress) -> dict[s
     }
 
 
-def load(options: DataOptions, cache: Path, seed: int, progress: Progress | None = None) -> SequenceData:
+def load(
+    options: DataOptions, cache: Path, seed: int, progress: ProgressCallback | None = None
+) -> SequenceData:
     """Read and split the data. After the first call this only maps files from `cache`."""
     progress = progress or no_progress
     stores = open_stores(options, cache, progress)

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpsearch.config.data import DataOptions
-from hpsearch.data.cache import Progress
+from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.dataset import SequenceData, load, open_stores
 from hpsearch.data.ingest import checks
 from hpsearch.data.split import SPLITS
 from hpsearch.data.store import Store, common_alphabet
 from hpsearch.errors import InputError
 from hpsearch.targets import Target
-from hpsearch.targets.classes import NotLabels
+from hpsearch.targets.classes import LabelsLookLikeIds
 from hpsearch.util.files import replacing
 from hpsearch.util.text import for_spreadsheet
 
@@ -57,7 +57,7 @@ class Profile:
     """None if no study could train on it; the first warning says why."""
 
 
-def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) -> Profile:
+def profile(options: DataOptions, cache: Path, seed: int, progress: ProgressCallback) -> Profile:
     """Broken files are refused. Files that are sound but unfit to train on (no labels, say) are described."""
     stores = open_stores(options, cache, progress)
     alphabet = common_alphabet(stores.values(), options.alphabet)
@@ -65,7 +65,7 @@ def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) ->
     try:
         data = load(options, cache, seed, progress)
         warnings = data.warnings
-    except NotLabels:
+    except LabelsLookLikeIds:
         raise
     except InputError as error:
         notes = [note for store in stores.values() for note in store.notes()]
@@ -80,7 +80,9 @@ def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) ->
 
 def _profile_source(store: Store, target: Target | None, is_pair: bool) -> SourceProfile:
     targets, usable = store.parsed(target) if target else (store.label_indices, store.usable())
-    lengths = store.lengths(usable) - np.int32(is_pair)  # which has a joint
+    lengths = store.lengths(usable)
+    if is_pair:
+        lengths -= 1  # The joint is no letter.
     lengths.sort()
     gaps = sum(report.gaps for _, report in store.files)
     return SourceProfile(
@@ -110,7 +112,7 @@ def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
 def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
     """Write the records of the `train` source, whole, to one CSV file per split."""
     store, assignment = data.source, data.assignment
-    paths = {part: folder / f"{name}.csv" for part, name in enumerate(SPLITS) if (assignment == part).any()}
+    paths = {split: folder / f"{SPLITS[split]}.csv" for split in np.unique(assignment[assignment >= 0])}
     for path in paths.values():
         if path.exists():
             raise InputError(f"{path}: already exists; choose another folder")
@@ -125,10 +127,10 @@ def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
             **data.target.cells(targets[row]),
         }
 
-    for part, path in paths.items():
+    for split, path in paths.items():
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            rows = np.flatnonzero(assignment == part).tolist()
+            rows = np.flatnonzero(assignment == split).tolist()
             writer.writerow(map(for_spreadsheet, cells(rows[0])))
             writer.writerows(map(for_spreadsheet, cells(row).values()) for row in rows)
     return [*paths.values()]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hpsearch.config.data import DataOptions, Source
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress, built_once, key_of, no_progress
-from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.cache import ProgressCallback, built_once, key_of, no_progress
+from hpsearch.data.dataset import open_store
 from hpsearch.data.readers.faults import NotInFile
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import Split
@@ -43,7 +43,7 @@ def open_records(
     cache: Path,
     options: DataOptions | None = None,
     vocabulary: Sequence[str] | Target | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Records:
     """Read `source` as the study with these options read its own data.
 
@@ -51,17 +51,19 @@ def open_records(
     For numbers or several labels, give the study's `Target` in its place.
     """
     options = options or DataOptions(train=source)
-    if isinstance(vocabulary, Numbers) and not (
-        options.label_column or options.labels or options.label_pattern
-    ):
-        named = not any(map(str.isdecimal, vocabulary.labels))  # the file may have other columns too
-        options = options.model_copy(update={"label_column": list(vocabulary.labels) if named else None})
+    says_where = options.label_column or options.labels or options.label_pattern
+    if isinstance(vocabulary, Numbers) and not says_where and not any(map(str.isdecimal, vocabulary.labels)):
+        # The file may have other columns of numbers too.
+        options = options.model_copy(update={"label_column": list(vocabulary.labels)})
     store = _open_leniently(source, options, cache, progress or no_progress, vocabulary is not None)
     store.require_alphabet(alphabet)
     target = vocabulary if vocabulary is None or isinstance(vocabulary, Target) else Classes([*vocabulary])
     warnings = list(store.notes(target))
     if alphabet.name == "protein" and (file := store.nucleotide_file()):
         warnings.append(f"{file.name}: looks like nucleotides, but is read as protein")
+    for path, report in store.files:
+        if report.layout.get("encoding", "") == options.encoding and not store.has_ascii_ids():
+            warnings.append(f"{path.name}: its ids are read as {options.encoding}, the study's data.encoding")
 
     def build(folder: Path) -> None:
         targets, usable = store.parsed(target) if target else (store.label_indices, store.usable())
@@ -75,7 +77,7 @@ def open_records(
 
 
 def _open_leniently(
-    source: Source, options: DataOptions, cache: Path, progress: Progress, labelled: bool
+    source: Source, options: DataOptions, cache: Path, progress: ProgressCallback, labelled: bool
 ) -> Store:
     """Use the study's column and sheet names where this file has them, and detect the others."""
     options = options.ungrouped()
@@ -83,8 +85,7 @@ def _open_leniently(
         try:
             return open_store(source, options, cache, progress, labelled=labelled)
         except InputError as error:
-            if not isinstance(cause := error.__cause__, NotInFile) or (
-                options.is_pair and cause.key == "sequence_column"
-            ):
+            cause = error.__cause__
+            if not isinstance(cause, NotInFile) or (options.is_pair and cause.key == "sequence_column"):
                 raise
             options = options.model_copy(update={cause.key: None})

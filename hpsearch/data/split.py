@@ -82,16 +82,17 @@ class Split:
         if not np.any(start + end):
             return self
         is_long = self.lengths > np.minimum(start + end, 2**31 - 1)
-        lengths = (self.lengths - is_long * (start + end)).astype(np.int32)
-        return replace(self, starts=self.starts + is_long * start, lengths=lengths)
+        start, end = np.where(is_long, start, 0), np.where(is_long, end, 0)
+        return replace(
+            self, starts=self.starts + start, lengths=(self.lengths - start - end).astype(np.int32)
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         for name in "starts", "lengths", "targets", "records":
             if (column := getattr(self, name)) is not None:
-                (folder / ("numbers" if column.ndim > 1 else name)).write_bytes(
-                    np.ascontiguousarray(column).data
-                )
+                path = folder / ("numbers" if column.ndim > 1 else name)
+                path.write_bytes(np.ascontiguousarray(column).data)
 
     @staticmethod
     def open(folder: Path, sequences: Rows) -> "Split":

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from hpsearch.data.rows import Rows, mapped
 from hpsearch.errors import InputError
 from hpsearch.targets import Target
 from hpsearch.targets.classes import class_sizes
-from hpsearch.targets.label_cells import NO_LABEL, Answers
+from hpsearch.targets.label_cells import NO_LABEL, LabelCells
 from hpsearch.targets.metrics import Array
 from hpsearch.util.text import quoted
 from hpsearch.util.units import count
@@ -41,10 +41,10 @@ class FileReport:
     """The note of records that are skipped for that, which depends on the target."""
     decimal_commas: bool = False
     """Whether a comma in a number is surely the decimal sign, as it is between semicolons."""
-    first_text: str = ""
+    first_non_number: str = ""
     first_comma: str = ""
-    commas_may_group: bool = True
-    """These three are as in `Answers`, without the file's name."""
+    commas_may_mark_thousands: bool = True
+    """These three are as in `LabelCells`, without the file's name."""
 
 
 class Store:
@@ -59,7 +59,7 @@ class Store:
         """A hash of the sequences and labels, whatever form they came in."""
         self.labels: list[str] = facts["labels"]
         self.label_indices: NDArray[np.int32] = mapped(folder / "labels", np.int32)
-        self.parts: NDArray[np.int8] = mapped(folder / "parts", np.int8)
+        self.own_splits: NDArray[np.int8] = mapped(folder / "own_splits", np.int8)
         """Each record's index in SPLITS by the source's own split, or NO_SPLIT; empty if it has none."""
         self.groups: NDArray[np.uint64] = mapped(folder / "groups", np.uint64)
         """A hash of each record's group; empty if no groups were asked for."""
@@ -73,35 +73,40 @@ class Store:
         """The record's own id, or else its number, counted from 1."""
         return self._ids[row].tobytes().decode(errors="replace").strip() or str(row + 1)
 
+    def has_ascii_ids(self) -> bool:
+        return bool(self._ids.values.max(initial=0) < 128)
+
     @property
     def is_labelled(self) -> bool:
         return any("labels" in report.layout and not report.why_unlabelled for _, report in self.files)
 
-    def answers(self) -> Answers:
+    def label_cells(self) -> LabelCells:
         """Those of records without a sequence are blanked, so that they have no say."""
         names, indices = self.files[0][1].label_names, self.label_indices
         numbers = mapped(self.folder / "numbers", np.float32).reshape(len(self), len(names))
         if not (present := self._present()).all():
             indices = np.where(present, indices, NO_LABEL)
             numbers = np.where(present[:, None], numbers, np.nan)
-        texts = [f"{path}, {report.first_text}" for path, report in self.files if report.first_text]
+        texts = [
+            f"{path}, {report.first_non_number}" for path, report in self.files if report.first_non_number
+        ]
         commas = [f"{path}, {report.first_comma}" for path, report in self.files if report.first_comma]
-        return Answers(
+        return LabelCells(
             self.name,
             self.files[0][1].layout.get("labels", "the label"),
             names,
             self.labels,
             indices,
             numbers,
-            first_text=next(iter(texts), ""),
+            first_non_number=next(iter(texts), ""),
             first_comma=next(iter(commas), ""),
-            commas_may_group=all(report.commas_may_group for _, report in self.files),
+            commas_may_mark_thousands=all(report.commas_may_mark_thousands for _, report in self.files),
         )
 
     def parsed(self, target: Target) -> tuple[Array, NDArray[np.bool_]]:
         """Each record's targets, and which records can be trained on or scored."""
         self.require_labels()
-        targets = target.parse(self.answers())
+        targets = target.parse(self.label_cells())
         if not (usable := self._present() & target.is_known(targets)).any():
             raise InputError(f"{self.name}: every record's label is missing")
         return targets, usable
@@ -113,21 +118,25 @@ class Store:
     def _present(self) -> NDArray[np.bool_]:
         offsets = self.sequences.offsets
         has_sequence = offsets[1:] > offsets[:-1]
-        return has_sequence & (self.parts != NO_SPLIT) if len(self.parts) else has_sequence
+        return has_sequence & (self.own_splits != NO_SPLIT) if len(self.own_splits) else has_sequence
 
     def lengths(self, usable: NDArray[np.bool_]) -> NDArray[np.int32]:
         return np.diff(self.sequences.offsets).astype(np.int32)[usable]
 
     def class_counts(self) -> dict[str, int]:
         """The usable records with each text in the label column, sorted by it."""
-        return dict(class_sizes(self.answers())) if self.labels else {}
+        return dict(class_sizes(self.label_cells())) if self.labels else {}
 
     def notes(self, target: Target | None = None) -> Iterator[str]:
         usable = self.parsed(target)[1] if target else self.usable()
         skips_empty = (self._present() & ~usable & (self.label_indices == NO_LABEL)).any()
         for path, report in self.files:
-            notes = [*report.notes, report.empty_labels * bool(skips_empty), _other_quantity(report, target)]
-            yield from (f"{path.name}: {note}" for note in notes if note)
+            notes = list(report.notes)
+            if skips_empty and report.empty_labels:
+                notes.append(report.empty_labels)
+            if target and target.kind == "number":
+                notes.extend(_doubt_about_quantity(report.label_names, target.labels))
+            yield from (f"{path.name}: {note}" for note in notes)
         if marked := np.count_nonzero(self.usable() & ~usable):
             files = ", ".join(path.name for path, _ in self.files)
             yield f"{files}: skipped {count(int(marked), 'record')} with a label marked as missing"
@@ -151,15 +160,11 @@ class Store:
         return None
 
 
-def _other_quantity(report: FileReport, target: Target | None) -> str:
+def _doubt_about_quantity(columns: Sequence[str], predicted: Sequence[str]) -> Iterator[str]:
     """A single column of numbers is taken under any name."""
-    if not (target and target.kind == "number" and len(target.labels) == len(report.label_names) == 1):
-        return ""
-    (its,), (ours,) = report.label_names, target.labels
-    is_other = its.casefold() != ours.casefold() and not its.isdecimal()
-    return (
-        f"its column {quoted(its)} is taken for {quoted(ours)}; check that they measure the same" * is_other
-    )
+    its, ours = columns[0], predicted[0]
+    if len(columns) == len(predicted) == 1 and its.casefold() != ours.casefold() and not its.isdecimal():
+        yield f"its column {quoted(its)} is taken for {quoted(ours)}; check that they measure the same"
 
 
 def common_alphabet(stores: Iterable[Store], name: str) -> Alphabet:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from hpsearch.config import older_reading
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
@@ -65,6 +66,7 @@ class Card(BaseModel):
             content = json.loads(path.read_bytes())
             if content["format"] > FORMAT:
                 raise InputError(f"{path} has format {content['format']}, from a newer hpsearch; upgrade")
+            content["reading"] = older_reading.of_card(content["reading"], content["format"])
             card = cls.model_validate(content)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{folder} is not an exported model: it has no {CARD}") from None
@@ -83,8 +85,7 @@ class Card(BaseModel):
                 f"this model runs its own code ({self.task}); if you trust it, "
                 "pass --trust-code, or trust_code=True in Python"
             )
-        implied = {"train": CARD, "rules": self.format}  # that file is never read
-        data = None if self.reading is None else implied | self.reading
+        data = None if self.reading is None else {"train": CARD} | self.reading  # That file is never read.
         table = {"name": self.study, "task": self.task, "data": data}
         table |= self.model_dump(include={"precision", "options"})
         return StudyConfig.model_validate(table).located(folder / CODE)

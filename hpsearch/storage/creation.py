@@ -9,6 +9,7 @@ import optuna
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial
 
+from hpsearch.config import older_reading
 from hpsearch.config.space import Params, contains, fixed, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
@@ -105,11 +106,13 @@ def changed_inputs(definition: Definition, work: WorkFolder) -> list[str]:
 
 
 def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:
-    """With the rules of reading that the study began with, so that it keeps its examples."""
+    """An older study goes on reading as it began, so that it keeps its examples."""
     was, now = stored.config.data, config.data
-    if not (was and now) or "rules" in now.model_dump(exclude_defaults=True):
+    if not (was and now):
         return config
-    return config.model_copy(update={"data": now.model_copy(update={"rules": was.rules})})
+    kept = older_reading.lasting(was.model_dump())
+    unsaid = {key: kept[key] for key in kept.keys() - now.model_fields_set}
+    return config.model_copy(update={"data": now.model_copy(update=unsaid)})
 
 
 def upgrade(database: Database, stored: Stored) -> None:

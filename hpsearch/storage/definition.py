@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from hpsearch.config import older_reading
 from hpsearch.config.space import (
     TRAINING,
     Decoded,
@@ -99,8 +100,8 @@ class Definition(BaseModel):
         stored = json.loads(text)
         if (number := stored["format"]) > FORMAT:
             raise InputError(f"this study has format {number}, from a newer hpsearch; upgrade to open it")
-        if number < 4 and stored["config"]["data"]:
-            stored["config"]["data"]["rules"] = 1
+        warnings = stored["description"].get("warnings", [])
+        stored["config"]["data"] = older_reading.of_definition(stored["config"]["data"], number, warnings)
         return cls.model_validate((_from_format_1(stored) if number == 1 else stored) | {"format": FORMAT})
 
     @property
@@ -181,6 +182,8 @@ class Definition(BaseModel):
             yield f"the task was {_code_name(self.config)} and is now {_code_name(new.config)}"
             return
         yield from description_conflicts(self.description, new.description)
+        if self.description.data_fingerprint != new.description.data_fingerprint:
+            yield from older_reading.other_causes(dict(new.config.data or {}))
         for name in self.space | new.space:
             if name not in self.space or name not in new.space:
                 yield f"params.{name} is {'new' if name in new.space else 'gone'}"

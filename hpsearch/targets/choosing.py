@@ -9,7 +9,7 @@ import numpy as np
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
 from hpsearch.targets.classes import Classes, class_sizes, refuse_ids
-from hpsearch.targets.label_cells import Answers, are_flags, is_bracketed
+from hpsearch.targets.label_cells import LabelCells, are_flags, is_bracketed
 from hpsearch.targets.multilabel import Multilabel
 from hpsearch.targets.numbers import Numbers
 from hpsearch.targets.target import Target
@@ -30,75 +30,76 @@ def restored_target(kind: str, labels: Sequence[str], learned: Mapping[str, Any]
     return KINDS[kind](labels, **learned)
 
 
-def chosen_target(sources: Mapping[str, Answers], kind: str) -> tuple[Target, list[str]]:
+def chosen_target(sources: Mapping[str, LabelCells], kind: str) -> tuple[Target, list[str]]:
     """The target of this kind, or for "auto" of the likeliest; and any doubt about it."""
-    kind, doubt = likeliest_kind(sources["train"]) if kind == "auto" else (kind, "")
-    return KINDS[kind].found_in(sources), [doubt] * bool(doubt)
+    kind, doubt = _likeliest_kind(sources["train"]) if kind == "auto" else (kind, "")
+    return KINDS[kind].found_in(sources), [doubt] if doubt else []
 
 
-def likeliest_kind(answers: Answers) -> tuple[str, str]:
-    answers = answers.in_columns()
-    if len(answers.names) > 1:
-        return "multilabel" if are_flags(answers.numbers) else "number", ""
-    values, sizes = np.unique(answers.numbers[~np.isnan(answers.numbers)], return_counts=True)
+def _likeliest_kind(cells: LabelCells) -> tuple[str, str]:
+    cells = cells.with_vectors_spread()
+    if len(cells.names) > 1:
+        return "multilabel" if are_flags(cells.numbers) else "number", ""
+    values, sizes = np.unique(cells.numbers[~np.isnan(cells.numbers)], return_counts=True)
     has_fractions = bool((values % 1 > 0).any())
-    if answers.first_comma and not answers.first_text:
+    if cells.first_comma and not cells.first_non_number:
         raise InputError(
-            f"{answers.first_comma} could be a decimal number, a list of labels or a class; "
+            f"{cells.first_comma} could be a decimal number, a list of labels or a class; "
             'set data.target to "number", "multilabel" or "class"'
         )
-    if len(answers.in_columns(are_amounts=True).names) > 1 and all(map(is_bracketed, answers.texts)):
+    if len(cells.with_vectors_spread(are_amounts=True).names) > 1 and all(map(is_bracketed, cells.texts)):
         raise InputError(
-            f"{answers.first_text} could be amounts or numbered labels, and all the lists are as long; "
+            f"{cells.first_non_number} could be amounts or numbered labels, and all the lists are as long; "
             'set data.target to "number" or "multilabel"'
         )
-    if answers.first_text:
-        if has_fractions and len(values) > _FEW_FRACTIONS and sizes.sum() > 0.8 * len(answers.numbers):
+    if cells.first_non_number:
+        if has_fractions and len(values) > _FEW_FRACTIONS and sizes.sum() > 0.8 * len(cells.numbers):
             raise InputError(
-                f"{answers.first_text} is not a number, though most of {answers.origin} is; "
+                f"{cells.first_non_number} is not a number, though most of {cells.origin} is; "
                 'correct it or leave the cell empty, or else set data.target = "class"'
             )
-        return _kind_of_text(answers)
-    if not answers.texts or (has_fractions and len(values) > max(2, min(_FEW_FRACTIONS, sizes.sum() / 2))):
+        return _kind_of_text(cells)
+    if not cells.texts or (has_fractions and len(values) > max(2, min(_FEW_FRACTIONS, sizes.sum() / 2))):
         if has_fractions:
             return "number", ""
-        raise _amounts_or_classes(answers, len(values))
-    refuse_ids(answers)
+        raise _amounts_or_classes(cells, len(values))
+    refuse_ids(cells)
     if len(values) > _FEW_WHOLE_NUMBERS and 4 * np.count_nonzero(sizes == 1) > len(values):
-        raise _amounts_or_classes(answers, len(values))
-    doubt = (
-        f"the {len(values):,} different numbers in {answers.origin} were taken as classes; "
+        raise _amounts_or_classes(cells, len(values))
+    if len(values) <= 2:
+        return "class", ""
+    return "class", (
+        f"the {len(values):,} different numbers in {cells.origin} were taken as classes; "
         'set data.target to "number" if they are amounts, or to "class" if this is right'
     )
-    return "class", doubt * (len(values) > 2)
 
 
-def _amounts_or_classes(answers: Answers, different: int) -> InputError:
+def _amounts_or_classes(cells: LabelCells, different: int) -> InputError:
     return InputError(
-        f"{answers.source}: the {different:,} different whole numbers in {answers.origin} could be amounts "
+        f"{cells.source}: the {different:,} different whole numbers in {cells.origin} could be amounts "
         'or classes; set data.target to "number" or "class"'
     )
 
 
-def _kind_of_text(answers: Answers) -> tuple[str, str]:
+def _kind_of_text(cells: LabelCells) -> tuple[str, str]:
     """A class may have a separator in its name: 'kinase, putative', or a lineage."""
-    lists = answers.lists()
-    if all(map(is_bracketed, answers.texts)) and any(len(items) != 1 for items in lists):
+    lists = cells.lists()
+    if all(map(is_bracketed, cells.texts)) and any(len(items) != 1 for items in lists):
         return "multilabel", ""
     alone = {items[0] for items in lists if len(items) == 1}
     first, later = {items[0] for items in lists if items[1:]}, {one for items in lists for one in items[1:]}
     are_combined = bool(alone & later) and len(alone & (first | later)) > 1
-    if are_combined and answers.separator != " ":
+    if are_combined and cells.separator != " ":
         return "multilabel", ""
     pairs = {pair for items in lists for pair in pairwise(items)}
-    if not are_combined and (answers.separator == " " or len(pairs) == len(later)):
-        refuse_ids(answers)
+    if not are_combined and (cells.separator == " " or len(pairs) == len(later)):
+        refuse_ids(cells)
         return "class", ""
-    mixtures, ingredients = len(class_sizes(answers)), len(first | later)
-    if answers.separator != " " and mixtures > 2 * ingredients:
+    mixtures, ingredients = len(class_sizes(cells)), len(first | later)
+    if cells.separator != " " and mixtures > 2 * ingredients:
         return "multilabel", ""
-    refuse_ids(answers)
+    refuse_ids(cells)
     return "class", (
-        f"each cell of {answers.origin} was taken as one class; set data.target to "
-        f'"multilabel" if {answers.separator!r} separates labels, or to "class" if this is right'
+        f"each cell of {cells.origin} was taken as one class; set data.target to "
+        f'"multilabel" if {cells.separator!r} separates labels, or to "class" if this is right'
     )

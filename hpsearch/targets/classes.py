@@ -10,7 +10,7 @@ import numpy as np
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
-from hpsearch.targets.label_cells import MAX_CLASSES, NO_LABEL, Answers, is_missing, number_in
+from hpsearch.targets.label_cells import MAX_CLASSES, NO_LABEL, LabelCells, is_missing, number_in
 from hpsearch.targets.metrics import Array, classification_metrics
 from hpsearch.targets.target import Target
 from hpsearch.util.text import listed
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-class NotLabels(InputError):
+class LabelsLookLikeIds(InputError):
     """The wrong column was taken, so there is nothing to describe."""
 
 
@@ -34,8 +34,8 @@ class Classes(Target):
     }
 
     @classmethod
-    def found_in(cls, sources: Mapping[str, Answers]) -> Self:
-        counts = {name: class_sizes(answers) for name, answers in sources.items()}
+    def found_in(cls, sources: Mapping[str, LabelCells]) -> Self:
+        counts = {name: class_sizes(cells) for name, cells in sources.items()}
         train = counts["train"]
         refuse_ids(sources["train"])
         if len(train) < 2:
@@ -51,18 +51,14 @@ class Classes(Target):
                 )
         return cls(sorted({label for classes in counts.values() for label in classes}))
 
-    def parse(self, answers: Answers) -> Array:
-        if unknown := sorted(class_sizes(answers).keys() - set(self.labels)):
-            raise InputError(
-                f"{answers.source}: the model knows {listed(self.labels)}, but not {listed(unknown)}"
-            )
+    def parse(self, cells: LabelCells) -> Array:
+        self._require_known(class_sizes(cells), cells.source)
         index = {label: target for target, label in enumerate(self.labels)}
-        table = np.array([*(index.get(text, NO_LABEL) for text in answers.texts), NO_LABEL], np.int32)
-        return table[answers.indices]
+        table = np.array([*(index.get(text, NO_LABEL) for text in cells.texts), NO_LABEL], np.int32)
+        return table[cells.indices]
 
     def is_known(self, targets: Array) -> Array:
-        known: Array = targets != NO_LABEL
-        return known
+        return np.asarray(targets != NO_LABEL)
 
     def strata(self, targets: Array) -> Array:
         return targets
@@ -134,25 +130,23 @@ def _softmax(outputs: Array, precision: type[np.floating]) -> Array:
     return as_logits(torch.from_numpy(outputs.astype(precision))).softmax(1).numpy()
 
 
-def class_sizes(answers: Answers) -> Counter[str]:
+def class_sizes(cells: LabelCells) -> Counter[str]:
     """Sorted by label."""
-    if len(answers.names) > 1:
-        raise InputError(
-            f"{answers.source}: a class is in one column, and the labels are in {answers.origin}"
-        )
-    known = answers.indices[answers.indices != NO_LABEL]
-    if len(known) and not answers.texts:
-        raise InputError(f"{answers.source}: {answers.origin} passes the limit of {MAX_CLASSES:,} classes")
-    counts = np.bincount(known, minlength=len(answers.texts)).tolist()
-    return Counter({label: size for label, size in sorted(zip(answers.texts, counts, strict=True)) if size})
+    if len(cells.names) > 1:
+        raise InputError(f"{cells.source}: a class is in one column, and the labels are in {cells.origin}")
+    known = cells.indices[cells.indices != NO_LABEL]
+    if len(known) and not cells.texts:
+        raise InputError(f"{cells.source}: {cells.origin} passes the limit of {MAX_CLASSES:,} classes")
+    counts = np.bincount(known, minlength=len(cells.texts)).tolist()
+    return Counter({label: size for label, size in sorted(zip(cells.texts, counts, strict=True)) if size})
 
 
-def refuse_ids(answers: Answers) -> None:
-    sizes = class_sizes(answers)
+def refuse_ids(cells: LabelCells) -> None:
+    sizes = class_sizes(cells)
     if sizes.total() >= 20 and sum(size == 1 for size in sizes.values()) > 0.8 * sizes.total():
-        as_numbers = "" if answers.first_text else ', or data.target = "number"'
-        raise NotLabels(
-            f"{answers.source}: {answers.origin} looks like an id or a measurement, not a class: it has "
+        as_numbers = "" if cells.first_non_number else ', or data.target = "number"'
+        raise LabelsLookLikeIds(
+            f"{cells.source}: {cells.origin} looks like an id or a measurement, not a class: it has "
             f"{len(sizes):,} values in {sizes.total():,} records; "
             f"set data.label_column or data.label_pattern{as_numbers}"
         )

@@ -52,7 +52,7 @@ def items_in(cell: str, separator: str) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class LabelCells:
     source: str
     origin: str
     """Where in the source they are, in words."""
@@ -64,11 +64,11 @@ class Answers:
     """Each record's among `texts`, or NO_LABEL if its cells are empty."""
     numbers: NDArray[np.float32]
     """[record, column], with NaN for a cell that is no number."""
-    first_text: str = ""
+    first_non_number: str = ""
     """The file, the place and the text of the first cell that is neither a number nor missing."""
     first_comma: str = ""
     """The same of a number with a comma, unless that is surely a decimal point."""
-    commas_may_group: bool = False
+    commas_may_mark_thousands: bool = False
     """Whether three digits follow every such comma."""
 
     @cached_property
@@ -80,9 +80,9 @@ class Answers:
         """The items of each of `texts`."""
         return [items_in(text, separator or self.separator) for text in self.texts]
 
-    def in_columns(self, *, are_amounts: bool = False) -> Self:
+    def with_vectors_spread(self, *, are_amounts: bool = False) -> Self:
         """With a vector in one cell, such as [0, 1, 0] or [0.3, 1.7], spread over columns."""
-        if not self.first_text:
+        if not self.first_non_number:
             return self
         rows = [[] if is_missing(t) else items for t, items in zip(self.texts, self.lists(), strict=True)]
         widths = {len(row) for row in rows} - {0}
@@ -96,7 +96,7 @@ class Answers:
             return self
         names = [str(column + 1) for column in range(width)] if width > 1 else self.names
         return replace(
-            self, names=names, texts=[], numbers=table[self.indices], first_text="", first_comma=""
+            self, names=names, texts=[], numbers=table[self.indices], first_non_number="", first_comma=""
         )
 
     def columns_named(self, names: Sequence[str]) -> NDArray[np.float32]:

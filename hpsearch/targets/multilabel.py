@@ -10,9 +10,9 @@ from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
 from hpsearch.targets import metrics
-from hpsearch.targets.label_cells import Answers, are_flags, is_missing
+from hpsearch.targets.label_cells import LabelCells, are_flags, is_missing
 from hpsearch.targets.metrics import Array
-from hpsearch.targets.numbers import in_one_shape
+from hpsearch.targets.numbers import as_matrices
 from hpsearch.targets.target import Target, over_columns
 from hpsearch.util.text import listed
 
@@ -39,49 +39,45 @@ class Multilabel(Target):
     }
 
     @classmethod
-    def found_in(cls, sources: Mapping[str, Answers]) -> Self:
-        train = sources["train"].in_columns()
-        if len(train.names) > 1 or (not train.first_text and are_flags(train.numbers)):
+    def found_in(cls, sources: Mapping[str, LabelCells]) -> Self:
+        train = sources["train"].with_vectors_spread()
+        if len(train.names) > 1 or (not train.first_non_number and are_flags(train.numbers)):
             return cls(train.names)
-        lists = (items for answers in sources.values() for items in _lists(answers, train.separator))
+        lists = (items for cells in sources.values() for items in _lists(cells, train.separator))
         if not (labels := sorted({label for items in lists for label in items or ()})):
             raise InputError(f"{train.source}: no record has a label in {train.origin}")
         return cls(labels, train.separator)
 
-    def parse(self, answers: Answers) -> Array:
-        answers = answers.in_columns()
-        if len(answers.names) == 1 and (self.separator or len(self.labels) > 1):
-            return self._parse_lists(answers)
-        if answers.first_text:
-            raise InputError(f"{answers.first_text} is neither 0 nor 1; correct it, or leave the cell empty")
-        if not are_flags(flags := answers.columns_named(self.labels)):
+    def parse(self, cells: LabelCells) -> Array:
+        cells = cells.with_vectors_spread()
+        if len(cells.names) == 1 and (self.separator or len(self.labels) > 1):
+            return self._parse_lists(cells)
+        if cells.first_non_number:
+            raise InputError(
+                f"{cells.first_non_number} is neither 0 nor 1; correct it, or leave the cell empty"
+            )
+        if not are_flags(flags := cells.columns_named(self.labels)):
             odd = flags[(flags != 0) & (flags != 1) & ~np.isnan(flags)][0]
             raise InputError(
-                f"{answers.source}: {odd:g} in {answers.origin} is neither 0 nor 1; "
+                f"{cells.source}: {odd:g} in {cells.origin} is neither 0 nor 1; "
                 'leave a cell empty where the answer is unknown, or set data.target = "number"'
             )
         return flags
 
-    def _parse_lists(self, answers: Answers) -> Array:
-        if (size := len(answers.indices) * len(self.labels)) > MAX_FLAGS:
+    def _parse_lists(self, cells: LabelCells) -> Array:
+        if (size := len(cells.indices) * len(self.labels)) > MAX_FLAGS:
             raise InputError(
-                f"{answers.source}: its records times the {len(self.labels):,} labels are {size:,}, "
+                f"{cells.source}: its records times the {len(self.labels):,} labels are {size:,}, "
                 f"and the limit is {MAX_FLAGS:,}; leave out the rarest labels"
             )
-        lists = _lists(answers, self.separator or ";")
+        lists = _lists(cells, self.separator or ";")
         index = {label: place for place, label in enumerate(self.labels)}
-        if unknown := sorted({label for items in lists for label in items or ()} - index.keys()):
-            raise InputError(
-                f"{answers.source}: the model knows {listed(self.labels)}, but not {listed(unknown)}"
-            )
+        self._require_known({label for items in lists for label in items or ()}, cells.source)
         table = np.zeros((len(lists) + 1, len(index)), np.float32)  # the last row is for an empty cell
         for row, items in zip(table, lists, strict=False):
             row[:] = np.nan if items is None else 0
             row[[index[label] for label in items or ()]] = 1
-        return table[answers.indices]
-
-    def is_known(self, targets: Array) -> Array:
-        return np.asarray(~np.isnan(targets).all(1))
+        return table[cells.indices]
 
     def strata(self, targets: Array) -> Array:
         """By a record's rarest label."""
@@ -111,7 +107,7 @@ class Multilabel(Target):
     def loss(self, outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
         from torch.nn.functional import binary_cross_entropy_with_logits
 
-        logits, flags = in_one_shape(outputs, targets)
+        logits, flags = as_matrices(outputs, targets)
         known = ~flags.isnan()
         total = binary_cross_entropy_with_logits(logits, flags.nan_to_num(), known.float(), reduction="sum")
         return total, known.sum()
@@ -119,11 +115,11 @@ class Multilabel(Target):
     def score(self, metric: str, outputs: Array, targets: Array) -> float:
         if metric == "jaccard":
             return metrics.jaccard(self._predicted(outputs), targets.reshape(len(targets), -1))
-        return metrics.mean_of_defined(self._each(metric, outputs, targets))
+        return metrics.mean_of_defined(self._label_scores(metric, outputs, targets))
 
     def by_label(self, outputs: Array, targets: Array) -> dict[str, dict[str, float]]:
         scores = {
-            name: self._each(name, outputs, targets)
+            name: self._label_scores(name, outputs, targets)
             for name in ("precision", "recall", "f1", "auroc", "auprc")
         }
         scores["records"] = over_columns(lambda _, true: int((true == 1).sum()), outputs, targets)
@@ -157,7 +153,7 @@ class Multilabel(Target):
         has_any = self.never_empty | (expected.max(1) > (1 - chances).prod(1))
         return np.asarray((chances >= least) & has_any[:, None])
 
-    def _each(self, metric: str, outputs: Array, targets: Array) -> list[float]:
+    def _label_scores(self, metric: str, outputs: Array, targets: Array) -> list[float]:
         """For each label."""
         if ranking := {"auroc": metrics.roc_area, "auprc": metrics.average_precision}.get(metric):
             return over_columns(lambda scores, true: ranking(scores, true == 1), outputs, targets)
@@ -169,10 +165,10 @@ def _chances(logits: Array) -> Array:
     return np.asarray(np.exp(-np.logaddexp(0, -logits.reshape(len(logits), -1).astype(float))))
 
 
-def _lists(answers: Answers, separator: str) -> list[list[str] | None]:
+def _lists(cells: LabelCells, separator: str) -> list[list[str] | None]:
     """The labels in each text, or None if it says that they are unknown."""
-    lists = answers.lists(separator if answers.separator == " " else None)  # another file may have its own
-    texts = [text.lower() for text in answers.texts]
+    lists = cells.lists(separator if cells.separator == " " else None)  # another file may have its own
+    texts = [text.lower() for text in cells.texts]
     return [
         [] if text in ("none", "-") else None if is_missing(text) else items
         for text, items in zip(texts, lists, strict=True)

@@ -12,7 +12,7 @@ from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError
 from hpsearch.targets import metrics
-from hpsearch.targets.label_cells import Answers
+from hpsearch.targets.label_cells import LabelCells
 from hpsearch.targets.metrics import Array
 from hpsearch.targets.target import Target, over_columns
 from hpsearch.util.text import listed, quoted
@@ -44,26 +44,22 @@ class Numbers(Target):
     }
 
     @classmethod
-    def found_in(cls, sources: Mapping[str, Answers]) -> Self:
-        train = sources["train"].in_columns(are_amounts=True)
+    def found_in(cls, sources: Mapping[str, LabelCells]) -> Self:
+        train = sources["train"].with_vectors_spread(are_amounts=True)
         for name, column in zip(train.names, cls(train.names).parse(train).T, strict=True):
             if not np.nanmin(column, initial=np.inf) < np.nanmax(column, initial=-np.inf):
                 raise InputError(f"{train.source}: {quoted(name)} needs two different numbers to learn from")
         return cls(train.names)
 
-    def parse(self, answers: Answers) -> Array:
-        answers = answers.in_columns(are_amounts=True)
-        if answers.first_text:
-            raise InputError(f"{answers.first_text} is not a number; correct it, or leave the cell empty")
-        if answers.first_comma and answers.commas_may_group:
+    def parse(self, cells: LabelCells) -> Array:
+        cells = cells.with_vectors_spread(are_amounts=True)
+        if cells.first_non_number:
+            raise InputError(f"{cells.first_non_number} is not a number; correct it, or leave the cell empty")
+        if cells.first_comma and cells.commas_may_mark_thousands:
             raise InputError(
-                f"{answers.first_comma} has a comma for thousands or for decimals; "
-                "remove it, or write a point"
+                f"{cells.first_comma} has a comma for thousands or for decimals; remove it, or write a point"
             )
-        return answers.columns_named(self.labels)
-
-    def is_known(self, targets: Array) -> Array:
-        return np.asarray(~np.isnan(targets).all(1))
+        return cells.columns_named(self.labels)
 
     def strata(self, targets: Array) -> Array:
         """Tenths of the first column."""
@@ -78,7 +74,7 @@ class Numbers(Target):
         return replace(
             self,
             centres=[float(column.mean()) if len(column) else 0.0 for column in columns],
-            spreads=[(len(column) and float(column.std())) or 1.0 for column in columns],
+            spreads=[(float(column.std()) or 1.0) if len(column) else 1.0 for column in columns],
         )
 
     def summary(self) -> str:
@@ -102,9 +98,10 @@ class Numbers(Target):
 
     def warnings(self, splits: Mapping[str, Array]) -> Iterator[str]:
         for name, column in zip(self.labels, splits["train"].T, strict=True):
-            known = column[~np.isnan(column)]
-            low, middle, high = np.quantile(known, [0.05, 0.5, 0.95]) if len(known) else (0, 0, 0)
-            far = known[np.abs(known - middle).argmax()] if len(known) else 0
+            if not len(known := column[~np.isnan(column)]):
+                continue
+            low, middle, high = np.quantile(known, [0.05, 0.5, 0.95])
+            far = known[np.abs(known - middle).argmax()]
             if high > low and abs(far - middle) > _FAR * (high - low):
                 yield (
                     f"most of {quoted(name)} lies between {low:.4g} and {high:.4g}, so values like "
@@ -113,14 +110,14 @@ class Numbers(Target):
 
     def in_units(self, outputs: "Tensor") -> "Tensor":
         rows = outputs.float().reshape(len(outputs), -1)
-        return rows * _beside(rows, self.spreads) + _beside(rows, self.centres)
+        return rows * _on_device_of(rows, self.spreads) + _on_device_of(rows, self.centres)
 
     def loss(self, outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
         """The squared error, in spreads."""
-        outputs, targets = in_one_shape(outputs, targets)
+        outputs, targets = as_matrices(outputs, targets)
         known = ~targets.isnan()
-        errors = (outputs - targets.nan_to_num()) / _beside(outputs, self.spreads) * known
-        return errors.square().sum(), known.sum()
+        errors = (outputs - targets.nan_to_num()) / _on_device_of(outputs, self.spreads)
+        return errors.where(known, 0).square().sum(), known.sum()
 
     def score(self, metric: str, outputs: Array, targets: Array) -> float:
         return metrics.mean_of_defined(over_columns(partial(_score, metric), outputs, targets))
@@ -139,7 +136,7 @@ class Numbers(Target):
         return dict(zip(names, values, strict=True))
 
 
-def in_one_shape(outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
+def as_matrices(outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
     """As [record, column]. Broadcasting would pair every output with every target."""
     rows = [part.float().reshape(len(part), -1) for part in (outputs, targets)]
     if rows[0].shape != rows[1].shape:
@@ -155,7 +152,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.7g}")
 
 
-def _beside(rows: "Tensor", values: Sequence[float]) -> "Tensor | float":
+def _on_device_of(rows: "Tensor", values: Sequence[float]) -> "Tensor | float":
     import torch
 
     return values[0] if len(values) == 1 else torch.tensor(values).to(rows.device, non_blocking=True)

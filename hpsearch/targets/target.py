@@ -1,7 +1,7 @@
 """All that differs from one kind of target to another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from hpsearch.config.data import TargetKind
 from hpsearch.config.study import Direction
-from hpsearch.targets.label_cells import Answers
+from hpsearch.errors import InputError
+from hpsearch.targets.label_cells import LabelCells
 from hpsearch.targets.metrics import Array
+from hpsearch.util.text import listed
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Target(ABC):
-    """*Targets* are the right answers and *outputs* the model's, with a row of each for a record."""
+    """*Targets* are the right cells and *outputs* the model's, with a row of each for a record."""
 
     labels: Sequence[str] = ()
     """A name for each column of the outputs. A task of the user's own may give none."""
@@ -35,16 +37,20 @@ class Target(ABC):
 
     @classmethod
     @abstractmethod
-    def found_in(cls, sources: Mapping[str, Answers]) -> Self:
+    def found_in(cls, sources: Mapping[str, LabelCells]) -> Self:
         """From the files of each split, by its name."""
 
     @abstractmethod
-    def parse(self, answers: Answers) -> Array:
+    def parse(self, cells: LabelCells) -> Array:
         """Each record's targets."""
 
-    @abstractmethod
+    def _require_known(self, labels: Iterable[str], source: str) -> None:
+        if unknown := sorted(set(labels) - set(self.labels)):
+            raise InputError(f"{source}: the model knows {listed(self.labels)}, but not {listed(unknown)}")
+
     def is_known(self, targets: Array) -> Array:
         """Which records have any target."""
+        return np.asarray(~np.isnan(targets).all(1))
 
     @abstractmethod
     def strata(self, targets: Array) -> Array:

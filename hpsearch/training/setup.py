@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from hpsearch.config import older_reading
 from hpsearch.config.space import Decoded
 from hpsearch.config.study import Precision
 from hpsearch.errors import InputError, StudyError
@@ -112,7 +113,10 @@ def check_code_and_inputs(job: SupervisedJob) -> Ledger | None:
 
 def check_data(job: SupervisedJob, task: Task) -> None:
     if data_fingerprint(task) != job.description.data_fingerprint:
-        raise InputError("the data changed after the study began; put it back, or start a new study")
+        causes = older_reading.other_causes(dict(job.config.data or {}))
+        raise InputError(
+            "; ".join(["the data changed after the study began; put it back, or start a new study", *causes])
+        )
 
 
 def require_the_same_data(used: TrialParams, ensemble: list[Decoded]) -> None:

@@ -5,19 +5,22 @@ import re
 from collections.abc import Sequence
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-FORMULA = r"'*(?:[\t\r]|\s*[-=+@])"  # It begins so. Apostrophes count, so that one can be taken off again.
+_FORMULA = r"'*(?:[\t\r]|\s*[-=+@])"  # Apostrophes count, so that ours can always be taken off again.
+GUARDED_FORMULA = f"^'({_FORMULA})"
 _JOINER = "\u2060"  # invisible, and enough to keep a parser from seeing a tag or an address
 
 
-def encoding_of(start: bytes, chosen: str | None = None) -> str:
-    """A file's encoding by its byte-order mark, else `chosen`, else UTF-16 or UTF-8."""
-    if (marked := json.detect_encoding(start)) in ("utf-8-sig", "utf-16", "utf-32"):
-        return marked.removesuffix("-sig")
-    # In UTF-16, every other byte of Latin text is zero. Detectors made for prose misjudge sequences.
-    even, odd = (half.count(0) / max(1, len(half)) for half in (start[::2], start[1::2]))
-    if not chosen and max(even, odd) > 0.7 and min(even, odd) < 0.1:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return chosen or "utf-8"
+def encoding_of(start: bytes, unmarked: str = "utf-8") -> str:
+    """A file's byte order mark names its encoding. Without one, nothing is guessed."""
+    found = json.detect_encoding(start)
+    return found.removesuffix("-sig") if found in ("utf-8-sig", "utf-16", "utf-32") else unmarked
+
+
+def text_before(error: UnicodeError) -> str:
+    """This is what the decoder had read before it failed, which gives the line."""
+    if isinstance(error, UnicodeDecodeError):
+        return error.object[: error.start].decode(error.encoding, "replace")
+    return ""
 
 
 def for_terminal(text: str) -> str:
@@ -27,12 +30,8 @@ def for_terminal(text: str) -> str:
 
 def for_spreadsheet(cell: object) -> object:
     """With an apostrophe before anything that a spreadsheet would run as a formula."""
-    is_risky = isinstance(cell, str) and re.match(FORMULA, cell) and not _PLAIN_NUMBER.fullmatch(cell)
+    is_risky = isinstance(cell, str) and re.match(_FORMULA, cell) and not _PLAIN_NUMBER.fullmatch(cell)
     return f"'{cell}" if is_risky else cell
-
-
-def from_spreadsheet(cell: str) -> str:
-    return re.sub(f"^'({FORMULA})", r"\1", cell)
 
 
 def for_markdown(text: str) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
 from hpsearch.config.load import parse_settings, read_study
+from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
 from tests.support import ROOT
 
@@ -13,7 +14,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_however_it_was_saved(folder, encoding, line_end):
     (folder / "s.toml").write_bytes(STUDY.replace("\n", line_end).encode(encoding))
@@ -22,10 +23,13 @@ def test_however_it_was_saved(folder, encoding, line_end):
     assert config.data.train == folder / "reads.csv"
 
 
-def test_windows_1252_that_is_partly_valid_utf_8(folder):
-    name = "\u201egro\u00df\u201c"
-    (folder / "s.toml").write_bytes(STUDY.replace("caf\u00e9", name).encode("cp1252"))
-    assert read_study(folder / "s.toml").name == name
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16-le", 1)])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_another_encoding_is_refused_with_its_line(folder, encoding, line, line_end):
+    text = "# A study\n\n" + (STUDY if encoding == "cp1252" else STUDY.replace("\u00e9", "e"))
+    (folder / "s.toml").write_bytes(text.replace("\n", line_end).encode(encoding))
+    with pytest.raises(InputError, match=f"s.toml, line {line}: .*save it as UTF-8"):
+        read_study(folder / "s.toml")
 
 
 def test_pasted_spaces_and_an_emoji(folder):
@@ -99,8 +103,6 @@ def test_mistakes_get_one_clear_line(folder, old, new, message):
 
 
 def test_every_key_is_in_the_manual():
-    from hpsearch.config.study import StudyConfig
-
     manual = (ROOT / "docs/study-file.md").read_text()
     assert [
         key for key in StudyConfig.model_fields if f"{key}`" not in manual and f"{key}]" not in manual

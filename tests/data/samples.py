@@ -8,7 +8,7 @@ from typing import Any
 from hpsearch.config.data import DataOptions
 from hpsearch.data import Alphabet, SequenceData, load
 from hpsearch.data.cache import no_progress
-from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.dataset import open_store
 from hpsearch.data.store import Store, common_alphabet
 
 Pairs = list[tuple[str, str]]

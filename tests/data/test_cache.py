@@ -67,7 +67,9 @@ def test_a_damaged_store_and_a_killed_build_are_replaced(desk: Desk) -> None:
     expected = pairs_of(data := desk.load(READS), "train")
     folder = data.source.folder
     (folder / "sequences/values").unlink()
-    folder.with_name(f"{folder.name}.partial").mkdir()
+    assert pairs_of(desk.load(READS), "train") == expected
+    folder.with_name(f"{folder.name}.done").unlink()
+    (folder / "store.json").write_text("{")
     assert pairs_of(desk.load(READS), "train") == expected
 
 
@@ -91,7 +93,7 @@ def test_a_warm_load_imports_no_parser_and_starts_no_thread(desk: Desk) -> None:
     data = desk.load(READS)
     assert not data.train.sequences.values.flags.writeable
     script = (
-        "import sys, threading, pathlib, hpsearch.data, hpsearch.data_options as o\n"
+        "import sys, threading, pathlib, hpsearch.data, hpsearch.config.data as o\n"
         "data = hpsearch.data.load(o.DataOptions(train=sys.argv[1]), pathlib.Path(sys.argv[2]), 0)\n"
         "heavy = {'pyarrow', 'pandas', 'torch', 'scipy', 'openpyxl', 'xopen', 'filetype', 'filelock'}\n"
         "print(data.fingerprint, sorted(heavy & {*sys.modules}), threading.active_count())"

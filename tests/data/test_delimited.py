@@ -65,25 +65,40 @@ def test_an_ordinary_file_reads_like_a_clean_one(desk: Desk, form: str) -> None:
     assert desk.read(FORMS[form]) == READS
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
-def test_encodings(desk: Desk, encoding: str) -> None:
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_utf_8_and_marked_encodings_need_no_option(desk: Desk, encoding: str) -> None:
     pairs = reads(8, ["fièvre", "5\u2019 end"])
     assert desk.read(as_csv(pairs).encode(encoding)) == pairs
 
 
-def test_a_guessed_encoding_is_reported_and_can_be_set(desk: Desk) -> None:
-    pairs = reads(8, ["вирус", "ген"])
-    content = as_csv(pairs).encode("cp1251")
-    assert "Windows-1252" in next(desk.store(content).notes())
-    assert desk.read(content, encoding="cp1251") == pairs
+@pytest.mark.parametrize(
+    ("encoding", "labels", "line"),
+    [
+        ("cp1252", ["tea", "café"], 3),
+        ("cp1251", ["вирус", "ген"], 2),
+        ("shift_jis", ["virus", "遺伝子"], 3),
+        ("utf-16-le", ["a", "b"], 1),
+        ("utf-16-be", ["病毒", "ген"], 1),
+    ],
+)
+def test_any_other_encoding_must_be_named(desk: Desk, encoding: str, labels: list[str], line: int) -> None:
+    content = as_csv(pairs := reads(8, labels)).encode(encoding)
+    with pytest.raises(InputError, match=rf"data, line {line}: .*\[data\] encoding"):
+        desk.read(content)
+    assert desk.read(content, encoding=encoding) == pairs
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_unmarked_utf_16_may_start_with_any_letter(desk: Desk, encoding: str) -> None:
-    pairs = reads(8, ["病毒", "ген"])
-    assert desk.read(lines("{l},{s}", pairs).encode(encoding)) == pairs
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [1, 7, 50])
+@pytest.mark.parametrize(
+    ("encoding", "bad"), [("utf-8", b"\xe9,a"), ("utf-8", b"\xc3"), ("utf-16", b"\0\xdc")]
+)
+def test_a_bad_byte_is_found_on_its_line_wherever_a_chunk_ends(
+    desk: Desk, monkeypatch: pytest.MonkeyPatch, end: str, size: int, encoding: str, bad: bytes
+) -> None:
+    monkeypatch.setattr("hpsearch.data.readers.files.CHUNK_BYTES", size)
+    with pytest.raises(InputError, match=f"line 6: is not {encoding.upper()} text"):
+        desk.read(as_csv(reads(4, ["café", "thé"])).replace("\n", end).encode(encoding) + bad)
 
 
 @pytest.mark.parametrize(("encoding", "shown"), [("utf-8-sig", None), ("utf-16",) * 2, ("utf-32",) * 2])
@@ -91,14 +106,6 @@ def test_a_byte_order_mark_overrules_the_option(desk: Desk, encoding: str, shown
     pairs = reads(8, ["вирус", "ген"])
     store = desk.store(as_csv(pairs).encode(encoding), encoding="cp1251")
     assert (store.labels, store.files[0][1].layout.get("encoding")) == (["вирус", "ген"], shown)
-
-
-@pytest.mark.parametrize("end", ["\n", ""])
-def test_windows_1252_may_come_late_and_after_utf_8(desk: Desk, end: str) -> None:
-    pairs = reads(30, ["café", "thé"], length=100_000)
-    store = desk.store(as_csv(pairs).encode() + f"ACGTACGT,thé{end}".encode("cp1252"))
-    assert store.class_counts() == {"café": 15, "thé": 16}
-    assert "Windows-1252" in next(store.notes())
 
 
 def test_text_may_start_like_bzip2(desk: Desk) -> None:

@@ -150,10 +150,8 @@ def test_the_files_own_split_is_kept(desk, name):
     data = load(DataOptions(train=path), desk.cache, 0)
     assert [pairs_of(data, part) for part in data.splits()] == [READS[:20], READS[20:29], READS[30:]]
     assert "own split" in data.summary and "skipped 1 record in no split, at line 31" in data.warnings[0]
-    for keys in {"split_column": False}, {"rules": 1}:
-        assert load(DataOptions(train=path, **keys), desk.cache, 0).summary.startswith(
-            "28 train, 8 validation"
-        )
+    anew = load(DataOptions(train=path, split_column=False), desk.cache, 0)
+    assert anew.summary.startswith("28 train, 8 validation")
     assert (
         len(open_records(path, data.alphabet, desk.cache, DataOptions(train=path), data.labels).split) == 40
     )
@@ -203,9 +201,9 @@ def test_a_split_that_cannot_be_kept_is_refused(desk, words, keys, message):
         {5: '"two\nlines"'},
     ],
 )
-@pytest.mark.parametrize("chunk", [300, files.CHUNK])
+@pytest.mark.parametrize("chunk", [300, files.CHUNK_BYTES])
 def test_quotes_in_a_tsv_lose_no_record(desk, monkeypatch, notes, chunk):
-    monkeypatch.setattr(files, "CHUNK", chunk)
+    monkeypatch.setattr(files, "CHUNK_BYTES", chunk)
     rows = [f"{s}\t{label}\t{notes.get(n, 'plain')}\n" for n, (s, label) in enumerate(READS)]
     assert desk.read("sequence\tlabel\tnote\n" + "".join(rows)) == READS
 
@@ -294,7 +292,7 @@ def test_several_columns_of_a_labels_table(desk):
     store = desk.store(
         lines(">r{n}\n{s}", READS), labels=desk.write(labels, "labels"), label_column=["a", "b"]
     )
-    assert store.answers().numbers.tolist() == [[n + 0.5, -n] for n in range(40)]
+    assert store.label_cells().numbers.tolist() == [[n + 0.5, -n] for n in range(40)]
 
 
 def test_a_zip_that_holds_one_table(desk):
@@ -364,14 +362,15 @@ def test_labels_for_each_position_are_refused_as_that(desk, spell, name):
         ('{"sequence": "ACGT", "label": "', "an item has more than the limit"),
     ],
 )
-def test_a_line_of_250_mb_is_refused_in_little_memory(desk, start, message):
-
+def test_an_endless_line_is_refused_before_it_is_in_memory(desk, monkeypatch, start, message):
+    for name in "files.MAX_LINE", "tables.json_table.MAX_LINE", "sequences.fasta._MAX_HEADER":
+        monkeypatch.setattr(f"hpsearch.data.readers.{name}", 2**22)
     path = desk.write(gzip.compress(start.encode()) + gzip.compress(b"x" * 10**7) * 25)
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match=message):
             desk.read(path)
-        assert tracemalloc.get_traced_memory()[1] < 450e6
+        assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
 

@@ -37,7 +37,13 @@ def test_the_file_need_not_have_the_columns_of_the_study(desk: Desk) -> None:
     assert list(open_records(path, DNA, desk.cache, options).ids()) == ["x"]
 
 
-@pytest.mark.slow
+def test_ids_that_are_read_in_the_studys_encoding_draw_a_warning(desk: Desk) -> None:
+    options = DataOptions(train=desk.write(">plain\nACGT\n"), encoding="cp1252")
+    assert open_records(options.train, DNA, desk.cache, options).warnings == []
+    (warning,) = open_records(desk.write(">café\nACGT\n"), DNA, desk.cache, options).warnings
+    assert "its ids are read as cp1252" in warning
+
+
 def test_another_alphabet_is_caught(desk: Desk) -> None:
     with pytest.raises(InputError, match="line 2: 'E' is not in the dna alphabet"):
         open_records(desk.write(">p\nMKVE\n"), DNA, desk.cache)

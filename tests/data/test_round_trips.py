@@ -36,7 +36,7 @@ json_values = st.recursive(
 def chunks_of(size: int) -> Iterator[Desk]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch("hpsearch.data.readers.files.CHUNK", size),
+        patch("hpsearch.data.readers.files.CHUNK_BYTES", size),
         patch("hpsearch.data.ingest.letters._SLICE", size),
         patch("os.fsync"),
     ):

@@ -92,7 +92,13 @@ def test_a_broken_file_is_refused(desk: Desk, content: str | bytes, message: str
 
 
 def test_json_items_come_before_the_file_has_been_read_to_its_end(desk: Desk) -> None:
-    items = json_items(desk.write("[" + '{"x": [1, 2.5]},\n' * 400_000 + "oops]"))
-    assert next(items) == {"x": [1, 2.5]}
-    with pytest.raises(InputError, match="data, line 400001: is not valid JSON"):
+    item = {"x": [1, 2.5], "text": "a" * 1000}
+    items = json_items(desk.write("[" + f"{json.dumps(item)},\n" * 8000 + "oops]"))
+    assert next(items) == item
+    with pytest.raises(InputError, match="data, line 8001: is not valid JSON"):
         sum(1 for _ in items)
+
+
+def test_json_from_python_may_have_nan_and_a_label_stays_as_it_was_typed(desk: Desk) -> None:
+    content = '[{"sequence": "ACGT", "label": 1e3, "gc": NaN}, {"sequence": "ACGA", "label": NaN}]'
+    assert desk.read(content) == [("ACGT", "1e3"), ("ACGA", "")]

@@ -147,7 +147,6 @@ def test_the_user_settles_it(loaded):
     for kind in "class", "number":
         data = loaded(grades, target=kind)
         assert (data.target.kind, data.warnings) == (kind, [])
-    assert loaded(table(y=SCORES[:12] * 10), rules=1).target.kind == "class"
 
 
 @pytest.mark.parametrize(

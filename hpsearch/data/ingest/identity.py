@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress
+from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.readers.cells import from_buffers, hashes
 from hpsearch.data.rows import Rows
 
 _BLOCK = 2**20
 
 
-def identities(sequences: Rows, alphabet: Alphabet, progress: Progress) -> NDArray[np.uint64]:
+def identities(sequences: Rows, alphabet: Alphabet, progress: ProgressCallback) -> NDArray[np.uint64]:
     result = np.empty(len(sequences), np.uint64)
     for first, last in _blocks(sequences.offsets):
         offsets = sequences.offsets[first : last + 1]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
 from hpsearch.data.readers import cells
-from hpsearch.data.readers.faults import Misread
+from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import line_feeds
-from hpsearch.data.readers.table import Place
+from hpsearch.data.readers.table import Locator
 from hpsearch.data.rows import RowWriter
 from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
 
@@ -37,14 +37,14 @@ _CODES = bytes(map(_code_of, range(256)))
 
 
 def write_sequences(
-    columns: Sequence[pa.Array], place: Place, writer: RowWriter, report: FileReport
+    columns: Sequence[pa.Array], locate: Locator, writer: RowWriter, report: FileReport
 ) -> NDArray[np.int64]:
     """Append each sequence without its white space and gaps, and return their lengths."""
     text, offsets = cells.to_buffers(_joined(*map(_tidied, columns)))
 
-    def place_of(position: int) -> str:
+    def locate_byte(position: int) -> str:
         row = int(np.searchsorted(offsets, position, "right")) - 1
-        return place(row, line_feeds(text[offsets[row] : position]))
+        return locate(row, line_feeds(text[offsets[row] : position]))
 
     ends = offsets.copy()
     before = writer.written
@@ -56,12 +56,12 @@ def write_sequences(
             elif code == _FOREIGN:
                 position = start + int(np.argmax(codes == code))
                 character = text[position : position + 4].tobytes().decode(errors="replace")[0]
-                raise Misread(f"{character!r} cannot be part of a sequence", place_of(position))
+                raise FileFault(f"{character!r} cannot be part of a sequence", locate_byte(position))
             elif code not in (0, _SPACE):
                 symbol = SYMBOLS[code]
                 report.symbols[symbol] = report.symbols.get(symbol, 0) + count
                 if symbol not in report.first_seen:
-                    report.first_seen[symbol] = place_of(start + int(np.argmax(codes == code)))
+                    report.first_seen[symbol] = locate_byte(start + int(np.argmax(codes == code)))
         if dropped is not None:
             ends -= np.searchsorted(np.flatnonzero(dropped) + start, offsets)
             codes = codes[~dropped]
@@ -69,7 +69,7 @@ def write_sequences(
     lengths = np.diff(ends)
     if lengths.max() > MAX_RECORD_LENGTH:
         cause = f"a record has more than the limit of {MAX_RECORD_LENGTH:,} letters"
-        raise Misread(cause, place(int(lengths.argmax()), 0))
+        raise FileFault(cause, locate(int(lengths.argmax())))
     writer.end_rows(before + ends[1:])
     return lengths
 

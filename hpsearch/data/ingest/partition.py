@@ -24,11 +24,11 @@ def partition(
     strata = common_values(targets[order], firsts)  # units of several classes are a stratum of their own
     del firsts
     by_stratum = _stable_order(strata)
-    parts = np.empty(len(sizes), np.int8)
+    splits = np.empty(len(sizes), np.int8)
     for units in np.split(by_stratum, np.flatnonzero(np.diff(strata[by_stratum])) + 1):
-        parts[units] = _share_out(sizes[units], validation, test)
+        splits[units] = _share_out(sizes[units], validation, test)
     assignment = np.empty(len(order), np.int8)
-    assignment[order] = np.repeat(parts, sizes)
+    assignment[order] = np.repeat(splits, sizes)
     return assignment
 
 
@@ -101,8 +101,8 @@ def _share_out(sizes: NDArray[np.int32], validation: float, test: float) -> NDAr
     if validation and len(sizes) > 1:
         first = min(first, len(sizes) - 1)
     first = max(first, 1)
-    second = max(second, first + bool(validation))
-    parts = np.full(len(sizes), TRAIN, np.int8)
-    parts[order[first:second]] = VALIDATION
-    parts[order[second:]] = TEST
-    return parts
+    second = max(second, first + 1 if validation else first)
+    splits = np.full(len(sizes), TRAIN, np.int8)
+    splits[order[first:second]] = VALIDATION
+    splits[order[second:]] = TEST
+    return splits

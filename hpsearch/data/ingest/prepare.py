@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from hpsearch.config.data import DataOptions
-from hpsearch.data.cache import Progress
+from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.ingest import checks
 from hpsearch.data.ingest.identity import identities
 from hpsearch.data.ingest.partition import TRAIN, join_groups, partition, stratified_sample
@@ -25,7 +25,7 @@ _SHARES = {(False, False): (0.2, 0.1), (False, True): (0.1, 0.0), (True, False):
 
 
 def prepare(
-    stores: dict[str, Store], options: DataOptions, seed: int, folder: Path, progress: Progress
+    stores: dict[str, Store], options: DataOptions, seed: int, folder: Path, progress: ProgressCallback
 ) -> None:
     alphabet = common_alphabet(stores.values(), options.alphabet)
     target, doubts = _target(stores, options)
@@ -39,9 +39,9 @@ def prepare(
     assignment.tofile(folder / "assignment")
     splits: dict[str, Split] = {}
     sizes = []
-    for part, name in enumerate(SPLITS):
+    for index, name in enumerate(SPLITS):
         source = name if name in stores else "train"
-        rows = np.flatnonzero(assignment == part if source == "train" else usable[name])
+        rows = np.flatnonzero(assignment == index if source == "train" else usable[name])
         if not len(rows):
             continue
         sequences = stores[source].sequences
@@ -64,7 +64,7 @@ def prepare(
     if options.class_weights == "balanced":
         weights = _balanced(np.bincount(splits["train"].targets, minlength=len(labels)))
     unit = "windows" if options.windows else "records"
-    own = ", by the file's own split" if len(stores["train"].parts) else ""
+    own = ", by the file's own split" if len(stores["train"].own_splits) else ""
     facts = {
         "alphabet": alphabet.name,
         "labels": labels,
@@ -81,9 +81,8 @@ def prepare(
 def _target(stores: dict[str, Store], options: DataOptions) -> tuple[Target, list[str]]:
     for store in stores.values():
         store.require_labels()
-    is_class = options.rules == 1 or isinstance(options.train, dict)
-    kind = "class" if is_class and options.target == "auto" else options.target
-    target, doubts = chosen_target({name: store.answers() for name, store in stores.items()}, kind)
+    kind = "class" if options.target == "auto" and isinstance(options.train, dict) else options.target
+    target, doubts = chosen_target({name: store.label_cells() for name, store in stores.items()}, kind)
     if options.class_weights != "none" and target.kind != "class":
         raise InputError(f"data.class_weights is for classes, and the target is {target.summary()}")
     return target, doubts
@@ -101,30 +100,30 @@ def _assign(
     `keys` has the identities of each source's usable records, and is used up.
     """
     assignment = np.full(len(train), NO_SPLIT, np.int8)
-    assignment[usable] = train.parts[usable] if len(train.parts) else TRAIN
-    ours = assignment == TRAIN
-    if len(train.parts):
+    assignment[usable] = train.own_splits[usable] if len(train.own_splits) else TRAIN
+    to_split = assignment == TRAIN
+    if len(train.own_splits):
         own, all_keys = assignment[usable], keys.pop("train")
-        named = {name: all_keys[own == part] for part, name in enumerate(SPLITS) if (own == part).any()}
+        own_keys = {name: all_keys[own == index] for index, name in enumerate(SPLITS) if (own == index).any()}
         advice = "set data.split_column = false to split anew"
-        if "train" not in named:
+        if "train" not in own_keys:
             raise InputError(f"{train.name}: its own split leaves nothing to train on; {advice}")
-        if twice := sorted(named.keys() & keys.keys()):
+        if twice := sorted(own_keys.keys() & keys.keys()):
             raise InputError(
                 f"{train.name}: has its own {twice[0]} split; leave out data.{twice[0]}, or {advice}"
             )
-        keys = {name: (named | keys)[name] for name in SPLITS if name in named | keys}
+        keys = {name: (own_keys | keys)[name] for name in SPLITS if name in own_keys | keys}
         strata = strata[own == TRAIN]
-    leaks = [*checks.leak_warnings(keys, "split" if len(train.parts) else "file")]
+    leaks = [*checks.leak_warnings(keys, "split" if len(train.own_splits) else "file")]
     if len(train.groups):
-        given = np.where(usable & ~ours, train.groups, NO_GROUP)
-        if shared := np.count_nonzero(np.intersect1d(train.groups[ours], given) != NO_GROUP):
+        given = np.where(usable & ~to_split, train.groups, NO_GROUP)
+        if shared := np.count_nonzero(np.intersect1d(train.groups[to_split], given) != NO_GROUP):
             leaks.append(
                 f"the file's own split has {count(int(shared), 'group')} both in training and outside it"
             )
-        keys["train"] = join_groups(keys["train"], train.groups[ours])
+        keys["train"] = join_groups(keys["train"], train.groups[to_split])
     validation, test = _SHARES["validation" in keys, "test" in keys]
-    assignment[ours] = partition(keys.pop("train"), strata, validation, test, seed)
+    assignment[to_split] = partition(keys.pop("train"), strata, validation, test, seed)
     return assignment, leaks
 
 

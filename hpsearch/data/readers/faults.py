@@ -1,4 +1,4 @@
-"""Faults in a file. Readers say what and where; the file's name is added in one place."""
+"""A reader says what is wrong and where, and `naming_the_file` adds the file's name."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +7,13 @@ from pathlib import Path
 from hpsearch.errors import InputError
 
 
-class Misread(InputError):
+class FileFault(InputError):
     def __init__(self, cause: str, place: str | None = None) -> None:
         super().__init__(cause)
         self.place = place
 
 
-class NotInFile(Misread):
+class NotInFile(FileFault):
     """The option `key` names a column or a sheet that the file lacks."""
 
     def __init__(self, key: str, cause: str) -> None:
@@ -22,8 +22,8 @@ class NotInFile(Misread):
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
+def naming_the_file(path: Path) -> Iterator[None]:
     try:
         yield
-    except Misread as error:
+    except FileFault as error:
         raise InputError(f"{path}, {error.place}: {error}" if error.place else f"{path}: {error}") from error

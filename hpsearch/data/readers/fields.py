@@ -1,4 +1,4 @@
-"""A file of any format as batches of sequences with their labels, ids, groups and splits."""
+"""Each field of a record comes from a column, from its header or id, or from a table of labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -10,28 +10,29 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from hpsearch.config.data import DataOptions, ReadOptions
-from hpsearch.data.cache import Progress
+from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.readers import cells, recognise
-from hpsearch.data.readers.faults import Misread, NotInFile, blamed_on
+from hpsearch.data.readers.faults import FileFault, NotInFile, naming_the_file
 from hpsearch.data.readers.files import DataFile
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.kmers import Kmers
-from hpsearch.data.readers.sequences import fasta, headers
-from hpsearch.data.readers.table import Place, Table
-from hpsearch.data.readers.tables.columns import Columns, wanted_names
-from hpsearch.data.readers.tables.label_table import LabelTable
+from hpsearch.data.readers.label_table import LabelTable
+from hpsearch.data.readers.sequences import headers
+from hpsearch.data.readers.sequences.headers import HEADER, SEQUENCE, SequenceTable
+from hpsearch.data.readers.table import Chunk, Locator, Table
+from hpsearch.data.readers.tables.columns import Columns
 from hpsearch.data.store import FileReport
 from hpsearch.util.text import quoted
 
-_HEADERS_SAMPLED = 200_000
+_HEADERS_SAMPLED = 200_000  # Files are often sorted by class, so their start says too little.
 _RECORDS_SAMPLED, _LONGEST_SAMPLED = 200, 2**20
 _PER_POSITION = "has a label for each position of the sequence, and hpsearch predicts for whole records"
 
 
-class Batch(NamedTuple):
+class RecordChunk(NamedTuple):
     """Each field has a list of columns, which is empty if the file lacks it."""
 
-    place: Place
+    locate: Locator
     sequences: Sequence[pa.Array]
     labels: Sequence[pa.Array] = ()
     ids: Sequence[pa.Array] = ()
@@ -39,200 +40,194 @@ class Batch(NamedTuple):
     splits: Sequence[pa.Array] = ()
 
 
-class Labelling(NamedTuple):
-    """How one file of a source gets its labels."""
+class LabelRequest(NamedTuple):
+    """It says how one file of a source gets its labels."""
 
-    wanted: bool
-    whole_file: str | None  # its class, if it has one
-    by_line: bool  # whether it is the file that labels without ids would belong to
+    is_wanted: bool
+    class_of_file: str | None
+    may_be_by_line: bool
+    """Labels without ids can belong only to a single training file."""
 
 
 class _Field(NamedTuple):
-    """Where one field of a batch comes from."""
-
     origin: str
+    """Messages and `inspect` say in these words where the field comes from."""
     columns: list[int]
     convert: Callable[..., list[pa.Array]] = lambda *columns: list(columns)
 
 
-def read_batches(
-    path: Path, options: ReadOptions, report: FileReport, progress: Progress, labelling: Labelling
-) -> Iterator[Batch]:
-    """Also fills in the report's layout and notes."""
-    with closing(DataFile.with_options(path, options, progress)) as file:
-        table = open_table(file, wanted_names(options), options.sheet)
-        chosen = _Fields(table, options, report, labelling)
-        fields, kmers = chosen.fields, None
-        report.layout = {"format": table.format, **file.layout(), **table.layout}
-        report.decimal_commas = (chosen.label_table or table).layout.get("separator") == "semicolon"
-        report.layout |= {name: field.origin for name, field in fields.items() if field.origin}
-        # Sequences come first, because readers look at the first column for rows that need care.
-        columns = list(dict.fromkeys(column for field in fields.values() for column in field.columns))
-        for chunk in table.read(columns):
-            found = dict(zip(columns, chunk.columns, strict=True))
-            batch = Batch(
-                chunk.place, **{n: f.convert(*map(found.get, f.columns)) for n, f in fields.items()}
-            )
-            if options.rules > 1:
-                kmers = kmers or _first_look(batch, report)
-                batch = batch._replace(sequences=[*map(_joined, batch.sequences, kmers, [chunk.place] * 2)])
-            yield batch
-        if chosen.label_table:
-            chosen.label_table.require_all_used()
+def read_records(
+    path: Path, options: ReadOptions, request: LabelRequest, report: FileReport, progress: ProgressCallback
+) -> Iterator[RecordChunk]:
+    """It also fills in the report's layout and notes."""
+    with closing(DataFile(path, options.encoding)) as file:
+        table = open_table(file, options)
+        file.progress = progress  # Telling the format looked only at the start, which is no progress.
+        fields = _Fields(table, options, request, report)
+        report.layout = {"format": table.format, **file.layout(), **table.layout, **fields.origins()}
+        report.decimal_commas = (fields.label_table or table).layout.get("separator") == "semicolon"
+        kmers = None
+        for index, chunk in enumerate(fields.read()):
+            if index == 0 and "k-mers" not in options.as_written:
+                kmers = [Kmers.found_in(_sample(column)) for column in chunk.sequences]
+            if kmers and any(kmers):
+                chunk = _with_kmers_joined(chunk, kmers, report)
+            if index == 0 and chunk.labels:
+                _refuse_labels_by_position(chunk, report)
+            yield chunk
+        if fields.label_table:
+            fields.label_table.require_all_used()
         report.notes.extend(file.notes.values())
 
 
-def _first_look(batch: Batch, report: FileReport) -> list[Kmers | None]:
-    """How each column of sequences is written."""
-    kmers = [Kmers.found_in(_sample(column)) for column in batch.sequences]
-    for found in filter(None, kmers):
-        report.layout["k-mers"] = f"overlapping {found.size}-mers, joined into sequences"
-    sequences = cells.from_bytes(_sample(batch.sequences[0]))
-    sequences = cells.to_text(sequences if kmers[0] is None else _joined(sequences, kmers[0], batch.place))
-    for column in batch.labels[:1]:
-        if recognise.are_per_position(cells.to_text(cells.from_bytes(_sample(column))), sequences):
-            raise Misread(f"{report.layout['labels']} {_PER_POSITION}; a task of your own can tag positions")
-    return kmers
+def guessed_label_patterns(options: DataOptions) -> dict[str, list[str]]:
+    """Only a lone FASTA or FASTQ file without labels gets any. Each comes with the labels that it finds."""
+    if not isinstance(options.train, Path) or options.label_pattern or options.labels:
+        return {}
+    with naming_the_file(options.train), closing(DataFile(options.train, options.encoding)) as file:
+        if not isinstance(table := open_table(file, options), SequenceTable):
+            return {}
+        texts = (text for chunk in table.read([HEADER]) for text in cells.to_text(chunk.columns[0]))
+        return headers.label_patterns(list(islice(texts, _HEADERS_SAMPLED)))
 
 
-def _sample(column: pa.Array) -> list[bytes]:
+def _with_kmers_joined(chunk: RecordChunk, kmers: list[Kmers | None], report: FileReport) -> RecordChunk:
+    sequences = list(chunk.sequences)
+    for index, found in enumerate(kmers):
+        if found:
+            report.layout["k-mers"] = f"overlapping {found.size}-mers, joined into sequences"
+            sequences[index] = cells.from_bytes([*found.joined(sequences[index].to_pylist(), chunk.locate)])
+    return chunk._replace(sequences=sequences)
+
+
+def _refuse_labels_by_position(chunk: RecordChunk, report: FileReport) -> None:
+    if recognise.are_per_position(_sample(chunk.labels[0]), _sample(chunk.sequences[0])):
+        raise FileFault(f"{report.layout['labels']} {_PER_POSITION}; a task of your own can tag positions")
+
+
+def _sample(column: pa.Array) -> list[str]:
     first = column[:_RECORDS_SAMPLED]
-    sizes = cells.lengths(first).tolist()
-    return [cell.as_py() if size < _LONGEST_SAMPLED else b"" for cell, size in zip(first, sizes, strict=True)]
-
-
-def _joined(column: pa.Array, kmers: Kmers | None, place: Place) -> pa.Array:
-    return column if kmers is None else cells.from_bytes([*kmers.joined(column.to_pylist(), place)])
+    sized = zip(first, cells.lengths(first).tolist(), strict=True)
+    return [cell.as_py().decode(errors="replace") if size < _LONGEST_SAMPLED else "" for cell, size in sized]
 
 
 class _Fields:
-    """Chooses them, from the options and from what the file's start shows."""
+    """The fields are chosen from the options, and from what the file's start shows."""
 
-    def __init__(self, table: Table, options: ReadOptions, report: FileReport, labelling: Labelling) -> None:
+    def __init__(self, table: Table, options: ReadOptions, request: LabelRequest, report: FileReport) -> None:
         self._table, self._options, self._report = table, options, report
-        self._has_headers = table.names is fasta.COLUMNS
-        self._reads_labels = labelling.wanted and labelling.whole_file is None
+        self._reads_labels = request.is_wanted and request.class_of_file is None
+        self._fields: dict[str, _Field] = {}
         self.label_table: LabelTable | None = None
-        self.fields: dict[str, _Field] = {}
-        self._id, self._no_labels = self._from_headers() if self._has_headers else self._from_columns()
+        why_unlabelled = self._from_headers() if isinstance(table, SequenceTable) else self._from_columns()
         for name, key in ("groups", "group_pattern"), ("splits", "split_pattern"):
             if getattr(options, key) is not None:
-                self.fields[name] = self._matching(key)
-        if labelling.wanted and (label := labelling.whole_file) is not None:
-            self.fields["labels"] = _Field(
+                self._fields[name] = self._matching(key)
+        if not request.is_wanted or "labels" in self._fields:
+            return
+        if (label := request.class_of_file) is not None:
+            self._fields["labels"] = _Field(
                 f"{quoted(label)} for the whole file",
-                self.fields["sequences"].columns[:1],
+                self._fields["sequences"].columns[:1],
                 lambda column: [cells.from_text([label] * len(column))],
             )
-        elif labelling.wanted and "labels" not in self.fields:
-            self._find_labels(labelling.by_line)
+        elif options.label_pattern is not None:
+            self._fields["labels"] = self._matching("label_pattern")
+        elif options.labels is not None:
+            self._from_label_table(options.labels, request.may_be_by_line)
+        else:
+            report.why_unlabelled = why_unlabelled
 
-    def _from_headers(self) -> tuple[int, str]:
-        """Returns the column of ids, and what to say if no labels are found."""
-        table, options, (sequence, header) = self._table, self._options, range(2)
+    def origins(self) -> dict[str, str]:
+        return {name: field.origin for name, field in self._fields.items() if field.origin}
+
+    def read(self) -> Iterator[RecordChunk]:
+        # Sequences come first, because readers look at the first column for rows that need care.
+        columns = list(dict.fromkeys(column for field in self._fields.values() for column in field.columns))
+
+        def as_records(chunk: Chunk) -> RecordChunk:
+            found = dict(zip(columns, chunk.columns, strict=True))
+            fields = {name: one.convert(*map(found.get, one.columns)) for name, one in self._fields.items()}
+            return RecordChunk(chunk.locate, **fields)
+
+        return map(as_records, self._table.read(columns))
+
+    def _from_headers(self) -> str:
+        """It returns what to say if no labels are found."""
+        table, options = self._table, self._options
         for key in "group_column", "split_column":
             if getattr(options, key) and not (self._reads_labels and options.labels):
                 pattern = key.replace("column", "pattern")
-                raise Misread(f"is {table.format}, which has no columns; set data.{pattern}, not {key}")
+                raise FileFault(f"is {table.format}, which has no columns; set data.{pattern}, not {key}")
         if options.is_pair:
-            raise Misread(f"is {table.format}, with one sequence a record; pairs are read from a table")
-        self.fields["sequences"] = _Field("", [sequence])
-        self.fields["ids"] = _Field("", [header], lambda texts: [headers.first_words(texts)])
-        texts = [row[header] for row in table.sample]
-        if options.split_column is None and options.rules > 1 and headers.has_split_words(texts):
-            self.fields["splits"] = _matched("a word in the headers", headers.SPLIT_PATTERN, header)
-        elif options.split_column is options.split_pattern is None and (
-            some := headers.with_split_words(texts)
-        ):
-            self._report.notes.append(
-                f"some headers, like {quoted(some[0].strip())}, may name a split, but the records are "
-                r"split anew; to keep it, set data.split_pattern to a pattern like '\b(test)\b'"
-            )
-        return header, (
+            raise FileFault(f"is {table.format}, with one sequence a record; pairs are read from a table")
+        self._fields["sequences"] = _Field("", [SEQUENCE])
+        self._fields["ids"] = _Field("", [HEADER], lambda texts: [headers.first_words(texts)])
+        texts = [row[HEADER] for row in table.sample]
+        if options.split_column is None and options.split_pattern is None:
+            if headers.has_split_words(texts):
+                self._fields["splits"] = _matched("a word in the headers", headers.SPLIT_PATTERN, [HEADER])
+            elif some := headers.with_split_words(texts):
+                self._report.notes.append(
+                    f"some headers, like {quoted(some[0].strip())}, may name a split, but the records are "
+                    r"split anew; to keep it, set data.split_pattern to a pattern like '\b(test)\b'"
+                )
+        return (
             f"set data.label_pattern to find them in headers like {quoted(texts[0].strip())}, "
             "or data.labels to a table of id and label, or give one file per class; "
             "hpsearch init tries the usual patterns"
         )
 
-    def _from_columns(self) -> tuple[int | None, str]:
+    def _from_columns(self) -> str:
+        """It returns what to say if no labels are found."""
         options, columns = self._options, Columns(self._table, self._options)
-        chosen = {"sequences": columns.sequences(), "labels": [], "groups": columns.given("group_column")}
-        taken = [*chosen["sequences"], *chosen["groups"], *columns.given("id_column")]
+        sequences, groups, labels, splits = columns.sequences(), columns.given("group_column"), [], []
+        taken = sequences + groups + columns.given("id_column")
         has_own_labels = self._reads_labels and options.labels is None
         if options.split_pattern is None:
-            chosen["splits"] = columns.splits(
-                taken + (columns.given("label_column") if has_own_labels else [])
-            )
+            splits = columns.splits(taken + columns.given("label_column") if has_own_labels else taken)
         if has_own_labels:
-            chosen["labels"] = columns.labels(
-                taken + chosen.get("splits", []), guess=not options.label_pattern
+            labels = columns.labels(taken + splits, guess=not options.label_pattern)
+            self._report.label_names = list(map(columns.name, labels)) or ["label"]
+        ids = columns.ids(sequences + labels)
+        chosen = {"sequences": sequences, "labels": labels, "groups": groups, "splits": splits, "ids": ids}
+        self._fields = {name: _Field(columns.describe(*some), some) for name, some in chosen.items() if some}
+        columns.note_other_sequences(taken + labels + splits + ids)
+        self._report.notes.extend(columns.doubts)
+        if has_own_labels and not labels and (marks := columns.labels_by_position(sequences[0])):
+            return f"{columns.describe(marks[0])} {_PER_POSITION}"
+        return "no column looks like labels rather than ids; set data.label_column"
+
+    def _from_label_table(self, path: Path, may_be_by_line: bool) -> None:
+        table = self.label_table = LabelTable(path, self._options, self._fields.keys())
+        if table.by_line and not may_be_by_line:
+            cause = "labels by line serve only a single train file; give records ids, or a label column"
+            raise NotInFile("labels", cause)
+        self._report.label_names = table.names
+        self._report.notes.extend(table.notes)
+        columns = self._fields["sequences"].columns[:1] if table.by_line else self._id_column("labels")
+        for name, origin in table.origins.items():
+            convert = (
+                partial(table.next_lines, name) if table.by_line else partial(self._look_up, table, name)
             )
-            self._report.label_names = list(map(columns.name, chosen["labels"])) or ["label"]
-        identifier = columns.id(chosen["sequences"] + chosen["labels"])
-        chosen["ids"] = [] if identifier is None else [identifier]
-        columns.note_other_sequences([column for found in chosen.values() for column in found])
-        self.fields = {
-            name: _Field(columns.describe(*found), found) for name, found in chosen.items() if found
-        }
-        self._report.notes.extend(columns.notes)
-        if (
-            has_own_labels
-            and not chosen["labels"]
-            and (marks := columns.per_position(chosen["sequences"][0]))
-        ):
-            return identifier, f"{columns.describe(marks[0])} {_PER_POSITION}"
-        return identifier, "no column looks like labels rather than ids; set data.label_column"
+            self._fields[name] = _Field(origin, columns, convert)
 
-    def _find_labels(self, may_be_by_line: bool) -> None:
-        options, report = self._options, self._report
-        if options.label_pattern is not None:
-            self.fields["labels"] = self._matching("label_pattern")
-        elif options.labels is None:
-            report.why_unlabelled = self._no_labels
-        else:
-            table = LabelTable(options.labels, options, self.fields.keys())
-            if table.by_line and not may_be_by_line:
-                raise NotInFile(
-                    "labels",
-                    "labels by line serve only a single train file; give records ids, or a label column",
-                )
-            self.label_table, report.label_names = table, table.names
-            report.notes.extend(table.notes)
-            self.fields |= {field: self._looked_up(table, field) for field in table.origins}
-
-    def _looked_up(self, table: LabelTable, field: str) -> _Field:
-        origin = table.origins[field]
-        if table.by_line:
-            return _Field(origin, self.fields["sequences"].columns[:1], partial(table.next_lines, field))
-        column = [self._id_column("labels")]
-        if self._has_headers:
-            return _Field(origin, column, lambda ids: table.look_up(field, ids, headers.first_words(ids)))
-        return _Field(origin, column, partial(table.look_up, field))
+    def _look_up(self, table: LabelTable, field: str, ids: pa.Array) -> list[pa.Array]:
+        """A table of labels may have a record's whole header, or its first word."""
+        shorter = [headers.first_words(ids)] if isinstance(self._table, SequenceTable) else []
+        return table.look_up(field, ids, *shorter)
 
     def _matching(self, key: str) -> _Field:
         pattern = getattr(self._options, key)
         return _matched(f"{key} '{pattern}'", pattern, self._id_column(key))
 
-    def _id_column(self, key: str) -> int:
-        if self._id is None:
-            raise Misread(f"{key} needs each record's id, and no column holds ids; set data.id_column")
-        return self._id
+    def _id_column(self, key: str) -> list[int]:
+        if "ids" not in self._fields:
+            raise FileFault(f"{key} needs each record's id, and no column holds ids; set data.id_column")
+        return self._fields["ids"].columns
 
 
-def _matched(origin: str, pattern: str, column: int) -> _Field:
+def _matched(origin: str, pattern: str, columns: list[int]) -> _Field:
     return _Field(
-        origin, [column], lambda texts: [cells.from_text(headers.matches(pattern, cells.to_text(texts)))]
+        origin, columns, lambda texts: [cells.from_text(headers.matches(pattern, cells.to_text(texts)))]
     )
-
-
-def guessed_label_patterns(options: DataOptions) -> dict[str, list[str]]:
-    """For a lone FASTA or FASTQ file with no labels so far, the patterns that find some, with those."""
-    if not isinstance(options.train, Path) or options.label_pattern or options.labels:
-        return {}
-    with blamed_on(options.train), closing(DataFile.with_options(options.train, options)) as file:
-        table = open_table(file, wanted_names(options), options.sheet)
-        if table.names is not fasta.COLUMNS:
-            return {}
-        # Files are often sorted by class, so their start says too little.
-        texts = (text for chunk in table.read([1]) for text in cells.to_text(chunk.columns[0]))
-        return headers.label_patterns(list(islice(texts, _HEADERS_SAMPLED)))

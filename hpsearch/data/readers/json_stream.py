@@ -1,18 +1,16 @@
-"""The items of a JSON array or of JSON Lines, one at a time.
+"""A JSON array or JSON Lines are read an item at a time, by the standard decoder on a sliding window.
 
-The standard decoder does the parsing, on a sliding window of the text. Unlike streaming parsers, it
-gives the line of a mistake, and reads the NaN that Python and pandas write.
+ijson names no line for a mistake, refuses the NaN that Python writes, and respells a label such as 1e3.
 """
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from hpsearch.data.readers.faults import Misread, blamed_on
-from hpsearch.data.readers.files import MAX_BLOCK, MAX_LINE, DataFile
+from hpsearch.data.readers.faults import FileFault, naming_the_file
+from hpsearch.data.readers.files import MAX_BLOCK, DataFile
 
 _NOT_SPACE = re.compile(r"\S")
 _LONGEST_TOKEN = 16  # "-Infinity", or a pair of \u escapes
@@ -23,22 +21,19 @@ def json_items(path: Path | str) -> Iterator[Any]:
 
     The file may be compressed. Memory follows the largest item, not the file.
     """
-    with blamed_on(Path(path)):
-        for _, item in numbered_items(DataFile(Path(path)), json.JSONDecoder()):
+    with naming_the_file(Path(path)):
+        for _, item in numbered_items(DataFile(Path(path)), json.JSONDecoder(), MAX_BLOCK):
             yield item
 
 
-def numbered_items(
-    file: DataFile, decoder: json.JSONDecoder, *, quiet: bool = False
-) -> Iterator[tuple[int, Any]]:
-    """Each item, after the line on which it starts."""
-    with closing(file.text(quiet=quiet)) as chunks:
-        window = _Window(chunks, decoder, MAX_LINE if file.rules > 1 else MAX_BLOCK)
-        if window.peek() == "[" and not window.starts_with_whole_line():
-            yield from _array(window)
-        else:
-            while window.peek():
-                yield window.line(), window.value()
+def numbered_items(file: DataFile, decoder: json.JSONDecoder, longest: int) -> Iterator[tuple[int, Any]]:
+    """Each item comes after the line on which it starts, and may have `longest` characters."""
+    window = _Window(file.text(), decoder, longest)
+    if window.peek() == "[" and not window.starts_with_whole_line():
+        yield from _array(window)
+    else:
+        while window.peek():
+            yield window.line(), window.value()
 
 
 def _array(window: "_Window") -> Iterator[tuple[int, Any]]:
@@ -52,7 +47,7 @@ def _array(window: "_Window") -> Iterator[tuple[int, Any]]:
             if window.take(",]") == "]":
                 break
     if window.peek():
-        raise Misread("is not valid JSON: there is more after the array's end", f"line {window.line()}")
+        raise FileFault("is not valid JSON: there is more after the array's end", f"line {window.line()}")
 
 
 class _Window:
@@ -81,7 +76,7 @@ class _Window:
             cause = (
                 f"expected {' or '.join(map(repr, expected))}" if character else "it ends inside the array"
             )
-            raise Misread(f"is not valid JSON: {cause}", f"line {self.line()}")
+            raise FileFault(f"is not valid JSON: {cause}", f"line {self.line()}")
         self._at += 1
         return character
 
@@ -93,9 +88,9 @@ class _Window:
                 may_go_on = self._near_end(error.pos) or error.msg.startswith("Unterminated string")
                 if not (may_go_on and self._read_more()):
                     self._at = min(error.pos, len(self._text.rstrip()))
-                    raise Misread(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
+                    raise FileFault(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
             except (RecursionError, ValueError) as error:  # nested too deeply, or a number too long
-                raise Misread(f"cannot be read as JSON: {error}", f"line {self.line()}") from None
+                raise FileFault(f"cannot be read as JSON: {error}", f"line {self.line()}") from None
             else:
                 if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3"
                     self._at = end
@@ -121,7 +116,7 @@ class _Window:
         """At least double what is unread, so that a long item is parsed a few times at most."""
         unread = len(self._text) - self._at
         if unread > self._limit:
-            raise Misread(
+            raise FileFault(
                 f"an item has more than the limit of {self._limit:,} characters", f"line {self.line()}"
             )
         added, size = [], 0

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
-from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.table import Place
+from hpsearch.data.readers.faults import FileFault
+from hpsearch.data.readers.table import Locator
 from hpsearch.util.text import quoted
 
 _LONGEST = 12
@@ -16,9 +16,9 @@ class Kmers(NamedTuple):
     stride: int
 
     @classmethod
-    def found_in(cls, cells: Sequence[bytes]) -> Self | None:
+    def found_in(cls, cells: Sequence[str]) -> Self | None:
         """Words that do not overlap, such as codons or blocks of ten, need no joining."""
-        pairs = {pair for cell in cells for pair in pairwise(_words(cell[:1000])[:50])}
+        pairs = {pair for cell in cells for pair in pairwise(cell[:1000].split()[:50])}
         size = max((len(first) for first, _ in pairs), default=0)
         for stride in range(1, size if size <= _LONGEST else 0):
             fitting = sum(len(one) == size and one[stride:] == other[:-stride] for one, other in pairs)
@@ -26,9 +26,9 @@ class Kmers(NamedTuple):
                 return cls(size, stride)
         return None
 
-    def joined(self, cells: Sequence[bytes], place: Place) -> Iterator[bytes]:
+    def joined(self, cells: Sequence[bytes], locate: Locator) -> Iterator[bytes]:
         for row, cell in enumerate(cells):
-            words = _words(cell)
+            words = cell.decode(errors="replace").split()  # Text is also split at no-break spaces.
             text = " ".join(words).encode()
             if len(words) > 1 and not (text := self._overlaid(text, len(words))):
                 cause = f"the other sequences are overlapping {self.size}-mers, and this is not"
@@ -36,7 +36,7 @@ class Kmers(NamedTuple):
                     cause = (
                         f"{quoted(words[-1])} is no {self.size}-mer; if it is a label, put a tab before it"
                     )
-                raise Misread(cause, place(row, 0))
+                raise FileFault(cause, locate(row))
             yield text
 
     def _overlaid(self, text: bytes, words: int) -> bytes:
@@ -45,13 +45,9 @@ class Kmers(NamedTuple):
             return b""
         sequence = bytearray((words - 1) * self.stride + self.size)
         letters = [text[offset :: self.size + 1] for offset in range(self.size)]  # one from each word
-        places = [
+        slices = [
             slice(offset, offset + (words - 1) * self.stride + 1, self.stride) for offset in range(self.size)
         ]
-        for where, found in zip(places, letters, strict=True):
+        for where, found in zip(slices, letters, strict=True):
             sequence[where] = found
-        return bytes(sequence) if [sequence[where] for where in places] == letters else b""
-
-
-def _words(cell: bytes) -> list[str]:
-    return cell.decode(errors="replace").split()  # at no-break spaces too
+        return bytes(sequence) if [sequence[where] for where in slices] == letters else b""

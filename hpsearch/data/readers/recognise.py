@@ -88,9 +88,9 @@ def split_word(cell: str) -> str:
     return plain(unicodedata.normalize("NFKC", cell[:100])).removesuffix("set")
 
 
-def are_split_words(column: Sequence[str], *, or_some: bool) -> bool:
+def are_split_words(column: Sequence[str], *, among_others: bool) -> bool:
     words = {split_word(cell) for cell in set(column) if not is_missing(cell)}
-    return not words.isdisjoint(SPLIT_WORDS) and (or_some or words <= SPLIT_WORDS.keys())
+    return not words.isdisjoint(SPLIT_WORDS) and (among_others or words <= SPLIT_WORDS.keys())
 
 
 def mentions_a_split(text: str) -> bool:

@@ -1,36 +1,43 @@
-"""What every reader gives: named columns of text, a sample of them, and a stream of all rows."""
+"""Every reader gives a `Table`: named columns of text, a sample of the rows, and a stream of them all."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells
+from hpsearch.data.readers.files import CHUNK_BYTES, DataFile
 
 SAMPLE_ROWS = 1000
-SAMPLE_CELL = 200  # enough of a cell to tell what it is
-_CHUNK_ROWS, _CHUNK_CHARACTERS = 20_000, 2**21
+SAMPLE_CELL = 200  # So many characters are enough to tell what a cell is.
+CHUNK_ROWS = 20_000
 
-Place = Callable[[int, int], str]
-"""Names where a chunk's row is in the file, given how many line ends of its sequence to pass."""
+NumberedRow = tuple[int, list[str]]
+"""A row's cells come after the number of its line, or of its row in a sheet."""
+
+
+class Locator(Protocol):
+    def __call__(self, row: int, line_ends: int = 0, /) -> str:
+        """It names the place in the file of a chunk's row, past so many line ends of its sequence."""
 
 
 class Chunk(NamedTuple):
     columns: list[pa.Array]
-    place: Place
+    locate: Locator
 
 
 @dataclass(frozen=True)
 class Table:
     format: str
     names: list[str] | None
-    """None without a header."""
+    """The columns have no names if the file has no header row."""
     sample: list[list[str]]
-    """The first rows, all of one width."""
+    """These first rows are all of one width."""
     read: Callable[[Sequence[int]], Iterator[Chunk]]
-    """Streams the columns with these indices. No chunk is empty."""
+    """It streams the columns with these indices. No chunk is empty."""
     layout: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -38,19 +45,28 @@ class Table:
         return len(self.names if self.names is not None else self.sample[0])
 
 
-def list_text(items: Iterable[object]) -> str:
-    """A list as one cell."""
+class Reader(NamedTuple):
+    format: str
+    recognises: Callable[[bytes], object]
+    """It gets the file's first bytes for a binary format, and its opening text for any other."""
+    open: Callable[[DataFile, ReadOptions], Table]
+
+
+def list_as_cell(items: Iterable[object]) -> str:
     return json.dumps(["NA" if item is None else str(item) for item in items], ensure_ascii=False)
 
 
-def numbered(unit: str, numbers: Sequence[int], *, multiline: bool = False) -> Place:
-    return lambda row, line_ends: f"{unit} {numbers[row] + line_ends * multiline}"
+def numbered(unit: str, numbers: Sequence[int], *, multiline: bool = False) -> Locator:
+    def locate(row: int, line_ends: int = 0) -> str:
+        return f"{unit} {numbers[row] + line_ends if multiline else numbers[row]}"
+
+    return locate
 
 
 def chunked(
-    rows: Iterable[tuple[int, Sequence[str]]], columns: Sequence[int], unit: str, *, multiline: bool = False
+    rows: Iterable[NumberedRow], columns: Sequence[int], unit: str, *, multiline: bool = False
 ) -> Iterator[Chunk]:
-    """Chunks of the chosen columns, from rows that come one at a time with their numbers."""
+    """Rows that come one at a time are gathered into chunks of the chosen columns."""
     remaining = iter(rows)
     while True:
         numbers, kept, size = [], [], 0
@@ -58,7 +74,7 @@ def chunked(
             numbers.append(number)
             kept.append([row[column] for column in columns])
             size += sum(map(len, kept[-1]))
-            if size >= _CHUNK_CHARACTERS or len(kept) >= _CHUNK_ROWS:
+            if size >= CHUNK_BYTES or len(kept) >= CHUNK_ROWS:
                 break
         if not kept:
             return

@@ -1,12 +1,16 @@
-"""Ids, labels, groups and splits from FASTA and FASTQ headers."""
+"""A sequence's header holds its id, and may hold its label, group and split."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import pyarrow as pa
 
 from hpsearch.data.readers import cells, recognise
+from hpsearch.data.readers.table import Chunk, Table
+
+SEQUENCE, HEADER = range(2)
 
 # A word alone in its field. In "VALIDATION=False" it is a key.
 SPLIT_PATTERN = rf"(?i)(?<![^\s|;,:=_])({'|'.join(recognise.SPLIT_WORDS)})(?![^\s|;,_])"
@@ -26,6 +30,17 @@ _USUAL_PATTERNS = (
     r"_([^_\s]+)(?:\s|$)",
     r"^([^_\s]+)_",
 )
+
+
+class SequenceTable(Table):
+    """Its two columns are the sequences and their headers."""
+
+    @classmethod
+    def of(cls, format: str, first_headers: Sequence[bytes], chunks: Callable[[], Iterator[Chunk]]) -> Self:
+        def read(columns: Sequence[int]) -> Iterator[Chunk]:
+            return (Chunk([both[column] for column in columns], locate) for both, locate in chunks())
+
+        return cls(format, ["sequence", "header"], [["", header.decode()] for header in first_headers], read)
 
 
 def first_words(headers: pa.Array) -> pa.Array:

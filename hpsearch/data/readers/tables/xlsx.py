@@ -3,66 +3,70 @@
 import datetime
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
-import openpyxl
-
+from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import recognise
-from hpsearch.data.readers.faults import Misread, NotInFile
+from hpsearch.data.readers.faults import FileFault, NotInFile
 from hpsearch.data.readers.files import DataFile
-from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Table, chunked
-from hpsearch.data.readers.tables.outline import Grid, Row, find_grid
+from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, NumberedRow, Table, chunked
+from hpsearch.data.readers.tables.outline import Outline, find_outline
 from hpsearch.errors import InputError
 from hpsearch.util.text import listed, quoted
 
 _CELL_LIMIT = 32_767
 
 
-def open_xlsx(file: DataFile, wanted: Collection[str], sheet_name: str | None) -> Table:
+def is_xlsx(first_bytes: bytes) -> bool:
+    return first_bytes.startswith(b"PK\3\4")
+
+
+def open_xlsx(file: DataFile, options: ReadOptions) -> Table:
+    import openpyxl
+
     with _refusing_damage():
         workbook = openpyxl.load_workbook(file.seekable(), read_only=True, data_only=True)
     sheets = {sheet.title: sheet for sheet in workbook.worksheets}
-    if sheet_name is not None and sheet_name not in sheets:
-        raise NotInFile("sheet", f"none is named {quoted(sheet_name)}, only {listed([*sheets])}")
-    grids: dict[str, Grid] = {}
-    for title in sheets if sheet_name is None else [sheet_name]:
+    if options.sheet is not None and options.sheet not in sheets:
+        raise NotInFile("sheet", f"none is named {quoted(options.sheet)}, only {listed([*sheets])}")
+    outlines: dict[str, Outline] = {}
+    for title in sheets if options.sheet is None else [options.sheet]:
         rows = list(islice(_rows(sheets[title], {}), SAMPLE_ROWS))
-        with suppress(Misread):  # an empty sheet
-            grids[title] = find_grid(_rectangular(rows), wanted, "row")
-    if not grids:
-        raise Misread("has no records")
-    titles = [title for title, grid in grids.items() if _has_sequences(grid)] or [*grids]
+        width = max((len(row) for _, row in rows), default=0)
+        with suppress(FileFault):  # The sheet is empty.
+            outlines[title] = find_outline([*_padded(rows, width)], options.column_names(), "row")
+    if not outlines:
+        raise FileFault("has no records")
+    titles = [title for title, outline in outlines.items() if _has_sequences(outline)] or [*outlines]
     if len(titles) > 1:
-        raise Misread(f"the records could be in any of the sheets {listed(titles)}; set data.sheet")
-    sheet, grid = sheets[titles[0]], grids[titles[0]]
+        raise FileFault(f"the records could be in any of the sheets {listed(titles)}; set data.sheet")
+    sheet, outline = sheets[titles[0]], outlines[titles[0]]
 
     def read(columns: Sequence[int]) -> Iterator[Chunk]:
-        total = sheet.max_row or 0
-        padded = ((n, row + [""] * (grid.width - len(row))) for n, row in _rows(sheet, file.notes))
-        done = 0
-        for chunk in chunked(grid.body(padded, "row", file.notes), columns, "row"):
+        done, total = 0, sheet.max_row or 0
+        rows = outline.data_rows(_padded(_rows(sheet, file.notes), outline.width), file.notes)
+        for chunk in chunked(rows, columns, "row"):
             done += len(chunk.columns[0])
-            file.report(done, max(done, total))
+            file.report_progress(done, max(done, total))
             yield chunk
 
-    return Table("xlsx", grid.names, grid.sample, read, {"sheet": quoted(titles[0]), **grid.layout})
+    return Table("xlsx", outline.names, outline.sample, read, {"sheet": quoted(titles[0]), **outline.layout})
 
 
-def _has_sequences(grid: Grid) -> bool:
-    named = recognise.SEQUENCE_NAMES.intersection(map(recognise.plain, grid.names or []))
-    return bool(named) or any(recognise.is_surely_sequence(cell) for row in grid.sample for cell in row)
+def _has_sequences(outline: Outline) -> bool:
+    is_named = not recognise.SEQUENCE_NAMES.isdisjoint(map(recognise.plain, outline.names or []))
+    return is_named or any(recognise.is_surely_sequence(cell) for row in outline.sample for cell in row)
 
 
-def _rectangular(rows: list[Row]) -> list[Row]:
+def _padded(rows: Iterable[NumberedRow], width: int) -> Iterator[NumberedRow]:
     """A sheet leaves out the empty cells at the end of a row."""
-    width = max((len(row) for _, row in rows), default=0)
-    return [(number, row + [""] * (width - len(row))) for number, row in rows]
+    return ((number, row + [""] * (width - len(row))) for number, row in rows)
 
 
-def _rows(sheet: Any, notes: dict[str, str]) -> Iterator[Row]:
+def _rows(sheet: Any, notes: dict[str, str]) -> Iterator[NumberedRow]:
     sheet.reset_dimensions()  # some programs state a wrong size, and the rest would be cut off
     with _refusing_damage():
         for number, found in enumerate(sheet.iter_rows(), 1):
@@ -98,4 +102,4 @@ def _refusing_damage() -> Iterator[None]:
     except (MemoryError, InputError):
         raise
     except Exception as error:  # whatever zipfile, the XML parser or openpyxl's own checks raise
-        raise Misread(f"is a damaged workbook or zip archive: {error}") from None
+        raise FileFault(f"is a damaged workbook or zip archive: {error}") from None
