@@ -1,4 +1,4 @@
-"""The study file's [data] table."""
+"""These models check the study file's [data] table."""
 
 import codecs
 import os
@@ -16,7 +16,7 @@ Count = Annotated[int, Field(ge=1, lt=2**63, strict=True)]
 
 
 def _one_message(expected: str) -> WrapValidator:
-    """Replace a union's error for each of its members with a single one."""
+    """A union would give an error for each of its members."""
 
     def validate(value: Any, handler: Any) -> Any:
         try:
@@ -67,14 +67,14 @@ Source = Annotated[
 
 
 def source_files(source: Source) -> list[tuple[Path, str | None]]:
-    """Each file of a source, with its class if the source has one file per class."""
+    """A file comes with its class if the source has one file for each class."""
     if isinstance(source, dict):
         return [(path, label) for label, path in sorted(source.items())]
     return [(path, None) for path in (source if isinstance(source, list) else [source])]
 
 
 class ReadOptions(BaseModel):
-    """The keys that decide how a file is parsed."""
+    """These keys decide how a file is parsed, so they are a part of its store's name."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -119,7 +119,7 @@ class DataOptions(ReadOptions):
     test: Source | None = None
     target: Literal["auto", TargetKind] = "auto"
     alphabet: Literal["auto", "dna", "rna", "protein"] = "auto"
-    max_length: Annotated[Count, Field(lt=2**31)] | None = None  # lengths are 32-bit integers
+    max_length: Annotated[Count, Field(lt=2**31)] | None = None  # Lengths are 32-bit integers.
     long_records: Literal["crop", "windows"] = "crop"
     max_validation: Count = 50_000
     class_weights: Literal["none", "balanced"] = "none"
@@ -142,12 +142,12 @@ class DataOptions(ReadOptions):
         return self.long_records == "windows"
 
     def ungrouped(self) -> Self:
-        """The options for files that we do not split, which need not have the groups or the split."""
+        """A file that we do not split need not have the groups or the split."""
         unsaid = dict.fromkeys(["group_column", "group_pattern", "split_pattern"])
         return self.model_copy(update=unsaid | {"split_column": False})
 
     def sources(self) -> dict[str, Source]:
-        """The splits that are given as files."""
+        """Only the splits that are given as files have a source."""
         given = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: source for name, source in given.items() if source is not None}
 
@@ -162,12 +162,12 @@ class DataOptions(ReadOptions):
         return self.model_copy(update={key: changed(value) for key, value in self})
 
     def located(self, folder: Path) -> Self:
-        """The same options with every path absolute, relative ones taken from `folder`."""
+        """Every path becomes absolute, and a relative one starts from `folder`."""
         # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
         return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111
 
     def files(self) -> dict[str, Path]:
-        """Every file that is read, by the key that names it."""
+        """Each file that is read is listed under the key that names it."""
         found = {"labels": self.labels} if self.labels else {}
         for name, source in self.sources().items():
             for index, (path, label) in enumerate(source_files(source)):

@@ -1,4 +1,4 @@
-"""Reading a study file, with `--set` overrides, into a checked `StudyConfig`."""
+"""A study file and its `--set` overrides become a checked `StudyConfig`."""
 
 import re
 import tomllib
@@ -24,7 +24,7 @@ _TOO_DEEP = f"lists and tables may be nested at most {_DEEPEST} deep"
 
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
-    """The study in a `.toml` file, or the default study of any other file, taken as data."""
+    """Any file but a `.toml` one is taken for data, and gets the default study."""
     path = path.expanduser()
     if not path.is_file():
         raise InputError(f"{path}: " + ("is a folder, not a file" if path.is_dir() else "no such file"))
@@ -41,7 +41,7 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyC
 def make_config(
     table: Mapping[str, Any], folder: Path, overrides: Mapping[str, Any] | None = None
 ) -> StudyConfig:
-    """Check a study file's content. Relative paths in it start from `folder`."""
+    """Relative paths in the table start from `folder`."""
     merged = dict(table)
     for key, value in (overrides or {}).items():
         merged = _with(merged, key.split(".", _DEEPEST), _from_here(key, value))
@@ -62,7 +62,7 @@ def make_config(
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
-    """`--set KEY=VALUE` options. A value is TOML, or else plain text; an unknown bare key is a parameter."""
+    """In `--set KEY=VALUE`, a value is TOML or else plain text, and an unknown bare key is a parameter."""
     overrides = {}
     for setting in settings:
         key, equals, text = (part.strip() for part in setting.partition("="))

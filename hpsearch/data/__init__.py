@@ -1,6 +1,6 @@
-"""Readers, the memory-mapped store, and splits.
+"""This package reads data files into memory-mapped stores, and splits them.
 
-Importing this package and loading cached data need only numpy. Parsers are imported when a file is new.
+Loading cached data needs only NumPy, since the parsers are imported when a file is new.
 """
 
 from hpsearch.data.alphabet import Alphabet

@@ -1,7 +1,7 @@
-"""What the stored codes mean.
+"""An alphabet says what the stored codes mean.
 
-A code is the same in every alphabet (0 is padding, A to Z are 1 to 26, the stop sign is 27),
-so a file is stored before its alphabet is known.
+A code is the same in every alphabet (0 is padding, A to Z are 1 to 26, the stop sign is 27), so a file can
+be stored before its alphabet is known.
 """
 
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Alphabet:
     name: str
     letters: str
     encoding: NDArray[np.float32] = field(compare=False, repr=False)
-    """[code, letter]: the share of each letter in a code. Row 0, padding, is all zero."""
+    """It holds each letter's share in a code, as [code, letter]. The row of padding is all zero."""
     complement: NDArray[np.uint8] | None = field(compare=False, repr=False)
 
     @staticmethod
@@ -41,7 +41,6 @@ class Alphabet:
 
     @staticmethod
     def detect(counts: Mapping[str, int]) -> "Alphabet":
-        """The alphabet of a text with these symbol counts."""
         # These letters are a quarter of a typical protein, so DNA with a misprint still counts as DNA.
         share = sum(counts.get(base, 0) for base in COMMON_BASES) / max(1, sum(counts.values()))
         only_bases = all(symbol in _ALPHABETS["dna"] for symbol in counts)

@@ -1,4 +1,4 @@
-"""Folders that are built once, and the content hashes that name them."""
+"""A folder in the cache is built once, and is named after the content that it was built from."""
 
 import json
 import shutil
@@ -14,14 +14,14 @@ from hpsearch.errors import InputError
 from hpsearch.util.files import locked, replacing, sync
 
 ProgressCallback = Callable[[str, int, int], None]
-"""Called with what is being done, how much is done, and how much there is."""
+"""It is called with what is being done, how much is done, and how much there is."""
 
-LAYOUT_VERSION = 2  # raise it when the same file and options should give another store or split
-_CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps among common file systems
+LAYOUT_VERSION = 2  # It must rise when the same file and options should give another store or split.
+_CLOCK_TICK_NS = 2 * 10**9  # No common file system has coarser time stamps.
 
 
 def no_progress(what: str, done: int, total: int) -> None:
-    """The default `ProgressCallback`, which shows nothing."""
+    """It shows nothing, for callers that give no callback."""
 
 
 def key_of(*parts: object) -> str:
@@ -29,7 +29,7 @@ def key_of(*parts: object) -> str:
 
 
 def stamp(path: Path) -> list[int]:
-    """Numbers that change whenever the file does."""
+    """These numbers change whenever the file does."""
     try:
         status = path.stat()
     except OSError as error:
@@ -41,7 +41,7 @@ def stamp(path: Path) -> list[int]:
 
 
 def content_hash(path: Path, cache: Path) -> str:
-    """A hash of the file's bytes, remembered for as long as the file stays as it is."""
+    """The hash is remembered for as long as the file stays as it is."""
     current = stamp(path)
     memo = cache / "hashes" / key_of(str(path.absolute()), current)
     if memo.exists() and (remembered := memo.read_text()):
@@ -57,16 +57,16 @@ def content_hash(path: Path, cache: Path) -> str:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if settled:
-        with suppress(OSError), replacing(memo) as scratch:  # the work folder may be read-only
+        with suppress(OSError), replacing(memo) as scratch:  # The work folder may be read-only.
             scratch.write_text(digest.hexdigest())
     return digest.hexdigest()
 
 
 def built_once(folder: Path, build: Callable[[Path], object], *, sealed: bool = True) -> Path:
-    """Return `folder`, after `build` has filled it, if no process has done so yet.
+    """`build` fills the folder, unless a process has already done so.
 
-    A file beside it says that it is whole. A `sealed` folder is built again if it loses any part, as
-    to a cleaner of scratch space; any other is its user's to change.
+    A file beside the folder says that it is whole. A `sealed` one is built again if it loses any part, as
+    to a cleaner of scratch space. Any other is its user's to change.
     """
     done = folder.with_name(f"{folder.name}.done")
     if _is_whole(folder, done):
@@ -76,7 +76,7 @@ def built_once(folder: Path, build: Callable[[Path], object], *, sealed: bool = 
         if _is_whole(folder, done):
             return folder
         done.unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)  # what a killed attempt left
+        shutil.rmtree(folder, ignore_errors=True)  # A killed attempt may have left files.
         folder.mkdir()
         try:
             build(folder)

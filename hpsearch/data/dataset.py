@@ -1,4 +1,4 @@
-"""A study's data, ready to train on."""
+"""A study's data is parsed and split once, and is mapped from the cache after that."""
 
 import json
 from dataclasses import dataclass
@@ -26,13 +26,13 @@ class SequenceData:
     test: Split | None
     class_weights: NDArray[np.float32] | None
     fingerprint: str
-    """Equal wherever the examples, labels and splits are, whatever the files' names or formats."""
+    """It follows the examples, labels and splits, whatever the files' names or formats."""
     warnings: list[str]
     summary: str
     source: Store
-    """The records of the `train` key."""
+    """The store holds the records of the `train` key."""
     assignment: NDArray[np.int8]
-    """For each of them, its split's index in SPLITS, or -1 if it was skipped."""
+    """Each of those records has its split's index in SPLITS, or -1 if it was skipped."""
     target: Target
 
     def splits(self) -> dict[str, Split]:
@@ -42,7 +42,7 @@ class SequenceData:
 def open_store(
     source: Source, options: DataOptions, cache: Path, progress: ProgressCallback, *, labelled: bool = True
 ) -> Store:
-    """The store of this source, parsed now if the cache lacks it. `labelled=False` ignores any labels."""
+    """The source is parsed now if the cache lacks its store. With `labelled=False`, labels are ignored."""
     files = source_files(source)
     paths = [path for path, _ in files]
     inputs = paths + ([options.labels] if options.labels and labelled else [])
@@ -67,7 +67,7 @@ def open_store(
 
 
 def open_stores(options: DataOptions, cache: Path, progress: ProgressCallback) -> dict[str, Store]:
-    """The store of each split that is given as files."""
+    """Each split that is given as files has a store of its own."""
     return {
         name: open_store(source, options if name == "train" else options.ungrouped(), cache, progress)
         for name, source in options.sources().items()
@@ -77,7 +77,7 @@ def open_stores(options: DataOptions, cache: Path, progress: ProgressCallback) -
 def load(
     options: DataOptions, cache: Path, seed: int, progress: ProgressCallback | None = None
 ) -> SequenceData:
-    """Read and split the data. After the first call this only maps files from `cache`."""
+    """The first call reads and splits the data, and later ones only map files from `cache`."""
     progress = progress or no_progress
     stores = open_stores(options, cache, progress)
     key = key_of(

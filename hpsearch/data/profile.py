@@ -1,4 +1,4 @@
-"""What was understood of a study's data, for `hpsearch inspect` and `hpsearch init`."""
+"""A profile says what was understood of a study's data, for `hpsearch inspect` and `hpsearch init`."""
 
 import csv
 from dataclasses import dataclass
@@ -32,20 +32,20 @@ class Bin:
 @dataclass(frozen=True)
 class SourceProfile:
     files: list[dict[str, str]]
-    """Each file's path, format, columns and so on."""
+    """Each file has its path, format, columns and so on."""
     records: int
     skipped: int
     total_length: int
-    """As written, so with gaps. The other lengths are what a model sees, without them."""
+    """The total counts gaps. The other lengths do not, since a model never sees them."""
     gaps: int
     min_length: int
     median_length: int
     max_length: int
     histogram: list[Bin]
     classes: dict[str, int]
-    """How many records have each class, or each of several labels."""
+    """Each class, or each of several labels, has its number of records."""
     values: dict[str, dict[str, float]]
-    """For each column of numbers, its min, median and max, and how many are missing."""
+    """Each column of numbers has its min, median and max, and how many are missing."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class Profile:
     alphabet: str
     warnings: list[str]
     data: SequenceData | None
-    """None if no study could train on it; the first warning says why."""
+    """It is None if no study could train on the files, and the first warning then says why."""
 
 
 def profile(options: DataOptions, cache: Path, seed: int, progress: ProgressCallback) -> Profile:
-    """Broken files are refused. Files that are sound but unfit to train on (no labels, say) are described."""
+    """Broken files are refused. Sound ones are described even if they are unfit to train on."""
     stores = open_stores(options, cache, progress)
     alphabet = common_alphabet(stores.values(), options.alphabet)
     data = None
@@ -101,7 +101,7 @@ def _profile_source(store: Store, target: Target | None, is_pair: bool) -> Sourc
 
 
 def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
-    """Bins of equal width, or of equal ratio when a long tail would put nearly everything in the first."""
+    """Bins have equal ratios where a long tail would put nearly everything in the first of equal width."""
     low, end = int(ordered[0]), int(ordered[-1]) + 1
     spacing = np.geomspace if end > 4 * int(ordered[len(ordered) // 2]) else np.linspace
     edges = np.unique(spacing(low, end, _BINS + 1).round().astype(np.int32))
@@ -110,7 +110,7 @@ def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
 
 
 def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
-    """Write the records of the `train` source, whole, to one CSV file per split."""
+    """Each split gets a CSV file with its records of the `train` source, uncropped."""
     store, assignment = data.source, data.assignment
     paths = {split: folder / f"{SPLITS[split]}.csv" for split in np.unique(assignment[assignment >= 0])}
     for path in paths.values():

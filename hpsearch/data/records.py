@@ -1,4 +1,4 @@
-"""Any file as examples for a trained model, with every input record accounted for."""
+"""Any file can become examples for a trained model, with each of its records accounted for."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,18 +22,18 @@ from hpsearch.targets import Classes, Numbers, Target
 @dataclass(frozen=True, eq=False)
 class Records:
     split: Split
-    """The usable records, in input order. Without a vocabulary, every target is -1."""
+    """The split has the usable records in their order. Without a vocabulary, every target is -1."""
     usable: NDArray[np.bool_]
-    """For each input record, whether it is in `split`: the n-th that is, is the split's record n."""
+    """It says of each input record whether it is in `split`."""
     warnings: list[str]
     _store: Store
 
     def __len__(self) -> int:
-        """The number of input records, skipped ones included."""
+        """Skipped records count too."""
         return len(self.usable)
 
     def ids(self) -> Iterator[str]:
-        """Each input record's id: the file's own, or else its number, counted from 1."""
+        """A record without an id goes by its number, counted from 1."""
         return map(self._store.id, range(len(self)))
 
 
@@ -45,10 +45,10 @@ def open_records(
     vocabulary: Sequence[str] | Target | None = None,
     progress: ProgressCallback | None = None,
 ) -> Records:
-    """Read `source` as the study with these options read its own data.
+    """The source is read as the study with these options read its own data.
 
-    With a `vocabulary`, labels are required and become indices into it. Without one, they are not looked at.
-    For numbers or several labels, give the study's `Target` in its place.
+    With a `vocabulary`, labels are required and become indices into it. Without one, they are ignored. For
+    numbers or several labels, the study's `Target` takes its place.
     """
     options = options or DataOptions(train=source)
     says_where = options.label_column or options.labels or options.label_pattern
@@ -79,7 +79,7 @@ def open_records(
 def _open_leniently(
     source: Source, options: DataOptions, cache: Path, progress: ProgressCallback, labelled: bool
 ) -> Store:
-    """Use the study's column and sheet names where this file has them, and detect the others."""
+    """The study's names of columns and sheets hold where this file has them, and the others are detected."""
     options = options.ungrouped()
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Rows of integers of any length, appended to a folder and read back through a memory map."""
+"""Rows of integers of any length are appended to a folder, and read back through a memory map."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
 def mapped(path: Path, dtype: DTypeLike) -> NDArray[Any]:
-    """A file of raw values as a read-only array, which takes no private memory."""
-    if path.stat().st_size == 0:  # an empty file cannot be mapped
+    """The array is read-only, and takes no private memory."""
+    if path.stat().st_size == 0:  # An empty file cannot be mapped.
         return np.empty(0, dtype)
     return np.asarray(np.memmap(path, dtype, mode="r"))
 
 
 class RowWriter:
-    """Appends rows to `folder`. `Rows` can open it once the `with` block has ended without an error."""
+    """`Rows` can open the folder once the writer's `with` block has ended without an error."""
 
     def __init__(self, folder: Path, dtype: DTypeLike) -> None:
         self._folder = Path(folder)
@@ -29,7 +29,7 @@ class RowWriter:
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
-        for name in "dtype", "values", "offsets":  # unlinked, not truncated: a reader may have them mapped
+        for name in "dtype", "values", "offsets":  # A reader may have them mapped, so they are not truncated.
             (self._folder / name).unlink(missing_ok=True)
         self._files = ExitStack()
         self._values = self._files.enter_context((self._folder / "values").open("wb"))
@@ -47,7 +47,7 @@ class RowWriter:
         self.end_rows([self._written])
 
     def write(self, values: ArrayLike) -> None:
-        """Add values without ending a row: for many rows at once, or for a part of a long one."""
+        """No row is ended, so the values may be many rows at once, or a part of a long one."""
         given = np.asarray(values)
         stored = np.ascontiguousarray(given, self._dtype)
         if given.ndim != 1 or (given.dtype != self._dtype and not np.array_equal(given, stored)):
@@ -56,17 +56,17 @@ class RowWriter:
         self._written += len(stored)
 
     def end_rows(self, ends: ArrayLike) -> None:
-        """End a row at each of these positions, counted from the first value ever written."""
+        """The positions are counted from the first value ever written."""
         self._offsets.write(np.ascontiguousarray(ends, "<i8").data)
 
     @property
     def written(self) -> int:
-        """How many values have been written."""
+        """This counts values, not rows."""
         return self._written
 
 
 class Rows:
-    """The rows that a `RowWriter` wrote: row `i` is `values[offsets[i] : offsets[i + 1]]`."""
+    """Row `i` of what a `RowWriter` wrote is `values[offsets[i] : offsets[i + 1]]`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder)
@@ -88,5 +88,5 @@ class Rows:
         return map(self.__getitem__, range(len(self)))
 
     def __reduce__(self) -> tuple[type["Rows"], tuple[Path]]:
-        """Send a DataLoader worker the path, not a copy of the data."""
+        """A DataLoader's worker gets the path, and not a copy of the data."""
         return Rows, (self.folder,)

@@ -1,4 +1,4 @@
-"""Examples as stretches of a store: cropping and cutting into windows copy nothing."""
+"""An example is a stretch of a store, so cropping and cutting into windows copy nothing."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,9 +19,9 @@ class Split:
     starts: NDArray[np.int64]
     lengths: NDArray[np.int32]
     targets: NDArray[Any]
-    """Each example's class, or its row of numbers or of 0s and 1s, with NaN where one is missing."""
+    """An example has a class, or a row of numbers or of 0 and 1, with NaN where one is missing."""
     records: NDArray[np.int32] | None
-    """With windows, each example's record: ascending, from 0, with no number left out."""
+    """With windows, each example has its record's number. These ascend from 0, and none is left out."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -32,19 +32,19 @@ class Split:
         return codes, target.copy() if target.ndim else int(target)
 
     def codes(self, indices: ArrayLike, width: int) -> NDArray[np.uint8]:
-        """These examples as [len(indices), width], padded with 0 and cropped if longer."""
+        """Each example is a row of `width` codes, padded with 0 or cropped."""
         chosen = np.asarray(indices, np.intp)
         values, starts = self.sequences.values, self.starts[chosen]
         codes: NDArray[np.uint8]
         if len(chosen) and starts.max() + width <= len(values):
             codes = sliding_window_view(values, width)[starts]
-        else:  # the same, but slower, for a stretch that would pass the store's end
+        else:  # This is slower, but serves a stretch that would pass the store's end.
             codes = values.take(starts[:, None] + np.arange(width), mode="clip")
         codes *= np.arange(width, dtype=np.int32) < self.lengths[chosen, None]
         return codes
 
     def packed(self, indices: ArrayLike) -> NDArray[np.uint8]:
-        """These examples end to end, with no padding."""
+        """The examples lie end to end, with no padding."""
         chosen = np.asarray(indices, np.intp)
         lengths = self.lengths[chosen]
         positions = np.repeat(self.starts[chosen] - (np.cumsum(lengths) - lengths), lengths)
@@ -56,7 +56,7 @@ class Split:
     def cut(
         sequences: Rows, rows: NDArray[np.intp], targets: NDArray[Any], limit: int | None, windows: bool
     ) -> "Split":
-        """Examples of at most `limit` letters from these rows: the start of each, or its windows."""
+        """Each row gives its first `limit` letters as an example, or else all of its windows."""
         starts = sequences.offsets[rows]
         whole = np.subtract(sequences.offsets[1:][rows], starts, dtype=np.int32, casting="unsafe")
         lengths = whole if limit is None else np.minimum(whole, limit)
@@ -70,7 +70,7 @@ class Split:
         return Split(sequences, starts[records] + shifts, lengths[records], targets[records], records)
 
     def subset(self, indices: NDArray[np.intp]) -> "Split":
-        """The examples at these ascending indices."""
+        """The indices must ascend."""
         records = self.records
         if records is not None:
             records = np.unique(records[indices], return_inverse=True)[1].astype(np.int32)
@@ -78,7 +78,7 @@ class Split:
         return Split(self.sequences, *columns, records)
 
     def trimmed(self, start: int | NDArray[Any], end: int | NDArray[Any]) -> "Split":
-        """Without so many letters at each end. An example that would have none left stays whole."""
+        """Each example loses so many letters at each end, unless it would have none left."""
         if not np.any(start + end):
             return self
         is_long = self.lengths > np.minimum(start + end, 2**31 - 1)

@@ -1,4 +1,4 @@
-"""The parsed records of one source, memory-mapped. Unusable records keep their place in it."""
+"""A store maps the parsed records of one source. Unusable records keep their place in it."""
 
 import json
 from collections import Counter
@@ -21,12 +21,12 @@ from hpsearch.util.units import count
 
 NO_GROUP = 0
 NO_SPLIT = -1
-MAX_RECORD_LENGTH = 300_000_000  # the longest human chromosome has 249 million bases
+MAX_RECORD_LENGTH = 300_000_000  # The longest human chromosome has 249 million bases.
 
 
 @dataclass
 class FileReport:
-    """What was understood of one file. It holds no path, since a copy of the file shares the store."""
+    """It says what was understood of a file, but not its path, since a copy shares the store."""
 
     layout: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -34,13 +34,13 @@ class FileReport:
     gaps: int = 0
     symbols: dict[str, int] = field(default_factory=dict)
     first_seen: dict[str, str] = field(default_factory=dict)
-    """The place of each symbol's first use, for the message if the alphabet turns out to lack it."""
+    """The place of each symbol's first use is kept, in case the alphabet turns out to lack it."""
     why_unlabelled: str | None = None
     label_names: list[str] = field(default_factory=lambda: ["label"])
     empty_labels: str = ""
-    """The note of records that are skipped for that, which depends on the target."""
+    """This note is kept apart, because the target decides whether an empty label skips its record."""
     decimal_commas: bool = False
-    """Whether a comma in a number is surely the decimal sign, as it is between semicolons."""
+    """A comma in a number is surely the decimal sign where semicolons separate the cells."""
     first_non_number: str = ""
     first_comma: str = ""
     commas_may_mark_thousands: bool = True
@@ -56,13 +56,13 @@ class Store:
             (path, FileReport(**report)) for path, report in zip(paths, facts["files"], strict=True)
         ]
         self.digest: str = facts["digest"]
-        """A hash of the sequences and labels, whatever form they came in."""
+        """The digest follows the sequences and labels, whatever form they came in."""
         self.labels: list[str] = facts["labels"]
         self.label_indices: NDArray[np.int32] = mapped(folder / "labels", np.int32)
         self.own_splits: NDArray[np.int8] = mapped(folder / "own_splits", np.int8)
-        """Each record's index in SPLITS by the source's own split, or NO_SPLIT; empty if it has none."""
+        """If the source has a split of its own, each record has its index in SPLITS, or NO_SPLIT."""
         self.groups: NDArray[np.uint64] = mapped(folder / "groups", np.uint64)
-        """A hash of each record's group; empty if no groups were asked for."""
+        """If groups were asked for, each record has a hash of its group."""
         self.sequences = Rows(folder / "sequences")
         self._ids = Rows(folder / "ids")
 
@@ -70,7 +70,7 @@ class Store:
         return len(self.sequences)
 
     def id(self, row: int) -> str:
-        """The record's own id, or else its number, counted from 1."""
+        """A record without an id goes by its number, counted from 1."""
         return self._ids[row].tobytes().decode(errors="replace").strip() or str(row + 1)
 
     def has_ascii_ids(self) -> bool:
@@ -81,7 +81,7 @@ class Store:
         return any("labels" in report.layout and not report.why_unlabelled for _, report in self.files)
 
     def label_cells(self) -> LabelCells:
-        """Those of records without a sequence are blanked, so that they have no say."""
+        """The cells of records without a sequence are blanked, so that they have no say."""
         names, indices = self.files[0][1].label_names, self.label_indices
         numbers = mapped(self.folder / "numbers", np.float32).reshape(len(self), len(names))
         if not (present := self._present()).all():
@@ -104,7 +104,7 @@ class Store:
         )
 
     def parsed(self, target: Target) -> tuple[Array, NDArray[np.bool_]]:
-        """Each record's targets, and which records can be trained on or scored."""
+        """It gives each record's targets, and says which records can be trained on or scored."""
         self.require_labels()
         targets = target.parse(self.label_cells())
         if not (usable := self._present() & target.is_known(targets)).any():
@@ -112,7 +112,7 @@ class Store:
         return targets, usable
 
     def usable(self) -> NDArray[np.bool_]:
-        """Which records have a sequence and, if there are labels at all, something in place of one."""
+        """Without a target, a record is usable if it has a sequence and, in a labelled store, any label."""
         return self._present() & (self.label_indices != NO_LABEL) if self.is_labelled else self._present()
 
     def _present(self) -> NDArray[np.bool_]:
@@ -124,7 +124,6 @@ class Store:
         return np.diff(self.sequences.offsets).astype(np.int32)[usable]
 
     def class_counts(self) -> dict[str, int]:
-        """The usable records with each text in the label column, sorted by it."""
         return dict(class_sizes(self.label_cells())) if self.labels else {}
 
     def notes(self, target: Target | None = None) -> Iterator[str]:
@@ -153,7 +152,7 @@ class Store:
                     raise InputError(f"{path}, {place}: {symbol!r} is not in the {alphabet.name} alphabet")
 
     def nucleotide_file(self) -> Path | None:
-        """A file that is plainly DNA or RNA. Bases are amino acids' letters too, so only the mix tells."""
+        """Bases are amino acids' letters too, so only their mix tells that a file is DNA or RNA."""
         for path, report in self.files:
             if sum(report.symbols.values()) >= 100 and Alphabet.detect(report.symbols).name != "protein":
                 return path
@@ -168,7 +167,7 @@ def _doubt_about_quantity(columns: Sequence[str], predicted: Sequence[str]) -> I
 
 
 def common_alphabet(stores: Iterable[Store], name: str) -> Alphabet:
-    """The alphabet with this name, or for "auto" the one that the stores are written in."""
+    """With the name "auto", the letters of all the stores decide together."""
     stores = list(stores)
     files = [file for store in stores for file in store.files]
     counts = sum((Counter(report.symbols) for _, report in files), Counter[str]())

@@ -1,4 +1,4 @@
-"""What a model predicts: a class, numbers, or several labels. PyTorch is imported only for a loss."""
+"""A model predicts a class, numbers, or several labels. PyTorch is imported only where a trial needs it."""
 
 from hpsearch.targets.choosing import KINDS, chosen_target, direction_of, restored_target
 from hpsearch.targets.classes import Classes

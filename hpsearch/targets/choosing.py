@@ -1,4 +1,4 @@
-"""Telling the kind of target from the data. In doubt we ask, or say what we took and how to change it."""
+"""The data tells the kind of target. In doubt we ask, or say what we took and how to change it."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -16,12 +16,12 @@ from hpsearch.targets.target import Target
 
 KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in (Classes, Numbers, Multilabel)}
 
-_FEW_FRACTIONS = 10  # different values, which may be grades or the names of classes
+_FEW_FRACTIONS = 10  # So few different values may be grades, or the names of classes.
 _FEW_WHOLE_NUMBERS = 20
 
 
 def direction_of(metric: str) -> Direction | None:
-    """None unless the metric is one of ours."""
+    """A metric that is not one of ours has none."""
     known = (kind.directions[metric] for kind in KINDS.values() if metric in kind.directions)
     return "minimize" if metric == "loss" else next(known, None)
 
@@ -31,7 +31,7 @@ def restored_target(kind: str, labels: Sequence[str], learned: Mapping[str, Any]
 
 
 def chosen_target(sources: Mapping[str, LabelCells], kind: str) -> tuple[Target, list[str]]:
-    """The target of this kind, or for "auto" of the likeliest; and any doubt about it."""
+    """With the kind "auto", the likeliest is taken, and any doubt about it is returned too."""
     kind, doubt = _likeliest_kind(sources["train"]) if kind == "auto" else (kind, "")
     return KINDS[kind].found_in(sources), [doubt] if doubt else []
 

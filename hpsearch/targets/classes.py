@@ -1,4 +1,4 @@
-"""One class for each record."""
+"""Each record has one class."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -88,7 +88,7 @@ class Classes(Target):
         if logits is not outputs:
             are_classes = targets.numel() == len(logits) and bool(((targets == 0) | (targets == 1)).all())
             targets = targets.flatten().long()
-        elif targets.is_floating_point():  # cross-entropy takes any numbers for probabilities
+        elif targets.is_floating_point():  # Cross-entropy takes any numbers for probabilities.
             shaped = targets.shape == logits.shape
             are_classes = shaped and bool(((targets.sum(1) - 1).abs() < 0.02).all() & (targets >= 0).all())
         if not are_classes:
@@ -118,7 +118,7 @@ class Classes(Target):
 
 
 def as_logits(outputs: "Tensor") -> "Tensor":
-    """With a column for each class. One logit an example is that of the second class of two."""
+    """Each class gets a column. A single logit for an example is that of the second class of two."""
     from torch.nn.functional import pad
 
     return pad(outputs.reshape(-1, 1), (1, 0)) if outputs.shape[1:] in ((), (1,)) else outputs
@@ -131,7 +131,7 @@ def _softmax(outputs: Array, precision: type[np.floating]) -> Array:
 
 
 def class_sizes(cells: LabelCells) -> Counter[str]:
-    """Sorted by label."""
+    """The classes are sorted by their labels."""
     if len(cells.names) > 1:
         raise InputError(f"{cells.source}: a class is in one column, and the labels are in {cells.origin}")
     known = cells.indices[cells.indices != NO_LABEL]

@@ -1,4 +1,4 @@
-"""What the label columns of a source hold, before anyone has decided what that means."""
+"""A source's label cells are held as texts and as numbers, until a target decides what they mean."""
 
 import csv
 import math
@@ -15,12 +15,12 @@ from hpsearch.errors import InputError
 from hpsearch.util.text import listed
 
 NO_LABEL = -1
-MAX_CLASSES = 100_000  # Pfam has about 25,000 families
+MAX_CLASSES = 100_000  # Pfam has about 25,000 families.
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", ".", "?"}
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_LARGEST = 1e37  # they are kept in 32 bits
+_LARGEST = 1e37  # Numbers are kept in 32 bits.
 
 
 def is_missing(cell: str) -> bool:
@@ -28,7 +28,7 @@ def is_missing(cell: str) -> bool:
 
 
 def number_in(cell: str) -> float | None:
-    """NaN for a missing value, and None for any other text. A comma is taken for a decimal point."""
+    """A missing value gives NaN, and any other text None. A comma is taken for a decimal point."""
     text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
     if _NUMBER.fullmatch(text):
         return number if abs(number := float(text.replace(",", "."))) < _LARGEST else None
@@ -36,14 +36,14 @@ def number_in(cell: str) -> float | None:
 
 
 def is_bracketed(cell: str) -> bool:
-    """As a whole, which "(+) strand (ss)" is not."""
+    """The brackets must enclose the whole cell, which those of "(+) strand (ss)" do not."""
     if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
         return False
     return cell[1:-1].find(cell[0]) <= cell[1:-1].find(cell[-1])
 
 
 def items_in(cell: str, separator: str) -> list[str]:
-    """Those of a list as Python, JSON or NumPy writes it, or else what lies between separators."""
+    """A list may be written as Python, JSON or NumPy does it, or with bare separators."""
     if is_bracketed(cell) and (quoted := re.findall(r"""(?:^|[\s,])(["'])(.*?)\1(?=[\s,]|$)""", cell[1:-1])):
         return [item for _, item in quoted]
     text = (cell[1:-1] if is_bracketed(cell) else cell).replace("\n", " ")
@@ -55,33 +55,33 @@ def items_in(cell: str, separator: str) -> list[str]:
 class LabelCells:
     source: str
     origin: str
-    """Where in the source they are, in words."""
+    """It says in words where in the source the cells are."""
     names: Sequence[str]
-    """Of the columns."""
+    """Each column has one."""
     texts: Sequence[str]
-    """The different cells of a single column. There are none for several, or for very many numbers."""
+    """These are the different cells of a single column. Several columns, or very many numbers, have none."""
     indices: NDArray[np.int32]
-    """Each record's among `texts`, or NO_LABEL if its cells are empty."""
+    """Each record has its index among `texts`, or NO_LABEL if its cells are empty."""
     numbers: NDArray[np.float32]
-    """[record, column], with NaN for a cell that is no number."""
+    """They lie as [record, column], with NaN for a cell that is no number."""
     first_non_number: str = ""
-    """The file, the place and the text of the first cell that is neither a number nor missing."""
+    """It gives the file, the place and the text of the first cell that is neither a number nor missing."""
     first_comma: str = ""
-    """The same of a number with a comma, unless that is surely a decimal point."""
+    """It gives the same for a number with a comma, unless that is surely a decimal point."""
     commas_may_mark_thousands: bool = False
-    """Whether three digits follow every such comma."""
+    """They may if three digits follow each of them."""
 
     @cached_property
     def separator(self) -> str:
-        """Between the items of a list in one cell."""
+        """It stands between the items of a list in one cell."""
         return next((mark for mark in ";|," if any(mark in text for text in self.texts)), " ")
 
     def lists(self, separator: str | None = None) -> list[list[str]]:
-        """The items of each of `texts`."""
+        """Each of `texts` gives one list."""
         return [items_in(text, separator or self.separator) for text in self.texts]
 
     def with_vectors_spread(self, *, are_amounts: bool = False) -> Self:
-        """With a vector in one cell, such as [0, 1, 0] or [0.3, 1.7], spread over columns."""
+        """A vector in one cell, such as [0, 1, 0] or [0.3, 1.7], becomes a column for each of its items."""
         if not self.first_non_number:
             return self
         rows = [[] if is_missing(t) else items for t, items in zip(self.texts, self.lists(), strict=True)]
@@ -92,7 +92,8 @@ class LabelCells:
         if any(None in row for row in values):
             return self
         table = np.array([*values, [math.nan] * width], np.float32)
-        if not (are_amounts or (width > 1 and are_flags(table)) or (table % 1 > 0).any()):  # numbered labels
+        # Whole numbers may be numbered labels.
+        if not (are_amounts or (width > 1 and are_flags(table)) or (table % 1 > 0).any()):
             return self
         names = [str(column + 1) for column in range(width)] if width > 1 else self.names
         return replace(
@@ -100,7 +101,7 @@ class LabelCells:
         )
 
     def columns_named(self, names: Sequence[str]) -> NDArray[np.float32]:
-        """Their numbers, in this order. A single column may have any name."""
+        """The numbers come in the order of `names`. A single column may have any name."""
         if len(names) == len(self.names) == 1 or list(names) == list(self.names):
             return self.numbers
         if lacking := [name for name in names if name not in self.names]:

@@ -1,6 +1,7 @@
-"""Metrics, as fractions. They equal scikit-learn's and SciPy's, which take a second to import.
+"""These metrics equal scikit-learn's and SciPy's. One that has no meaning for its targets is NaN.
 
-One that has no meaning for its targets, such as a correlation with a constant, is NaN.
+Importing scikit-learn would cost each trial about as long as importing PyTorch. Its MCC also builds a
+confusion matrix, which takes 1.6 GB for 10,000 classes.
 """
 
 import math
@@ -12,10 +13,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-BLOCK = 2**18  # numbers that are worked on at once, where there is one for each example and class
+BLOCK = 2**18  # So many numbers are worked on at once, where there is one for each example and class.
 
 
-# Classes
+# These score classes.
 
 
 def classification_metrics(probabilities: Array, targets: Array) -> dict[str, float]:
@@ -36,7 +37,7 @@ def prediction_metrics(predictions: Array, targets: Array, classes: int) -> dict
 
 
 def class_counts(predictions: Array, targets: Array, classes: int) -> tuple[Array, Array, Array]:
-    """For each class: how many were rightly predicted, how many predicted, how many there are."""
+    """It counts for each class the right predictions, all predictions, and the records."""
     right, predicted, true = (
         np.bincount(values, minlength=classes).astype(float)
         for values in (targets[predictions == targets], predictions, targets)
@@ -45,7 +46,7 @@ def class_counts(predictions: Array, targets: Array, classes: int) -> tuple[Arra
 
 
 def auroc(probabilities: Array, targets: Array, rows: Array | slice = slice(None)) -> float:
-    """Of these rows: one class against the rest, averaged over the classes present; 0.5 if there is one."""
+    """Each class in these rows is scored against the rest, and averaged. One alone gives 0.5."""
     targets = targets[rows]
     present = np.unique(targets)
     if len(present) < 2:
@@ -58,18 +59,18 @@ def auroc(probabilities: Array, targets: Array, rows: Array | slice = slice(None
     return float(np.mean(areas))
 
 
-# One label, given which records are positive
+# These score one label, given which records are positive.
 
 
 def roc_area(scores: Array, positive: Array) -> float:
-    """The chance that a positive scores above a negative, ties counting half."""
+    """The area is the chance that a positive scores above a negative, with ties counting half."""
     negatives = np.sort(scores[~positive])
     beaten = sum(np.searchsorted(negatives, scores[positive], side).sum() for side in ("left", "right"))
     return _share(beaten, 2 * positive.sum() * len(negatives))
 
 
 def average_precision(scores: Array, positive: Array) -> float:
-    """At each positive, the share of positives among the records that score as high."""
+    """The precision at a positive is the share of positives among the records that score as high."""
     hits = np.sort(scores[positive])
     right, called = (len(among) - np.searchsorted(among, hits) for among in (hits, np.sort(scores)))
     return _share((right / called).sum(), len(hits))
@@ -87,20 +88,20 @@ def f1(predicted: Array, positive: Array) -> float:
     return _share(2 * (predicted & positive).sum(), predicted.sum() + positive.sum())
 
 
-# Several labels
+# This scores several labels together.
 
 
 def jaccard(predicted: Array, targets: Array) -> float:
-    """The mean over records. One that rightly has no label scores 1."""
+    """The index is averaged over the records. One that rightly has no label scores 1."""
     both, either = (predicted & (targets == 1)).sum(1), ((predicted & (targets == 0)) | (targets == 1)).sum(1)
     return float(np.where(either, both / np.maximum(either, 1), 1).mean())
 
 
-# Numbers
+# These score one column of numbers.
 
 
 def pearson(found: Array, true: Array) -> float:
-    """0 for a constant prediction."""
+    """A constant prediction scores 0."""
     if not np.ptp(true) or not np.ptp(found):
         return 0.0 if np.ptp(true) else math.nan
     return float(np.corrcoef(found, true)[0, 1])
@@ -129,7 +130,7 @@ def _ranks(values: Array) -> Array:
     return ranks
 
 
-# Over columns
+# These gather the scores of several columns.
 
 
 def mean_of_defined(values: Sequence[float]) -> float:
@@ -138,7 +139,7 @@ def mean_of_defined(values: Sequence[float]) -> float:
 
 
 def by_name(names: Sequence[Any], scores: Mapping[str, Sequence[float]]) -> dict[str, dict[str, float]]:
-    """From a list of the columns' scores for each metric. Those without a value are left out."""
+    """`scores` has a list of the columns' scores for each metric. Those that are NaN are left out."""
     return {
         str(name): {
             metric: values[column] for metric, values in scores.items() if not math.isnan(values[column])

@@ -1,4 +1,4 @@
-"""Any number of labels for each record: 1 where it has one, 0 where not, and NaN where nobody knows."""
+"""A record has any number of labels. Its flag for each is 1 or 0, or NaN where nobody knows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,16 +19,16 @@ from hpsearch.util.text import listed
 if TYPE_CHECKING:
     from torch import Tensor
 
-MAX_FLAGS = 2**29  # records times labels, of lists
+MAX_FLAGS = 2**29  # Lists take a flag in memory for each record and label.
 _RARE = 10
 
 
 @dataclass(frozen=True)
 class Multilabel(Target):
     separator: str = ""
-    """Between the labels of a list in one cell; none if each has a column."""
+    """It stands between the labels of a list in one cell, and is empty if each label has a column."""
     never_empty: bool = False
-    """Whether every training record has a label. At least one is then always predicted."""
+    """If every training record has a label, at least one is always predicted."""
 
     kind: ClassVar[TargetKind] = "multilabel"
     directions: ClassVar[Mapping[str, Direction]] = {
@@ -73,14 +73,14 @@ class Multilabel(Target):
         lists = _lists(cells, self.separator or ";")
         index = {label: place for place, label in enumerate(self.labels)}
         self._require_known({label for items in lists for label in items or ()}, cells.source)
-        table = np.zeros((len(lists) + 1, len(index)), np.float32)  # the last row is for an empty cell
+        table = np.zeros((len(lists) + 1, len(index)), np.float32)  # The last row is for an empty cell.
         for row, items in zip(table, lists, strict=False):
             row[:] = np.nan if items is None else 0
             row[[index[label] for label in items or ()]] = 1
         return table[cells.indices]
 
     def strata(self, targets: Array) -> Array:
-        """By a record's rarest label."""
+        """A record's rarest label is its stratum."""
         strata, has = np.zeros(len(targets), np.int32), targets == 1
         for label in np.argsort(-has.sum(0), kind="stable"):
             strata[has[:, label]] = label + 1
@@ -144,7 +144,7 @@ class Multilabel(Target):
         return columns
 
     def _predicted(self, outputs: Array) -> Array:
-        """The likeliest labels, as many as give the highest expected Jaccard index."""
+        """The likeliest labels are predicted, as many as give the highest expected Jaccard index."""
         chances = _chances(outputs)
         ordered = -np.sort(-chances, axis=1)
         both, sizes = ordered.cumsum(1), np.arange(1, chances.shape[1] + 1)
@@ -154,7 +154,6 @@ class Multilabel(Target):
         return np.asarray((chances >= least) & has_any[:, None])
 
     def _label_scores(self, metric: str, outputs: Array, targets: Array) -> list[float]:
-        """For each label."""
         if ranking := {"auroc": metrics.roc_area, "auprc": metrics.average_precision}.get(metric):
             return over_columns(lambda scores, true: ranking(scores, true == 1), outputs, targets)
         score = {"precision": metrics.precision, "recall": metrics.recall}.get(metric, metrics.f1)
@@ -166,8 +165,9 @@ def _chances(logits: Array) -> Array:
 
 
 def _lists(cells: LabelCells, separator: str) -> list[list[str] | None]:
-    """The labels in each text, or None if it says that they are unknown."""
-    lists = cells.lists(separator if cells.separator == " " else None)  # another file may have its own
+    """A text that says that its labels are unknown gives None."""
+    # Another file may have a separator of its own.
+    lists = cells.lists(separator if cells.separator == " " else None)
     texts = [text.lower() for text in cells.texts]
     return [
         [] if text in ("none", "-") else None if is_missing(text) else items

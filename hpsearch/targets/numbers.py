@@ -1,4 +1,4 @@
-"""One or more numbers for each record, of which some may be missing."""
+"""A record has one or more numbers, of which some may be missing."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ _SCORES: dict[str, Callable[[Array, Array], float]] = {
     "mae": metrics.mae,
 }
 _STRATA, _LEAST_IN_A_STRATUM = 10, 10
-_FAR = 30  # times the range that holds most values
+_FAR = 30  # A value is far at so many times the range that holds most values.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Numbers(Target):
         return cells.columns_named(self.labels)
 
     def strata(self, targets: Array) -> Array:
-        """Tenths of the first column."""
+        """The tenths of the first column are the strata."""
         first = targets[:, 0]
         ordered = np.sort(first[~np.isnan(first)])
         count = min(max(len(ordered) // _LEAST_IN_A_STRATUM, 1), _STRATA)
@@ -113,7 +113,7 @@ class Numbers(Target):
         return rows * _on_device_of(rows, self.spreads) + _on_device_of(rows, self.centres)
 
     def loss(self, outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
-        """The squared error, in spreads."""
+        """The error is measured in spreads, so that the columns weigh the same."""
         outputs, targets = as_matrices(outputs, targets)
         known = ~targets.isnan()
         errors = (outputs - targets.nan_to_num()) / _on_device_of(outputs, self.spreads)
@@ -137,7 +137,7 @@ class Numbers(Target):
 
 
 def as_matrices(outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor"]:
-    """As [record, column]. Broadcasting would pair every output with every target."""
+    """Both become [record, column], since broadcasting would pair every output with every target."""
     rows = [part.float().reshape(len(part), -1) for part in (outputs, targets)]
     if rows[0].shape != rows[1].shape:
         raise InputError(
@@ -148,7 +148,7 @@ def as_matrices(outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor
 
 
 def _rounded(value: float) -> float:
-    """To what 32 bits hold."""
+    """Seven digits are what 32 bits hold."""
     return float(f"{value:.7g}")
 
 

@@ -1,4 +1,4 @@
-"""All that differs from one kind of target to another."""
+"""A `Target` holds all that differs from one kind of target to another."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,44 +20,44 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Target(ABC):
-    """*Targets* are the right cells and *outputs* the model's, with a row of each for a record."""
+    """*Targets* are what a model should give and *outputs* what it gives. A record has a row of each."""
 
     labels: Sequence[str] = ()
-    """A name for each column of the outputs. A task of the user's own may give none."""
+    """They name the columns of the outputs. A task of the user's own may give none."""
 
     kind: ClassVar[TargetKind]
     directions: ClassVar[Mapping[str, Direction]]
-    """Of its metrics. The first is the default."""
+    """Each of its metrics has one. The first metric is the default."""
 
     @property
     def default_metric(self) -> str:
         return next(iter(self.directions))
 
-    # Reading
+    # These methods serve reading and splitting.
 
     @classmethod
     @abstractmethod
     def found_in(cls, sources: Mapping[str, LabelCells]) -> Self:
-        """From the files of each split, by its name."""
+        """`sources` has the cells of each split that is given as files, by its name."""
 
     @abstractmethod
     def parse(self, cells: LabelCells) -> Array:
-        """Each record's targets."""
+        """It gives each record's targets."""
 
     def _require_known(self, labels: Iterable[str], source: str) -> None:
         if unknown := sorted(set(labels) - set(self.labels)):
             raise InputError(f"{source}: the model knows {listed(self.labels)}, but not {listed(unknown)}")
 
     def is_known(self, targets: Array) -> Array:
-        """Which records have any target."""
+        """A record is known if it has any target."""
         return np.asarray(~np.isnan(targets).all(1))
 
     @abstractmethod
     def strata(self, targets: Array) -> Array:
-        """Groups of records, numbered from 0, that every split should have in proportion."""
+        """Strata are numbered from 0, and every split should have them in proportion."""
 
     def fitted(self, targets: Array) -> Self:
-        """With what it learns from the training split."""
+        """A target may learn from the training split, as numbers learn their scale."""
         return self
 
     @abstractmethod
@@ -65,31 +65,31 @@ class Target(ABC):
 
     @abstractmethod
     def cells(self, targets: Array) -> dict[str, Any]:
-        """One record's, as columns of a table that `parse` would read."""
+        """One record's targets become the cells of a table that `parse` would read."""
 
     def sizes(self, targets: Array) -> dict[str, int]:
-        """How many records have each label."""
+        """Each label has its number of records."""
         return {}
 
     def ranges(self, targets: Array) -> dict[str, dict[str, float]]:
-        """Where each number lies."""
+        """Each column of numbers has its min, median and max, and how many are missing."""
         return {}
 
     def warnings(self, splits: Mapping[str, Array]) -> Iterator[str]:
-        """Given the targets of each split."""
+        """`splits` has the targets of each split, by its name."""
         yield from ()
 
-    # Training
+    # These methods serve training.
 
     def in_units(self, outputs: "Tensor") -> "Tensor":
-        """From what a model returns."""
+        """What a model returns may be on a scale of its own."""
         return outputs
 
     @abstractmethod
     def loss(self, outputs: "Tensor", targets: "Tensor") -> tuple["Tensor", "Tensor | float"]:
-        """Summed over the targets that are not missing, and their number."""
+        """It gives the sum over the targets that are not missing, and their number."""
 
-    # Scoring and predicting
+    # These methods serve scoring and predicting.
 
     @abstractmethod
     def score(self, metric: str, outputs: Array, targets: Array) -> float: ...
@@ -98,26 +98,26 @@ class Target(ABC):
         return {metric: self.score(metric, outputs, targets) for metric in self.directions}
 
     def by_label(self, outputs: Array, targets: Array) -> dict[str, dict[str, float]]:
-        """Figures for each column."""
+        """Each column may have figures of its own."""
         return {}
 
     def baseline(self, targets: Array) -> Array | None:
-        """The outputs of a model that ignores its input."""
+        """These are the outputs of a model that ignores its input."""
         return None
 
     @abstractmethod
     def columns(self, outputs: Array, probabilities: bool) -> dict[str, Sequence[Any]]:
-        """What `predict` writes."""
+        """`predict` writes these columns."""
 
     def names(self, count: int) -> Sequence[Any]:
         return self.labels or range(count)
 
     def learned(self) -> dict[str, Any]:
-        """With `kind` and `labels`, all that `restored_target` needs."""
+        """With `kind` and `labels`, this is all that `restored_target` needs."""
         return {key: value for key, value in asdict(self).items() if key != "labels"}
 
 
 def over_columns(score: Callable[[Array, Array], float], outputs: Array, targets: Array) -> list[float]:
-    """Each column's score, on the records that have a value in it."""
+    """Each column is scored on the records that have a value in it."""
     pairs = zip(outputs.reshape(len(outputs), -1).T, targets.reshape(len(targets), -1).T, strict=True)
     return [score(found[~np.isnan(true)], true[~np.isnan(true)]) for found, true in pairs]

@@ -1,4 +1,4 @@
-"""Keeping users' text text."""
+"""Users' text stays text, whether a terminal, a spreadsheet or a page shows it."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMULA = r"'*(?:[\t\r]|\s*[-=+@])"  # Apostrophes count, so that ours can always be taken off again.
 GUARDED_FORMULA = f"^'({_FORMULA})"
-_JOINER = "\u2060"  # invisible, and enough to keep a parser from seeing a tag or an address
+_JOINER = "\u2060"  # It is invisible, and keeps a parser from seeing a tag or an address.
 
 
 def encoding_of(start: bytes, unmarked: str = "utf-8") -> str:
@@ -24,35 +24,35 @@ def text_before(error: UnicodeError) -> str:
 
 
 def for_terminal(text: str) -> str:
-    """With control characters other than line ends and tabs spelled out."""
+    """Control characters other than line ends and tabs are spelled out."""
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
 def for_spreadsheet(cell: object) -> object:
-    """With an apostrophe before anything that a spreadsheet would run as a formula."""
+    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
     is_risky = isinstance(cell, str) and re.match(_FORMULA, cell) and not _PLAIN_NUMBER.fullmatch(cell)
     return f"'{cell}" if is_risky else cell
 
 
 def for_markdown(text: str) -> str:
-    """One line, in which nothing is emphasis, a list, a link, an image or HTML."""
+    """The text becomes one line, in which nothing is emphasis, a list, a link, an image or HTML."""
     escaped = re.sub(r"[\\`*_\[\]<>&~|#]|^[-+]", r"\\\g<0>", " ".join(text.split()))
     escaped = re.sub(r"^\d+(?=[.)]( |$))", r"\g<0>\\", escaped)
-    return re.sub(r"(?i)(?=://|@)|(?<=www)(?=\.)", _JOINER, escaped)  # escapes do not stop bare links
+    return re.sub(r"(?i)(?=://|@)|(?<=www)(?=\.)", _JOINER, escaped)  # Escapes do not stop bare links.
 
 
 def for_plot(text: str) -> str:
-    """Looks the same, but Plotly finds no tag, entity or template in it."""
+    """The text looks the same, but Plotly finds no tag, entity or template in it."""
     return re.sub(r"<(?=[/A-Za-z])|&(?=#?\w+;)|%(?=\{)", rf"\g<0>{_JOINER}", text)
 
 
 def one_line(text: str) -> str:
-    """With every control character spelled out, line ends too."""
+    """Every control character is spelled out, and so are line ends."""
     return for_terminal(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def aligned(rows: list[list[str]]) -> str:
-    """A table in columns, never wrapped or cut."""
+    """The table's columns are never wrapped or cut."""
     from rich.cells import cell_len, set_cell_size
 
     cells = [[one_line(cell) for cell in row] for row in rows]
@@ -61,7 +61,7 @@ def aligned(rows: list[list[str]]) -> str:
 
 
 def shortened(name: str) -> str:
-    """Without its middle, since long names often differ only at their ends."""
+    """The middle is left out, since long names often differ only at their ends."""
     return name if len(name) <= 32 else f"{name[:19]}…{name[-12:]}"
 
 

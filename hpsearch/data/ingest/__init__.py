@@ -1,1 +1,1 @@
-"""The slow work that is done once: parsing files into stores, and splitting those."""
+"""The slow work is done here, once: files are parsed into stores, and those are split."""

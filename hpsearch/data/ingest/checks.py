@@ -1,4 +1,4 @@
-"""What spoils a study: refused where training would be meaningless, otherwise put as a warning."""
+"""These checks warn of data that would spoil a study."""
 
 import math
 import unicodedata
@@ -70,7 +70,7 @@ def conflict_warnings(identities: NDArray[np.uint64], targets: NDArray[np.int32]
 
 
 def leak_warnings(identities: Mapping[str, NDArray[np.uint64]], unit: str) -> Iterator[str]:
-    """`identities` has those of each split that is given; splits that we cut share none."""
+    """Only splits that the user gave are compared, since those that we cut share no sequence."""
     for earlier, later in combinations(identities, 2):
         if leaks := np.count_nonzero(_among(identities[later], np.sort(identities[earlier]))):
             yield (
@@ -86,7 +86,7 @@ def _repeated(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
 
 
 def _among(keys: NDArray[np.uint64], ordered: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    """`np.isin` for sorted candidates, in a fraction of its memory."""
+    """This takes a fraction of the memory of `np.isin`, because the candidates are sorted."""
     if not len(ordered):
         return np.zeros(len(keys), bool)
     blocks = np.split(keys, range(2**16, len(keys), 2**16))

@@ -1,4 +1,4 @@
-"""A hash of each sequence that its copies and its reverse complement share."""
+"""A sequence's identity is a hash that its copies and its reverse complement share."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def identities(sequences: Rows, alphabet: Alphabet, progress: ProgressCallback) 
 
 
 def _blocks(offsets: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
-    """Runs of rows that fit in the processor's cache, or one longer row."""
+    """A block of rows fits in the processor's cache, unless it is one longer row."""
     first = 0
     while first < len(offsets) - 1:
         last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _BLOCK)) - 1)
@@ -35,7 +35,7 @@ def _blocks(offsets: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
 
 
 def _canonical(codes: NDArray[np.uint8], offsets: NDArray[np.int64], alphabet: Alphabet) -> pa.Array:
-    """Whichever strand of each sequence sorts first, with U as T."""
+    """Each sequence is given by whichever strand sorts first, with U as T."""
     if alphabet.complement is None:
         return from_buffers(codes, offsets)
     complement = alphabet.complement.tobytes().ljust(256)

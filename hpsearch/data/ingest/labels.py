@@ -1,4 +1,4 @@
-"""Storing label cells both as texts and as numbers, since their meaning is decided only later."""
+"""Label cells are stored both as texts and as numbers, since their meaning is decided only later."""
 
 import re
 import unicodedata
@@ -30,7 +30,8 @@ class LabelWriter:
         self._numbers = stack.enter_context((folder / "numbers").open("wb"))
         self._respells_booleans = "booleans" not in options.as_written
         self._names: list[str] | None = None
-        self._vocabulary: dict[str, int] | None = {}  # None for several columns, or very many numbers
+        # It is given up for several columns, and for very many numbers.
+        self._vocabulary: dict[str, int] | None = {}
         self._has_text = False
 
     @property
@@ -40,7 +41,7 @@ class LabelWriter:
     def append(
         self, chunk: RecordChunk, has_sequence: NDArray[np.bool_], report: FileReport
     ) -> NDArray[np.int32]:
-        """Returns each record's index among the texts, or NO_LABEL if it has only empty cells."""
+        """It returns each record's index among the texts, or NO_LABEL if it has only empty cells."""
         self._require_same_columns(report.label_names)
         indices = np.full(len(has_sequence), NO_LABEL, np.int32)
         numbers = np.full((len(has_sequence), len(report.label_names)), np.nan, np.float32)
@@ -49,7 +50,7 @@ class LabelWriter:
             parsed = list(map(number_in, texts))
             _note_doubts(texts, parsed, np.where(has_sequence, found, -1), chunk.locate, report)
             self._has_text |= bool(report.first_non_number)
-            values[:] = np.array(parsed, np.float32)[found]  # None becomes NaN
+            values[:] = np.array(parsed, np.float32)[found]  # None becomes NaN.
             np.maximum(indices, np.array(list(map(self._index_of, texts)), np.int32)[found], out=indices)
         if len(self._vocabulary or ()) > MAX_CLASSES:
             if self._has_text:
@@ -79,7 +80,7 @@ class LabelWriter:
             )
         found, indices = cells.distinct(column)
         texts = list(map(trimmed, found))
-        if self._respells_booleans:  # JSON has true, Excel TRUE and pandas True
+        if self._respells_booleans:  # JSON has true, Excel TRUE and pandas True.
             texts = [text.title() if text.lower() in ("true", "false") else text for text in texts]
         return texts, indices
 
@@ -96,7 +97,7 @@ def _note_doubts(
     locate: Locator,
     report: FileReport,
 ) -> None:
-    """What a message would need, should the cells be taken as numbers."""
+    """The report keeps what a message would need, should the cells be taken as numbers."""
 
     def first(among: list[int]) -> str:
         rows = np.flatnonzero(np.isin(found, among))
@@ -112,5 +113,5 @@ def _note_doubts(
 
 
 def trimmed(cell: str) -> str:
-    """Without the differences that nobody can see: space around it, kinds of space, composed accents."""
+    """Nobody can see the space around a label, the kind of space in it, or how its accents are composed."""
     return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())

@@ -1,4 +1,4 @@
-"""The one streaming pass from files to a store."""
+"""One streaming pass turns a source's files into a store."""
 
 import json
 from collections.abc import Generator, Iterator
@@ -77,7 +77,7 @@ def _settle_own_splits(path: Path, seen: set[int], reports: list[FileReport]) ->
 
 
 def _read_ahead(chunks: Iterator[RecordChunk]) -> Generator[RecordChunk, None, None]:
-    """Decompress and parse the next chunk on another core while this one is being stored."""
+    """Another core decompresses and parses the next chunk while this one is being stored."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:
@@ -86,7 +86,7 @@ def _read_ahead(chunks: Iterator[RecordChunk]) -> Generator[RecordChunk, None, N
 
 
 class _IncompleteRecords:
-    """Counts one file's records that lack something, and remembers the first of each kind."""
+    """It counts one file's records that lack something, and remembers the first of each kind."""
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
@@ -99,7 +99,7 @@ class _IncompleteRecords:
                 self._first[message] = locate(int(lacking.argmax()))
 
     def report_in(self, report: FileReport) -> None:
-        """Note the counts in the report, or refuse a file in which every record lacks the same thing."""
+        """The counts become notes, but a file in which every record lacks the same thing is refused."""
         with_sequence = report.records - self._counts.get(_SKIPPED_SEQUENCE, 0)
         if not with_sequence:
             raise FileFault("has no sequences")

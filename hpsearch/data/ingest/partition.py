@@ -1,4 +1,4 @@
-"""Seeded, stratified splits that keep related records together."""
+"""Splits are seeded and stratified, and keep related records together."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,20 +8,20 @@ from hpsearch.data.store import NO_GROUP
 
 TRAIN, VALIDATION, TEST = range(3)
 _MIXED = -1
-_BLOCK = 2**16  # work is done in blocks where that keeps temporary arrays small
+_BLOCK = 2**16  # Working in blocks keeps temporary arrays small.
 
 
 def partition(
     keys: NDArray[np.uint64], targets: NDArray[np.int32], validation: float, test: float, seed: int
 ) -> NDArray[np.int8]:
-    """TRAIN, VALIDATION or TEST for each record. Records with equal keys form a unit, and stay together.
+    """Each record gets TRAIN, VALIDATION or TEST. Records with equal keys form a unit, and stay together.
 
     The order of the records makes no difference. `keys` is overwritten, to save memory.
     """
     order, firsts = runs(_shuffled(keys, seed))
     del keys
     sizes = np.diff(firsts, append=np.int32(len(order)))
-    strata = common_values(targets[order], firsts)  # units of several classes are a stratum of their own
+    strata = common_values(targets[order], firsts)  # Units of several classes are a stratum of their own.
     del firsts
     by_stratum = _stable_order(strata)
     splits = np.empty(len(sizes), np.int8)
@@ -33,7 +33,7 @@ def partition(
 
 
 def runs(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The order that sorts `keys`, and where in that order each distinct key starts."""
+    """It gives the order that sorts `keys`, and where in that order each distinct key starts."""
     order = np.argsort(keys).astype(np.int32)
     firsts = [np.zeros(1, np.int32)]
     for start in range(1, len(keys), _BLOCK):
@@ -43,7 +43,7 @@ def runs(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int32], NDArray[np.int32]
 
 
 def common_values(values: NDArray[np.int32], firsts: NDArray[np.int32]) -> NDArray[np.int32]:
-    """The value that all of each run has, or -1 where they differ."""
+    """Each run gets the value that all its members have, or -1 where they differ."""
     common = values[firsts]
     changes = np.concatenate([[False], values[1:] != values[:-1]])
     changes[firsts] = False
@@ -52,7 +52,7 @@ def common_values(values: NDArray[np.int32], firsts: NDArray[np.int32]) -> NDArr
 
 
 def join_groups(identities: NDArray[np.uint64], groups: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Keys that are equal for records linked by any chain of shared groups and shared sequences."""
+    """Records get equal keys if any chain of shared groups and shared sequences links them."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -69,7 +69,7 @@ def join_groups(identities: NDArray[np.uint64], groups: NDArray[np.uint64]) -> N
 
 
 def stratified_sample(targets: NDArray[np.int32], size: int, seed: int) -> NDArray[np.intp]:
-    """Ascending indices of `size` examples, with the classes in proportion and the rare ones present."""
+    """The indices ascend. The classes keep their proportions, and the rare ones are present."""
     shuffle = np.argsort(_shuffled(np.arange(len(targets), dtype=np.uint64), seed))
     order = shuffle[_stable_order(targets[shuffle])]
     quantiles = np.concatenate([np.arange(count) / max(count, 1) for count in np.bincount(targets)])
@@ -77,12 +77,13 @@ def stratified_sample(targets: NDArray[np.int32], size: int, seed: int) -> NDArr
 
 
 def _stable_order(values: NDArray[np.int32]) -> NDArray[np.int32]:
-    narrow = values.astype(np.int16) if values.max() < 2**15 else values  # which numpy sorts in linear time
+    # NumPy sorts 16-bit integers in linear time.
+    narrow = values.astype(np.int16) if values.max() < 2**15 else values
     return np.argsort(narrow, kind="stable").astype(np.int32)
 
 
 def _shuffled(keys: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
-    """A seeded one-to-one scramble (SplitMix64's), in place. Unlike numpy's generators it never changes."""
+    """SplitMix64 scrambles the keys one to one, in place. Unlike NumPy's generators, it never changes."""
     keys += np.uint64(xxh3_64_intdigest(str(seed).encode()))
     for block in np.split(keys, range(_BLOCK, len(keys), _BLOCK)):
         for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
@@ -92,7 +93,7 @@ def _shuffled(keys: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
 
 
 def _share_out(sizes: NDArray[np.int32], validation: float, test: float) -> NDArray[np.int8]:
-    """Deal out one stratum's shuffled units. Training gets one first, then validation."""
+    """Of one stratum's shuffled units, training gets one first, and then validation."""
     total = int(sizes.sum())
     # A unit too big for the smaller splits goes first, so that it lands in training.
     order = np.argsort(sizes <= max(1, total * (validation + test)), kind="stable")

@@ -1,4 +1,4 @@
-"""From stores to saved splits: the slow half of `load`, done once."""
+"""Stores are cut into saved splits here, which is the slow half of `load`."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from hpsearch.errors import InputError
 from hpsearch.targets import Target, chosen_target
 from hpsearch.util.units import count
 
-# The shares of `train` that go to validation and to test, by whether each is given.
+# These shares of `train` go to validation and to test, by whether the user gave each of those.
 _SHARES = {(False, False): (0.2, 0.1), (False, True): (0.1, 0.0), (True, False): (0, 0), (True, True): (0, 0)}
 
 
@@ -95,7 +95,7 @@ def _assign(
     strata: NDArray[np.int32],
     seed: int,
 ) -> tuple[NDArray[np.int8], list[str]]:
-    """The split of each record of `train`, and warnings about sequences that are in two splits.
+    """It gives the split of each record of `train`, and warnings about sequences that are in two splits.
 
     `keys` has the identities of each source's usable records, and is used up.
     """
@@ -132,7 +132,7 @@ def _joined(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
 
 
 def _balanced(counts: NDArray[np.intp]) -> list[float]:
-    """Weights under which every class counts the same and the mean example weighs 1."""
+    """Under these weights every class counts the same, and the mean example weighs 1."""
     per_class = int(counts.sum()) / int(np.count_nonzero(counts))
     return [per_class / count if count else 1.0 for count in counts.tolist()]
 

@@ -1,4 +1,4 @@
-"""Columns of text as Arrow arrays of UTF-8 bytes, with no nulls: a missing cell is empty."""
+"""A column of text is an Arrow array of UTF-8 bytes. It has no nulls, since a missing cell is empty."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def from_text(cells: Sequence[str]) -> pa.Array:
 
 
 def slices(text: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64]) -> pa.Array:
-    """The cells `text[start:end]`, which must be in ascending order and not overlap."""
+    """The slices must ascend, and must not overlap."""
     with_gaps = from_buffers(text, np.column_stack([starts, ends]).ravel())
     return take(with_gaps, np.arange(0, len(with_gaps), 2))
 
@@ -39,7 +39,7 @@ def to_text(cells: pa.Array) -> list[str]:
 
 
 def to_buffers(cells: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """All the cells' bytes, and where each starts and the last ends, without a copy of the bytes."""
+    """The cells' bytes are not copied. The offsets say where each cell starts, and where the last ends."""
     _, offset_buffer, data = cells.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[cells.offset : cells.offset + len(cells) + 1]
     return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
@@ -50,7 +50,7 @@ def lengths(cells: pa.Array) -> NDArray[np.int64]:
 
 
 def distinct(cells: pa.Array) -> tuple[list[str], NDArray[np.int32]]:
-    """The different cells, in the order of their first use, and each cell's index among them."""
+    """The different cells come in the order of their first use, with each cell's index among them."""
     encoded = cells.dictionary_encode()
     return to_text(encoded.dictionary), np.frombuffer(encoded.indices.buffers()[1], np.int32, len(cells))
 

@@ -13,13 +13,13 @@ from hpsearch.data.readers.faults import FileFault, naming_the_file
 from hpsearch.data.readers.files import MAX_BLOCK, DataFile
 
 _NOT_SPACE = re.compile(r"\S")
-_LONGEST_TOKEN = 16  # "-Infinity", or a pair of \u escapes
+_LONGEST_TOKEN = 16  # Neither "-Infinity" nor a pair of \u escapes is longer.
 
 
 def json_items(path: Path | str) -> Iterator[Any]:
-    """Each item of a file that holds one array, or each value of one that holds several (JSON Lines).
+    """It yields the items of a file's one array, or its values if it has several, as JSON Lines do.
 
-    The file may be compressed. Memory follows the largest item, not the file.
+    The file may be compressed. Memory follows the largest item, and not the file.
     """
     with naming_the_file(Path(path)):
         for _, item in numbered_items(DataFile(Path(path)), json.JSONDecoder(), MAX_BLOCK):
@@ -63,7 +63,7 @@ class _Window:
         return self._line
 
     def peek(self) -> str:
-        """Move to the next character that is not white space, and return it; "" at the end."""
+        """The window moves to the next character that is not white space. At the end, that is ""."""
         while not (found := _NOT_SPACE.search(self._text, self._at)):
             if not self._read_more():
                 return ""
@@ -89,15 +89,15 @@ class _Window:
                 if not (may_go_on and self._read_more()):
                     self._at = min(error.pos, len(self._text.rstrip()))
                     raise FileFault(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
-            except (RecursionError, ValueError) as error:  # nested too deeply, or a number too long
+            except (RecursionError, ValueError) as error:  # The nesting is too deep, or a number is too long.
                 raise FileFault(f"cannot be read as JSON: {error}", f"line {self.line()}") from None
             else:
-                if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3"
+                if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3".
                     self._at = end
                     return value
 
     def starts_with_whole_line(self) -> bool:
-        """Whether the first line is a value and more follows it, as in JSON Lines of arrays."""
+        """In JSON Lines of arrays, the first line is a whole value and more follows it."""
         while len(self._text) < 2**22 and self._read_more():
             pass
         line_end = self._text.find("\n", self._at)
@@ -113,7 +113,7 @@ class _Window:
         return len(self._text) - position < _LONGEST_TOKEN
 
     def _read_more(self) -> bool:
-        """At least double what is unread, so that a long item is parsed a few times at most."""
+        """The unread text is at least doubled, so that a long item is parsed a few times at most."""
         unread = len(self._text) - self._at
         if unread > self._limit:
             raise FileFault(

@@ -1,4 +1,4 @@
-"""Sequences that are written as overlapping k-mers with spaces between them, as for DNABERT."""
+"""A sequence may be written as overlapping k-mers with spaces between them, as for DNABERT."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -22,7 +22,8 @@ class Kmers(NamedTuple):
         size = max((len(first) for first, _ in pairs), default=0)
         for stride in range(1, size if size <= _LONGEST else 0):
             fitting = sum(len(one) == size and one[stride:] == other[:-stride] for one, other in pairs)
-            if fitting >= max(5, 0.9 * len(pairs)) and fitting * (size - stride) >= 12:  # beyond chance
+            # Fewer could overlap by chance.
+            if fitting >= max(5, 0.9 * len(pairs)) and fitting * (size - stride) >= 12:
                 return cls(size, stride)
         return None
 
@@ -40,11 +41,12 @@ class Kmers(NamedTuple):
             yield text
 
     def _overlaid(self, text: bytes, words: int) -> bytes:
-        """Empty if the words disagree."""
+        """The result is empty if the words disagree."""
         if len(text) + 1 != words * (self.size + 1):
             return b""
         sequence = bytearray((words - 1) * self.stride + self.size)
-        letters = [text[offset :: self.size + 1] for offset in range(self.size)]  # one from each word
+        # Each of these has one letter from every word.
+        letters = [text[offset :: self.size + 1] for offset in range(self.size)]
         slices = [
             slice(offset, offset + (words - 1) * self.stride + 1, self.stride) for offset in range(self.size)
         ]

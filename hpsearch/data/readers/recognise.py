@@ -1,4 +1,4 @@
-"""Telling what a cell is: a familiar column name, a sequence, a number or the name of a split."""
+"""These tests tell what a cell is: a familiar column name, a sequence, a number or the name of a split."""
 
 import re
 import unicodedata
@@ -24,7 +24,7 @@ ID_NAMES = {
     "seqname",
 }
 SPLIT_NAMES = {"split", "set", "subset", "fold", "partition"}
-# Each one's index in SPLITS.
+# Each word has its index in SPLITS.
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], 0),
     **dict.fromkeys(["validation", "validate", "valid", "val", "dev", "development"], 1),
@@ -37,12 +37,12 @@ _FILLER = re.compile(r"[ \n\xa0.~*-]")
 
 
 def plain(name: str) -> str:
-    """A column name without letter case, spaces and punctuation."""
+    """Letter case, spaces and punctuation make no difference to a column's name."""
     return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
 
 
 def letters_of(cell: str) -> str:
-    """The start of the cell without filler, or nothing if it has other characters or reads like prose."""
+    """A cell has none if its start has anything but letters and filler, or reads like prose."""
     start = cell[:SAMPLE_CELL].strip()
     letters = _FILLER.sub("", start)
     if not (letters.isascii() and letters.isalpha()):
@@ -51,7 +51,7 @@ def letters_of(cell: str) -> str:
 
 
 def is_nucleotides(cell: str) -> bool:
-    """True even with a misprint in it, so that a broken row is refused and not taken for a title."""
+    """A misprint is allowed, so that a broken row is refused and not taken for a title."""
     letters = _FILLER.sub("", cell[:SAMPLE_CELL].strip())
     return _share_of_bases(letters) >= 0.75 or (len(letters) >= 8 and set(letters.upper()) <= _IUPAC)
 
@@ -62,13 +62,13 @@ def is_surely_sequence(cell: str) -> bool:
 
 
 def sequence_columns(rows: Sequence[Sequence[str]]) -> list[int]:
-    """The columns with the best claim to hold the sequences."""
+    """Several columns are returned if their claims are equally good."""
     claims = [_claim([cell for cell in column if cell.strip()]) for column in zip(*rows, strict=True)]
     return [index for index, claim in enumerate(claims) if claim and claim == max(claims)]
 
 
 def _claim(column: list[str]) -> int:
-    """3: surely sequences; 2: short, but too varied for labels; 1: short bases; 0: anything else."""
+    """Sure sequences get 3, short words too varied for labels 2, short bases 1, and anything else 0."""
     found = [letters for cell in column if (letters := cell if is_nucleotides(cell) else letters_of(cell))]
     if not found or 2 * len(found) < len(column):
         return 0
@@ -84,7 +84,7 @@ def _claim(column: list[str]) -> int:
 
 
 def split_word(cell: str) -> str:
-    """As SPLIT_WORDS would have it: "Training set" is "training"."""
+    """ "Training set" becomes "training", as SPLIT_WORDS has it."""
     return plain(unicodedata.normalize("NFKC", cell[:100])).removesuffix("set")
 
 
@@ -102,7 +102,7 @@ def are_mostly_numbers(column: Sequence[str]) -> bool:
 
 
 def might_be_sequences(column: Sequence[str]) -> bool:
-    """Even if they are few, as the peptides beside many receptors are."""
+    """The cells may repeat, as the peptides beside many receptors do."""
     cells = [cell for cell in column if cell]
     return bool(cells) and all(
         len(letters_of(cell)) >= 8 and cell.isupper() and " " not in cell for cell in cells
@@ -110,7 +110,7 @@ def might_be_sequences(column: Sequence[str]) -> bool:
 
 
 def numbers_in(column: Sequence[str]) -> set[float]:
-    """The different numbers; none if there is anything but numbers and missing values."""
+    """The set is empty if the column has anything but numbers and missing values."""
     found = {number_in(cell) for cell in set(column) if not is_missing(cell)}
     return set() if None in found else {number for number in found if number is not None}
 
@@ -121,7 +121,7 @@ def are_measurements(column: Sequence[str]) -> bool:
 
 
 def are_per_position(labels: Sequence[str], sequences: Sequence[str]) -> bool:
-    """Whether a label has a mark, or an item, for each letter. A few short ones may by chance."""
+    """Such a label has a mark, or an item, for each letter. A few short ones may do so by chance."""
     lengths = [(len("".join(text.split())), label) for text, label in zip(sequences, labels, strict=True)]
     equal = [(n, label) for n, label in lengths if n in (len(label.strip()), len(_ITEM.findall(label)))]
     sizes = {size for size, _ in equal}

@@ -12,7 +12,7 @@ from hpsearch.data.readers.table import Chunk, Table
 
 SEQUENCE, HEADER = range(2)
 
-# A word alone in its field. In "VALIDATION=False" it is a key.
+# The word must be alone in its field. In "VALIDATION=False" it is a key.
 SPLIT_PATTERN = rf"(?i)(?<![^\s|;,:=_])({'|'.join(recognise.SPLIT_WORDS)})(?![^\s|;,_])"
 
 _MOST_FIELDS = 12
@@ -48,7 +48,7 @@ def first_words(headers: pa.Array) -> pa.Array:
 
 
 def matches(pattern: str, texts: Sequence[str]) -> list[str]:
-    """What the pattern's group, or else all of it, finds in each text; "" where it does not match."""
+    """A text gives what the pattern's group finds, or else the whole match, or else ""."""
     compiled = re.compile(pattern)
     return [(found and found[compiled.groups]) or "" for found in map(compiled.search, map(str.strip, texts))]
 
@@ -58,13 +58,13 @@ def has_split_words(headers: Sequence[str]) -> bool:
 
 
 def with_split_words(headers: Sequence[str]) -> list[str]:
-    """None if they are so few that the word is likely to be a part of a description."""
+    """None is returned if they are so few that the word is likely to be a part of a description."""
     found = [header for header, word in zip(headers, matches(SPLIT_PATTERN, headers), strict=True) if word]
     return found if 20 * len(found) >= len(headers) else []
 
 
 def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
-    """Patterns that find a label in all these headers, the likeliest first, with their different labels."""
+    """Each pattern finds a label in all the headers, and comes with those labels. The likeliest is first."""
     ranked: dict[str, tuple[int, list[str]]] = {}
     for pattern in dict.fromkeys([*_USUAL_PATTERNS, *_field_patterns(headers[0])]):
         if not all(matches(pattern, headers[:100])) or "" in (counts := Counter(matches(pattern, headers))):
@@ -74,13 +74,13 @@ def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
         if len(labels) < 2 or is_split or any(labels == known for _, known in ranked.values()):
             continue
         is_few, numbers = len(labels) <= len(headers) / 2, recognise.numbers_in(labels)
-        if is_few and with_split_words(labels):  # "Nucleus" and "Nucleus test"
+        if is_few and with_split_words(labels):  # The labels are like "Nucleus" and "Nucleus test".
             ranked[pattern] = 5, labels
-        elif pattern == _NAMED_WITH_SPACES and is_few:  # a label that is cut short would look right
+        elif pattern == _NAMED_WITH_SPACES and is_few:  # A label that is cut short would look right.
             ranked[pattern] = -1, labels
         elif pattern == _NAMED and (is_few or numbers):
             ranked[pattern] = 0, labels
-        elif is_few:  # whole numbers may be folds, or lengths
+        elif is_few:  # Whole numbers may be folds, or lengths.
             ranked[pattern] = (1 if not numbers else 2 if len(numbers) == 2 else 3), labels
         elif recognise.are_measurements(labels):
             ranked[pattern] = 4, labels
@@ -88,7 +88,7 @@ def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _field_patterns(header: str) -> Iterator[str]:
-    """For each key=value of this header, and each of its fields."""
+    """Each key=value of the header gives a pattern, and so does each of its fields."""
     for key in re.findall(r"\b(\w+)=", header)[:_MOST_FIELDS]:
         yield rf"\b{key}=([^\s|;\]]+)"
     for separator in "|", r"\t", ";", ",", ":", " ":

@@ -1,4 +1,4 @@
-"""JSON as a table: each item is a record, as an object, an array or a lone string."""
+"""In JSON, each item is a record, as an object, an array or a lone string."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Parquet, a few megabytes at a time."""
+"""Parquet is read a few megabytes at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ from hpsearch.data.readers.table import (
 )
 
 _TEXT_TYPES = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), cells.CELLS, pa.binary_view()}
-# As for a date beyond the year 9999, an unknown time zone, or text that is not UTF-8.
+# A date beyond the year 9999, an unknown time zone, or text that is not UTF-8 raises one of these.
 _ODD_VALUES = (ValueError, OverflowError, KeyError, ImportError, pa.ArrowNotImplementedError)
 
 
@@ -56,7 +56,7 @@ def open_parquet(file: DataFile, options: ReadOptions) -> Table:
 
 
 def _sampled(column: pa.Array) -> list[str]:
-    """Empty for a column that Python cannot hold, which need not be one that we use."""
+    """A column that Python cannot hold is sampled as empty, since it need not be one that we use."""
     try:
         return [_text(value)[:SAMPLE_CELL] for value in column.to_pylist()]
     except _ODD_VALUES:
@@ -88,7 +88,7 @@ def _as_cells(column: pa.Array, name: str) -> pa.Array:
 
 
 def _text(value: object) -> str:
-    if value is None or value != value:  # pandas writes a missing number as NaN
+    if value is None or value != value:  # pandas writes a missing number as NaN.
         return ""
     if isinstance(value, list):
         return list_as_cell(_text(item) or None for item in value)

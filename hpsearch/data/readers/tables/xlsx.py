@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""An Excel workbook is read from the one sheet that has sequences."""
 
 import datetime
 import re
@@ -67,7 +67,7 @@ def _padded(rows: Iterable[NumberedRow], width: int) -> Iterator[NumberedRow]:
 
 
 def _rows(sheet: Any, notes: dict[str, str]) -> Iterator[NumberedRow]:
-    sheet.reset_dimensions()  # some programs state a wrong size, and the rest would be cut off
+    sheet.reset_dimensions()  # Some programs state a wrong size, and the rest would be cut off.
     with _refusing_damage():
         for number, found in enumerate(sheet.iter_rows(), 1):
             row = [_text(cell) for cell in found]
@@ -81,7 +81,7 @@ def _rows(sheet: Any, notes: dict[str, str]) -> Iterator[NumberedRow]:
 
 
 def _text(cell: Any) -> str:
-    """The cell as Excel shows it, as far as that matters to a label."""
+    """The text is what Excel shows, as far as that matters to a label."""
     value = cell.value
     if value is None or cell.data_type == "e":
         return ""
@@ -91,15 +91,16 @@ def _text(cell: Any) -> str:
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, int) and re.fullmatch("0+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))
-    return str(value).replace("_x000D_", "")  # how a carriage return is stored
+    return str(value).replace("_x000D_", "")  # Excel stores a carriage return so.
 
 
 @contextmanager
 def _refusing_damage() -> Iterator[None]:
-    warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which we do not read
+    # Its warnings are about styles, which we do not read.
+    warnings.filterwarnings("ignore", module="openpyxl")
     try:
         yield
     except (MemoryError, InputError):
         raise
-    except Exception as error:  # whatever zipfile, the XML parser or openpyxl's own checks raise
+    except Exception as error:  # zipfile, the XML parser and openpyxl each have errors of their own.
         raise FileFault(f"is a damaged workbook or zip archive: {error}") from None
