@@ -52,6 +52,11 @@ def _likeliest_kind(cells: LabelCells) -> tuple[str, str]:
             f"{cells.first_non_number} could be amounts or numbered labels, and all the lists are as long; "
             'set data.target to "number" or "multilabel"'
         )
+    if cells.has_formatted_numbers and (has_fractions or 2 * len(cells.texts) > len(cells.indices)):
+        raise InputError(
+            f"{cells.first_non_number} is not a plain number; write numbers without brackets or marks for "
+            'thousands, and vectors in square brackets, or else set data.target = "class"'
+        )
     if cells.first_non_number:
         if has_fractions and len(values) > _FEW_FRACTIONS and sizes.sum() > 0.8 * len(cells.numbers):
             raise InputError(

@@ -18,6 +18,7 @@ NO_LABEL = -1
 MAX_CLASSES = 100_000  # Pfam has about 25,000 families.
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+_FORMATTED_NUMBER = re.compile(r"\(\d[\d.,]*\d\)|[+-]?[1-9]\d{0,2}([., '\u202f]\d{3})+([.,]\d+)?")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", ".", "?"}
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _LARGEST = 1e37  # Numbers are kept in 32 bits.
@@ -76,13 +77,19 @@ class LabelCells:
         """It stands between the items of a list in one cell."""
         return next((mark for mark in ";|," if any(mark in text for text in self.texts)), " ")
 
+    @cached_property
+    def has_formatted_numbers(self) -> bool:
+        """A spreadsheet may write -2.5 as (2.5), and 1022.5 as 1,022.5. Neither is a vector."""
+        others = (text for text in self.texts if number_in(text) is None)
+        return bool(self.first_non_number and self.texts) and all(map(_FORMATTED_NUMBER.fullmatch, others))
+
     def lists(self, separator: str | None = None) -> list[list[str]]:
         """Each of `texts` gives one list."""
         return [items_in(text, separator or self.separator) for text in self.texts]
 
     def with_vectors_spread(self, *, are_amounts: bool = False) -> Self:
         """A vector in one cell, such as [0, 1, 0] or [0.3, 1.7], becomes a column for each of its items."""
-        if not self.first_non_number:
+        if not self.first_non_number or self.has_formatted_numbers:
             return self
         rows = [[] if is_missing(t) else items for t, items in zip(self.texts, self.lists(), strict=True)]
         widths = {len(row) for row in rows} - {0}

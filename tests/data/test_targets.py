@@ -118,6 +118,7 @@ def test_an_empty_list_has_no_labels_and_a_marked_one_is_unknown(loaded):
         ["kinase, putative", "lyase", "ligase, ATP"],
         ["Bacteria;Firmicutes", "Bacteria;Chlorobi"],
         ["0.5", "1.0"],
+        ["(10)", "(20)"],
         ["x" * 30, "y" * 30],
     ],
 )
@@ -172,6 +173,23 @@ def test_the_user_settles_it(loaded):
 def test_what_is_ambiguous_or_wrong_is_refused(loaded, columns, keys, message):
     with pytest.raises(InputError, match=message):
         loaded(table(**columns), **keys)
+
+
+@pytest.mark.parametrize("target", ["auto", "number"])
+@pytest.mark.parametrize(
+    ("spell", "separator"),
+    [
+        (lambda n, score: f"({score})" if n % 2 == 0 else score, ","),
+        (lambda n, score: f"{score + 1000:,.2f}", ","),
+        (lambda n, score: f"1 0{score}", ","),
+        (lambda n, score: f"1.0{score:.2f}"[::-1].replace(".", ",", 1)[::-1], ";"),
+    ],
+    ids=["(45.5)", "1,045.5", "1 045.5", "1.045,5"],
+)
+def test_a_spreadsheets_formatted_number_is_not_taken_for_a_vector(loaded, spell, separator, target):
+    content = table(y=[spell(n, score) for n, score in enumerate(SCORES)]).to_csv(index=False, sep=separator)
+    with pytest.raises(InputError, match=r"line 2: '.+' is not a (plain )?number"):
+        loaded(content, target=target)
 
 
 def test_a_later_file_is_read_by_its_columns_names(desk, loaded):
