@@ -111,7 +111,7 @@ def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:
     if not (was and now):
         return config
     kept = older_reading.lasting(was.model_dump())
-    unsaid = {key: kept[key] for key in kept.keys() - now.model_fields_set}
+    unsaid = {key: kept[key] for key in kept.keys() - now.model_dump(exclude_defaults=True).keys()}
     return config.model_copy(update={"data": now.model_copy(update=unsaid)})
 
 

@@ -98,7 +98,7 @@ def definition(text, *, rules=None, warnings=()):
 def test_a_study_keeps_its_reading_when_it_is_stored_and_run_again(first_release, keys, expected):
     stored = Definition.parse(definition(first_release, **keys).model_dump_json())
     assert stated(stored.config.data) == expected
-    again = stored.config.model_copy(update={"data": DataOptions(train="reads.csv")})
+    again = stored.config.model_copy(update={"data": DataOptions(train="reads.csv")}).located(ROOT)
     assert stated(read_as_stored(stored, again).data) == expected
     changed = again.model_copy(update={"data": DataOptions(train="reads.csv", encoding="utf-8")})
     assert stated(read_as_stored(stored, changed).data) == expected | {"encoding": "utf-8"}
