@@ -1,7 +1,9 @@
-"""Errors that are shown to the user as one line, without a traceback."""
+"""These errors are shown to the user as one line, without a traceback."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class HpsearchError(Exception):
@@ -17,7 +19,7 @@ class InputError(HpsearchError):
 
 
 class StudyError(InputError):
-    """No trial can run until the user has mended this, whatever its parameters."""
+    """No trial can run, whatever its parameters, until the user has mended the study."""
 
 
 class SearchInsideTrial(Exception):
@@ -33,8 +35,16 @@ class Signalled(KeyboardInterrupt):
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the closest known one, or all of them."""
+    """Suggest the known name that is closest to an unknown one, or else list them all."""
     options = sorted(known)
     if close := difflib.get_close_matches(name.lower(), options, n=1):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(options)}" if options else "there are none"
+
+
+def users_traceback(error: BaseException) -> str:
+    """Format the traceback from the first frame that is not ours, so that users see their own code first."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith((str(Path(__file__).parent), "<frozen")):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))

@@ -1,4 +1,4 @@
-"""`run --debug`: one trial in this very process, so that a debugger has the terminal. Nothing is recorded."""
+"""`run --debug` runs one trial in this process, so that a debugger has the terminal. It records nothing."""
 
 import os
 from collections.abc import Callable
@@ -19,10 +19,11 @@ from hpsearch.protocol.events import (
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Message
+from hpsearch.protocol.jobs import Message
+from hpsearch.protocol.kinds import kind_of
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import History
-from hpsearch.training.reporter import Reporter
 from hpsearch.util.files import scratch_folder
 from hpsearch.worker.assignment import Tracker
 from hpsearch.worker.launcher import environment
@@ -32,15 +33,14 @@ from hpsearch.worker.worker import trial_job
 def debug(
     config: StudyConfig, work: WorkFolder, devices: str, memory_limit: str | None, say: Callable[[str], None]
 ) -> Finished:
-    """At the first starting point, or else the first guess. The user's errors are raised as they are."""
+    """Run the first starting point, or else the first guess. The user's errors are raised as they are."""
     device = choose_devices(devices, memory_limit, say)[0]
     os.environ.update(environment(device))
-    from hpsearch.trial.main import do, open_runtime  # PyTorch, once it can see only that device
+    from hpsearch.trial.main import do, open_runtime  # PyTorch must see only that device.
 
     config = config.model_copy(update={"loader_workers": 0})
     reporter, place = _Foreground(say), {"cache": work.cache, "device": device}
-    kind = DescribeObjective if config.has_own_loop else DescribeTask
-    described = do(kind(config=config, **place), reporter, None)  # type: ignore[arg-type]
+    described = do(kind_of(config).describe(config=config, **place), reporter, None)  # type: ignore[arg-type]
     assert isinstance(described, Described)
     definition = Definition.create(config, described.description)
     params = definition.decoded(definition.central_point() | next(iter(definition.starts), {}))

@@ -1,4 +1,4 @@
-"""Giving a study the functions, classes and objects of a running script or notebook.
+"""This module gives a study the functions, classes and objects of a running script or notebook.
 
 Each is pickled into the work folder, with all that it uses, and is from then on named like code in a file.
 """
@@ -12,19 +12,19 @@ import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from hpsearch.api.held_data import data_digest
+from hpsearch.api.held_data import PLAIN, digest_of_contents
 from hpsearch.config import references
 from hpsearch.errors import InputError
 from hpsearch.util.files import replacing
 
-KEYS = ("task", "objective", "sampler", "pruner")  # of a study, which may hold an object
+KEYS = ("task", "objective", "sampler", "pruner")  # These keys of a study may hold an object.
 
 
 def name_of(thing: Any) -> str:
@@ -70,7 +70,7 @@ def reference_to(key: str, thing: Any, folder: Path) -> str:
 
 
 class _Uses:
-    """What an object takes along from the script, with digests that are the same from run to run.
+    """This finds what an object uses from the script, with digests that are the same from run to run.
 
     A pickle's bytes are not: they hold line numbers, addresses and the order of sets.
     """
@@ -81,13 +81,11 @@ class _Uses:
         self.digests: dict[str, str] = {}
         self.contents: dict[str, str] = {}
         self._inside: set[int] = set()
-        self._name = name  # of the value that is being looked into
+        self._name = name  # This names the value that is being looked into.
         self.digests[name] = _digest(self._essence(thing))
 
     def _essence(self, thing: Any) -> Any:
-        if isinstance(
-            thing, bool | int | float | complex | str | bytes | range | PurePath | np.generic | None
-        ):
+        if isinstance(thing, PLAIN):
             return repr(thing)
         if id(thing) in self._inside:
             return "itself"
@@ -126,18 +124,18 @@ class _Uses:
             yield from thing
         elif isinstance(thing, set | frozenset):
             yield from sorted(map(self._essence, thing))
-        elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy's, PyTorch's or pandas's
+        elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy, PyTorch or pandas made it.
             yield _content(thing)
         else:
             is_namespace = isinstance(thing, argparse.Namespace | SimpleNamespace)
             is_own = is_namespace or dataclasses.is_dataclass(thing) or not _is_imported(type(thing))
-            if not is_own and (data := data_digest(thing)):
+            if not is_own and (data := digest_of_contents(thing)):
                 self.contents[self._name] = _digest([self.contents.get(self._name), data])
             yield type(thing)
             yield getattr(thing, "__dict__", None) if is_own else None
 
     def _follow_names(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        if namespace.get("__name__") != "__main__":  # its file's digest will do
+        if namespace.get("__name__") != "__main__":  # The digest of its file will do.
             self.modules.add(namespace.get("__name__", ""))
             return
         for step in dis.get_instructions(code):
@@ -166,7 +164,7 @@ def _is_imported(thing: FunctionType | type) -> bool:
 def _content(array: Any) -> Any:
     try:
         numbers = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
-    except TypeError:  # a type that NumPy lacks
+    except TypeError:  # NumPy lacks this type.
         return repr(array.shape)
     return numbers.tolist() if numbers.dtype.hasobject else hashlib.sha256(numbers.tobytes()).hexdigest()
 

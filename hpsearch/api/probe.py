@@ -1,4 +1,4 @@
-"""`hpsearch probe`: what a study's largest trial needs on this device, and a rehearsal of it."""
+"""`hpsearch probe` finds what a study's largest trial needs on this device, and rehearses it."""
 
 from typing import Any
 
@@ -6,8 +6,9 @@ from hpsearch.config.space import Decoded, closest, searched
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Footprint, Suggest
-from hpsearch.protocol.jobs import Estimate, Message, Rehearse
+from hpsearch.protocol.jobs import Message
 from hpsearch.storage.definition import Definition
+from hpsearch.training.jobs import Estimate, Rehearse
 from hpsearch.util.files import scratch_folder
 from hpsearch.util.units import MB
 from hpsearch.worker.assignment import Assignment
@@ -16,9 +17,9 @@ from hpsearch.worker.session import Session, assign, attend
 
 
 def probe(session: Session, config: StudyConfig) -> list[dict[str, Any]]:
-    """Findings for the largest trial in the space and, if that does not fit, for the smallest."""
+    """Return findings for the largest trial in the space and, if that does not fit, for the smallest."""
     definition = Definition.create(config, session.describe(config))
-    if not definition.description.has_model:
+    if not definition.kind.keeps_models:
         raise InputError("probe rehearses a task; try an objective with hpsearch run --debug")
     for warning in definition.description.warnings:
         session.listener.warn(warning)
@@ -58,7 +59,7 @@ def _rehearse(session: Session, definition: Definition, params: Decoded) -> dict
 
 
 def estimate(assignment: Assignment) -> Footprint | None:
-    """Where a trial's memory goes, from a process of its own; None if that cannot be worked out."""
+    """Work out, in a process of its own, where a trial's memory goes. Return None if that fails."""
 
     def answer(message: Message) -> Any:
         return assignment.tracker.suggest(message) if isinstance(message, Suggest) else None

@@ -1,4 +1,4 @@
-"""`list`, `stop` and `delete`: managing studies and their workers."""
+"""`list`, `stop` and `delete` manage studies and their workers."""
 
 import sys
 from typing import Annotated
@@ -14,11 +14,11 @@ from hpsearch.util.units import count
 
 def list_studies(place: Place = HERE) -> None:
     """List the studies in the database."""
-    from hpsearch import api
+    from hpsearch.api import search
     from hpsearch.reports import wording
     from hpsearch.storage import studies
 
-    database = api.open_database(api.work_folder(place.workdir), place.storage)
+    database = search.open_database(search.work_folder(place.workdir), place.storage)
     rows = [["study", "trials", "best", "workers"]]
     for name in studies.names(database, only_ours=False):
         stored = studies.find(database, name)
@@ -41,7 +41,7 @@ def stop(
 
     result = place.load(name)
     require_original(result.stored)
-    live = [member.id for member in result.stored.workers]
+    live = [record.id for record in result.stored.workers]
     if worker and worker not in live:
         raise InputError(f"there is no live worker {worker!r}; {nearest(worker, live)}")
     result.database.run(lambda connection: workers.ask_to_stop(connection, result.stored.definition, worker))

@@ -1,5 +1,1 @@
-"""The study file: its schema, its search space, and reading it."""
-
-from hpsearch.config.study import StudyConfig
-
-__all__ = ["StudyConfig"]
+"""This package reads the study file, and defines its schema and its search space."""

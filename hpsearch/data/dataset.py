@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.config.data import DataOptions, ReadOptions, Source, source_files
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.cache import ProgressCallback, built_once, content_hash, key_of, no_progress, stamp
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store
+from hpsearch.data_options import DataOptions, ReadOptions, Source, source_files
 from hpsearch.errors import InputError
 from hpsearch.targets import Target, restored_target
 

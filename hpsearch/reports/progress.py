@@ -1,4 +1,4 @@
-"""A run's progress on standard error: a live display on a terminal, plain lines anywhere else."""
+"""A run's progress goes to standard error, as a live display on a terminal and as plain lines elsewhere."""
 
 import sys
 import threading
@@ -15,22 +15,22 @@ from rich.text import Text
 
 from hpsearch.protocol.jobs import Device
 from hpsearch.reports import wording
-from hpsearch.search.curves import Curve
+from hpsearch.search.curves import epochs_done
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.studies import ranking
 from hpsearch.util.text import for_terminal
 from hpsearch.util.units import format_duration
 from hpsearch.worker.listener import Activity, Listener
 
-_LOG_SECONDS = 30  # between progress lines in a log
+_LOG_SECONDS = 30  # A log gets a progress line after this long a silence.
 
 
-class Progress(Listener):
+class TerminalListener(Listener):
     def __init__(self) -> None:
         console = Console(stderr=True)
         self._lock = threading.Lock()
         self._warned: set[str] = set()
-        self._bars: dict[str, tuple[str, str, float]] = {}  # what, detail, how far
+        self._bars: dict[str, tuple[str, str, float]] = {}  # A bar has a name, a detail and the part done.
         self._logged = self._began = time.monotonic()
         self._definition: Definition | None = None
         self._trials: list[FrozenTrial] = []
@@ -57,7 +57,7 @@ class Progress(Listener):
                 self._live.stop()
 
     def say(self, text: str) -> None:
-        with self._lock, suppress(OSError):  # the terminal may have hung up; the run must still end well
+        with self._lock, suppress(OSError):  # The terminal may have hung up, but the run must still end well.
             if self._live:
                 self._live.console.print(Text(for_terminal(text)), soft_wrap=True)
             else:
@@ -85,7 +85,7 @@ class Progress(Listener):
         for warning in definition.description.warnings:
             self.warn(warning)
 
-    def standing(self, definition: Definition, trials: list[FrozenTrial]) -> None:
+    def trials_changed(self, definition: Definition, trials: list[FrozenTrial]) -> None:
         self._definition, self._trials = definition, trials
         if self._done_before is None:
             self._done_before = self._done() or 0
@@ -120,7 +120,7 @@ class Progress(Listener):
         return ", ".join(parts)
 
     def _done(self) -> float | None:
-        """The part of the study's trials or epochs that is behind it; None if it has no such total."""
+        """Return the part of the study's trials or epochs that is done, or None if it has no such total."""
         assert self._definition
         definition, trials, parts = self._definition, self._trials, []
         if definition.total_trials:
@@ -128,7 +128,7 @@ class Progress(Listener):
             settled = wording.finished_count(trials) + wording.paused_count(trials)
             parts.append((settled + running) / definition.total_trials)
         if definition.total_epochs:
-            parts.append(sum(Curve(one, definition).epochs_done for one in trials) / definition.total_epochs)
+            parts.append(epochs_done(trials, definition) / definition.total_epochs)
         return max(parts, default=None)
 
     def _seconds_left(self) -> float | None:

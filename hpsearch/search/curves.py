@@ -1,13 +1,16 @@
-"""A trial as a scheduler or a sampler sees it: how far it is, how well it does, and what it costs."""
+"""A curve shows a scheduler or a sampler how far a trial is, how well it does, and what it costs."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.optuna_adapter.private import QUEUED_PARAMS
 from hpsearch.protocol.events import PACE
+from hpsearch.protocol.kinds import Extent
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import GIVEN, START_SECONDS
 
@@ -32,7 +35,7 @@ class Curve:
 
     trial: FrozenTrial
     definition: Definition
-    is_paused: bool = False  # it has no worker, and this one may take it
+    is_paused: bool = False  # The trial has no worker, and this worker may take it.
     _lowest: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -45,20 +48,19 @@ class Curve:
 
     @property
     def is_given(self) -> bool:
-        """Its parameters are the first guess or the user's, and not the sampler's or the grid's."""
+        """Return whether the parameters are the first guess or the user's, not drawn or from the grid."""
         known = self.trial.system_attrs
-        return GIVEN in known or ("fixed_params" in known and self.definition.config.sampler != "grid")
+        return GIVEN in known or (QUEUED_PARAMS in known and self.definition.config.sampler != "grid")
 
     @cached_property
     def losses(self) -> dict[int, float]:
-        """Its values by step, with the sign that makes lower better."""
-        sign, values = self.definition.description.sign, self.trial.intermediate_values
-        if not self.definition.description.has_model:
-            values = {count: values[step] for count, step in enumerate(sorted(values), 1)}
+        """Return the trial's values by step, with the sign that makes lower better."""
+        sign = self.definition.description.sign
+        values = self.definition.kind.by_step(self.trial.intermediate_values)
         return {step: sign * value for step, value in values.items() if math.isfinite(value)}
 
     def loss_by(self, step: int) -> float:
-        """Its lowest up to there."""
+        """Return the lowest loss up to this step."""
         if step not in self._lowest:
             losses = (loss for then, loss in self.losses.items() if then <= step)
             self._lowest[step] = min(losses, default=math.inf)
@@ -66,23 +68,17 @@ class Curve:
 
     @cached_property
     def done(self) -> int:
-        if not self.definition.description.has_model:
-            return len(self.trial.intermediate_values)
-        return max([int(self._pace.get("done", 0)), *self.trial.intermediate_values])
+        return self._extent.done
 
     @cached_property
     def epochs(self) -> int:
-        """Of the whole trial. An objective's reports count as epochs."""
-        if not self.definition.description.has_model:
-            return max(int(self._pace.get("length", 0)), self.done)
-        return int(self.trial.params.get("epochs") or self.definition.most_epochs)
+        """Return the number of epochs in the whole trial."""
+        return self._extent.epochs
 
     @cached_property
     def length(self) -> int:
-        """Its last step."""
-        if not self.definition.description.has_model:
-            return max(self.epochs, 1)
-        return int(self._pace.get("length") or self.epochs * self.definition.config.validations_per_epoch)
+        """Return the trial's last step."""
+        return self._extent.steps
 
     @property
     def epochs_done(self) -> float:
@@ -90,12 +86,12 @@ class Curve:
 
     @property
     def step_seconds(self) -> float:
-        """0 until it is known."""
+        """Return 0 until the pace is known."""
         return self._pace.get("step_seconds", 0)
 
     @property
     def start_seconds(self) -> float:
-        """From taking it up to its first training."""
+        """Return how long the trial's latest process took to begin training."""
         return float(self.trial.system_attrs.get(START_SECONDS, 0))
 
     def cost(self, since: int, until: int) -> Cost:
@@ -113,3 +109,12 @@ class Curve:
     @property
     def _pace(self) -> dict[str, float]:
         return self.trial.system_attrs.get(PACE) or {}
+
+    @cached_property
+    def _extent(self) -> Extent:
+        planned = self.trial.params.get("epochs") or self.definition.most_epochs
+        return self.definition.kind.extent(self.trial.intermediate_values, self._pace, planned)
+
+
+def epochs_done(trials: Iterable[FrozenTrial], definition: Definition) -> float:
+    return sum(Curve(trial, definition).epochs_done for trial in trials)

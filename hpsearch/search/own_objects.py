@@ -1,13 +1,11 @@
-"""The user's own sampler, pruner and callbacks, and those of Optuna's samplers that keep notes in a study.
+"""This module keeps the user's own sampler, pruner and callbacks.
 
 They live in the worker from trial to trial, and see the study as it is.
 """
 
 import copy
 import threading
-import traceback
-import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -19,15 +17,15 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.config.references import import_object
 from hpsearch.config.study import StudyConfig
-from hpsearch.errors import HpsearchError, InputError
+from hpsearch.errors import HpsearchError, InputError, users_traceback
+from hpsearch.optuna_adapter.stand_ins import with_trials
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.status import Status, status_of
-from hpsearch.util.seeds import derive
 
 Callback = Callable[[optuna.Study, FrozenTrial], object]
 
 _KINDS = {"sampler": BaseSampler, "pruner": BasePruner}
-_made: dict[tuple[str, str], Any] = {}  # by the study's UUID and the reference
+_made: dict[tuple[str, str], Any] = {}  # The key is the study's UUID and the reference.
 _making = threading.Lock()
 
 
@@ -36,31 +34,16 @@ def check(config: StudyConfig) -> None:
         _make(key, config.references[key])
 
 
-def has_sampler(definition: Definition) -> bool:
-    return definition.sampler in ("cmaes", "qmc") or "sampler" in definition.config.references
-
-
-def sampler(definition: Definition, number: int, purpose: str = "") -> BaseSampler:
-    """For the trial with this number."""
-    config = definition.config
-    if "sampler" in config.references:
-        with _making:
-            if (key := (definition.uuid, config.sampler)) not in _made:
-                _made[key] = _make("sampler", config.sampler)
-                if number:  # another process has had the same seed, and drawn the same points
-                    _made[key].reseed_rng()
-            return cast(BaseSampler, _made[key])
-    seed, samplers = derive(config.seed, number, "sampler", purpose), optuna.samplers
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        if config.sampler == "qmc":
-            rest = {"independent_sampler": samplers.RandomSampler(seed), "warn_independent_sampling": False}
-            return samplers.QMCSampler(scramble=True, seed=derive(config.seed, "qmc"), **rest)  # type: ignore[arg-type]
-        return samplers.CmaEsSampler(
-            seed=seed,
-            consider_pruned_trials=True,
-            independent_sampler=samplers.TPESampler(seed=seed, multivariate=False),
-            warn_independent_sampling=False,
-        )
+def sampler(definition: Definition, number: int) -> BaseSampler | None:
+    """Return the user's own sampler, if there is one, for the trial with this number."""
+    if (reference := definition.config.references.get("sampler")) is None:
+        return None
+    with _making:
+        if (key := (definition.uuid, reference)) not in _made:
+            _made[key] = _make("sampler", reference)
+            if number:  # Another process has had the same seed, and drawn the same points.
+                _made[key].reseed_rng()
+        return cast(BaseSampler, _made[key])
 
 
 def pruner(definition: Definition) -> BasePruner | None:
@@ -75,11 +58,8 @@ def pruner(definition: Definition) -> BasePruner | None:
 def study(
     definition: Definition, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]
 ) -> optuna.Study:
-    """As `Study.optimize` would pass it to them, but with its trials from `read`."""
-    shown = cast(BaseStorage, _WithTrials(storage, read))
-    made = optuna.Study(definition.config.name, shown, optuna.samplers.RandomSampler(), pruner(definition))
-    made._thread_local.in_optimize_loop = True  # so that `stop` may be called
-    return made
+    """Return a study in which paused trials read as pruned, so that samplers learn from them."""
+    return with_trials(definition.config.name, storage, lambda: map(_as_pruned, read()), pruner(definition))
 
 
 @contextmanager
@@ -90,11 +70,7 @@ def blamed(what: str) -> Iterator[None]:
     except HpsearchError:
         raise
     except Exception as error:
-        frames = error.__traceback__
-        while frames and frames.tb_next and frames.tb_frame.f_globals["__name__"].startswith("hpsearch."):
-            frames = frames.tb_next
-        text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-        raise InputError(f"the {what} raised an error:\n{text}") from error
+        raise InputError(f"the {what} raised an error:\n{users_traceback(error).rstrip()}") from error
 
 
 def _make(key: str, reference: str) -> Any:
@@ -104,22 +80,6 @@ def _make(key: str, reference: str) -> Any:
     if not isinstance(found, _KINDS[key]):
         raise InputError(f"{key}: {reference} is neither an Optuna {key} nor a function that makes one")
     return found
-
-
-class _WithTrials:
-    """A storage whose trials are at hand. Paused ones read as pruned, so that samplers learn from them."""
-
-    def __init__(self, storage: BaseStorage, read: Callable[[], Sequence[FrozenTrial]]) -> None:
-        self._storage, self._read = storage, read
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._storage, name)
-
-    def get_all_trials(
-        self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
-    ) -> list[FrozenTrial]:
-        found = [trial for trial in map(_as_pruned, self._read()) if states is None or trial.state in states]
-        return copy.deepcopy(found) if deepcopy else found
 
 
 def _as_pruned(trial: FrozenTrial) -> FrozenTrial:

@@ -1,4 +1,4 @@
-"""Creating a study, or continuing one with what a later run states."""
+"""This module creates a study, or continues one with what a later run states."""
 
 import shlex
 import shutil
@@ -9,36 +9,28 @@ import optuna
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial
 
-from hpsearch.config import older_reading
 from hpsearch.config.space import Params, contains, fixed, searched
 from hpsearch.config.study import StudyConfig
+from hpsearch.data_options import older_reading
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
+from hpsearch.protocol.events import STUDY_UUID
 from hpsearch.protocol.jobs import Description
 from hpsearch.storage import plain_optuna
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, package_changes
 from hpsearch.storage.management import remove
-from hpsearch.storage.studies import (
-    UUID,
-    Stored,
-    amend,
-    find,
-    load,
-    names,
-    require_original,
-    write_definition,
-)
+from hpsearch.storage.studies import StoredStudy, amend, find, load, names, require_original, write_definition
 from hpsearch.util.ledger import Ledger
 from hpsearch.util.units import count
 
-_CARRIED_OVER = 5  # trials that --from starts with
+_CARRIED_OVER = 5  # --from starts with at most this many trials.
 
 
 def check(
     database: Database, config: StudyConfig, description: Description, ancestor: str | None
-) -> Stored | None:
-    """Refuse what can be refused by only reading. Returns the ancestor."""
+) -> StoredStudy | None:
+    """Refuse what can be refused by only reading, and return the ancestor."""
     if ancestor == config.name:
         raise InputError(f"--from {ancestor}: the new study needs another name; add --name NEW")
     if config.name in set(names(database, only_ours=False)) - set(names(database)):
@@ -50,7 +42,7 @@ def check(
 def create_or_continue(
     database: Database, work: WorkFolder, config: StudyConfig, description: Description, ancestor: str | None
 ) -> tuple[Definition, list[str]]:
-    """The study's definition from now on, and what the user should be told."""
+    """Return the study's definition from now on, and what the user should be told."""
     old_study = check(database, config, description, ancestor)
     leftovers: list[Path] = []
 
@@ -115,13 +107,13 @@ def read_as_stored(stored: Definition, config: StudyConfig) -> StudyConfig:
     return config.model_copy(update={"data": now.model_copy(update=unsaid)})
 
 
-def upgrade(database: Database, stored: Stored) -> None:
+def upgrade(database: Database, stored: StoredStudy) -> None:
     """Store the definition in today's format, before a trial writes what an older release would misread."""
     database.run(lambda connection: amend(connection, stored.definition.uuid), lock=stored.name)
 
 
 def _label(study: optuna.Study, definition: Definition) -> None:
-    """For those who look at it through Optuna. What it already had stays."""
+    """Label the study for those who look at it through Optuna, keeping the labels that it has."""
     description = definition.description
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names(study.metric_names or list(description.goals))
@@ -130,12 +122,12 @@ def _label(study: optuna.Study, definition: Definition) -> None:
         "labels": description.labels,
         "fixed_params": fixed(definition.space),
     }
-    for key, value in (shown | study.user_attrs | {UUID: definition.uuid}).items():
+    for key, value in (shown | study.user_attrs | {STUDY_UUID: definition.uuid}).items():
         study.set_user_attr(key, value)
 
 
-def _inherited(ancestor: Stored, definition: Definition) -> list[Params]:
-    """The old study's best trials whose values the new space can draw."""
+def _inherited(ancestor: StoredStudy, definition: Definition) -> list[Params]:
+    """Return the parameters of the old study's best trials that the new space can draw."""
     space, points = searched(definition.space), []
     for trial in map(plain_optuna.with_plain_choices, ancestor.ranking()):
         conditional = trial.params.keys() - ancestor.definition.space.keys() - definition.space.keys()

@@ -1,4 +1,4 @@
-"""Deleting, renaming and copying studies, and queuing their lost trials again."""
+"""This module deletes, renames and copies studies, and queues their lost trials again."""
 
 import shlex
 import shutil
@@ -11,19 +11,22 @@ import sqlalchemy as sql
 from hpsearch.config.references import PICKLED, file_of
 from hpsearch.config.study import checked_name
 from hpsearch.errors import InputError
+from hpsearch.optuna_adapter import tables
+from hpsearch.optuna_adapter.private import id_of_study
 from hpsearch.paths import StudyFolder, WorkFolder
+from hpsearch.protocol.events import STORY
 from hpsearch.storage import schema, studies, urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.status import Status
-from hpsearch.storage.studies import RETRY_OF, Stored, find, names
+from hpsearch.storage.status import Status, status_of
+from hpsearch.storage.studies import RETRY_OF, StoredStudy, find, names
 from hpsearch.util.files import replacing
 
 
 def delete(database: Database, work: WorkFolder, name: str) -> str:
-    """With those of its files that no other study needs. Returns what to tell of any that are in doubt."""
+    """Delete a study and the files that no other needs. Return a note if its files are another database's."""
 
-    def write(connection: sql.Connection) -> tuple[Stored, list[Path]]:
+    def write(connection: sql.Connection) -> tuple[StoredStudy, list[Path]]:
         if not (stored := studies.load(database, connection, name)):
             raise InputError(f"there is no study {name!r}")
         studies.require_ours(stored)
@@ -47,23 +50,25 @@ def delete(database: Database, work: WorkFolder, name: str) -> str:
     return ""
 
 
-def remove(database: Database, connection: sql.Connection, stored: Stored, work: WorkFolder) -> list[Path]:
-    """From the database, leaving what a copy still needs. Returns the folders that no study needs now."""
+def remove(
+    database: Database, connection: sql.Connection, stored: StoredStudy, work: WorkFolder
+) -> list[Path]:
+    """Remove a study's rows, except those that a copy needs. Return the folders that no study needs now."""
     identity, folder = stored.definition.uuid, stored.folder(work)
     optuna.delete_study(study_name=stored.name, storage=database.optuna)
     if sharers := studies.sharing_files(database, identity):
-        needed = max(database.optuna.get_n_trials(study._study_id) for study in sharers)
+        needed = max(database.optuna.get_n_trials(id_of_study(study)) for study in sharers)
         its_leases = schema.leases.delete().filter_by(study=identity)
         connection.execute(its_leases.where(schema.leases.c.number >= needed))
         later = [trial.number for trial in stored.trials[needed:]]
         is_refitted = any(any(folder.refit.glob(f"trial-{number}-*")) for number in later)
-        return [*(folder.trial(number).root for number in later), *[folder.refit] * is_refitted]
+        return [*(folder.trial(number).root for number in later), *([folder.refit] if is_refitted else [])]
     for table in (schema.definitions, schema.leases, schema.workers):
         connection.execute(table.delete().filter_by(study=identity))
     return [folder.root]
 
 
-def _code_folders(stored: Stored, work: WorkFolder) -> set[Path]:
+def _code_folders(stored: StoredStudy, work: WorkFolder) -> set[Path]:
     """A study that was copied or renamed has its code under its first name."""
     files = filter(None, map(file_of, stored.definition.config.references.values()))
     names = [file.parent.parent.name for file in files if file.suffix == PICKLED]
@@ -76,11 +81,11 @@ def claim_files(database: Database, work: WorkFolder, definition: Definition) ->
 
 
 def _owner(folder: StudyFolder, work: WorkFolder, database: Database) -> str | None:
-    """The database that the files belong to, if that is another one, as it is for a backup."""
+    """Return the database that the files belong to, if that is another one, as it is for a backup."""
     this = urls.from_work_folder(database.url, work)
     if folder.database.exists():
         owner = folder.database.read_text("utf-8")
-    else:  # release 0.1 did not record it
+    else:  # Release 0.1 did not record it.
         has_own = work.sqlite.exists() or work.postgres_url.exists()
         owner = urls.from_work_folder(urls.storage_url(None, work), work) if has_own else this
     return None if owner == this else owner
@@ -97,21 +102,21 @@ def rename(database: Database, work: WorkFolder, name: str, new_name: str) -> No
     require_name(new_name)
 
     def write(connection: sql.Connection) -> None:
-        if connection.scalar(schema.studies.select().filter_by(study_name=new_name)):
+        if new_name in tables.study_names(connection):
             raise InputError(f"there is already a study {new_name!r}")
         if stored := studies.load(database, connection, name):
             _refuse_live(stored)
-            connection.execute(schema.studies.update().filter_by(study_name=name).values(study_name=new_name))
+            tables.rename_study(connection, name, new_name)
             if stored.is_ours and not stored.copy_of:
                 config = stored.definition.config.model_copy(update={"name": new_name})
                 studies.amend(connection, stored.definition.uuid, config=config)
 
     database.run(write, lock=name)
-    with suppress(OSError):  # there are none, unless it was submitted
+    with suppress(OSError):  # There is no such folder unless the study was submitted.
         work.slurm(name).rename(work.slurm(new_name))
 
 
-def _refuse_live(stored: Stored) -> None:
+def _refuse_live(stored: StoredStudy) -> None:
     if stored.workers:
         raise InputError(
             f"study {stored.name!r} has live workers; first run hpsearch stop {shlex.quote(stored.name)}"
@@ -124,7 +129,7 @@ def require_idle(database: Database) -> None:
 
 
 def copy_studies(source: Database, target: Database, work: WorkFolder) -> list[str]:
-    """Those that `target` lacks, each whole or not at all. Paused trials go on from their checkpoints."""
+    """Copy the studies that `target` lacks, each whole or not at all. Paused trials can still go on."""
     lacking = sorted(set(names(source)) - set(names(target)))
     for name in lacking:
         _copy(source, target, stored := find(source, name))
@@ -132,12 +137,12 @@ def copy_studies(source: Database, target: Database, work: WorkFolder) -> list[s
     return lacking
 
 
-def _copy(source: Database, target: Database, stored: Stored) -> None:
+def _copy(source: Database, target: Database, stored: StoredStudy) -> None:
     identity = stored.definition.uuid
 
     def write(connection: sql.Connection) -> None:
         optuna.copy_study(from_study_name=stored.name, from_storage=source.optuna, to_storage=target.optuna)
-        if studies.read_definition(connection, identity):  # a copy of it has brought these along
+        if studies.read_definition(connection, identity):  # A copy of the study has brought our rows along.
             return
         with source.optuna.engine.connect() as reading:
             for table in (schema.definitions, schema.leases):
@@ -148,7 +153,7 @@ def _copy(source: Database, target: Database, stored: Stored) -> None:
 
 
 def enqueue_retries(database: Database, name: str) -> list[int]:
-    """Queue the failed and unfitting trials again, as new trials. Returns the old ones' numbers."""
+    """Queue the failed and unfitting trials again, as new trials. Return the old ones' numbers."""
 
     def enqueue(connection: sql.Connection) -> list[int]:
         stored = studies.load(database, connection, name)
@@ -157,7 +162,7 @@ def enqueue_retries(database: Database, name: str) -> list[int]:
         lost = [
             trial
             for trial in stored.trials
-            if trial.user_attrs.get("outcome") in (Status.ERROR, Status.DOES_NOT_FIT)
+            if STORY in trial.system_attrs and status_of(trial) in (Status.ERROR, Status.DOES_NOT_FIT)
         ]
         due = [trial for trial in lost if trial.number not in retried]
         for trial in due:

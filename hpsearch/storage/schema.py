@@ -1,4 +1,4 @@
-"""Our tables, beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
+"""Our tables stand beside Optuna's. They are keyed by a study's UUID, since SQLite reuses Optuna's ids."""
 
 import shlex
 import time
@@ -9,17 +9,17 @@ from typing import Any
 
 import sqlalchemy as sql
 from optuna.storages import RDBStorage
-from optuna.trial import TrialState
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, String, Table, Text
 
 from hpsearch.errors import InputError
+from hpsearch.optuna_adapter import tables
 from hpsearch.storage import urls
 from hpsearch.util.files import locked
 
 FORMAT = 1
 
 metadata = MetaData()
-_SCHEMA_LOCK = 0x68707365  # "hpse"
+_SCHEMA_LOCK = 0x68707365  # This spells "hpse".
 
 
 class NoStudies(InputError):
@@ -37,16 +37,16 @@ definitions = Table(
     Column("definition", Text, nullable=False),
 )
 
-# A row for each trial that runs or may go on. Times are seconds on the database's clock.
+# Each trial that runs or may go on has a row. Times are seconds on the database's clock.
 leases = Table(
     "hpsearch_leases",
     metadata,
     Column("study", String(32), primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("owner", String(32)),  # none: paused, or handed over
-    Column("epoch", Integer, key="generation", nullable=False),  # counts the trial's owners
+    Column("owner", String(32)),  # A trial that is paused or handed over has none.
+    Column("epoch", Integer, key="generation", nullable=False),  # This counts the trial's owners.
     Column("expires", Double, nullable=False),
-    Column("needs", BigInteger, nullable=False),  # left to a worker with this capacity, while one lives
+    Column("needs", BigInteger, nullable=False),  # A worker with this capacity gets it, while one lives.
     Column("history", Text, nullable=False),
 )
 
@@ -66,22 +66,9 @@ workers = Table(
     Column("stop", Boolean, nullable=False),
 )
 
-# The parts of Optuna's tables that its storage cannot read cheaply, or refuses to change.
-studies = sql.table("studies", sql.column("study_name", String))
-trials = sql.table(
-    "trials",
-    sql.column("trial_id", Integer),
-    sql.column("study_id", Integer),
-    sql.column("number", Integer),
-    sql.column("state", sql.Enum(TrialState)),
-    sql.column("datetime_start", sql.DateTime),
-    sql.column("datetime_complete", sql.DateTime),
-)
-trial_values = sql.table("trial_values", sql.column("trial_id", Integer))
-
 
 def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStorage:
-    """Unless it may `create`, this changes nothing: the database may be one that only Optuna has used."""
+    """Change nothing unless `create` is set, since the database may be one that only Optuna has used."""
 
     def optuna_storage(skip_table_creation: bool) -> RDBStorage:
         # Optuna passes the URL through str.format.
@@ -98,8 +85,10 @@ def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStor
         if _has_our_tables(connection) and not (create and connection.dialect.name == "sqlite"):
             return optuna_storage(skip_table_creation=True)
         if not create:
-            if not _has_optunas_tables(connection):
+            if not tables.has_a_study(connection):
                 raise NoStudies(f"there are no studies in {urls.public(url)}; start one with hpsearch run")
+            if not tables.has_a_version(connection):
+                raise _other_optuna(url, is_older=True)
             return optuna_storage(skip_table_creation=True)
         with _schema_lock(connection):
             storage = optuna_storage(skip_table_creation=False)
@@ -107,18 +96,6 @@ def open_storage(url: sql.URL, create: bool, options: dict[str, Any]) -> RDBStor
                 metadata.create_all(connection)
                 connection.execute(version.insert().values(format=FORMAT))
             return storage
-
-
-def _has_optunas_tables(connection: sql.Connection) -> bool:
-    """With a study in them, and so not in the middle of being made."""
-    tables = sql.inspect(connection).get_table_names()
-    if not {"studies", "trials", "version_info"} <= set(tables):
-        return False
-    if not connection.scalar(sql.text("SELECT count(*) FROM studies")):
-        return False
-    if "alembic_version" not in tables:  # Optuna would write one into it
-        raise _other_optuna(connection.engine.url, is_older=True)
-    return True
 
 
 def _other_optuna(url: sql.URL, is_older: bool) -> InputError:

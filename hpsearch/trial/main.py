@@ -1,4 +1,4 @@
-"""A trial process's entry point: one job, and one last message that says how it ended."""
+"""A trial's process starts here. It does one job, and sends a last message that says how that ended."""
 
 import atexit
 import faulthandler
@@ -6,63 +6,32 @@ import pkgutil
 import socket
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import torch
 
-from hpsearch.errors import HpsearchError, StudyError
-from hpsearch.inference.evaluate import evaluate
-from hpsearch.inference.export import export_files
-from hpsearch.inference.predict import predict
+from hpsearch.devices.cpu import CpuRuntime, data_limit_of
+from hpsearch.devices.cuda import CudaRuntime, DeviceUnavailable
+from hpsearch.devices.runtime import Runtime
+from hpsearch.errors import HpsearchError, StudyError, users_traceback
 from hpsearch.memory import process
 from hpsearch.memory.oom import BeyondPaging, ChildOutOfMemory, Sign, causes, classify, requested_bytes
 from hpsearch.paging.check import CannotPage, pager_for
-from hpsearch.protocol import jobs
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Failed, Fault, Paused
 from hpsearch.protocol.jobs import Device, Job, Message, SupervisedJob
-from hpsearch.training.footprint import footprint
-from hpsearch.training.loop import train
-from hpsearch.training.rehearsal import rehearse
-from hpsearch.training.reporter import Reporter
-from hpsearch.training.runtime import Runtime
-from hpsearch.trial.describe import describe_objective, describe_task
-from hpsearch.trial.escorts import MustStayWhole
+from hpsearch.protocol.reporter import Reporter
 from hpsearch.trial.link import Link
-from hpsearch.trial.runtime.cpu import CpuRuntime, data_limit_of
-from hpsearch.trial.runtime.cuda import CudaRuntime, DeviceUnavailable
+from hpsearch.trial.user_loops.escorts import MustStayWhole
 from hpsearch.util.files import LockRefused, is_disk_full
 from hpsearch.util.units import format_size
-
-
-def _on_demand(name: str) -> Callable[..., Message]:
-    """For the jobs that need Optuna, which takes a while to import."""
-    return lambda *arguments: pkgutil.resolve_name(f"hpsearch.trial.{name}")(*arguments)
-
-
-JOBS: dict[type[Job], Callable[..., Message]] = {
-    jobs.DescribeTask: describe_task,
-    jobs.DescribeObjective: describe_objective,
-    jobs.Train: train,
-    jobs.Refit: train,
-    jobs.RunObjective: _on_demand("own_loop:run_objective"),
-    jobs.RunCommand: _on_demand("command:run_command"),
-    jobs.Rehearse: rehearse,
-    jobs.Estimate: footprint,
-    jobs.Evaluate: evaluate,
-    jobs.Predict: predict,
-    jobs.ExportFiles: export_files,
-}
-_PACKAGE = str(Path(__file__).parents[1])
 
 
 def main(connection: socket.socket) -> None:
     faulthandler.enable(all_threads=False)
     process.volunteer_for_oom_killer()
-    sys.argv = sys.argv[:1]  # the user's file may parse its arguments when it is imported
+    sys.argv = sys.argv[:1]  # The user's file may parse its arguments when it is imported.
     channel = Channel(connection)
     job = channel.receive()
     assert isinstance(job, Job)
@@ -74,13 +43,13 @@ def main(connection: socket.socket) -> None:
         last = do(job, link, runtime)
     except BaseException as error:
         last = report_failure(error, job, runtime)
-    if runtime and not isinstance(job, jobs.RunObjective):  # whose escorts have said
+    if runtime and not job.runs_users_loop:  # Otherwise the escorts have reported the paging.
         link.send(runtime.paged())
-    if not isinstance(last, Paused):  # after which the worker does not wait
+    if not isinstance(last, Paused):  # After Paused the worker does not wait, so that is sent last.
         link.send(last)
-    if isinstance(job, jobs.RunObjective):
+    if job.runs_users_loop:
         _lift(runtime)
-        # As Python does when it ends: pools of processes are closed, and experiment trackers flush.
+        # This is what Python does when it ends: pools of processes are closed, and trackers flush.
         for close in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
             close()
         atexit._run_exitfuncs()
@@ -89,8 +58,9 @@ def main(connection: socket.socket) -> None:
 
 
 def open_runtime(job: Job) -> Runtime | None:
-    if not isinstance(job, SupervisedJob) or isinstance(job, jobs.RunCommand):
+    if not job.holds_device:
         return None
+    assert isinstance(job, SupervisedJob)
     torch.set_num_threads(job.device.threads)
     runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
     if job.config.paging == "auto":
@@ -102,17 +72,18 @@ def open_runtime(job: Job) -> Runtime | None:
 
 
 def do(job: Job, reporter: Reporter, runtime: Runtime | None) -> Message:
+    function: Callable[..., Message] = pkgutil.resolve_name(job.function)
     if runtime is None:
-        return JOBS[type(job)](job, reporter)
+        return function(job, reporter)
     assert isinstance(job, SupervisedJob)
     runtime.warm_up()
-    if job.knowledge.paging:
-        runtime.page(job.knowledge.paging)
-    return JOBS[type(job)](job, reporter, runtime)
+    if job.findings.paging:
+        runtime.page(job.findings.paging)
+    return function(job, reporter, runtime)
 
 
 def _lift(runtime: Runtime | None) -> None:
-    """A GPU may be in no state to be asked anything."""
+    """Lift a CPU's memory limit. A GPU is left alone, since it may be in no state to be asked anything."""
     if isinstance(runtime, CpuRuntime):
         runtime.lift()
 
@@ -121,14 +92,14 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
     _lift(runtime)
     if isinstance(error, MustStayWhole):
         return Failed(fault=Fault.INEXACT_SPLIT, error=str(error), coupling=error.coupling)
-    trace = _traceback(error)
+    trace = users_traceback(error)
     error = _lasting_error(runtime) or error
     fault, room, peak = _fault(error, job.device), None, None
     verdict = next((one for one in causes(error) if isinstance(one, BeyondPaging)), None)
     if fault in (Fault.BAD_INPUT, Fault.BAD_STUDY):
         return Failed(fault=fault, error=str(error))
-    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and not isinstance(job, jobs.RunCommand):
-        room = None if verdict else 0  # Otherwise a device that cannot even say is somebody else's.
+    if fault in (Fault.OUT_OF_MEMORY, Fault.AMBIGUOUS) and job.holds_device:
+        room = None if verdict else 0  # A device that cannot even give its room is somebody else's.
         with suppress(RuntimeError):
             room, peak = (runtime.room(), runtime.take_peak()) if runtime else (0, None)
     first_line = next(iter(str(error).strip().splitlines()), "")
@@ -148,7 +119,7 @@ def report_failure(error: BaseException, job: Job, runtime: Runtime | None) -> F
 
 
 def _lasting_error(runtime: Runtime | None) -> Exception | None:
-    """A kernel's fault surfaces later, perhaps in a library's words. The device then gives it to any call."""
+    """Ask the device for a kernel's lasting fault, which may have surfaced in a library's own words."""
     try:
         if runtime:
             runtime.room()
@@ -173,18 +144,10 @@ def _fault(error: BaseException, device: Device) -> Fault:
             return Fault.UNSUITED_DEVICE
     if any(map(is_disk_full, causes(error))):
         return Fault.DISK_FULL
-    if "busy or unavailable" in str(error):  # a GPU in exclusive mode, held by another process
+    if "busy or unavailable" in str(error):  # Another process holds a GPU in exclusive mode.
         return Fault.OUT_OF_MEMORY
     if isinstance(error, DeviceUnavailable):
         return Fault.NO_DEVICE
     if isinstance(error, StudyError | LockRefused):
         return Fault.BAD_STUDY
     return Fault.BAD_INPUT if isinstance(error, HpsearchError) else Fault.BUG
-
-
-def _traceback(error: BaseException) -> str:
-    """From the first frame that is not ours, so that a user sees their own code first."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))

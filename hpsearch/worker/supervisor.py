@@ -1,23 +1,22 @@
-"""Seeing one job to its end, through as many processes as that takes."""
+"""The supervisor sees one job to its end, through as many processes as that takes."""
 
 import socket
-from dataclasses import replace
 
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import host
-from hpsearch.protocol.events import Failed, Fault, Finished, Risk
-from hpsearch.protocol.jobs import Device, Knowledge, Paging
+from hpsearch.protocol.events import Failed, Fault, Finished
+from hpsearch.protocol.jobs import Device, MemoryFindings, Paging
 from hpsearch.storage.leases import Ending, Lost
 from hpsearch.util.units import MB, format_duration, format_size
 from hpsearch.worker.assignment import Assignment
 from hpsearch.worker.attempt import Attempt
-from hpsearch.worker.ladder import Rung, Situation, next_rung
+from hpsearch.worker.ladder import MOST_STALLS, Remedy, Situation, next_remedy
 from hpsearch.worker.launcher import failure_error
 from hpsearch.worker.seats import Seat
 
 _LONGEST_WAIT = 120
-_MOST_DEATHS = 20  # of its workers with no new checkpoint, since on some clusters they are often killed
-_PATIENCE = 4  # times as long as it took to run out of memory
+_MOST_DEATHS = 20  # This many workers may die with no new checkpoint; some clusters often kill them.
+_PATIENCE = 4  # The pager's patience is this many times as long as it took to run out of memory.
 _RESERVES = {"cuda": (0.5, 1), "cpu": (1,)}  # A CPU computes nearly as fast on what is paged.
 _MEMORY_FAULTS = (Fault.OUT_OF_MEMORY, Fault.OUT_OF_HOST_MEMORY, Fault.AMBIGUOUS)
 
@@ -27,17 +26,17 @@ class BrokenDevice(HpsearchError):
 
 
 def supervise(assignment: Assignment) -> Ending:
-    """A trial's life on its worker. Raises Lost if another worker has taken it."""
+    """Run a job in one process after another until it ends. Raise Lost if another worker has taken it."""
     device, tracker, history = assignment.job.device, assignment.tracker, assignment.tracker.history
     where = {"device": device.label, "host": socket.gethostname()}
     history.attributes |= where | {"memory_limit_mb": round(device.capacity / MB, 1)}
     hangs = 0
-    has_fitted = False  # the probe has passed on this device
-    disturbed = False  # by a kill or a neighbour, so that the probe's failures teach nothing
+    has_fitted = False  # The probe has passed on this device.
+    disturbed = False  # After a kill or a neighbour's interference, the probe's failures teach nothing.
 
     while _may_start(assignment):
         attempt = Attempt(assignment, hangs, disturbed)
-        last, risk = attempt.run(), attempt.risk
+        last, contingency = attempt.run(), attempt.contingency
         if isinstance(last, Finished):
             if last.reason:
                 assignment.tell(f"Ended as {last.outcome}: {last.reason}.")
@@ -45,8 +44,9 @@ def supervise(assignment: Assignment) -> Ending:
                 assignment.tell(f"Paused at step {history.checkpoint_step}, until it is promoted.")
             return Ending(last.outcome, last.value, last.model, last.reason, last.result)
         has_fitted |= attempt.probed
-        history.waits *= not attempt.progressed
-        if not isinstance(last, Failed):  # it has checkpointed and left
+        if attempt.progressed:
+            history.waits = 0
+        if not isinstance(last, Failed):  # The process has checkpointed and left.
             continue
         if last.fault is Fault.NO_DEVICE and assignment.launcher.fall_back_to_spawn():
             assignment.listener.warn("CUDA refused to start in a forked process; using --start-method spawn.")
@@ -54,58 +54,59 @@ def supervise(assignment: Assignment) -> Ending:
         if assignment.seat and _wants_the_device(assignment.seat, attempt, last):
             assignment.seat.ask_for_all()
             assignment.tell(f"It needs more of {device.label} than a share, and will have it alone.")
-            history.knowledge = Knowledge() if attempt.is_cramped else history.knowledge
+            history.findings = MemoryFindings() if attempt.is_cramped else history.findings
             continue
 
         paging = _more_paging(assignment, attempt, last)
-        situation = _situation(assignment, last, risk, has_fitted, can_page=paging is not None)
-        if attempt.was_another_workers:
-            situation = replace(situation, stalls=history.deaths - 1, most_stalls=_MOST_DEATHS)
+        situation = _situation(assignment, attempt, last, has_fitted, can_page=paging is not None)
         disturbed |= situation.fault is Fault.KILLED or situation.room < 0.9 * situation.capacity
-        doing = "loading data" if risk.stage == "loading" else risk.stage
+        doing = "loading data" if contingency.stage == "loading" else contingency.stage
         what = f"{situation.fault} while {doing} ({last.error[:300]})"
         if not history.first_error or situation.fault in (Fault.BUG, Fault.BAD_INPUT):
             history.first_error, history.first_traceback = what, last.traceback
-        match rung := next_rung(situation):
-            case Rung.SHRINK if risk.fallback:
-                history.knowledge = risk.fallback
+        remedy = next_remedy(situation)
+        if remedy in (Remedy.PAGE, Remedy.RESTART) and not attempt.was_another_workers:
+            history.stalls += 1
+        match remedy:
+            case Remedy.SHRINK if contingency.fallback:
+                history.findings = contingency.fallback
                 assignment.tell(f"The process {what}; going on in a fresh one, with less in memory at once.")
-            case Rung.KEEP_WHOLE:
-                history.knowledge = Knowledge(
-                    coupling=last.coupling, paging=history.knowledge.paging or paging
+            case Remedy.KEEP_WHOLE:
+                history.findings = MemoryFindings(
+                    coupling=last.coupling, paging=history.findings.paging or paging
                 )
                 assignment.tell(
                     f"A split batch would give another answer, through {last.error}; it stays whole."
                 )
-            case Rung.PAGE:
-                known = history.knowledge  # What did not fit without paging may well fit with it.
-                known = known if known.paging else Knowledge(coupling=known.coupling)
-                history.knowledge = known.model_copy(update={"paging": paging})
-                history.stalls += 0 if attempt.was_another_workers else 1
+            case Remedy.PAGE:
+                known = history.findings  # What did not fit without paging may well fit with it.
+                known = known if known.paging else MemoryFindings(coupling=known.coupling)
+                history.findings = known.model_copy(update={"paging": paging})
                 assignment.tell(f"The process {what}; going on in a fresh one, with paging.")
-            case Rung.RESTART:
-                history.stalls += 0 if attempt.was_another_workers else 1
-                if risk.fallback:  # Fewer loaders change no bit.
-                    fewer = {"most_loaders": risk.fallback.most_loaders}
-                    history.knowledge = history.knowledge.model_copy(update=fewer)
-                hangs += situation.fault is Fault.HUNG
+            case Remedy.RESTART:
+                if contingency.fallback:  # Fewer loaders change no bit.
+                    fewer = {"most_loaders": contingency.fallback.most_loaders}
+                    history.findings = history.findings.model_copy(update=fewer)
+                if situation.fault is Fault.HUNG:
+                    hangs += 1
                 assignment.tell(f"The process {what}; going on in a fresh one.")
-            case Rung.WAIT:
-                history.knowledge = Knowledge()
+            case Remedy.WAIT:
+                history.findings = MemoryFindings()
                 if not _wait(assignment, situation):
                     return Ending("paused", crowded_out=True)
-            case Rung.HAND_OVER | Rung.GIVE_UP:
-                return _does_not_fit(assignment, situation, rung, what, attempt, last)
-            case Rung.FAIL:
+            case Remedy.HAND_OVER | Remedy.GIVE_UP:
+                return _does_not_fit(assignment, situation, remedy, what, attempt, last)
+            case Remedy.FAIL:
                 return _failed(assignment, last, what)
-            case Rung.RETIRE:
+            case Remedy.RETIRE:
                 history.stalls = 0
-                history.retirements += not situation.starting_gpu
+                if not situation.starting_gpu:
+                    history.retirements += 1
                 assignment.tell(f"The process {what}; the fault is {device.label}'s, not the trial's.")
                 raise BrokenDevice(f"{device.label} cannot be used ({last.error[:300]}); try hpsearch doctor")
-            case Rung.STOP:
+            case Remedy.STOP:
                 raise failure_error(last)
-        if risk.after_probe and rung is not Rung.RESTART and situation.fault in _MEMORY_FAULTS:
+        if contingency.after_probe and remedy is not Remedy.RESTART and situation.fault in _MEMORY_FAULTS:
             history.add("oom_recoveries", 1)
         tracker.save()
 
@@ -118,7 +119,7 @@ def seconds_to_wait(waits: int) -> int:
 
 
 def _may_start(assignment: Assignment) -> bool:
-    """Waits while another trial has a shared device alone, or for the others to end if this one is to."""
+    """Wait for this trial's turn on a shared device. Return False if the worker is asked to stop."""
     while assignment.seat and not assignment.stop.is_set() and not assignment.seat.take():
         if assignment.tracker.lost.is_set():
             raise Lost
@@ -129,14 +130,14 @@ def _may_start(assignment: Assignment) -> bool:
 
 def _wants_the_device(seat: Seat, attempt: Attempt, failure: Failed) -> bool:
     """Only a trial that is alone can show what does not fit."""
-    if failure.fault in (Fault.KILLED, Fault.CRASHED):  # which may be for memory, but is usually chance
-        return attempt.is_cramped and attempt.risk.fallback is None
+    if failure.fault in (Fault.KILLED, Fault.CRASHED):  # Memory may be the cause, but it is usually chance.
+        return attempt.is_cramped and attempt.contingency.fallback is None
     return failure.fault in _MEMORY_FAULTS and (attempt.is_cramped or seat.has_company())
 
 
 def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> Paging | None:
-    """How the next process could be paged, so as to get further than this one."""
-    before, paged = assignment.tracker.history.knowledge.paging, attempt.paged
+    """Return how the next process could be paged so as to get further than this one, if it can."""
+    before, paged = assignment.tracker.history.findings.paging, attempt.paged
     if assignment.job.config.paging == "never" or (paged and paged.why_not):
         return None
     patience = _PATIENCE * attempt.seconds
@@ -144,7 +145,7 @@ def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> P
         return Paging(patience=patience)
     if failure.needed is not None or not (paged and (paged.is_on or attempt.seconds > before.patience)):
         return None
-    if not paged.is_on:  # It had stepped aside too soon.
+    if not paged.is_on:  # The pager had stepped aside too soon.
         return before.model_copy(update={"patience": patience})
     # What was refused was asked for outside any operation, so more must be kept free.
     if paged.most_held < assignment.job.device.capacity / 10:
@@ -156,46 +157,53 @@ def _more_paging(assignment: Assignment, attempt: Attempt, failure: Failed) -> P
 
 
 def _situation(
-    assignment: Assignment, failure: Failed, risk: Risk, has_fitted: bool, *, can_page: bool
+    assignment: Assignment, attempt: Attempt, failure: Failed, has_fitted: bool, *, can_page: bool
 ) -> Situation:
-    device, fault = assignment.job.device, failure.fault
+    device, fault, contingency = assignment.job.device, failure.fault, attempt.contingency
+    history = assignment.tracker.history
+    stalls, most = (
+        (history.deaths - 1, _MOST_DEATHS) if attempt.was_another_workers else (history.stalls, MOST_STALLS)
+    )
     on_cpu = device.kind == "cpu"
-    is_measured = risk.stage == "probing" and failure.peak is not None and failure.requested > 0
-    asks_peers = (fault is Fault.OUT_OF_MEMORY and risk.fallback is None) or fault is Fault.UNSUITED_DEVICE
+    is_measured = contingency.stage == "probing" and failure.peak is not None and failure.requested > 0
+    asks_peers = (
+        fault is Fault.OUT_OF_MEMORY and contingency.fallback is None
+    ) or fault is Fault.UNSUITED_DEVICE
     return Situation(
         fault,
-        can_shrink=risk.fallback is not None,
+        can_shrink=contingency.fallback is not None,
         can_page=can_page and (on_cpu or fault not in (Fault.KILLED, Fault.CRASHED)),
-        stalls=assignment.tracker.history.stalls,
+        stalls=stalls,
+        most_stalls=most,
         capacity=device.capacity,
         room=_usual_room(device) if failure.room is None else failure.room,
         needed=failure.needed,
         requested=failure.requested if on_cpu or fault is Fault.OUT_OF_MEMORY else 0,
         was_roomy=is_measured and 2 * ((failure.peak or 0) + failure.requested) < device.capacity,
-        waits=assignment.tracker.history.waits,
+        waits=history.waits,
         has_fitted=has_fitted,
         largest_peer=max((peer.capacity for peer in assignment.tracker.peers()), default=0)
         if asks_peers
         else 0,
-        starting_gpu=risk.stage == "starting" and not on_cpu,
+        starting_gpu=contingency.stage == "starting" and not on_cpu,
         has_completed_others=assignment.tracker.has_completed_others(),
-        retirements=assignment.tracker.history.retirements,
+        retirements=history.retirements,
     )
 
 
 def _usual_room(device: Device) -> int:
-    """For a process that could not say what its neighbours left."""
+    """Estimate what the neighbours left, for a process that could not say."""
     return host.room(device.share) if device.kind == "cpu" else device.capacity
 
 
 def _wait(assignment: Assignment, situation: Situation) -> bool:
-    """False if the trial had better be left to a worker on another device, which may be free."""
+    """Wait for memory, or return False if the trial had better be left to a worker on another device."""
     job, history, seconds = assignment.job, assignment.tracker.history, seconds_to_wait(situation.waits)
     elsewhere = any(peer.capacity > situation.room for peer in assignment.tracker.peers())
     left = f"{format_size(situation.room)} of {job.device.label}"
     text = f"Other processes leave {left}, too little for trial {job.number}"
     if not history.waits:
-        assignment.listener.say(f"{text}; waiting for them{', or for another device' * elsewhere}.")
+        assignment.listener.say(f"{text}; waiting for them{', or for another device' if elsewhere else ''}.")
     history.waits += 1
     assignment.tell(
         f"{text}; " + ("any worker may take it." if elsewhere else f"waiting {format_duration(seconds)}.")
@@ -222,15 +230,22 @@ def _failed(assignment: Assignment, failure: Failed, what: str) -> Ending:
 
 
 def _does_not_fit(
-    assignment: Assignment, situation: Situation, rung: Rung, what: str, attempt: Attempt, failure: Failed
+    assignment: Assignment, situation: Situation, remedy: Remedy, what: str, attempt: Attempt, failure: Failed
 ) -> Ending:
-    history, limit, risk = assignment.tracker.history, format_size(situation.capacity), attempt.risk
-    needed, subject = max(situation.needed or 0, situation.requested, situation.capacity + 1), risk.subject
+    history, limit, contingency = (
+        assignment.tracker.history,
+        format_size(situation.capacity),
+        attempt.contingency,
+    )
+    needed, subject = (
+        max(situation.needed or 0, situation.requested, situation.capacity + 1),
+        contingency.subject,
+    )
     purposes = {
         "data": "the data that it loads",
         "weights": "the weights",
         "optimizer": "the optimizer's step",
-        "example": f"{risk.example} alone",
+        "example": f"{contingency.example} alone",
         "batch": "a whole batch",
         "validation": "validating or evaluating one example",
     }
@@ -243,8 +258,8 @@ def _does_not_fit(
         reason = f"{short}: it asks for {format_size(situation.requested)} at once"
     else:
         reason = f"{short}: it {what}; {_why_paging_did_not_help(assignment, attempt)}"
-    reason += f"; {risk.detail}" if risk.detail else ""
-    if rung is Rung.HAND_OVER:
+    reason += f"; {contingency.detail}" if contingency.detail else ""
+    if remedy is Remedy.HAND_OVER:
         assignment.tell(f"It {reason.removeprefix('it ')}; left to a worker with more memory.")
         history.stalls = 0
         return Ending("paused", needs=needed)
@@ -258,6 +273,6 @@ def _why_paging_did_not_help(assignment: Assignment, attempt: Attempt) -> str:
         return 'paging is "never"'
     if attempt.paged and attempt.paged.is_on:
         return "that memory is not tensors, or is taken outside PyTorch's operations, so it cannot be paged"
-    return (
-        attempt.paged and attempt.paged.why_not
-    ) or "paging needs PyTorch 2.12 or later, in Python 3.11 or later"
+    if attempt.paged and attempt.paged.why_not:
+        return attempt.paged.why_not
+    return "paging needs PyTorch 2.12 or later, in Python 3.11 or later"

@@ -1,4 +1,4 @@
-"""A worker: claim a trial, see it to its end, record it, until the study is finished."""
+"""A worker claims a trial, sees it to its end and records it, until the study is finished."""
 
 import shutil
 import sys
@@ -13,17 +13,17 @@ from optuna.trial import TrialState
 
 from hpsearch.errors import HpsearchError
 from hpsearch.paths import TrialFolder, WorkFolder
-from hpsearch.protocol.jobs import RunCommand, RunObjective, SupervisedJob, Train
+from hpsearch.protocol.jobs import SupervisedJob
 from hpsearch.search import claims
 from hpsearch.search.claims import Idle
 from hpsearch.search.own_objects import Callback
-from hpsearch.search.scheduler import MOST_PAUSED
+from hpsearch.search.scheduling.scheduler import MOST_PAUSED
 from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
 from hpsearch.storage.status import Status, is_shelved, status_of
-from hpsearch.storage.workers import NO_DEADLINE, Deadline, Membership
+from hpsearch.storage.workers import NO_DEADLINE, Deadline, Enrolment
 from hpsearch.util.files import duplicate
 from hpsearch.util.units import format_duration
 from hpsearch.worker.assignment import Assignment, StudyTracker
@@ -33,7 +33,7 @@ from hpsearch.worker.seats import Seat
 from hpsearch.worker.supervisor import seconds_to_wait, supervise
 
 _ERRORS_IN_A_ROW, _AFTER_A_VALUE = 5, 20
-_PAUSED_SHARE = 0.25  # of the disk's free space
+_PAUSED_SHARE = 0.25  # Paused trials' checkpoints may take this part of the disk's free space.
 
 
 class TooManyErrors(HpsearchError):
@@ -57,19 +57,19 @@ class Worker:
         self.stop = threading.Event()
         self._database, self._work, self.launcher, self._listener = database, work, launcher, listener
         self.seat, self.has_left = seat, threading.Event()
-        self.dismissed = False  # stopped for being one too many on its device
+        self.dismissed = False  # It was stopped for being one too many on its device.
         self._folder = work.study(definition.folder)
-        self._member = Membership(database, definition, self.id, launcher.device, self.stop, deadline)
+        self._enrolment = Enrolment(database, definition, self.id, launcher.device, self.stop, deadline)
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
         self._tidied: set[int] = set()
-        self._left: int | None = None  # the trial that it last left unfinished
+        self._left: int | None = None  # The worker last left this trial for want of memory.
 
     @property
     def trials_to_begin(self) -> int:
-        """As it saw them when it took its own."""
-        total, trials = self._member.definition.total_trials, self._member.trials
+        """Return how many trials were yet to begin when this worker took its own."""
+        total, trials = self._enrolment.definition.total_trials, self._enrolment.trials
         return (
             sys.maxsize
             if total is None
@@ -79,19 +79,19 @@ class Worker:
     def run(self) -> None:
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         try:
-            self._member.join()
+            self._enrolment.join()
             heartbeat.start()
             self._search()
-            if self._member.deadline.seconds_left <= 0:
-                claims.shelve(self._member)
+            if self._enrolment.deadline.seconds_left <= 0:
+                claims.shelve(self._enrolment)
         except Unreachable:
-            pass  # asked to stop during an outage: the lease will run out
+            pass  # The worker was asked to stop during an outage, so its lease will run out.
         finally:
             self._leaving.set()
             if self.seat:
                 self.seat.is_active = False
             self._listener.working(self._label, None)
-            self._member.leave()
+            self._enrolment.leave()
             self.has_left.set()
 
     def _search(self) -> None:
@@ -100,14 +100,14 @@ class Worker:
             if self.seat and self.seat.is_spoken_for():
                 self._idle("waiting for the device", 0.1)
                 continue
-            lease = claims.claim(self._member, self._room_for_paused())
-            self._listener.standing(self._member.definition, self._member.trials)
+            lease = claims.claim(self._enrolment, self._room_for_paused())
+            self._listener.trials_changed(self._enrolment.definition, self._enrolment.trials)
             if lease is Idle.FINISHED:
-                self._member.refresh()
+                self._enrolment.refresh()
                 self._tidy()
                 return
             if lease is Idle.WAITING:
-                pause = 0.2 + 0.05 * len(self._member.peers)  # a crowd must not hog the lock
+                pause = 0.2 + 0.05 * len(self._enrolment.peers)  # A crowd must not hog the lock.
                 self._idle("waiting for the other workers' trials", pause)
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
@@ -119,7 +119,7 @@ class Worker:
 
     def _most_errors_in_a_row(self, so_far: int) -> int:
         """Once the code has worked, errors usually come of parameters, and more so the more there were."""
-        outcomes = [status_of(trial) for trial in self._member.trials]
+        outcomes = [status_of(trial) for trial in self._enrolment.trials]
         if {Status.COMPLETE, Status.PRUNED, Status.PAUSED}.isdisjoint(outcomes):
             return _ERRORS_IN_A_ROW
         return _AFTER_A_VALUE + outcomes.count(Status.ERROR) - so_far
@@ -131,16 +131,18 @@ class Worker:
         self.stop.wait(seconds)
 
     def _wait_for_memory(self, seconds: int) -> None:
-        """Without a trial, and no longer than the others work."""
+        """Wait without a trial, and only for as long as any trial is unfinished."""
         for _ in range(seconds):
             self._idle("waiting for memory", 1)
-            self._member.refresh()
-            if self.stop.is_set() or not any(one.state == TrialState.RUNNING for one in self._member.trials):
+            self._enrolment.refresh()
+            if self.stop.is_set() or not any(
+                one.state == TrialState.RUNNING for one in self._enrolment.trials
+            ):
                 return
 
     def _run_trial(self, lease: Lease) -> Ending | None:
-        """None if the trial was interrupted."""
-        definition, folder = self._member.definition, self._folder.trial(lease.number)
+        """Return None if the trial was interrupted."""
+        definition, folder = self._enrolment.definition, self._folder.trial(lease.number)
         job = trial_job(
             definition,
             cache=self._work.cache,
@@ -170,7 +172,7 @@ class Worker:
             if ending.outcome == "paused":
                 lease.history.awaits_promotion = is_judged = ending.value is not None
                 if (is_judged or self.dismissed) and lease.history.processes:
-                    lease.history.processes -= 1  # nothing went wrong, so the next is no restart
+                    lease.history.processes -= 1  # Nothing went wrong, so the next process is no restart.
                 lease.release(ending.needs)
             else:
                 claims.finish(lease, ending, lambda: _keep_model(ending, folder))
@@ -186,7 +188,7 @@ class Worker:
             if self.seat:
                 self.seat.leave()
         if lease.history.awaits_promotion:
-            self._member.refresh()
+            self._enrolment.refresh()
         elif ending.outcome == "paused":
             if ending.needs:
                 self._listener.say(f"Trial {lease.number} is left to a worker with more memory.")
@@ -195,16 +197,16 @@ class Worker:
                 self._wait_for_memory(seconds_to_wait(lease.history.waits))
             return None
         self._show(Activity(None, "between trials"))
-        self._listener.standing(self._member.definition, self._member.trials)
-        self._listener.finished(self._member.definition, self._member.trials[lease.number])
+        self._listener.trials_changed(self._enrolment.definition, self._enrolment.trials)
+        self._listener.finished(self._enrolment.definition, self._enrolment.trials[lease.number])
         if self._callbacks and ending.outcome != "paused":
-            claims.call_back(self._member, lease.number, self._callbacks)
+            claims.call_back(self._enrolment, lease.number, self._callbacks)
         self._tidy()
         return ending
 
     def _room_for_paused(self) -> int:
-        """How many paused trials may keep a checkpoint."""
-        paused = [one for one in self._member.trials if status_of(one) == Status.PAUSED]
+        """Return how many paused trials may keep a checkpoint."""
+        paused = [one for one in self._enrolment.trials if status_of(one) == Status.PAUSED]
         sizes = [self._folder.trial(trial.number).checkpoint_bytes() for trial in paused]
         if not any(sizes):
             return MOST_PAUSED
@@ -212,8 +214,8 @@ class Worker:
         return min(max(int(room / max(sizes)), 1), MOST_PAUSED)
 
     def _tidy(self) -> None:
-        """Finished trials keep no checkpoints. Only the best few keep their weights, also those of a copy."""
-        definition, trials = self._member.definition, self._member.trials
+        """Remove finished trials' checkpoints. Only the best of the study or of a copy keep weights."""
+        definition, trials = self._enrolment.definition, self._enrolment.trials
         over = [one.number for one in trials if one.state.is_finished() and not is_shelved(one)]
         folders = {number: self._folder.trial(number) for number in over if number not in self._tidied}
         for folder in folders.values():
@@ -245,8 +247,8 @@ class Worker:
             left = f", about {format_duration(activity.seconds_left)} left" if activity.seconds_left else ""
             return workers.sign(self._database, connection, self.id, activity.trial, activity.text + left)
 
-        while not self._leaving.wait(min(self._member.definition.config.lease / 5, 2)):
-            with suppress(HpsearchError):  # the worker's own next write will meet, and report, the same error
+        while not self._leaving.wait(min(self._enrolment.definition.config.lease / 5, 2)):
+            with suppress(HpsearchError):  # The worker's own next write will meet and report the same error.
                 asked_to_stop = self._database.run(beat, until=self._leaving)
                 if asked_to_stop and not (self.stop.is_set() or self._leaving.is_set()):
                     self._listener.say(f"Worker {self.id} was asked to stop: checkpointing.")
@@ -254,10 +256,8 @@ class Worker:
 
 
 def trial_job(definition: Definition, **fields: Any) -> SupervisedJob:
-    config, has_model = definition.config, definition.description.has_model
-    kind = Train if has_model else RunCommand if config.command else RunObjective
-    shows_life = has_model or definition.watches_hangs
-    return kind(config=config, description=definition.description, shows_life=shows_life, **fields)
+    fields |= {"shows_life": True} if definition.watches_hangs else {}
+    return definition.kind.trial(config=definition.config, description=definition.description, **fields)
 
 
 def _keep_model(ending: Ending, folder: TrialFolder) -> None:

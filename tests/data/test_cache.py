@@ -8,9 +8,9 @@ from unittest.mock import Mock, patch
 
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.data import cache, load
 from hpsearch.data.ingest import parse
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import Desk, as_csv, lines, pairs_of, reads
 
@@ -93,7 +93,7 @@ def test_a_warm_load_imports_no_parser_and_starts_no_thread(desk: Desk) -> None:
     data = desk.load(READS)
     assert not data.train.sequences.values.flags.writeable
     script = (
-        "import sys, threading, pathlib, hpsearch.data, hpsearch.config.data as o\n"
+        "import sys, threading, pathlib, hpsearch.data, hpsearch.data_options as o\n"
         "data = hpsearch.data.load(o.DataOptions(train=sys.argv[1]), pathlib.Path(sys.argv[2]), 0)\n"
         "heavy = {'pyarrow', 'pandas', 'torch', 'scipy', 'openpyxl', 'xopen', 'filetype', 'filelock'}\n"
         "print(data.fingerprint, sorted(heavy & {*sys.modules}), threading.active_count())"

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from hpsearch.config.data import DataOptions
 from hpsearch.config.load import make_config
 from hpsearch.data import load
+from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from hpsearch.inference.card import CARD, Card
 from hpsearch.storage.creation import read_as_stored

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.fields import RecordChunk
 from hpsearch.data.readers.table import Locator
 from hpsearch.data.store import FileReport
+from hpsearch.data_options import ReadOptions
 from hpsearch.targets.label_cells import MAX_CLASSES, NO_LABEL, number_in
 from hpsearch.util.text import listed, quoted
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.ingest.labels import LabelWriter, trimmed
 from hpsearch.data.ingest.letters import write_sequences
@@ -22,6 +21,7 @@ from hpsearch.data.readers.fields import LabelRequest, RecordChunk, read_records
 from hpsearch.data.readers.table import Locator
 from hpsearch.data.rows import Rows, RowWriter, mapped
 from hpsearch.data.store import NO_GROUP, NO_SPLIT, FileReport
+from hpsearch.data_options import ReadOptions
 from hpsearch.targets.label_cells import NO_LABEL, is_missing
 from hpsearch.util import units
 from hpsearch.util.text import quoted

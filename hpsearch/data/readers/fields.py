@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from hpsearch.config.data import DataOptions, ReadOptions
 from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import FileFault, NotInFile, naming_the_file
@@ -22,6 +21,7 @@ from hpsearch.data.readers.sequences.headers import HEADER, SEQUENCE, SequenceTa
 from hpsearch.data.readers.table import Chunk, Locator, Table
 from hpsearch.data.readers.tables.columns import Columns
 from hpsearch.data.store import FileReport
+from hpsearch.data_options import DataOptions, ReadOptions
 from hpsearch.util.text import quoted
 
 _HEADERS_SAMPLED = 200_000  # Files are often sorted by class, so their start says too little.

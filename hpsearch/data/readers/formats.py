@@ -2,11 +2,11 @@
 
 import re
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import sequences, tables
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import ENCODING_ADVICE, DataFile
 from hpsearch.data.readers.table import Table
+from hpsearch.data_options import ReadOptions
 
 _TEXT_READERS = (*sequences.READERS, *tables.TEXT_READERS)
 _UNSUPPORTED = {

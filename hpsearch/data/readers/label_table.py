@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import FileFault, naming_the_file
 from hpsearch.data.readers.files import DataFile, lines_of
@@ -18,6 +17,7 @@ from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.table import NumberedRow, Table, chunked
 from hpsearch.data.readers.tables.columns import Columns
 from hpsearch.data.readers.tables.delimited import open_delimited
+from hpsearch.data_options import ReadOptions
 from hpsearch.targets.label_cells import number_in
 from hpsearch.util.text import quoted
 

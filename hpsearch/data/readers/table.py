@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.files import CHUNK_BYTES, DataFile
+from hpsearch.data_options import ReadOptions
 
 SAMPLE_ROWS = 1000
 SAMPLE_CELL = 200  # So many characters are enough to tell what a cell is.

@@ -1,4 +1,4 @@
-"""optuna-dashboard's application, with some of its answers replaced or amended.
+"""This module replaces or amends some of the answers of optuna-dashboard's application.
 
 Nothing that we add is stored, so a read-only dashboard writes nothing.
 """
@@ -16,29 +16,31 @@ import optuna
 import optuna_dashboard
 import sqlalchemy as sql
 from bottle import Bottle, HTTPResponse, request, response, static_file
-from optuna_dashboard._serializer import serialize_frozen_study
-from optuna_dashboard._storage import get_study
 from plotly.offline import get_plotlyjs
 
 from hpsearch.errors import HpsearchError, InputError
+from hpsearch.optuna_adapter.dashboard import clear_cache, get_study, serialize_frozen_study
+from hpsearch.optuna_adapter.private import id_of_trial
+from hpsearch.optuna_adapter.tables import study_of
 from hpsearch.paths import WorkFolder, slug
+from hpsearch.protocol.events import STUDY_UUID
 from hpsearch.reports import importance, tables
 from hpsearch.reports.dashboard import notes
 from hpsearch.reports.dashboard.guard import Guard, refusal
 from hpsearch.reports.dashboard.polls import Polls, as_text, state_of
 from hpsearch.reports.html import overview
-from hpsearch.storage import management, schema, studies
+from hpsearch.storage import management, studies
 from hpsearch.storage.database import Database
 from hpsearch.util.text import for_terminal
 from hpsearch.worker import slurm
 
-Stock = Callable[..., Any]  # optuna-dashboard's own handler
+Stock = Callable[..., Any]  # This is optuna-dashboard's own handler.
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN"}
 
 
 def application(database: Database, work: WorkFolder, guard: Guard) -> Bottle:
     app: Bottle = optuna_dashboard.wsgi(database.optuna)
-    ours = _Handlers(database, work, app._inmemory_cache.clear)
+    ours = _Handlers(database, work, partial(clear_cache, app))
     for method, example, handler in (
         ("GET", "/api/studies/0", ours.study),
         ("GET", "/api/studies/0/param_importances", ours.importances),
@@ -85,7 +87,7 @@ class _Handlers:
         return as_text(stock(study_id=study_id))
 
     def importances(self, _: Stock, study_id: int) -> Any:
-        """The same figures as in the report."""
+        """Answer with the same figures as in the report."""
         stored = self._find(study_id)
         kinds = {name: type(kind).__name__ for t in stored.trials for name, kind in t.distributions.items()}
         goals = stored.definition.description.goals
@@ -97,11 +99,14 @@ class _Handlers:
             ]
             for one in found
         ]
-        remarks = [f"{name}: " * (len(goals) > 1) + one.note for name, one in zip(goals, found, strict=True)]
+        remarks = [
+            f"{name}: {one.note}" if len(goals) > 1 else one.note
+            for name, one in zip(goals, found, strict=True)
+        ]
         return as_text({"param_importances": rows, "note": " ".join(remarks)})
 
     def csv(self, _: Stock, study_id: int) -> Any:
-        """In optuna-dashboard's columns."""
+        """Answer with a CSV file in optuna-dashboard's columns."""
         stored, wanted = self._find(study_id), request.query.get("trial_ids", "")
         trials = [one for one in stored.trials if not wanted or str(one.number) in wanted.split(",")]
         goals = stored.definition.description.goals
@@ -119,40 +124,39 @@ class _Handlers:
         return tables.csv_text(rows, raw=False) + "\n"
 
     def save_note(self, stock: Stock, study_id: int, **which: int) -> Any:
-        """Only the user's part of it."""
+        """Save only the user's part of the note."""
         if (stored := self._find(study_id)).is_ours and isinstance(edited := _sent("body"), str):
-            trials = (trial for trial in stored.trials if trial._trial_id == which.get("trial_id"))
+            trials = (trial for trial in stored.trials if id_of_trial(trial) == which.get("trial_id"))
             ours = next((notes.on_trial(stored, trial) for trial in trials), None) or notes.on_study(stored)
             request.json["body"] = notes.users_own(ours, edited)
         return stock(study_id=study_id, **which)
 
     def end_trial(self, stock: Stock, trial_id: int) -> Any:
         storage = self._database.optuna
-        its_study = sql.select(schema.trials.c.study_id).filter_by(trial_id=trial_id)
 
         def end(connection: sql.Connection) -> Any:
-            if (study_id := connection.scalar(its_study)) is None:
+            if (study_id := study_of(connection, trial_id)) is None:
                 raise refusal(404, "There is no such trial.")
             if storage.get_trial(trial_id).state.is_finished():
                 raise refusal(409, "This trial has already ended.")
-            if studies.UUID in storage.get_study_user_attrs(study_id):
+            if STUDY_UUID in storage.get_study_user_attrs(study_id):
                 storage.set_trial_user_attr(trial_id, "outcome", "cancelled")
             answer = stock(trial_id=trial_id)
             if response.status_code != 204:
-                raise HTTPResponse(answer, response.status_code)  # which undoes the above
+                raise HTTPResponse(answer, response.status_code)  # Raising undoes the writes above.
             return answer
 
         return self._database.run(end)
 
     def rename(self, _: Stock, study_id: int) -> Any:
-        """In place, where optuna-dashboard would copy the study and delete the original."""
+        """Rename the study in place, where optuna-dashboard would copy it and delete the original."""
         stored, name = self._find_idle(study_id), management.require_name(_sent("study_name"))
         management.rename(self._database, self._work, stored.name, name)
         response.status = 201
         return serialize_frozen_study(get_study(self._database.optuna, study_id))
 
     def delete(self, _: Stock, study_id: int) -> Any:
-        """With its logs, checkpoints and weights."""
+        """Delete the study with its logs, checkpoints and weights."""
         if (stored := self._find_idle(study_id)).is_ours:
             management.delete(self._database, self._work, stored.name)
         else:
@@ -172,7 +176,7 @@ class _Handlers:
     def overview(self, study_id: int) -> str:
         return overview.render(self._find(study_id), study_id)
 
-    def _find(self, study_id: int) -> studies.Stored:
+    def _find(self, study_id: int) -> studies.StoredStudy:
         try:
             name = self._database.read(lambda _: self._database.optuna.get_study_name_from_id(study_id))
         except (KeyError, OverflowError):
@@ -180,7 +184,7 @@ class _Handlers:
         with self._looking:
             return studies.find(self._database, name, self._mirrors)
 
-    def _polls_of(self, stored: studies.Stored, study_id: int) -> Polls:
+    def _polls_of(self, stored: studies.StoredStudy, study_id: int) -> Polls:
         identity = (
             stored.definition.uuid or f"{stored.name} {[one.datetime_start for one in stored.trials[:1]]}"
         )
@@ -189,7 +193,7 @@ class _Handlers:
             self._forget()
         return self._polls[study_id]
 
-    def _find_idle(self, study_id: int) -> studies.Stored:
+    def _find_idle(self, study_id: int) -> studies.StoredStudy:
         if (stored := self._find(study_id)).workers:
             raise refusal(409, "This study has live workers; first run hpsearch stop.")
         if slurm.pending(self._work, stored.name):
@@ -233,5 +237,5 @@ def _with_reasons(handler: Stock) -> Stock:
 
 
 def _without_server_side_plots(stock: Stock) -> Any:
-    """Those would be drawn from labels that `as_text` never sees."""
+    """Turn off the server's plots, which would be drawn from labels that `as_text` never sees."""
     return stock() | {"plotlypy_is_available": False}

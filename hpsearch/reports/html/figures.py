@@ -1,4 +1,4 @@
-"""The report's plots, as Plotly's JSON. None stands for a plot that would be empty."""
+"""These functions make the report's plots as Plotly's JSON. None stands for a plot that would be empty."""
 
 import math
 import textwrap
@@ -14,12 +14,12 @@ from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.tables import first_value
 from hpsearch.storage.status import status_of
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_plot, shortened
 
 Json = dict[str, Any]
 _BLUE, _GREY, _RED, _GOLD = "#2563b0", "#a3adba", "#c2412d", "#e09b1a"
-_LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # the colours of the best curves
+_LEADERS = (_GOLD, _BLUE, "#2a9278", "#8a5cc2", "#c9578b")  # The best curves get these colours.
 _MAP_SIDE = 720
 _OUTCOMES = {
     "complete": _BLUE,
@@ -30,7 +30,7 @@ _OUTCOMES = {
 }
 
 
-def history(stored: Stored) -> Json | None:
+def history(stored: StoredStudy) -> Json | None:
     scored = _scored(stored.trials)
     if not scored:
         return None
@@ -55,8 +55,8 @@ def history(stored: Stored) -> Json | None:
     )
 
 
-def pareto(stored: Stored) -> dict[str, Json]:
-    """A plot of each further value against the first."""
+def pareto(stored: StoredStudy) -> dict[str, Json]:
+    """Plot each further value against the first."""
     names, front = list(stored.definition.description.goals), stored.front()
     numbers = {trial.number for trial in front}
     others = [trial for trial in stored.ranking() if trial.number not in numbers]
@@ -94,17 +94,16 @@ def importance(shares: dict[str, float]) -> Json | None:
     )
 
 
-def leaders(stored: Stored) -> list[FrozenTrial]:
-    """The trials whose curves are drawn in colour."""
+def leaders(stored: StoredStudy) -> list[FrozenTrial]:
+    """Return the trials whose curves are drawn in colour."""
     return (stored.ranking() or stored.trials)[: len(_LEADERS)]
 
 
-def curves(stored: Stored, coloured: list[FrozenTrial], grey: list[FrozenTrial]) -> Json | None:
-    config = stored.definition.config
-    per_unit = 1 if config.has_own_loop else config.validations_per_epoch
+def curves(stored: StoredStudy, coloured: list[FrozenTrial], grey: list[FrozenTrial]) -> Json | None:
+    per_unit = stored.definition.kind.steps_per_epoch
 
     def trace(name: str, trials: list[FrozenTrial], color: str, width: float) -> Json:
-        """One trace for many trials, with a gap after each: hundreds of traces would make the page slow."""
+        """Make one trace of many trials, with a gap after each, since hundreds would make the page slow."""
         points = [
             (step / per_unit, value if _finite(value) else None, f"trial {trial.number}")
             for trial in trials
@@ -134,14 +133,14 @@ def curves(stored: Stored, coloured: list[FrozenTrial], grey: list[FrozenTrial])
         traces.append(trace("other trials", others, _GREY, 1) | {"opacity": 0.6})
     last = max(max(trial.intermediate_values) for trial in drawn) / per_unit
     return _figure(
-        [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # the best is drawn on top
-        xaxis=_counting_axis("step" if config.has_own_loop else "epoch", last),
+        [one | {"legendrank": rank} for rank, one in enumerate(traces, 1)][::-1],  # The best is drawn on top.
+        xaxis=_counting_axis(stored.definition.kind.step_name, last),
         yaxis=_score_axis(stored, (value for trial in drawn for value in trial.intermediate_values.values())),
     )
 
 
-def logged(stored: Stored, trials: list[FrozenTrial]) -> dict[str, Json]:
-    """A small plot of each of these trials' other curves."""
+def logged(stored: StoredStudy, trials: list[FrozenTrial]) -> dict[str, Json]:
+    """Make a small plot of each of these trials' other curves."""
     per_epoch, plots = stored.definition.config.validations_per_epoch, {}
     found = {trial.number: tables.curves(trial) for trial in trials}
     names = dict.fromkeys(name for own in found.values() for name in own)
@@ -165,7 +164,7 @@ def logged(stored: Stored, trials: list[FrozenTrial]) -> dict[str, Json]:
 
 
 def predicted_against_measured(trial: FrozenTrial) -> dict[str, Json]:
-    """A plot of each column of numbers, with the line on which a perfect model's dots would lie."""
+    """Plot each column of numbers, with the line on which a perfect model's dots would lie."""
     plots = {}
     for index, (name, points) in enumerate(trial.system_attrs.get(SCATTER, {}).items()):
         measured, predicted = [point[0] for point in points], [point[1] for point in points]
@@ -185,7 +184,7 @@ def predicted_against_measured(trial: FrozenTrial) -> dict[str, Json]:
     return plots
 
 
-def memory(stored: Stored) -> Json | None:
+def memory(stored: StoredStudy) -> Json | None:
     measured = [trial for trial in _scored(stored.trials) if _peak(trial) is not None]
     if not measured:
         return None
@@ -207,7 +206,7 @@ def memory(stored: Stored) -> Json | None:
 
 
 def confusion_map(confusion: Confusion) -> Json:
-    """For more classes than a table can show. There may be thousands, so only filled cells are drawn."""
+    """Plot more classes than a table can show. There may be thousands, so only filled cells are drawn."""
     places, cells = {index: place for place, index in enumerate(confusion.classes)}, confusion.cells
     names = {index: _short(confusion.name(index)) for index in places}
     squares = {
@@ -232,7 +231,7 @@ def confusion_map(confusion: Confusion) -> Json:
         xaxis=_axis("predicted") | ticks,
         yaxis=_axis("true") | ticks | {"autorange": "reversed"},
         height=_MAP_SIDE,
-        width=_MAP_SIDE + 40,  # a narrow screen scrolls it, where squeezing would leave only the names
+        width=_MAP_SIDE + 40,  # A narrow screen scrolls, since squeezing would leave only the names.
         showlegend=False,
     )
 
@@ -249,8 +248,8 @@ def _figure(traces: list[Json], **layout: Any) -> Json:
     return {"data": traces, "layout": defaults | layout}
 
 
-def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
-    """Trials with one outcome."""
+def _dots(stored: StoredStudy, trials: list[FrozenTrial], x: list[Any], **marker: Any) -> Json:
+    """Make a trace of trials that have the same outcome."""
     outcome = status_of(trials[0])
     return {
         "name": for_plot(outcome.replace("_", " ")),
@@ -265,10 +264,10 @@ def _dots(stored: Stored, trials: list[FrozenTrial], x: list[Any], **marker: Any
     }
 
 
-def _hover(stored: Stored, trial: FrozenTrial) -> str:
+def _hover(stored: StoredStudy, trial: FrozenTrial) -> str:
     lines = [f"Trial {trial.number}. {wording.verdict(stored.definition, trial)}"]
     lines += [f"{name} = {show_value(value)}" for name, value in trial.params.items()]
-    return "<br>".join(for_plot(piece) for line in lines for piece in textwrap.wrap(line, 60, max_lines=3))
+    return "<br>".join(for_plot(part) for line in lines for part in textwrap.wrap(line, 60, max_lines=3))
 
 
 def _axis(title: str) -> Json:
@@ -282,18 +281,18 @@ def _axis(title: str) -> Json:
 
 
 def _counting_axis(title: str, last: float) -> Json:
-    return _axis(title) | ({"dtick": 1} if last <= 12 else {})  # there is no trial 0.5
+    return _axis(title) | ({"dtick": 1} if last <= 12 else {})  # There is no trial 0.5.
 
 
-def _score_axis(stored: Stored, values: Iterable[float | None]) -> Json:
-    """Logarithmic when a few large losses would flatten the rest."""
+def _score_axis(stored: StoredStudy, values: Iterable[float | None]) -> Json:
+    """Make the axis logarithmic if a few large losses would flatten the rest."""
     finite = [value for value in values if value is not None and math.isfinite(value)]
     wide = stored.definition.description.direction == "minimize" and 0 < 100 * min(finite) < max(finite)
     return _axis(wording.metric_name(stored.definition)) | ({"type": "log", "dtick": 1} if wide else {})
 
 
 def _by_outcome(trials: list[FrozenTrial]) -> list[list[FrozenTrial]]:
-    """Complete ones last, so that they are drawn on top."""
+    """Group the trials with the complete ones last, so that those are drawn on top."""
     outcomes = sorted(set(map(status_of, trials)), reverse=True)
     return [[trial for trial in trials if status_of(trial) == outcome] for outcome in outcomes]
 

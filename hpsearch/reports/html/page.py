@@ -1,4 +1,4 @@
-"""Filling in the report's template."""
+"""This module fills in the report's template."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -14,11 +14,11 @@ from hpsearch.protocol.events import BY_LABEL, STORY
 from hpsearch.reports import findings, gain, importance, status, tables, wording
 from hpsearch.reports.html import figures
 from hpsearch.reports.html.confusion import Confusion
-from hpsearch.storage.studies import Stored
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_terminal, shortened
 from hpsearch.util.units import MB, count, format_duration, format_size
 
-_TABLE_CLASSES = 20  # with more, the confusion matrix is a plot
+_TABLE_CLASSES = 20  # With more classes, the confusion matrix is a plot.
 _EVENTS = ("oom_recoveries", "paged_mb", "restarts", "answer_may_differ", "reason", "retry_of")
 _AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("Best epoch", "best_epoch", show_value),
@@ -32,7 +32,7 @@ _AMOUNTS: list[tuple[str, str, Callable[[Any], str]]] = [
 ]
 
 
-def render(stored: Stored) -> str:
+def render(stored: StoredStudy) -> str:
     definition, ranking = stored.definition, stored.ranking()
     best = ranking[0] if ranking and not definition.description.further_goals else None
     front = stored.front() if definition.description.further_goals else []
@@ -43,9 +43,9 @@ def render(stored: Stored) -> str:
         "importance": figures.importance(importances.shares),
         "curves": figures.curves(stored, leaders, stored.trials),
         "memory": figures.memory(stored),
-        "confusion": confusion
-        and len(confusion.classes) > _TABLE_CLASSES
-        and figures.confusion_map(confusion),
+        "confusion": figures.confusion_map(confusion)
+        if confusion and len(confusion.classes) > _TABLE_CLASSES
+        else None,
     }
     plots = (
         {name: plot for name, plot in plots.items() if plot}
@@ -101,7 +101,7 @@ def is_eventful(trial: FrozenTrial) -> bool:
     return any(map(trial.user_attrs.get, _EVENTS))
 
 
-def _tiles(stored: Stored) -> dict[str, str]:
+def _tiles(stored: StoredStudy) -> dict[str, str]:
     def total(key: str) -> str:
         return f"{sum(wording.amount(trial, key) or 0 for trial in stored.trials):,}"
 
@@ -120,7 +120,7 @@ def _tiles(stored: Stored) -> dict[str, str]:
 
 
 def _how_it_ran(trial: FrozenTrial) -> dict[str, str]:
-    """As much as the trial recorded; a user's own objective records little."""
+    """Return as much as the trial recorded; a user's own objective records little."""
     amounts = [(name, wording.amount(trial, key), words) for name, key, words in _AMOUNTS]
     facts = {name: words(amount) for name, amount, words in amounts if amount is not None}
     facts |= {

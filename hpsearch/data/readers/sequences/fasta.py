@@ -8,12 +8,12 @@ from itertools import chain, islice, pairwise
 
 import pyarrow as pa
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import DataFile, line_feeds
 from hpsearch.data.readers.sequences.headers import SequenceTable
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, Locator, Table
+from hpsearch.data_options import ReadOptions
 from hpsearch.util.text import quoted
 
 _MAX_HEADER = 2**24

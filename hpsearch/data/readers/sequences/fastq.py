@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import DataFile, lines_of
 from hpsearch.data.readers.sequences.headers import HEADER, SEQUENCE, SequenceTable
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, NumberedRow, Table, chunked, numbered
+from hpsearch.data_options import ReadOptions
 
 # A table's header may start with "@" too, but its next line has a separator.
 _START = re.compile(rb"\s*@[^\n]*\n(?:[^\n,;\t|]*(?:\n|\Z)|[^\n]*\n\+)")

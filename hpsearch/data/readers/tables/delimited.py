@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells, recognise
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import MAX_BLOCK, DataFile, at_least, line_feeds, lines_of
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, NumberedRow, Table, chunked
 from hpsearch.data.readers.tables.outline import Outline, find_outline, is_blank, usual_width
+from hpsearch.data_options import ReadOptions
 from hpsearch.util.text import GUARDED_FORMULA
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import CHUNK_BYTES, MAX_LINE, DataFile
 from hpsearch.data.readers.json_stream import numbered_items
 from hpsearch.data.readers.table import SAMPLE_CELL, SAMPLE_ROWS, Chunk, Table, chunked, list_as_cell
+from hpsearch.data_options import ReadOptions
 
 _START = re.compile(rb'(?:(?://|#|```).*\n)*\s*(?:\[\s*[\[{"\]]|\{\s*["}])')
 _AS_TYPED = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import cells
 from hpsearch.data.readers.faults import FileFault
 from hpsearch.data.readers.files import CHUNK_BYTES, DataFile
@@ -19,6 +18,7 @@ from hpsearch.data.readers.table import (
     list_as_cell,
     numbered,
 )
+from hpsearch.data_options import ReadOptions
 
 _TEXT_TYPES = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), cells.CELLS, pa.binary_view()}
 # A date beyond the year 9999, an unknown time zone, or text that is not UTF-8 raises one of these.

@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
-from hpsearch.config.data import ReadOptions
 from hpsearch.data.readers import recognise
 from hpsearch.data.readers.faults import FileFault, NotInFile
 from hpsearch.data.readers.files import DataFile
 from hpsearch.data.readers.table import SAMPLE_ROWS, Chunk, NumberedRow, Table, chunked
 from hpsearch.data.readers.tables.outline import Outline, find_outline
+from hpsearch.data_options import ReadOptions
 from hpsearch.errors import InputError
 from hpsearch.util.text import listed, quoted
 

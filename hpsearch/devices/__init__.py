@@ -1,0 +1,1 @@
+"""This package holds all that differs between the CPU and a GPU."""

@@ -1,0 +1,1 @@
+"""Before a trial trains, this package measures whether its steps may be split, and how much fits."""

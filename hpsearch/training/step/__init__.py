@@ -1,0 +1,1 @@
+"""This package cuts one step into micro-batches, runs those, and applies their gradient."""
