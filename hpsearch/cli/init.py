@@ -17,7 +17,7 @@ from hpsearch.util.files import replacing
 
 if TYPE_CHECKING:
     from hpsearch.data.profile import SourceProfile
-    from hpsearch.targets import Target
+    from hpsearch.targets.target import Target
 
 _LONG, _WINDOW, _MANY, _IMBALANCE = 20_000, 4096, 200_000, 10
 _COMMENT_COLUMN = 34

@@ -14,7 +14,8 @@ from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store
 from hpsearch.data_options import DataOptions, ReadOptions, Source, source_files
 from hpsearch.errors import InputError
-from hpsearch.targets import Target, restored_target
+from hpsearch.targets.choosing import restored_target
+from hpsearch.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from hpsearch.data.split import SPLITS
 from hpsearch.data.store import Store, common_alphabet
 from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
-from hpsearch.targets import Target
 from hpsearch.targets.classes import LabelsLookLikeIds
+from hpsearch.targets.target import Target
 from hpsearch.util.files import replacing
 from hpsearch.util.text import for_spreadsheet
 

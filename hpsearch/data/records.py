@@ -16,7 +16,9 @@ from hpsearch.data.split import Split
 from hpsearch.data.store import Store
 from hpsearch.data_options import DataOptions, Source
 from hpsearch.errors import InputError
-from hpsearch.targets import Classes, Numbers, Target
+from hpsearch.targets.classes import Classes
+from hpsearch.targets.numbers import Numbers
+from hpsearch.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from hpsearch.data.alphabet import Alphabet
 from hpsearch.data.rows import Rows, mapped
 from hpsearch.errors import InputError
-from hpsearch.targets import Target
 from hpsearch.targets.classes import class_sizes
 from hpsearch.targets.label_cells import NO_LABEL, LabelCells
 from hpsearch.targets.metrics import Array
+from hpsearch.targets.target import Target
 from hpsearch.util.text import quoted
 from hpsearch.util.units import count
 

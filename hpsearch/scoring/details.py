@@ -8,8 +8,8 @@ import numpy as np
 from hpsearch.protocol.events import BY_LABEL, CONFUSION, FOLDS, SCATTER, TEMPERATURE
 from hpsearch.scoring.outputs import Classified
 from hpsearch.scoring.validation import Scored
-from hpsearch.targets import Target
 from hpsearch.targets.metrics import Array, auroc, prediction_metrics
+from hpsearch.targets.target import Target
 from hpsearch.tasks.task import Task, defines, target_of
 
 _FOLDS = 20

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hpsearch.scoring.outputs import Classified
-from hpsearch.targets import Target
 from hpsearch.targets.metrics import Array, auroc, class_counts, prediction_metrics
+from hpsearch.targets.target import Target
 
 _MOST_CLASSES_IN_MATRIX = 1000
 

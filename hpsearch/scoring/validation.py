@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import InputError, nearest
 from hpsearch.scoring.outputs import Classified, OutputRows, as_classes, blocks, classify_rows, pool_windows
-from hpsearch.targets import Classes
+from hpsearch.targets.classes import Classes
 from hpsearch.targets.metrics import Array
 from hpsearch.tasks.task import Indices, Loss, Task, defines, target_of
 

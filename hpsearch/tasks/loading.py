@@ -12,7 +12,7 @@ from hpsearch.config.study import StudyConfig
 from hpsearch.data.cache import built_once, content_hash
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Description
-from hpsearch.targets import restored_target
+from hpsearch.targets.choosing import restored_target
 from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.task import Facts, Task, defines

@@ -8,7 +8,7 @@ import numpy as np
 from hpsearch.config.space import Parameter, closest, decoded, resolve
 from hpsearch.protocol.events import Suggest
 from hpsearch.protocol.reporter import Reporter
-from hpsearch.targets import Target
+from hpsearch.targets.target import Target
 from hpsearch.tasks.loading import seeded_datasets
 from hpsearch.tasks.params import TrialParams
 from hpsearch.tasks.task import Task, defines

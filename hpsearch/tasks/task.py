@@ -16,7 +16,9 @@ from torch.utils.data import ConcatDataset, default_collate
 from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Device
-from hpsearch.targets import KINDS, Classes, Target
+from hpsearch.targets.choosing import KINDS
+from hpsearch.targets.classes import Classes
+from hpsearch.targets.target import Target
 from hpsearch.tasks.randomness import seed_generators
 
 Indices = NDArray[np.int64]

@@ -12,7 +12,8 @@ from hpsearch.errors import InputError, nearest
 from hpsearch.protocol.events import Described
 from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Job, goal_fields
 from hpsearch.protocol.reporter import Reporter
-from hpsearch.targets import KINDS, Classes, direction_of
+from hpsearch.targets.choosing import KINDS, direction_of
+from hpsearch.targets.classes import Classes
 from hpsearch.tasks import user_code
 from hpsearch.tasks.loading import choose_cache, data_digest, data_fingerprint, make_task
 from hpsearch.tasks.randomness import seed_generators

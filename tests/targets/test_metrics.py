@@ -4,8 +4,9 @@ import torch
 from scipy import stats
 from sklearn import metrics
 
-from hpsearch.targets import Multilabel, Numbers
 from hpsearch.targets.metrics import classification_metrics
+from hpsearch.targets.multilabel import Multilabel
+from hpsearch.targets.numbers import Numbers
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -17,7 +17,8 @@ from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import NO_GROUP, NO_SPLIT, Store, common_alphabet
 from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
-from hpsearch.targets import Target, chosen_target
+from hpsearch.targets.choosing import chosen_target
+from hpsearch.targets.target import Target
 from hpsearch.util.units import count
 
 # These shares of `train` go to validation and to test, by whether the user gave each of those.
