@@ -1,7 +1,7 @@
 """A study's data is parsed and split once, and is mapped from the cache after that."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from hpsearch.data.store import Store
 from hpsearch.data_options import DataOptions, ReadOptions, Source, source_files
 from hpsearch.errors import InputError
 from hpsearch.targets.choosing import restored_target
+from hpsearch.targets.classes import Classes
 from hpsearch.targets.target import Target
 
 
@@ -34,7 +35,7 @@ class SequenceData:
     """The store holds the records of the `train` key."""
     assignment: NDArray[np.int8]
     """Each of those records has its split's index in SPLITS, or -1 if it was skipped."""
-    target: Target
+    target: Target = field(default_factory=Classes)
 
     def splits(self) -> dict[str, Split]:
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
