@@ -17,7 +17,7 @@ from hpsearch.util.files import replacing
 
 if TYPE_CHECKING:
     from hpsearch.data.profile import SourceProfile
-    from hpsearch.targets import Target
+    from hpsearch.targets.target import Target
 
 _LONG, _WINDOW, _MANY, _IMBALANCE = 20_000, 4096, 200_000, 10
 _COMMENT_COLUMN = 34
@@ -65,7 +65,7 @@ def init(
     place: Place = HERE,
 ) -> None:
     """Write a commented study file for a data file."""
-    from hpsearch.data.readers.batches import guessed_label_patterns
+    from hpsearch.data.readers.fields import guessed_label_patterns
     from hpsearch.util.text import listed
 
     study, options = read_data_study(file, settings)

@@ -1,5 +1,6 @@
-"""Reading a study file, with `--set` overrides, into a checked `StudyConfig`."""
+"""A study file and its `--set` overrides become a checked `StudyConfig`."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from pydantic_core import ErrorDetails
 from hpsearch.config.references import file_of
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, nearest
-from hpsearch.util.text import encoding_of
+from hpsearch.util.text import encoding_of, text_before
 
 _DATA_SUFFIXES = (
     ".gz .bgz .bz2 .xz .zst .zip .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
@@ -23,7 +24,7 @@ _TOO_DEEP = f"lists and tables may be nested at most {_DEEPEST} deep"
 
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
-    """The study in a `.toml` file, or the default study of any other file, taken as data."""
+    """Any file but a `.toml` one is taken for data, and gets the default study."""
     path = path.expanduser()
     if not path.is_file():
         raise InputError(f"{path}: " + ("is a folder, not a file" if path.is_dir() else "no such file"))
@@ -40,7 +41,7 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyC
 def make_config(
     table: Mapping[str, Any], folder: Path, overrides: Mapping[str, Any] | None = None
 ) -> StudyConfig:
-    """Check a study file's content. Relative paths in it start from `folder`."""
+    """Relative paths in the table start from `folder`."""
     merged = dict(table)
     for key, value in (overrides or {}).items():
         merged = _with(merged, key.split(".", _DEEPEST), _from_here(key, value))
@@ -61,7 +62,7 @@ def make_config(
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
-    """`--set KEY=VALUE` options. A value is TOML, or else plain text; an unknown bare key is a parameter."""
+    """In `--set KEY=VALUE`, a value is TOML or else plain text, and an unknown bare key is a parameter."""
     overrides = {}
     for setting in settings:
         key, equals, text = (part.strip() for part in setting.partition("="))
@@ -106,30 +107,32 @@ def _bare_name(path: Path) -> str:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise InputError(f"{path}: a study file may be at most 1 MB")
+    text = _read_text(path)
     try:
-        text = _decode(path.read_bytes())
-        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
         with suppress(tomllib.TOMLDecodeError):
             return tomllib.loads(text)
-        return tomllib.loads(text.replace("\xa0", " "))  # pasted from a web page
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path}: not a text file; save it as UTF-8") from None
+        return tomllib.loads(text.replace("\xa0", " "))  # Text from a web page has no-break spaces.
     except RecursionError:
         raise InputError(f"{path}: {_TOO_DEEP}") from None
-    except ValueError as error:  # also for a number of thousands of digits
+    except ValueError as error:  # A number of thousands of digits raises this too.
         hint = "; use straight quotes" if any(quote in text for quote in "\u201c\u201d\u2018\u2019") else ""
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
-def _decode(content: bytes) -> str:
+def _read_text(path: Path) -> str:
     try:
-        return content.decode(encoding_of(content)).removeprefix("\ufeff")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")  # as a whole: some pairs of its bytes are also valid UTF-8
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path}: a study file may be at most 1 MB")
+        encoding = encoding_of(path.read_bytes())
+        text = path.read_text(encoding)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError as error:
+        line = len(re.split(r"\r\n?|\n", text_before(error)))
+        raise InputError(f"{path}, line {line}: is not {encoding.upper()} text; save it as UTF-8") from None
+    if "\0" in text.partition("\n")[0]:
+        raise InputError(f"{path}, line 1: has zero bytes, as UTF-16 does; save it as UTF-8")
+    return text.removeprefix("\ufeff").rstrip("\x1a")
 
 
 def _explain(error: ErrorDetails) -> str:

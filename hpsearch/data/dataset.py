@@ -1,4 +1,4 @@
-"""A study's data, ready to train on."""
+"""A study's data is parsed and split once, and is mapped from the cache after that."""
 
 import json
 from dataclasses import dataclass, field
@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress, built_once, key_of, no_progress
-from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.cache import ProgressCallback, built_once, content_hash, key_of, no_progress, stamp
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import Store
-from hpsearch.data_options import DataOptions, ReadOptions
-from hpsearch.targets import Classes, Target, restored_target
+from hpsearch.data_options import DataOptions, ReadOptions, Source, source_files
+from hpsearch.errors import InputError
+from hpsearch.targets.choosing import restored_target
+from hpsearch.targets.classes import Classes
+from hpsearch.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,29 +28,58 @@ class SequenceData:
     test: Split | None
     class_weights: NDArray[np.float32] | None
     fingerprint: str
-    """Equal wherever the examples, labels and splits are, whatever the files' names or formats."""
+    """It follows the examples, labels and splits, whatever the files' names or formats."""
     warnings: list[str]
     summary: str
     source: Store
-    """The records of the `train` key."""
+    """The store holds the records of the `train` key."""
     assignment: NDArray[np.int8]
-    """For each of them, its split's index in SPLITS, or -1 if it was skipped."""
+    """Each of those records has its split's index in SPLITS, or -1 if it was skipped."""
     target: Target = field(default_factory=Classes)
 
     def splits(self) -> dict[str, Split]:
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
 
 
-def open_stores(options: DataOptions, cache: Path, progress: Progress) -> dict[str, Store]:
-    """The store of each split that is given as files."""
+def open_store(
+    source: Source, options: DataOptions, cache: Path, progress: ProgressCallback, *, labelled: bool = True
+) -> Store:
+    """The source is parsed now if the cache lacks its store. With `labelled=False`, labels are ignored."""
+    files = source_files(source)
+    paths = [path for path, _ in files]
+    inputs = paths + ([options.labels] if options.labels and labelled else [])
+    stamps = [stamp(path) for path in inputs]
+    by_line = bool(options.labels) and source == options.train and len(files) == 1
+    key = key_of(
+        [content_hash(path, cache) for path in inputs],
+        [label for _, label in files],
+        options.model_dump(include=set(ReadOptions.model_fields) - {"labels"}),
+        [labelled, by_line],
+    )
+
+    def build(folder: Path) -> None:
+        from hpsearch.data.ingest.parse import ingest
+
+        ingest(files, options, folder, progress, labelled=labelled, by_line=by_line)
+        for path, before in zip(inputs, stamps, strict=True):
+            if stamp(path) != before:
+                raise InputError(f"{path}: changed while it was being read; try again once it is complete")
+
+    return Store(built_once(cache / "stores" / key, build), paths)
+
+
+def open_stores(options: DataOptions, cache: Path, progress: ProgressCallback) -> dict[str, Store]:
+    """Each split that is given as files has a store of its own."""
     return {
         name: open_store(source, options if name == "train" else options.ungrouped(), cache, progress)
         for name, source in options.sources().items()
     }
 
 
-def load(options: DataOptions, cache: Path, seed: int, progress: Progress | None = None) -> SequenceData:
-    """Read and split the data. After the first call this only maps files from `cache`."""
+def load(
+    options: DataOptions, cache: Path, seed: int, progress: ProgressCallback | None = None
+) -> SequenceData:
+    """The first call reads and splits the data, and later ones only map files from `cache`."""
     progress = progress or no_progress
     stores = open_stores(options, cache, progress)
     key = key_of(

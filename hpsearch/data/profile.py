@@ -1,4 +1,4 @@
-"""What was understood of a study's data, for `hpsearch inspect` and `hpsearch init`."""
+"""A profile says what was understood of a study's data, for `hpsearch inspect` and `hpsearch init`."""
 
 import csv
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.data.cache import Progress
+from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.dataset import SequenceData, load, open_stores
 from hpsearch.data.ingest import checks
 from hpsearch.data.split import SPLITS
 from hpsearch.data.store import Store, common_alphabet
 from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
-from hpsearch.targets import Target
-from hpsearch.targets.classes import NotLabels
+from hpsearch.targets.classes import LabelsLookLikeIds
+from hpsearch.targets.target import Target
 from hpsearch.util.files import replacing
 from hpsearch.util.text import for_spreadsheet
 
@@ -32,20 +32,20 @@ class Bin:
 @dataclass(frozen=True)
 class SourceProfile:
     files: list[dict[str, str]]
-    """Each file's path, format, columns and so on."""
+    """Each file has its path, format, columns and so on."""
     records: int
     skipped: int
     total_length: int
-    """As written, so with gaps. The other lengths are what a model sees, without them."""
+    """The total counts gaps. The other lengths do not, since a model never sees them."""
     gaps: int
     min_length: int
     median_length: int
     max_length: int
     histogram: list[Bin]
     classes: dict[str, int]
-    """How many records have each class, or each of several labels."""
+    """Each class, or each of several labels, has its number of records."""
     values: dict[str, dict[str, float]]
-    """For each column of numbers, its min, median and max, and how many are missing."""
+    """Each column of numbers has its min, median and max, and how many are missing."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,18 @@ class Profile:
     alphabet: str
     warnings: list[str]
     data: SequenceData | None
-    """None if no study could train on it; the first warning says why."""
+    """It is None if no study could train on the files, and the first warning then says why."""
 
 
-def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) -> Profile:
-    """Broken files are refused. Files that are sound but unfit to train on (no labels, say) are described."""
+def profile(options: DataOptions, cache: Path, seed: int, progress: ProgressCallback) -> Profile:
+    """Broken files are refused. Sound ones are described even if they are unfit to train on."""
     stores = open_stores(options, cache, progress)
     alphabet = common_alphabet(stores.values(), options.alphabet)
     data = None
     try:
         data = load(options, cache, seed, progress)
         warnings = data.warnings
-    except NotLabels:
+    except LabelsLookLikeIds:
         raise
     except InputError as error:
         notes = [note for store in stores.values() for note in store.notes()]
@@ -80,7 +80,9 @@ def profile(options: DataOptions, cache: Path, seed: int, progress: Progress) ->
 
 def _profile_source(store: Store, target: Target | None, is_pair: bool) -> SourceProfile:
     targets, usable = store.parsed(target) if target else (store.label_indices, store.usable())
-    lengths = store.lengths(usable) - np.int32(is_pair)  # which has a joint
+    lengths = store.lengths(usable)
+    if is_pair:
+        lengths -= 1  # The joint is no letter.
     lengths.sort()
     gaps = sum(report.gaps for _, report in store.files)
     return SourceProfile(
@@ -99,7 +101,7 @@ def _profile_source(store: Store, target: Target | None, is_pair: bool) -> Sourc
 
 
 def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
-    """Bins of equal width, or of equal ratio when a long tail would put nearly everything in the first."""
+    """Bins have equal ratios where a long tail would put nearly everything in the first of equal width."""
     low, end = int(ordered[0]), int(ordered[-1]) + 1
     spacing = np.geomspace if end > 4 * int(ordered[len(ordered) // 2]) else np.linspace
     edges = np.unique(spacing(low, end, _BINS + 1).round().astype(np.int32))
@@ -108,9 +110,9 @@ def _histogram(ordered: NDArray[np.int32]) -> list[Bin]:
 
 
 def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
-    """Write the records of the `train` source, whole, to one CSV file per split."""
+    """Each split gets a CSV file with its records of the `train` source, uncropped."""
     store, assignment = data.source, data.assignment
-    paths = {part: folder / f"{name}.csv" for part, name in enumerate(SPLITS) if (assignment == part).any()}
+    paths = {split: folder / f"{SPLITS[split]}.csv" for split in np.unique(assignment[assignment >= 0])}
     for path in paths.values():
         if path.exists():
             raise InputError(f"{path}: already exists; choose another folder")
@@ -125,10 +127,10 @@ def write_split_files(data: SequenceData, folder: Path) -> list[Path]:
             **data.target.cells(targets[row]),
         }
 
-    for part, path in paths.items():
+    for split, path in paths.items():
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            rows = np.flatnonzero(assignment == part).tolist()
+            rows = np.flatnonzero(assignment == split).tolist()
             writer.writerow(map(for_spreadsheet, cells(rows[0])))
             writer.writerows(map(for_spreadsheet, cells(row).values()) for row in rows)
     return [*paths.values()]

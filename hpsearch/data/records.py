@@ -1,4 +1,4 @@
-"""Any file as examples for a trained model, with every input record accounted for."""
+"""Any file can become examples for a trained model, with each of its records accounted for."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,32 +8,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress, built_once, key_of, no_progress
-from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.cache import ProgressCallback, built_once, key_of, no_progress
+from hpsearch.data.dataset import open_store
 from hpsearch.data.readers.faults import NotInFile
 from hpsearch.data.rows import mapped
 from hpsearch.data.split import Split
 from hpsearch.data.store import Store
 from hpsearch.data_options import DataOptions, Source
 from hpsearch.errors import InputError
-from hpsearch.targets import Classes, Numbers, Target
+from hpsearch.targets.classes import Classes
+from hpsearch.targets.numbers import Numbers
+from hpsearch.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)
 class Records:
     split: Split
-    """The usable records, in input order. Without a vocabulary, every target is -1."""
+    """The split has the usable records in their order. Without a vocabulary, every target is -1."""
     usable: NDArray[np.bool_]
-    """For each input record, whether it is in `split`: the n-th that is, is the split's record n."""
+    """It says of each input record whether it is in `split`."""
     warnings: list[str]
     _store: Store
 
     def __len__(self) -> int:
-        """The number of input records, skipped ones included."""
+        """Skipped records count too."""
         return len(self.usable)
 
     def ids(self) -> Iterator[str]:
-        """Each input record's id: the file's own, or else its number, counted from 1."""
+        """A record without an id goes by its number, counted from 1."""
         return map(self._store.id, range(len(self)))
 
 
@@ -43,25 +45,27 @@ def open_records(
     cache: Path,
     options: DataOptions | None = None,
     vocabulary: Sequence[str] | Target | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Records:
-    """Read `source` as the study with these options read its own data.
+    """The source is read as the study with these options read its own data.
 
-    With a `vocabulary`, labels are required and become indices into it. Without one, they are not looked at.
-    For numbers or several labels, give the study's `Target` in its place.
+    With a `vocabulary`, labels are required and become indices into it. Without one, they are ignored. For
+    numbers or several labels, the study's `Target` takes its place.
     """
     options = options or DataOptions(train=source)
-    if isinstance(vocabulary, Numbers) and not (
-        options.label_column or options.labels or options.label_pattern
-    ):
-        named = not any(map(str.isdecimal, vocabulary.labels))  # the file may have other columns too
-        options = options.model_copy(update={"label_column": list(vocabulary.labels) if named else None})
+    says_where = options.label_column or options.labels or options.label_pattern
+    if isinstance(vocabulary, Numbers) and not says_where and not any(map(str.isdecimal, vocabulary.labels)):
+        # The file may have other columns of numbers too.
+        options = options.model_copy(update={"label_column": list(vocabulary.labels)})
     store = _open_leniently(source, options, cache, progress or no_progress, vocabulary is not None)
     store.require_alphabet(alphabet)
     target = vocabulary if vocabulary is None or isinstance(vocabulary, Target) else Classes([*vocabulary])
     warnings = list(store.notes(target))
     if alphabet.name == "protein" and (file := store.nucleotide_file()):
         warnings.append(f"{file.name}: looks like nucleotides, but is read as protein")
+    for path, report in store.files:
+        if report.layout.get("encoding", "") == options.encoding and not store.has_ascii_ids():
+            warnings.append(f"{path.name}: its ids are read as {options.encoding}, the study's data.encoding")
 
     def build(folder: Path) -> None:
         targets, usable = store.parsed(target) if target else (store.label_indices, store.usable())
@@ -75,16 +79,15 @@ def open_records(
 
 
 def _open_leniently(
-    source: Source, options: DataOptions, cache: Path, progress: Progress, labelled: bool
+    source: Source, options: DataOptions, cache: Path, progress: ProgressCallback, labelled: bool
 ) -> Store:
-    """Use the study's column and sheet names where this file has them, and detect the others."""
+    """The study's names of columns and sheets hold where this file has them, and the others are detected."""
     options = options.ungrouped()
     while True:
         try:
             return open_store(source, options, cache, progress, labelled=labelled)
         except InputError as error:
-            if not isinstance(cause := error.__cause__, NotInFile) or (
-                options.is_pair and cause.key == "sequence_column"
-            ):
+            cause = error.__cause__
+            if not isinstance(cause, NotInFile) or (options.is_pair and cause.key == "sequence_column"):
                 raise
             options = options.model_copy(update={cause.key: None})

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hpsearch.data_options import older_reading
 from hpsearch.errors import InputError, StudyError
 from hpsearch.protocol.events import Contingency
 from hpsearch.protocol.jobs import SupervisedJob
@@ -49,4 +50,7 @@ def check_code_and_inputs(job: SupervisedJob) -> Ledger | None:
 
 def check_data(job: SupervisedJob, task: Task) -> None:
     if data_fingerprint(task) != job.description.data_fingerprint:
-        raise InputError("the data changed after the study began; put it back, or start a new study")
+        causes = older_reading.other_causes(dict(job.config.data or {}))
+        raise InputError(
+            "; ".join(["the data changed after the study began; put it back, or start a new study", *causes])
+        )

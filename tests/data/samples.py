@@ -7,7 +7,7 @@ from typing import Any
 
 from hpsearch.data import Alphabet, SequenceData, load
 from hpsearch.data.cache import no_progress
-from hpsearch.data.ingest.stores import open_store
+from hpsearch.data.dataset import open_store
 from hpsearch.data.store import Store, common_alphabet
 from hpsearch.data_options import DataOptions
 

@@ -67,7 +67,9 @@ def test_a_damaged_store_and_a_killed_build_are_replaced(desk: Desk) -> None:
     expected = pairs_of(data := desk.load(READS), "train")
     folder = data.source.folder
     (folder / "sequences/values").unlink()
-    folder.with_name(f"{folder.name}.partial").mkdir()
+    assert pairs_of(desk.load(READS), "train") == expected
+    folder.with_name(f"{folder.name}.done").unlink()
+    (folder / "store.json").write_text("{")
     assert pairs_of(desk.load(READS), "train") == expected
 
 

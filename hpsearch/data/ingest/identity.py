@@ -1,4 +1,4 @@
-"""A hash of each sequence that its copies and its reverse complement share."""
+"""A sequence's identity is a hash that its copies and its reverse complement share."""
 
 from collections.abc import Iterator
 
@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import Alphabet
-from hpsearch.data.cache import Progress
+from hpsearch.data.cache import ProgressCallback
 from hpsearch.data.readers.cells import from_buffers, hashes
 from hpsearch.data.rows import Rows
 
 _BLOCK = 2**20
 
 
-def identities(sequences: Rows, alphabet: Alphabet, progress: Progress) -> NDArray[np.uint64]:
+def identities(sequences: Rows, alphabet: Alphabet, progress: ProgressCallback) -> NDArray[np.uint64]:
     result = np.empty(len(sequences), np.uint64)
     for first, last in _blocks(sequences.offsets):
         offsets = sequences.offsets[first : last + 1]
@@ -26,7 +26,7 @@ def identities(sequences: Rows, alphabet: Alphabet, progress: Progress) -> NDArr
 
 
 def _blocks(offsets: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
-    """Runs of rows that fit in the processor's cache, or one longer row."""
+    """A block of rows fits in the processor's cache, unless it is one longer row."""
     first = 0
     while first < len(offsets) - 1:
         last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _BLOCK)) - 1)
@@ -35,7 +35,7 @@ def _blocks(offsets: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
 
 
 def _canonical(codes: NDArray[np.uint8], offsets: NDArray[np.int64], alphabet: Alphabet) -> pa.Array:
-    """Whichever strand of each sequence sorts first, with U as T."""
+    """Each sequence is given by whichever strand sorts first, with U as T."""
     if alphabet.complement is None:
         return from_buffers(codes, offsets)
     complement = alphabet.complement.tobytes().ljust(256)

@@ -1,4 +1,4 @@
-"""From sequences as people type them to stored codes."""
+"""Sequences as people type them become the codes that a store holds."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from hpsearch.data.alphabet import COMMON_BASES, SYMBOLS
 from hpsearch.data.readers import cells
-from hpsearch.data.readers.faults import Misread
-from hpsearch.data.readers.table import Place
-from hpsearch.data.readers.text import line_feeds
+from hpsearch.data.readers.faults import FileFault
+from hpsearch.data.readers.files import line_feeds
+from hpsearch.data.readers.table import Locator
 from hpsearch.data.rows import RowWriter
 from hpsearch.data.store import MAX_RECORD_LENGTH, FileReport
 
 _SPACE, _GAP, _FOREIGN = 253, 254, 255
-_JOINT = b"\xff"  # between the sequences of a pair; no UTF-8 text has it, and its code is padding's
-_SLICE = 2**18  # small enough to stay in the processor's cache through several passes
+_JOINT = b"\xff"  # It joins the sequences of a pair. No UTF-8 text has it, and its code is padding's.
+_SLICE = 2**18  # So many bytes stay in the processor's cache through several passes.
 _UNICODE_SPACE = r"[\p{Z}\p{Cf}]"
-# What R, pandas, SQL and Excel write for a missing value. "NA" and "NAN" would pass as bases.
+# R, pandas, SQL and Excel write these for a missing value. "NA" and "NAN" would pass as bases.
 _MISSING = cells.from_text(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N"])
 _COMMON_CODES = bytes(map(SYMBOLS.index, COMMON_BASES))
 
@@ -37,14 +37,14 @@ _CODES = bytes(map(_code_of, range(256)))
 
 
 def write_sequences(
-    columns: Sequence[pa.Array], place: Place, writer: RowWriter, report: FileReport
+    columns: Sequence[pa.Array], locate: Locator, writer: RowWriter, report: FileReport
 ) -> NDArray[np.int64]:
-    """Append each sequence without its white space and gaps, and return their lengths."""
+    """White space and gaps are left out, and the lengths that remain are returned."""
     text, offsets = cells.to_buffers(_joined(*map(_tidied, columns)))
 
-    def place_of(position: int) -> str:
+    def locate_byte(position: int) -> str:
         row = int(np.searchsorted(offsets, position, "right")) - 1
-        return place(row, line_feeds(text[offsets[row] : position]))
+        return locate(row, line_feeds(text[offsets[row] : position]))
 
     ends = offsets.copy()
     before = writer.written
@@ -56,12 +56,12 @@ def write_sequences(
             elif code == _FOREIGN:
                 position = start + int(np.argmax(codes == code))
                 character = text[position : position + 4].tobytes().decode(errors="replace")[0]
-                raise Misread(f"{character!r} cannot be part of a sequence", place_of(position))
+                raise FileFault(f"{character!r} cannot be part of a sequence", locate_byte(position))
             elif code not in (0, _SPACE):
                 symbol = SYMBOLS[code]
                 report.symbols[symbol] = report.symbols.get(symbol, 0) + count
                 if symbol not in report.first_seen:
-                    report.first_seen[symbol] = place_of(start + int(np.argmax(codes == code)))
+                    report.first_seen[symbol] = locate_byte(start + int(np.argmax(codes == code)))
         if dropped is not None:
             ends -= np.searchsorted(np.flatnonzero(dropped) + start, offsets)
             codes = codes[~dropped]
@@ -69,7 +69,7 @@ def write_sequences(
     lengths = np.diff(ends)
     if lengths.max() > MAX_RECORD_LENGTH:
         cause = f"a record has more than the limit of {MAX_RECORD_LENGTH:,} letters"
-        raise Misread(cause, place(int(lengths.argmax()), 0))
+        raise FileFault(cause, locate(int(lengths.argmax())))
     writer.end_rows(before + ends[1:])
     return lengths
 
@@ -85,7 +85,7 @@ def _joined(first: pa.Array, second: pa.Array | None = None) -> pa.Array:
 
 
 def _tidied(sequences: pa.Array) -> pa.Array:
-    """Without markers of missing values, and without white space beyond ASCII."""
+    """Markers of missing values are emptied, and white space beyond ASCII is removed."""
     if cells.lengths(sequences).min() <= 4:
         sequences = pc.if_else(pc.is_in(sequences, _MISSING), cells.EMPTY, sequences)
     if cells.to_buffers(sequences)[0].max(initial=0) >= 128:
@@ -95,16 +95,16 @@ def _tidied(sequences: pa.Array) -> pa.Array:
 
 
 def _encode(text: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | None]:
-    """Each byte's code and, unless all are letters, which to drop."""
+    """It gives each byte's code and, unless all are letters, says which to drop."""
     lower = text | np.uint8(32)
     if lower.min() >= ord("a") and lower.max() <= ord("z"):
-        return text & np.uint8(31), None  # five times as fast as the table
+        return text & np.uint8(31), None  # This is five times as fast as the table.
     codes = np.frombuffer(text.tobytes().translate(_CODES), np.uint8)
     return codes, codes >= _SPACE
 
 
 def _census(codes: NDArray[np.uint8]) -> list[tuple[int, int]]:
-    """The codes that occur, and how often. `bincount` is slow, so it gets only what is not a common base."""
+    """`bincount` is slow, so it gets only the codes that are not of a common base."""
     counts = dict.fromkeys(_COMMON_CODES, 0)
     for code in counts:
         counts[code] = int(np.count_nonzero(codes == code))

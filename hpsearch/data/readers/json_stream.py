@@ -1,44 +1,39 @@
-"""The items of a JSON array or of JSON Lines, one at a time.
+"""A JSON array or JSON Lines are read an item at a time, by the standard decoder on a sliding window.
 
-The standard decoder does the parsing, on a sliding window of the text. Unlike streaming parsers, it
-gives the line of a mistake, and reads the NaN that Python and pandas write.
+ijson names no line for a mistake, refuses the NaN that Python writes, and respells a label such as 1e3.
 """
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from hpsearch.data.readers.faults import Misread, blamed_on
-from hpsearch.data.readers.text import MAX_BLOCK, MAX_LINE, DataFile
+from hpsearch.data.readers.faults import FileFault, naming_the_file
+from hpsearch.data.readers.files import MAX_BLOCK, DataFile
 
 _NOT_SPACE = re.compile(r"\S")
-_LONGEST_TOKEN = 16  # "-Infinity", or a pair of \u escapes
+_LONGEST_TOKEN = 16  # Neither "-Infinity" nor a pair of \u escapes is longer.
 
 
 def json_items(path: Path | str) -> Iterator[Any]:
-    """Each item of a file that holds one array, or each value of one that holds several (JSON Lines).
+    """It yields the items of a file's one array, or its values if it has several, as JSON Lines do.
 
-    The file may be compressed. Memory follows the largest item, not the file.
+    The file may be compressed. Memory follows the largest item, and not the file.
     """
-    with blamed_on(Path(path)):
-        for _, item in numbered_items(DataFile(Path(path)), json.JSONDecoder()):
+    with naming_the_file(Path(path)):
+        for _, item in numbered_items(DataFile(Path(path)), json.JSONDecoder(), MAX_BLOCK):
             yield item
 
 
-def numbered_items(
-    file: DataFile, decoder: json.JSONDecoder, *, quiet: bool = False
-) -> Iterator[tuple[int, Any]]:
-    """Each item, after the line on which it starts."""
-    with closing(file.text(quiet=quiet)) as chunks:
-        window = _Window(chunks, decoder, MAX_LINE if file.rules > 1 else MAX_BLOCK)
-        if window.peek() == "[" and not window.starts_with_whole_line():
-            yield from _array(window)
-        else:
-            while window.peek():
-                yield window.line(), window.value()
+def numbered_items(file: DataFile, decoder: json.JSONDecoder, longest: int) -> Iterator[tuple[int, Any]]:
+    """Each item comes after the line on which it starts, and may have `longest` characters."""
+    window = _Window(file.text(), decoder, longest)
+    if window.peek() == "[" and not window.starts_with_whole_line():
+        yield from _array(window)
+    else:
+        while window.peek():
+            yield window.line(), window.value()
 
 
 def _array(window: "_Window") -> Iterator[tuple[int, Any]]:
@@ -52,7 +47,7 @@ def _array(window: "_Window") -> Iterator[tuple[int, Any]]:
             if window.take(",]") == "]":
                 break
     if window.peek():
-        raise Misread("is not valid JSON: there is more after the array's end", f"line {window.line()}")
+        raise FileFault("is not valid JSON: there is more after the array's end", f"line {window.line()}")
 
 
 class _Window:
@@ -68,7 +63,7 @@ class _Window:
         return self._line
 
     def peek(self) -> str:
-        """Move to the next character that is not white space, and return it; "" at the end."""
+        """The window moves to the next character that is not white space. At the end, that is ""."""
         while not (found := _NOT_SPACE.search(self._text, self._at)):
             if not self._read_more():
                 return ""
@@ -81,7 +76,7 @@ class _Window:
             cause = (
                 f"expected {' or '.join(map(repr, expected))}" if character else "it ends inside the array"
             )
-            raise Misread(f"is not valid JSON: {cause}", f"line {self.line()}")
+            raise FileFault(f"is not valid JSON: {cause}", f"line {self.line()}")
         self._at += 1
         return character
 
@@ -93,16 +88,16 @@ class _Window:
                 may_go_on = self._near_end(error.pos) or error.msg.startswith("Unterminated string")
                 if not (may_go_on and self._read_more()):
                     self._at = min(error.pos, len(self._text.rstrip()))
-                    raise Misread(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
-            except (RecursionError, ValueError) as error:  # nested too deeply, or a number too long
-                raise Misread(f"cannot be read as JSON: {error}", f"line {self.line()}") from None
+                    raise FileFault(f"is not valid JSON: {error.msg}", f"line {self.line()}") from None
+            except (RecursionError, ValueError) as error:  # The nesting is too deep, or a number is too long.
+                raise FileFault(f"cannot be read as JSON: {error}", f"line {self.line()}") from None
             else:
-                if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3"
+                if not (self._near_end(end) and self._read_more()):  # "1" may be the start of "1.5e3".
                     self._at = end
                     return value
 
     def starts_with_whole_line(self) -> bool:
-        """Whether the first line is a value and more follows it, as in JSON Lines of arrays."""
+        """In JSON Lines of arrays, the first line is a whole value and more follows it."""
         while len(self._text) < 2**22 and self._read_more():
             pass
         line_end = self._text.find("\n", self._at)
@@ -118,10 +113,10 @@ class _Window:
         return len(self._text) - position < _LONGEST_TOKEN
 
     def _read_more(self) -> bool:
-        """At least double what is unread, so that a long item is parsed a few times at most."""
+        """The unread text is at least doubled, so that a long item is parsed a few times at most."""
         unread = len(self._text) - self._at
         if unread > self._limit:
-            raise Misread(
+            raise FileFault(
                 f"an item has more than the limit of {self._limit:,} characters", f"line {self.line()}"
             )
         added, size = [], 0

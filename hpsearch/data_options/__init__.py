@@ -1,4 +1,4 @@
-"""The study file's [data] table."""
+"""These models check the study file's [data] table."""
 
 import codecs
 import os
@@ -10,11 +10,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WrapValidator, model_validator
 from pydantic_core import PydanticCustomError, ValidationError
 
+from hpsearch.data_options.older_reading import without_rules
+
 Count = Annotated[int, Field(ge=1, lt=2**63, strict=True)]
 
 
 def _one_message(expected: str) -> WrapValidator:
-    """Replace a union's error for each of its members with a single one."""
+    """A union would give an error for each of its members."""
 
     def validate(value: Any, handler: Any) -> Any:
         try:
@@ -56,6 +58,7 @@ LabelColumns = Annotated[
 SplitColumn = Annotated[
     Column | Literal[False], _one_message("a column's name, or its number counted from 1, or false")
 ]
+Notation = Literal["k-mers", "annotations", "booleans", "apostrophes"]
 TargetKind = Literal["class", "number", "multilabel"]
 Source = Annotated[
     Path | Annotated[list[Path], Field(min_length=1)] | Annotated[dict[str, Path], Field(min_length=1)],
@@ -64,14 +67,14 @@ Source = Annotated[
 
 
 def source_files(source: Source) -> list[tuple[Path, str | None]]:
-    """Each file of a source, with its class if the source has one file per class."""
+    """A file comes with its class if the source has one file for each class."""
     if isinstance(source, dict):
         return [(path, label) for label, path in sorted(source.items())]
     return [(path, None) for path in (source if isinstance(source, list) else [source])]
 
 
 class ReadOptions(BaseModel):
-    """The keys that decide how a file is parsed."""
+    """These keys decide how a file is parsed, so they are a part of its store's name."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -86,12 +89,20 @@ class ReadOptions(BaseModel):
     labels: Path | None = None
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     sheet: str | None = None
-    rules: Literal[1, 2, 3] = 3
-    """A study or a model keeps those that it began with: 1 reads every file as release 0.1 did."""
+    as_written: tuple[Notation, ...] = ()
+
+    def columns(self, key: str) -> list[str | int]:
+        """The option `key` may name one column, several or none."""
+        given = getattr(self, key)
+        return given if isinstance(given, list) else [] if given in (None, False) else [given]
+
+    def column_names(self) -> list[str]:
+        keys = [key for key in ReadOptions.model_fields if key.endswith("_column")]
+        return [name for key in keys for name in self.columns(key) if isinstance(name, str)]
 
     @property
     def is_pair(self) -> bool:
-        return isinstance(self.sequence_column, list) and len(self.sequence_column) == 2
+        return len(self.columns("sequence_column")) == 2
 
     @model_validator(mode="after")
     def _one_origin_each(self) -> Self:
@@ -108,10 +119,15 @@ class DataOptions(ReadOptions):
     test: Source | None = None
     target: Literal["auto", TargetKind] = "auto"
     alphabet: Literal["auto", "dna", "rna", "protein"] = "auto"
-    max_length: Annotated[Count, Field(lt=2**31)] | None = None  # lengths are 32-bit integers
+    max_length: Annotated[Count, Field(lt=2**31)] | None = None  # Lengths are 32-bit integers.
     long_records: Literal["crop", "windows"] = "crop"
     max_validation: Count = 50_000
     class_weights: Literal["none", "balanced"] = "none"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, table: Any) -> Any:
+        return without_rules(table) if isinstance(table, dict) else table
 
     @model_validator(mode="after")
     def _can_be_cut(self) -> Self:
@@ -126,12 +142,12 @@ class DataOptions(ReadOptions):
         return self.long_records == "windows"
 
     def ungrouped(self) -> Self:
-        """The options for files that we do not split, which need not have the groups or the split."""
+        """A file that we do not split need not have the groups or the split."""
         unsaid = dict.fromkeys(["group_column", "group_pattern", "split_pattern"])
         return self.model_copy(update=unsaid | {"split_column": False})
 
     def sources(self) -> dict[str, Source]:
-        """The splits that are given as files."""
+        """Only the splits that are given as files have a source."""
         given = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: source for name, source in given.items() if source is not None}
 
@@ -146,12 +162,12 @@ class DataOptions(ReadOptions):
         return self.model_copy(update={key: changed(value) for key, value in self})
 
     def located(self, folder: Path) -> Self:
-        """The same options with every path absolute, relative ones taken from `folder`."""
+        """Every path becomes absolute, and a relative one starts from `folder`."""
         # Unlike Path.expanduser, this leaves a name like ~draft.csv alone.
         return self.with_paths(lambda path: folder / os.path.expanduser(path))  # noqa: PTH111
 
     def files(self) -> dict[str, Path]:
-        """Every file that is read, by the key that names it."""
+        """Each file that is read is listed under the key that names it."""
         found = {"labels": self.labels} if self.labels else {}
         for name, source in self.sources().items():
             for index, (path, label) in enumerate(source_files(source)):
