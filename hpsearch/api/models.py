@@ -103,7 +103,7 @@ def evaluate(
 ) -> dict[str, Any]:
     if data is None and model.exported:
         raise InputError("an exported model has no test split; name a file with --data")
-    found = _infer(session, Evaluate, model, data=data and _existing(data), split=split)
+    found = infer(session, Evaluate, model, data=data and _existing(data), split=split)
     return found | {"model": model.origin, "data": str(data or f"the {split} split")}
 
 
@@ -119,7 +119,7 @@ def predict(
     columns = {"probabilities": probabilities, "raw": raw}
     with scratch_folder(output.parent) as scratch:
         table = scratch / "predictions.csv"
-        found = _infer(session, Predict, model, data=_existing(data), output=table, **columns)
+        found = infer(session, Predict, model, data=_existing(data), output=table, **columns)
         sync(table)
         table.replace(output)
     return int(found["records"])
@@ -141,7 +141,7 @@ def export(model: ChosenModel, folder: Path, start: Callable[[], AbstractContext
         card = Card.of(model.config, model.description, model.origin, members)
         if model.config.task:
             with start() as session:
-                card = card.model_copy(update=_infer(session, ExportFiles, model, output=staged))
+                card = card.model_copy(update=infer(session, ExportFiles, model, output=staged))
         else:
             for source, member in zip(model.members, members, strict=True):
                 if damage := _damage(source.weights):
@@ -153,7 +153,7 @@ def export(model: ChosenModel, folder: Path, start: Callable[[], AbstractContext
         staged.replace(folder)
 
 
-def _infer(session: Session, kind: type[Infer], model: ChosenModel, **fields: Any) -> dict[str, Any]:
+def infer(session: Session, kind: type[Infer], model: ChosenModel, **fields: Any) -> dict[str, Any]:
     work = session.work
     with scratch_folder(work.root if is_writable(work.root) else None) as scratch:
         # A file that is read once should not stay in the cache, unless the task needs what is there.

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
 
 import torch
 from torch import Tensor
@@ -156,25 +155,25 @@ class _LateImports:
     """PyTorch imports parts of itself, such as its compiler, on first use. They count as idle runtime too."""
 
     def __init__(self, runtime: CpuRuntime) -> None:
-        self._runtime = runtime
+        self._runtime, self._is_importing = runtime, False
 
     def find_spec(self, name: str, path: Sequence[str] | None, _: object = None) -> ModuleSpec | None:
-        if not (name.startswith("torch.") and self._runtime.data_limit.is_in_force):
+        if self._is_importing or not (name.startswith("torch.") and self._runtime.data_limit.allowed):
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _AsRuntime(spec.loader, self._runtime)
+            spec.loader.exec_module = self._as_runtime()(spec.loader.exec_module)  # type: ignore[method-assign]
         return spec
 
-
-class _AsRuntime(SourceFileLoader):
-    def __init__(self, usual: SourceFileLoader, runtime: CpuRuntime) -> None:
-        super().__init__(usual.name, usual.path)
-        self._runtime = runtime
-
-    def exec_module(self, module: ModuleType) -> None:
-        with self._runtime.as_runtime():
-            super().exec_module(module)
+    @contextmanager
+    def _as_runtime(self) -> Iterator[None]:
+        """The modules that one imports are counted with it, since counting takes a while."""
+        self._is_importing = True
+        try:
+            with self._runtime.as_runtime():
+                yield
+        finally:
+            self._is_importing = False
 
 
 def data_limit_of(runtime: Runtime) -> DataLimit:

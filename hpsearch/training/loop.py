@@ -3,9 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from hpsearch.devices.runtime import Runtime
 from hpsearch.memory.oom import Sign, classify
@@ -20,7 +20,7 @@ from hpsearch.protocol.events import (
     Resumed,
     Verdict,
 )
-from hpsearch.protocol.jobs import Train
+from hpsearch.protocol.jobs import Stop, Train
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.scoring.details import details
 from hpsearch.scoring.validation import Scored, score
@@ -73,7 +73,7 @@ class Training:
             with suppress(Exception):
                 if classify(error):  # No remedy is left in this process, so a fresh one will go on.
                     self.runtime.lift()
-                    self.pause(wait=False)
+                    self.pause(Stop.SECONDS if self.reporter.is_stopping else 0)
                 self.state.hooks.end("error")
             raise
         finally:
@@ -122,11 +122,11 @@ class Training:
     def validate(self) -> Verdict:
         """Validate and report. Unless other weights are swapped in, a stop can checkpoint during scoring."""
         state, record = self.state, self.state.record
-        early = None if self.learner.uses_other_weights else self._score()
+        number = record.validations + 1
+        early = None if self.learner.uses_other_weights else self._assess(number, state.lock)
         with self.in_use():
-            metrics, scored = early or self._score()
-            new = self._keep_if_best(record.validations + 1, metrics, scored)
-            points = state.hooks.validated(new.validation, state.hooks.points(metrics, record.sums))
+            new, metrics = early or self._assess(number)
+            points = state.hooks.validated(number, state.hooks.points(metrics, record.sums))
             if record.lowest is None or new.loss < record.lowest.loss:
                 record.lowest = new
             if (verdict := self._report(new)) != Verdict.STOP:
@@ -143,13 +143,13 @@ class Training:
             return Finished(outcome="diverged", reason=reason)
         return Finished(outcome=outcome, value=best.value, model=self.checkpoints.best(best.validation))
 
-    def pause(self, wait: bool = True) -> None:
-        self.checkpoint(wait)
+    def pause(self, patience: float = -1) -> None:
+        self.checkpoint(patience)
         self.state.hooks.end("paused")
 
-    def checkpoint(self, wait: bool = True) -> None:
+    def checkpoint(self, patience: float = -1) -> None:
         """Save the state. A stop calls this from another thread. After an error, the lock may stay held."""
-        if not self.state.lock.acquire(wait):
+        if not self.state.lock.acquire(timeout=patience):
             return
         try:
             if (position := self.state.position) != self._saved:
@@ -208,17 +208,22 @@ class Training:
             raise Diverged(f"the validation loss became {loss}")
         return found
 
-    def _keep_if_best(self, validation: int, metrics: dict[str, float], scored: Scored) -> Best:
+    def _assess(
+        self, validation: int, lock: AbstractContextManager[Any] | None = None
+    ) -> tuple[Best, dict[str, float]]:
+        """Score the model, and keep its weights if they are the best so far. Give `lock` if it is free."""
+        metrics, scored = self._score()
         metric, sign, best = self.job.description.metric, self.job.description.sign, self.state.record.best
         new = Best(value=metrics[metric], loss=metrics["loss"], validation=validation)
         # A metric like precision has none until a positive is predicted.
         has_value = math.isfinite(new.value)
         if has_value and (best is None or (sign * new.value, new.loss) < (sign * best.value, best.loss)):
-            self.save_best(validation)
-            self.state.record.best = new
+            with lock or nullcontext():
+                self.save_best(validation)
+                self.state.record.best = new
             with self.runtime.unlimited():
                 self.reporter.send(Attributes(values=details(self.setup.task, scored, metric)))
-        return new
+        return new, metrics
 
     def _replace_lost_best(self, best: Best) -> None:
         """Use the last weights if the best are lost, since a trial's value must be that of its weights."""
@@ -230,7 +235,7 @@ class Training:
             self.reporter.note(f"{lost}; it ends with the weights and the value of its last.", warning=True)
         with self.in_use():
             self.state.record.best = None
-            self._keep_if_best(self.state.record.validations, *self._score())
+            self._assess(self.state.record.validations)
 
     def _report(self, new: Best) -> Verdict:
         """Report the value, and the pace with all overheads by this process's clock, as devices differ."""

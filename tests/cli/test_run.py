@@ -117,7 +117,7 @@ def test_probe_says_where_the_memory_goes_and_what_is_wrong(project):
     assert found["params"]["filters"] == 64 and "(9,000 letters)" in found["longest"]
     assert activations["worst batch"] > 50 > activations["longest example"] > 2
     assert 0 < state["weights"] < state["optimizer"] == 2 * state["gradients"]
-    assert 9000 <= found["micro_batch_positions"] < 72_000
+    assert found["micro_batch"] == 16 and found["micro_batch_positions"] > 72_000  # It stays whole.
     assert [passed for passed, _ in found["checks"]] == [True, True, True, True, False, True]
     assert "batch norm" in found["checks"][4][1]
     assert not (project.work / "studies.db").exists()

@@ -237,3 +237,33 @@ def test_prepare_runs_once_until_the_data_changes(rig):
         rig.project.write("data.txt", content)
         logs.append(rig.train(task=task, data={"train": "data.txt"}).folder.log.read_text().split()[1])
     assert logs == ["1", "1", "2"]
+
+
+def test_an_oom_in_saving_the_best_weights_loses_no_step(rig):
+    task = rig.task("""
+        def model(self, params):
+            from hpsearch.training.saving.checkpoints import Checkpoints
+
+            def refuse(*_):
+                (HERE / "refused").touch()
+                raise MemoryError
+
+            if not (HERE / "refused").exists():
+                Checkpoints.save_best = refuse
+            return super().model(params)
+    """)
+    trial = rig.train(task=task)
+    assert (trial.ending.outcome, trial["restarts"], trial["resumed_from_step"]) == ("complete", 1, 4)
+
+
+def test_the_compiler_is_no_part_of_a_trials_memory_even_beside_a_mapped_file(rig):
+    with (rig.project.folder / "large").open("wb") as file:
+        file.truncate(400 * 2**20)
+    task = rig.task("""
+        def model(self, params):
+            self.mapped = torch.from_file(str(HERE / "large"), shared=False, size=100 * 2**20)
+            torch.compile(nn.Linear(2, 2))
+            return super().model(params)
+    """)
+    trial = rig.train(task=task, limit_mb=30, paging="never")
+    assert (trial.ending.outcome, trial["restarts"]) == ("complete", 0)
