@@ -42,7 +42,6 @@ def test_ncrna_names_its_data(studies, real_data):
     assert read_study(studies / "ncrna.toml").data.test.samefile(real_data / "ncrna/test.csv.gz")
 
 
-@pytest.mark.slow
 def test_integer_pairs_fit_one_at_a_time(rig, studies):
     trial = rig.train(studies / "integer_pairs/study.toml", limit_mb=90)
     assert (trial["micro_batch"], trial["optimizer_steps"]) == (1, 12)
@@ -66,7 +65,6 @@ def test_a_full_batch_update_is_the_true_gradient(rig, studies):
     assert distance(update, torch.cat([parameter.grad.flatten() for parameter in model.parameters()])) < 1e-5
 
 
-@pytest.mark.slow
 def test_long_documents(rig, studies):
     trial = rig.train(studies / "long_documents/study.toml", limit_mb=100)
     assert trial["micro_batch"] < 8 and trial["micro_batch_positions"] % 4096 == 0
@@ -130,7 +128,6 @@ def test_the_lightning_objective_survives_both_with_the_same_answer(project, rig
     assert trial.value == pytest.approx(rig.train(study).ending.value, rel=1e-3)
 
 
-@pytest.mark.slow
 def test_the_command_survives_both(project, studies):
     arguments = [studies / "command/study.toml", "--set", "layers=[64, 16]", "--set", "lr=0.01"]
     arguments += ["--set", "batch_size=64"]

@@ -4,12 +4,9 @@ import subprocess
 import sys
 import zipfile
 
-import pytest
-
 from tests.support import ROOT
 
 
-@pytest.mark.slow
 def test_the_wheel_runs_the_demo_outside_the_checkout(project):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", project.folder, ROOT]
     subprocess.run(build, check=True, capture_output=True)

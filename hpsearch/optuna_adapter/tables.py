@@ -1,6 +1,7 @@
 """These functions reach the parts of Optuna's tables that its storage cannot read cheaply, or change."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,6 +13,10 @@ if TYPE_CHECKING:  # The shell completes a study's name with this module, and mu
 
 _studies = sql.table("studies", sql.column("study_name", sql.String))
 _values = sql.table("trial_values", sql.column("trial_id", sql.Integer))
+_attributes = {
+    kind: sql.table(f"trial_{kind}_attributes", *map(sql.column, ("trial_id", "key", "value_json")))
+    for kind in ("user", "system")
+}
 _trials = sql.table(
     "trials",
     sql.column("trial_id", sql.Integer),
@@ -67,6 +72,18 @@ def study_of(connection: sql.Connection, trial_id: int) -> int | None:
 def is_running(connection: sql.Connection, trial_id: int) -> bool:
     state = connection.scalar(sql.select(_trials.c.state).filter_by(trial_id=trial_id))
     return bool(state == "RUNNING")
+
+
+def set_attributes(
+    connection: sql.Connection, trial_id: int, kind: Literal["user", "system"], values: Mapping[str, Any]
+) -> None:
+    """Set a trial's attributes in two statements, where the storage would take four for each."""
+    if not values:
+        return
+    table = _attributes[kind]
+    connection.execute(table.delete().filter_by(trial_id=trial_id).where(table.c.key.in_(values)))
+    rows = [{"trial_id": trial_id, "key": key, "value_json": json.dumps(one)} for key, one in values.items()]
+    connection.execute(table.insert(), rows)
 
 
 def reopen(connection: sql.Connection, trial_id: int) -> None:

@@ -127,7 +127,7 @@ class Lease:
             "owner": enrolment.worker,
         }
         self.unwritten: dict[str, Any] = {}  # These system attributes need not go with the history.
-        self._written: dict[tuple[bool, str], Any] = {}
+        self._written: dict[tuple[str, str], Any] = {}
 
     def grant(self, connection: sql.Connection) -> None:
         expires = self._database.now + self.enrolment.definition.config.lease
@@ -176,20 +176,23 @@ class Lease:
         """Renew the lease, whose locked row fences the trial, and run `action`. `lock` bars claims too."""
         history = self.history
         attributes = {
-            (not key.startswith("hpsearch:"), key): value for key, value in history.attributes.items()
+            ("system" if key.startswith("hpsearch:") else "user", key): value
+            for key, value in history.attributes.items()
         }
-        attributes |= {(False, STORY): list(history.story), (False, PROBED): history.lesson}
-        attributes |= {(False, key): value for key, value in self.unwritten.items()}
+        attributes |= {("system", STORY): list(history.story), ("system", PROBED): history.lesson}
+        attributes |= {("system", key): value for key, value in self.unwritten.items()}
 
         def fenced(connection: sql.Connection, study: optuna.Study) -> Result:
             if not self.renew(connection, history=history.model_dump_json()):
                 raise Lost
-            for (shown, key), value in attributes.items():
-                if value != self._written.get((shown, key), _UNSET if shown else None):
-                    store = (
-                        self._storage.set_trial_user_attr if shown else self._storage.set_trial_system_attr
-                    )
-                    store(self.trial_id, key, value)
+            for kind in ("user", "system"):
+                changed = {
+                    key: value
+                    for (its_kind, key), value in attributes.items()
+                    if its_kind == kind
+                    and value != self._written.get((kind, key), _UNSET if kind == "user" else None)
+                }
+                tables.set_attributes(connection, self.trial_id, kind, changed)
             return action(connection, study)
 
         try:

@@ -58,6 +58,17 @@ def test_a_queued_trial_keeps_its_parameters_where_we_look(study):
     assert study.trials[-1].system_attrs[private.QUEUED_PARAMS] == {"x": 0.5}
 
 
+def test_attributes_set_together_read_as_if_set_singly(storage, study):
+    trial = study.ask()
+    trial.set_user_attr("kept", 1)
+    trial.set_user_attr("changed", 1)
+    with storage.engine.begin() as connection:
+        for kind, values in (("user", {"changed": [2.5], "new": "é"}), ("system", {"a": None}), ("user", {})):
+            tables.set_attributes(connection, private.id_of_trial(trial), kind, values)
+    assert study.trials[-1].user_attrs == {"kept": 1, "changed": [2.5], "new": "é"}
+    assert study.trials[-1].system_attrs == {"a": None} and not study.trials[0].user_attrs
+
+
 def test_hyperband_shows_a_sampler_one_bracket():
     def objective(trial):
         trial.report(0, 1)

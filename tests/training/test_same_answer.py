@@ -50,7 +50,6 @@ def test_ooms_at_arbitrary_points_leave_the_weights_as_they_were(rig, seed):
     assert distance(shaken.weights(), calm.weights()) < 1e-4
 
 
-@pytest.mark.slow
 def test_an_eighth_of_the_memory_gives_the_same_answer(rig):
     rig.project.reads(200, (500, 1000))
     params = CNN | {"filters": 64, "num_layers": 3, "batch_size": 128}
