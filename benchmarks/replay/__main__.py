@@ -4,6 +4,8 @@
 
 Each subfolder of FOLDER is a family of problems. It holds YAHPO Gym's LCBench surrogate, or .npz tables with
 `names`, `params` (a row for each configuration) and `validation` (its loss after each epoch).
+
+PriorBand needs `pip install neural-pipeline-search`, which wants older versions of some of our requirements.
 """
 
 import argparse
@@ -19,7 +21,7 @@ import numpy as np
 import optuna
 
 from benchmarks.replay import problems
-from benchmarks.replay.contenders import Budget, Hpsearch, Optuna, SyneTune
+from benchmarks.replay.contenders import Budget, Hpsearch, Optuna, PriorBand, SyneTune
 from hpsearch.util.seeds import derive
 
 CONTENDERS = {
@@ -27,6 +29,8 @@ CONTENDERS = {
     "optuna": Optuna,
     "hyperband": partial(Optuna, hyperband=True),
     "asha": SyneTune,
+    "asha-cqr": partial(SyneTune, method="ASHACQR"),
+    "priorband": PriorBand,
     "hpsearch-tpe": partial(Hpsearch, sampler="tpe"),
     "hpsearch-random": partial(Hpsearch, sampler="random"),
     "hpsearch-median": partial(Hpsearch, pruner="median"),
@@ -37,13 +41,13 @@ CONTENDERS = {
 def replay(
     family: Path, contender: str, budget: tuple[int, str], workers: int, run: tuple[str, int]
 ) -> list[float]:
-    """One search's regret, and the full trainings that its epochs amount to."""
+    """The regret of what a search hands over, that of the best epoch it saw, and its full trainings."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     problem, (amount, unit) = problems.load(family, run[0]), budget
     total = Budget(trials=amount) if unit == "trials" else Budget(epochs=amount * problem.epochs)
     search = CONTENDERS[contender](problem, total, derive(*run) % 2**31)
     search.search(workers)
-    return [problem.regret(search.best), search.epochs / problem.epochs]
+    return [problem.regret(search.handed), problem.regret(search.seen), search.epochs / problem.epochs]
 
 
 def main() -> None:
@@ -53,25 +57,29 @@ def main() -> None:
     parser.add_argument("--trials", type=int, nargs="*", default=[30], help="budgets of trials")
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--seeds", type=int, default=10, help="for each problem")
+    parser.add_argument("--families", nargs="+", help="by default all")
     parser.add_argument("--problems", type=int, default=6, help="of each family, evenly spaced")
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS)[:4], choices=CONTENDERS)
     parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     budgets = [(amount, unit) for unit in ("trainings", "trials") for amount in getattr(options, unit)]
 
-    print("Mean regret, with its standard error. 0 is a table's best and 1 its median.")
+    print(
+        "Mean regret of what each tool hands over (its standard error) [and of its best epoch of any trial]."
+    )
+    print("0 is a table's best, and 1 its median.")
     with ProcessPoolExecutor(options.processes) as pool:
-        families = problems.names(options.folder).items()
+        found = problems.names(options.folder)
+        families = [(family, found[family]) for family in options.families or found]
         for budget, workers, (family, names) in itertools.product(budgets, options.workers, families):
             chosen = names[:: -(-len(names) // options.problems)]
             runs, cells = list(itertools.product(chosen, range(options.seeds))), []
             for contender in options.contenders:
                 one = partial(replay, options.folder / family, contender, budget, workers)
-                regrets, trainings = np.array(list(pool.map(one, runs))).T
+                regrets, seen, trainings = np.array(list(pool.map(one, runs))).T
                 spent = f" in {trainings.mean():.1f} trainings" * (budget[1] == "trials")
-                cells.append(
-                    f"{contender} {regrets.mean():.3f} ({regrets.std() / len(runs) ** 0.5:.3f}){spent}"
-                )
+                error = regrets.std() / len(runs) ** 0.5
+                cells.append(f"{contender} {regrets.mean():.3f} ({error:.3f}) [{seen.mean():.3f}]{spent}")
             print(f"{family}, {budget[0]} {budget[1]}, {workers} at once: {', '.join(cells)}", flush=True)
 
 

@@ -3,10 +3,13 @@
 import heapq
 import logging
 import math
+import random
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.trial import TrialState
 
@@ -20,6 +23,9 @@ from hpsearch.search.sampling.chooser import Chooser
 from hpsearch.search.scheduling import pruning
 from hpsearch.search.scheduling.scheduler import MOST_PAUSED, Next, StudyView
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.ranking import Ranking
+from hpsearch.storage.recent import Recent
+from hpsearch.storage.status import Turn
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,9 @@ class Run:
 class Contender:
     def __init__(self, problem: Problem, budget: Budget, seed: int) -> None:
         self.problem, self.budget, self.seed = problem, budget, seed
-        self.best, self.epochs, self.now = math.inf, 0, 0.0
+        self.epochs, self.now, self.workers = 0, 0.0, 1
+        self.seen = math.inf  # This is the best loss of any epoch of any trial.
+        self.handed = math.inf  # This is the loss of the trial that the tool names as its best.
 
     def take(self) -> Run | None:
         """What a free worker does next."""
@@ -64,6 +72,7 @@ class Contender:
     def search(self, workers: int) -> None:
         """Epochs end in the order of their times, until nothing runs or the budget is spent."""
         busy: list[tuple[float, int, Run]] = []
+        self.workers = workers
 
         def train(run: Run) -> None:
             if self.epochs < (self.budget.epochs or math.inf):
@@ -81,12 +90,13 @@ class Contender:
                 return
             self.now, _, run = heapq.heappop(busy)
             run.epoch += 1
+            self.seen = min(self.seen, run.loss if math.isfinite(run.loss) else math.inf)
             if self.report(run):
                 train(run)
 
 
 class Hpsearch(Contender):
-    """Its result is that of a complete trial, since only those keep their weights."""
+    """It hands over only a complete trial, since only those keep their weights."""
 
     def __init__(self, problem: Problem, budget: Budget, seed: int, **keys: Any) -> None:
         super().__init__(problem, budget, seed)
@@ -108,22 +118,30 @@ class Hpsearch(Contender):
         self.study_id = self.storage.create_new_study([optuna.study.StudyDirection.MINIMIZE])
         self.curves: dict[int, Curve] = {}
         self.runs: dict[int, Run] = {}
+        self._recent = Recent()
+
+    @property
+    def ranking(self) -> Ranking:
+        return Ranking([curve.trial for curve in self.curves.values()], self.definition)
 
     def take(self) -> Run | None:
-        for curve in self.scheduler.surplus(self._view(), MOST_PAUSED):
-            self._end(curve.trial.number, "pruned", TrialState.PRUNED)
-        chosen = self.scheduler.next(self._view())
+        view = self._view()
+        chosen = self.scheduler.next(view)
+        for curve in self.scheduler.surplus(view, MOST_PAUSED):
+            if curve is not chosen:
+                self._end(curve.trial.number, "pruned", TrialState.PRUNED)
         if chosen is Next.NOTHING:
             return None
         if isinstance(chosen, Curve):
             number = chosen.trial.number
         else:
-            chooser = Chooser(self.storage, self.study_id, self.definition, list(self.curves.values()), 0)
-            trial = chooser.begin()
-            number = trial.number
-            self.runs[number] = Run(
-                number, self.problem.train(chooser.fill(trial, self.scheduler.time_left(self._view())))
+            trials = [curve.trial for curve in self.curves.values()]
+            chooser = Chooser(
+                self.storage, self.study_id, self.definition, trials, view.read(None), view.older, 0
             )
+            trial = chooser.repeat(chosen) if isinstance(chosen, Turn) else chooser.begin()
+            number, params = trial.number, trial.params or chooser.fill(trial, view.seconds_for_a_draw)
+            self.runs[number] = Run(number, self.problem.train(params))
         self._note(number)
         return self.runs[number]
 
@@ -136,7 +154,7 @@ class Hpsearch(Contender):
             return self._end(number, "diverged", TrialState.PRUNED)
         self.storage.set_trial_intermediate_value(number, run.epoch, run.loss)
         if run.is_over:
-            self.best = min(self.best, run.best)
+            self.handed = min(self.handed, run.best)
             return self._end(number, "complete", TrialState.COMPLETE, [run.best])
         verdict = self.scheduler.judge(self._note(number), self._view())
         if verdict is Verdict.STOP:
@@ -156,12 +174,19 @@ class Hpsearch(Contender):
         return False
 
     def _view(self) -> StudyView:
+        @cache
+        def read(_: TrialState | None) -> list[Curve]:
+            trials = [curve.trial for curve in self.curves.values()]
+            unsettled = {trial.number for trial in trials if trial.state == TrialState.RUNNING}
+            self._recent.update(trials, unsettled, self.definition)
+            return [self.curves[trial.number] for trial in self._recent.trials]
+
         given = self.budget.seconds or math.inf
-        return StudyView(self.definition, lambda _: list(self.curves.values()), given - self.now, given)
+        return StudyView(self.definition, read, self._recent.older, given - self.now, given, self.workers)
 
 
 class Optuna(Contender):
-    """TPE and a pruner, with their defaults. Its result is the best loss of any epoch, finished or not."""
+    """TPE and a pruner, with their defaults. Its `best_trial` is a complete one."""
 
     def __init__(self, problem: Problem, budget: Budget, seed: int, hyperband: bool = False) -> None:
         super().__init__(problem, budget, seed)
@@ -188,10 +213,10 @@ class Optuna(Contender):
 
     def report(self, run: Run) -> bool:
         if math.isfinite(run.loss):
-            self.best = min(self.best, run.loss)
             run.handle.report(run.loss, run.epoch)
         if run.is_over and math.isfinite(run.loss):
             self.study.tell(run.handle, run.best)
+            self.handed = min(self.handed, run.best)
         elif run.is_over or run.handle.should_prune():
             self.study.tell(run.handle, state=TrialState.PRUNED)
         else:
@@ -200,12 +225,12 @@ class Optuna(Contender):
 
 
 class SyneTune(Contender):
-    """Its ASHA, with its defaults. Its result is as Optuna's."""
+    """Its ASHA with its defaults, which draws at random or with CQR. It names the best epoch of any trial."""
 
-    def __init__(self, problem: Problem, budget: Budget, seed: int) -> None:
+    def __init__(self, problem: Problem, budget: Budget, seed: int, method: str = "ASHA") -> None:
         logging.getLogger("syne_tune").setLevel(logging.ERROR)
         from syne_tune import config_space
-        from syne_tune.optimizer.baselines import ASHA
+        from syne_tune.optimizer import baselines
 
         super().__init__(problem, budget, seed)
         kinds = {(True, True): config_space.lograndint, (True, False): config_space.randint}
@@ -216,7 +241,9 @@ class SyneTune(Contender):
             )
             for name, setting in problem.space.items()
         }
-        self.asha = ASHA(space, metric="loss", time_attr="epoch", max_t=problem.epochs, random_seed=seed)
+        self.asha = getattr(baselines, method)(
+            space, metric="loss", time_attr="epoch", max_t=problem.epochs, random_seed=seed
+        )
         self.begun = 0
 
     def take(self) -> Run | None:
@@ -232,5 +259,49 @@ class SyneTune(Contender):
     def report(self, run: Run) -> bool:
         if not math.isfinite(run.loss):
             return False
-        self.best = min(self.best, run.loss)
+        self.handed = self.seen
         return self.asha.on_trial_result(run.handle, {"loss": run.loss, "epoch": run.epoch}) == "CONTINUE"
+
+
+class PriorBand(Contender):
+    """NePS's PriorBand with its defaults, and the middle of the space as a prior of low confidence.
+
+    A promoted trial goes on from its last epoch. It names the best of the results that it was told.
+    """
+
+    def __init__(self, problem: Problem, budget: Budget, seed: int) -> None:
+        import neps
+        import torch
+
+        super().__init__(problem, budget, seed)
+        for seed_with in (random.seed, np.random.seed, torch.manual_seed):
+            seed_with(seed)
+        space = {"epoch": neps.HPOInteger(1, problem.epochs, is_fidelity=True)}
+        for name, setting in problem.space.items():
+            low, high, is_log = setting["low"], setting["high"], setting.get("log", False)
+            middle = math.sqrt(low * high) if is_log else (low + high) / 2
+            kind, prior = (
+                (neps.HPOInteger, round(middle)) if isinstance(low, int) else (neps.HPOFloat, middle)
+            )
+            space[name] = kind(low, high, log=is_log, prior=prior, prior_confidence="low")
+        self.band = neps.AskAndTell(neps.algorithms.priorband(neps.SearchSpace(space)))
+        self.runs: dict[str, Run] = {}
+        self.begun = 0
+
+    def take(self) -> Run | None:
+        trial = self.band.ask()
+        if (run := self.runs.get(trial.metadata.previous_trial_id)) is None:
+            if self.begun == self.budget.trials:
+                return None
+            self.begun += 1
+            run = Run(trial, self.problem.train(trial.config))
+        run.handle, self.runs[trial.id] = trial, run
+        return run
+
+    def report(self, run: Run) -> bool:
+        if not run.is_over and run.epoch < run.handle.config["epoch"]:
+            return True
+        if math.isfinite(run.loss):
+            self.handed = min(self.handed, run.best)
+        self.band.tell(run.handle, run.best if math.isfinite(run.loss) else ArithmeticError("diverged"))
+        return False

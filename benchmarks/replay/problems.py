@@ -15,6 +15,7 @@ _SAMPLE = 1000  # configurations that stand for a surrogate's table
 class Training(NamedTuple):
     losses: np.ndarray  # it diverges at the first that is not finite
     epoch_seconds: float = 1
+    expected: float | None = None  # the mean over all seeds of its best loss, where that is known
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,31 @@ def load(family: Path, name: str) -> Problem:
     return _from_table(table) if table.exists() else _from_surrogate(family, name)
 
 
-def _from_table(path: Path) -> Problem:
-    """A draw gets the curve of the nearest row, with each parameter measured by its quantile."""
-    stored = np.load(path)
-    params, losses, columns = stored["params"], stored["validation"], list(map(str, stored["names"]))
-    places = (params.argsort(0).argsort(0) + 0.5) / len(params)
+def with_seeds(path: Path, rng: np.random.Generator) -> Problem:
+    """Each training gets one of its row's `seeds`. The problem's table has what to expect of each row."""
+    seeds, (space, nearest) = np.load(path)["seeds"], _rows(path)
+    expected = seeds.min(2).mean(1)
 
     def train(drawn: dict) -> Training:
-        return Training(losses[np.square(places - [drawn[name] for name in columns]).sum(1).argmin()])
+        return Training(rng.choice(seeds[nearest(drawn)]), expected=expected[nearest(drawn)])
 
-    return Problem({name: {"low": 0.0, "high": 1.0} for name in columns}, train, losses)
+    return Problem(space, train, expected[:, None].repeat(seeds.shape[2], 1))
+
+
+def _from_table(path: Path) -> Problem:
+    losses, (space, nearest) = np.load(path)["validation"], _rows(path)
+    return Problem(space, lambda drawn: Training(losses[nearest(drawn)]), losses)
+
+
+def _rows(path: Path) -> tuple[dict[str, dict], Callable[[dict], int]]:
+    """A table's space, in which each parameter is measured by its quantile, and a draw's nearest row."""
+    stored = np.load(path)
+    params, columns = stored["params"], list(map(str, stored["names"]))
+    places = (params.argsort(0).argsort(0) + 0.5) / len(params)
+    return (
+        {name: {"low": 0.0, "high": 1.0} for name in columns},
+        lambda drawn: np.square(places - [drawn[name] for name in columns]).sum(1).argmin(),
+    )
 
 
 def _from_surrogate(folder: Path, task: str) -> Problem:

@@ -23,6 +23,7 @@ from hpsearch.search import own_objects
 from hpsearch.storage import creation, management, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
+from hpsearch.storage.ranking import Estimate
 from hpsearch.storage.relocation import relocated
 from hpsearch.storage.schema import NoStudies
 from hpsearch.storage.urls import storage_url
@@ -67,7 +68,18 @@ class Result:
 
     @property
     def best_value(self) -> float:
-        return float(self.best_trial.values[0])
+        """Return the best trial's value. If it was repeated, this is an estimate without its luck."""
+        return self._estimate.value
+
+    @property
+    def best_interval(self) -> tuple[float, float] | None:
+        """Return the 95% interval of `best_value`, or None unless the best trial was repeated."""
+        return self._estimate.interval
+
+    @property
+    def _estimate(self) -> Estimate:
+        assert self.best_trial  # That raises if there is none.
+        return self.stored.ranked.estimate()
 
     @property
     def best_params(self) -> Decoded:
@@ -123,6 +135,7 @@ def run(
     *,
     trials: int | None = None,
     timeout: str | float | None = None,
+    repeats: int | None = None,
     name: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     start_from: str | None = None,
@@ -143,7 +156,13 @@ def run(
     `overrides` are by dotted key, like {"params.epochs": 5}. `callbacks` are as for `Study.optimize`.
     """
     keys = given(
-        trials=trials, timeout=timeout, name=name, direction=direction, sampler=sampler, pruner=pruner
+        trials=trials,
+        timeout=timeout,
+        repeats=repeats,
+        name=name,
+        direction=direction,
+        sampler=sampler,
+        pruner=pruner,
     )
     config = study_config(study, {**(overrides or {}), **keys}, workdir)
     with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:

@@ -23,7 +23,7 @@ def list_studies(place: Place = HERE) -> None:
     for name in studies.names(database, only_ours=False):
         stored = studies.find(database, name)
         done = f"{wording.finished_count(stored.trials)}/{stored.definition.total_trials or '-'}"
-        rows.append([name, done, wording.best(stored.definition, stored.trials), str(len(stored.workers))])
+        rows.append([name, done, wording.best(stored.definition, stored.ranked), str(len(stored.workers))])
     show(aligned(rows) if rows[1:] else "There are no studies.")
 
 

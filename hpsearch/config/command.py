@@ -37,7 +37,7 @@ def value_groups(pattern: re.Pattern[str]) -> list[int]:
 
 def check_command(command: list[str], pattern: str | None, params: Mapping[str, Any], values: int) -> None:
     """Raise ValueError if the command, its parameters and its pattern do not suit one another."""
-    used, known = names_in(command), [*params, *SPLIT, "folder"]
+    used, known = names_in(command), [*params, *SPLIT, "folder", "repeat"]
     for name in sorted(used.difference(known)):
         place = "{" + name + "}"
         raise ValueError(

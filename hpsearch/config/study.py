@@ -67,6 +67,7 @@ class StudyConfig(BaseModel):
     trials: Count | None = None
     timeout: Duration | None = None
     total_epochs: Count | None = None
+    repeats: int | None = Field(None, strict=True, ge=1, le=100)
     seed: int = Field(0, strict=True, ge=0, lt=2**64)  # This is PyTorch's range.
     metric: str | list[str] | None = None  # A study with several values has lists here.
     direction: Direction | list[Direction] | None = None
@@ -160,6 +161,8 @@ class StudyConfig(BaseModel):
             )
         if self.metrics and len(set(self.metrics)) != max(len(self.directions), 1):
             raise ValueError(f"metric: give {len(self.directions)} different names, one for each direction")
+        if is_several and (self.repeats or 1) > 1:
+            raise ValueError("repeats: with several values no trial is the best, so there is none to repeat")
         if is_several and self.sampler == "cmaes":
             raise ValueError("sampler: cmaes cannot search for several values")
         if is_several and self.pruner not in ("auto", "none"):

@@ -159,6 +159,7 @@ class SupervisedJob(Job):
     folder: Path
     study_folder: Path | None = None  # The study's trials keep what they share here.
     number: int = 0
+    repeat: int = 0  # These parameters have been trained this many times before.
     lease_generation: int = 1
     precision: Precision | None = None
     findings: MemoryFindings = MemoryFindings()

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from optuna.trial import FrozenTrial
 
 from hpsearch.protocol.events import FOLDS
-from hpsearch.storage.leases import GIVEN
+from hpsearch.storage.status import GIVEN
 from hpsearch.storage.studies import StoredStudy
 
 _FALSE_ALARMS = 0.05
@@ -19,7 +19,7 @@ class Gain(NamedTuple):
     first_value: float
     gain: float  # This is positive in either direction.
     noise: float | None  # Chance could give a gain of this size.
-    noise_from: Literal["examples", "epochs"] | None
+    noise_from: Literal["repeats", "examples", "epochs"] | None
 
     @property
     def beyond_noise(self) -> bool | None:
@@ -43,6 +43,12 @@ def over_first_guess(stored: StoredStudy) -> Gain | None:
     found = (first.number, first.value, abs(best.value - first.value))
     if best is first:
         return Gain(*found, None, None)
+    if len((estimate := stored.ranked.estimate()).runs) > 1:
+        sign = stored.definition.description.sign
+        own = next((one for one in stored.ranked.contenders if one.trial is first), None)
+        value, runs = (sign * own.mean, len(own.losses)) if own else (first.value, 1)
+        error = (stored.ranked.noise or 0) * math.sqrt(1 / runs + 1 / len(estimate.runs))
+        return Gain(first.number, value, max(sign * (value - estimate.value), 0), 2 * error, "repeats")
     if (noise := _noise_of_examples(first, best, rivals=len(ranking) - 1)) is not None:
         return Gain(*found, noise, "examples")
     noise = _noise_of_epochs(first, best) if stored.definition.kind.reports_validations else None
@@ -60,6 +66,8 @@ def in_words(stored: StoredStudy) -> str:
     text = f"The search gained {found.gain:.3g} over {first}"
     side = "beyond" if found.beyond_noise else "within"
     match found.noise_from:
+        case "repeats":
+            return f"{text}, which is {side} the noise of {found.noise:.2g} from one run to the next."
         case "examples":
             return f"{text}, which is {side} the validation set's noise of {found.noise:.2g}."
         case "epochs":

@@ -1,5 +1,6 @@
 """A run's progress goes to standard error, as a live display on a terminal and as plain lines elsewhere."""
 
+import copy
 import sys
 import threading
 import time
@@ -17,7 +18,8 @@ from hpsearch.protocol.jobs import Device
 from hpsearch.reports import wording
 from hpsearch.search.curves import epochs_done
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.studies import ranking
+from hpsearch.storage.ranking import Ranking
+from hpsearch.storage.recent import Older, Recent
 from hpsearch.util.text import for_terminal
 from hpsearch.util.units import format_duration
 from hpsearch.worker.listener import Activity, Listener
@@ -34,6 +36,7 @@ class TerminalListener(Listener):
         self._logged = self._began = time.monotonic()
         self._definition: Definition | None = None
         self._trials: list[FrozenTrial] = []
+        self._older = Older()
         self._done_before: float | None = None
         self._deadline: float | None = None
         self._live = None
@@ -85,8 +88,8 @@ class TerminalListener(Listener):
         for warning in definition.description.warnings:
             self.warn(warning)
 
-    def trials_changed(self, definition: Definition, trials: list[FrozenTrial]) -> None:
-        self._definition, self._trials = definition, trials
+    def trials_changed(self, definition: Definition, recent: Recent) -> None:
+        self._definition, self._trials, self._older = definition, recent.trials, copy.copy(recent.older)
         if self._done_before is None:
             self._done_before = self._done() or 0
 
@@ -105,13 +108,14 @@ class TerminalListener(Listener):
 
     def _overall(self) -> str:
         assert self._definition
-        done, total = wording.finished_count(self._trials), self._definition.total_trials
+        done, total = self._older.count + wording.finished_count(self._trials), self._definition.total_trials
         parts = [f"{done}/{total} trials" if total else f"{done} finished"]
         if paused := wording.paused_count(self._trials):
             parts.append(f"{paused} paused")
-        parts += filter(None, [wording.epochs_spent(self._definition, self._trials)])
-        for best in ranking(self._trials, self._definition)[:1]:
-            text = wording.best(self._definition, self._trials)
+        parts += filter(None, [wording.epochs_spent(self._definition, self._trials, self._older.epochs)])
+        ranking = Ranking(self._trials, self._definition)
+        for best in ranking.trials[:1]:
+            text = wording.best(self._definition, ranking)
             parts.append(
                 text if self._definition.description.further_goals else f"best {text} (trial {best.number})"
             )
@@ -125,10 +129,10 @@ class TerminalListener(Listener):
         definition, trials, parts = self._definition, self._trials, []
         if definition.total_trials:
             running = sum(bar[2] for bar in list(self._bars.values()))
-            settled = wording.finished_count(trials) + wording.paused_count(trials)
+            settled = self._older.count + wording.finished_count(trials) + wording.paused_count(trials)
             parts.append((settled + running) / definition.total_trials)
         if definition.total_epochs:
-            parts.append(epochs_done(trials, definition) / definition.total_epochs)
+            parts.append((self._older.epochs + epochs_done(trials, definition)) / definition.total_epochs)
         return max(parts, default=None)
 
     def _seconds_left(self) -> float | None:

@@ -37,7 +37,7 @@ def as_json(stored: StoredStudy) -> dict[str, Any]:
         "best": best
         and {
             "number": best.number,
-            "value": tables.finite(best.value),
+            **tables.finite(stored.ranked.estimate()._asdict()),
             "params": stored.params(best),
             "answer_may_differ": best.user_attrs.get("answer_may_differ"),
         },
@@ -59,8 +59,12 @@ def as_text(stored: StoredStudy, with_workers: bool = True, with_latest: bool = 
     if definition.description.further_goals and (front := stored.front()):
         lines += [f"The Pareto front has {count(len(front), 'trial')}:", tables.as_front(stored, front)]
     for best in [] if definition.description.further_goals else stored.ranking()[:1]:
-        lines.append(f"Best trial: {best.number}, {wording.metric_name(definition)} {best.value:.4g}")
+        found = stored.ranked.estimate()
+        lines.append(
+            f"Best trial: {best.number}, {wording.metric_name(definition)} {wording.estimate(found)}"
+        )
         lines += [one_line(f"  {name} = {show(_rounded(stored.params(best)[name]))}") for name in best.params]
+        lines += filter(None, [wording.spread(found)])
         lines += [f"This trial is marked: {wording.mark(best)}."] if wording.mark(best) else []
     lines += filter(None, [gain.in_words(stored)])
     if others := sum(bool(wording.mark(trial)) for trial in stored.ranking()[1:]):

@@ -148,7 +148,7 @@ def finite(value: Any) -> Any:
     """Replace each NaN and infinity, which JSON lacks, with None."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

@@ -11,8 +11,9 @@ from hpsearch.protocol.events import STALE_BATCHES
 from hpsearch.protocol.jobs import Device
 from hpsearch.search.curves import Curve, epochs_done
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.status import Status, best_so_far, status_of
-from hpsearch.storage.studies import RETRY_OF, StoredStudy, front, ranking
+from hpsearch.storage.ranking import Estimate, Ranking
+from hpsearch.storage.status import RETRY_OF, Status, best_so_far, counts_as_trial, status_of, turn_of
+from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.units import MB, count, format_duration, format_size
 
 
@@ -27,19 +28,42 @@ def goals(definition: Definition) -> str:
     return " and ".join(f"{direction} {name}" for name, direction in definition.description.goals.items())
 
 
-def best(definition: Definition, trials: list[FrozenTrial]) -> str:
+def best(definition: Definition, ranking: Ranking) -> str:
     """Describe the best result, or return "" until a trial is complete."""
-    if definition.description.further_goals and (found := front(trials, definition)):
-        return f"{count(len(found), 'trial')} on the Pareto front"
-    return "".join(score(definition, trial) for trial in ranking(trials, definition)[:1])
+    if not ranking.trials:
+        return ""
+    if definition.description.further_goals:
+        return f"{count(len(ranking.front()), 'trial')} on the Pareto front"
+    marked = " [marked]" if mark(ranking.trials[0]) else ""
+    return f"{definition.description.metric} {estimate(ranking.estimate())}{marked}"
+
+
+def estimate(found: Estimate) -> str:
+    return f"{found.value:.4g}" + (f" ± {found.value - found.interval[0]:.2g}" if found.interval else "")
+
+
+def spread(found: Estimate) -> str:
+    """Say what the best trial's runs gave, or return "" if it has had only one."""
+    if not found.interval:
+        return ""
+    if len(set(found.runs)) == 1:
+        return (
+            f"All its {len(found.runs)} runs gave this value. If your code sets a seed of its own, "
+            "take that from the repeat's number."
+        )
+    (low, high), runs = found.interval, ", ".join(f"{value:.4g}" for value in found.runs)
+    return (
+        f"Its {len(found.runs)} runs gave {runs}. Without the luck that made it the best, "
+        f"expect {found.value:.4g} (95% interval {low:.4g} to {high:.4g})."
+    )
 
 
 def paused_count(trials: list[FrozenTrial]) -> int:
     return sum(status_of(trial) == Status.PAUSED for trial in trials)
 
 
-def epochs_spent(definition: Definition, trials: list[FrozenTrial]) -> str:
-    spent = epochs_done(trials, definition)
+def epochs_spent(definition: Definition, trials: list[FrozenTrial], older: float = 0) -> str:
+    spent = older + epochs_done(trials, definition)
     return f"{spent:,.0f} of {count(definition.total_epochs, 'epoch')}" if definition.total_epochs else ""
 
 
@@ -51,17 +75,21 @@ def amount(trial: FrozenTrial, attribute: str) -> Any:
 
 def finished_count(trials: list[FrozenTrial]) -> int:
     """Count the finished trials that count toward the study's total."""
-    counted = (trial for trial in trials if RETRY_OF not in trial.user_attrs)
+    counted = (trial for trial in trials if counts_as_trial(trial))
     return sum(trial.state.is_finished() and status_of(trial) != Status.PAUSED for trial in counted)
 
 
 def tally(stored: StoredStudy) -> str:
     total, done = stored.definition.total_trials, finished_count(stored.trials)
     head = f"{done} of {count(total, 'trial')}" if total else count(done, "trial")
-    names = map(status_of, stored.trials)
+    names = [status_of(trial) for trial in stored.trials if not turn_of(trial).repeat]
+    repeats = sum(status_of(trial) == Status.COMPLETE for trial in stored.trials if turn_of(trial).repeat)
     outcomes = ", ".join(f"{number} {name}" for name, number in Counter(names).most_common())
     epochs = epochs_spent(stored.definition, stored.trials)
-    return f"{head} finished" + (f" ({outcomes})" if outcomes else "") + (f", in {epochs}" if epochs else "")
+    text = f"{head} finished" + (f" ({outcomes})" if outcomes else "")
+    return (
+        text + (f", and {count(repeats, 'repeat')}" if repeats else "") + (f", in {epochs}" if epochs else "")
+    )
 
 
 def metric_name(definition: Definition) -> str:
@@ -95,7 +123,9 @@ def trial_line(definition: Definition, trial: FrozenTrial) -> str:
         f"paged {format_size(paged * MB)}" if paged else "",
     ]
     extras = ", ".join(filter(None, [seconds, *survival]))
-    line = f"Trial {trial.number} {status_of(trial)}{_where_paused(definition, trial)}"
+    turn = turn_of(trial)
+    again = f" (repeat {turn.repeat} of trial {turn.original})" if turn.repeat else ""
+    line = f"Trial {trial.number}{again} {status_of(trial)}{_where_paused(definition, trial)}"
     line += (f": {result}" if result else "") + (f" ({extras})" if extras else "")
     return f"{line}  {show_params(trial.params)}".rstrip()
 
@@ -138,6 +168,8 @@ def memory_summary(trial: FrozenTrial) -> str:
         sentences.append("Training met no out-of-memory error and needed no restart.")
     if mark(trial):
         sentences.append(f"It is marked: {mark(trial)}.")
+    if (turn := turn_of(trial)).repeat:
+        sentences.append(f"It is repeat {turn.repeat} of trial {turn.original}.")
     if (original := known(RETRY_OF)) is not None:
         sentences.append(f"It is a retry of trial {original}.")
     return " ".join(sentences)

@@ -24,7 +24,7 @@ from hpsearch.search.scheduling.scheduler import MOST_PAUSED, Next, StudyView
 from hpsearch.storage import leases, paused, workers
 from hpsearch.storage.leases import DRAWN, START_SECONDS, Ending, History, Lease
 from hpsearch.storage.plain_optuna import plain_choice
-from hpsearch.storage.status import is_shelved, status_of
+from hpsearch.storage.status import Turn, is_shelved, status_of, turn_of
 from hpsearch.storage.studies import amend, read_definition
 from hpsearch.storage.workers import Enrolment
 
@@ -69,9 +69,12 @@ def report(lease: Lease, report: Report) -> Verdict:
             return Verdict.CONTINUE, {}
 
         def read(state: TrialState | None) -> list[Curve]:
-            if state:
-                return [Curve(one, enrolment.definition) for one in enrolment.read(connection, study, state)]
-            return _Claim(enrolment, connection, study).curves
+            definition = enrolment.definition
+            if definition.promotes:
+                return _Claim(enrolment, connection, study).curves
+            (enrolment.read_results if state == TrialState.COMPLETE else enrolment.read)(connection, study)
+            trials = enrolment.trials if "pruner" in definition.config.references else enrolment.recent.trials
+            return [Curve(one, definition) for one in trials if state in (None, one.state)]
 
         judged = copy.copy(trial)
         judged.system_attrs = dict(trial.system_attrs)  # A pruner's notes must not outlive a rollback.
@@ -99,13 +102,13 @@ def suggest(lease: Lease, request: Suggest) -> Any:
         trial = enrolment.database.optuna.get_trial(lease.trial_id)
         if name in trial.params:
             return trial.params[name]
-        is_expected = name in trial.system_attrs.get(DRAWN, {})
-        trials = enrolment.trials if is_expected else enrolment.read(connection, study)
-        curves = [Curve(one, enrolment.definition) for one in trials]
-        chooser = Chooser(enrolment.database.optuna, id_of_study(study), enrolment.definition, curves, 0)
+        if name not in trial.system_attrs.get(DRAWN, {}):
+            enrolment.read(connection, study)
+        curves = [Curve(one, enrolment.definition) for one in enrolment.recent.trials]
+        chooser = _chooser(enrolment, study, curves, 0)
         with own_objects.blamed("sampler"):
             try:
-                lease.trial.distributions[name] = kind = _distribution(request, trials)
+                lease.trial.distributions[name] = kind = _distribution(request, enrolment.recent.trials)
                 return chooser.suggest(trial, name, kind)
             except ValueError as error:
                 return error
@@ -121,7 +124,7 @@ def finish(lease: Lease, ending: Ending, keep_model: Callable[[], None]) -> None
 
     def first(connection: sql.Connection, study: optuna.Study) -> None:
         keep_model()
-        if sampler := own_objects.sampler(definition, lease.number):
+        if not turn_of(lease.trial).repeat and (sampler := own_objects.sampler(definition, lease.number)):
             trials = enrolment.read(connection, study)
             shown = own_objects.study(definition, enrolment.database.optuna, lambda: trials)
             with own_objects.blamed("sampler"):
@@ -156,9 +159,20 @@ def _distribution(request: Suggest, trials: list[FrozenTrial]) -> BaseDistributi
 
 
 def _view(enrolment: Enrolment, read: Callable[[TrialState | None], list[Curve]]) -> StudyView:
+    deadline, count = enrolment.deadline, max(len(enrolment.peers), 1)
     return StudyView(
-        enrolment.definition, read, enrolment.deadline.seconds_left, enrolment.deadline.seconds_given
+        enrolment.definition,
+        read,
+        enrolment.recent.older,
+        deadline.seconds_left,
+        deadline.seconds_given,
+        count,
     )
+
+
+def _chooser(enrolment: Enrolment, study: optuna.Study, curves: list[Curve], capacity: int) -> Chooser:
+    known = enrolment.trials, curves, enrolment.recent.older
+    return Chooser(enrolment.database.optuna, id_of_study(study), enrolment.definition, *known, capacity)
 
 
 class _Claim:
@@ -174,13 +188,12 @@ class _Claim:
         self.enrolment, self.connection, definition = enrolment, connection, enrolment.definition
         self.largest = max([enrolment.device.capacity, *(peer.capacity for peer in enrolment.peers)])
         self.held = leases.held(enrolment, connection)
-        trials = enrolment.read(connection, study)
+        enrolment.read(connection, study)
+        trials = enrolment.recent.trials
         free = self._free(trials)
         self.curves = [Curve(trial, definition, trial.number in free) for trial in trials]
         self.scheduler = pruning.scheduler(definition)
-        self.chooser = Chooser(
-            enrolment.database.optuna, id_of_study(study), definition, self.curves, self.largest
-        )
+        self.chooser = _chooser(enrolment, study, self.curves, self.largest)
 
     @cached_property
     def view(self) -> StudyView:
@@ -192,13 +205,15 @@ class _Claim:
             if curve is not chosen:
                 self._put_away(curve, "pruned", shelved=False)
         if chosen is Next.NOTHING:
-            if any(curve.is_running for curve in self.view.curves):
+            if any(curve.is_running for curve in self.curves):
                 return Idle.WAITING
             self.shelve()
             return Idle.FINISHED
-        for curve in self.view.curves:
+        for curve in self.curves:
             if curve.trial.number in self.held and (self.enrolment.definition.promotes or curve is chosen):
                 paused.reopen(self.enrolment, self.connection, curve.trial)
+        if isinstance(chosen, Turn):
+            return self._grant(self.chooser.repeat(chosen), None)
         if not isinstance(chosen, Curve):
             return self._grant(retry or self.chooser.begin(), None)
         if row := self.held.get(chosen.trial.number):
@@ -214,7 +229,7 @@ class _Claim:
         timeless = replace(self.view, seconds_left=math.inf, seconds_given=math.inf)
         is_over = self.scheduler.next(timeless) is Next.NOTHING
         outcome: paused.Outcome = "pruned" if is_over else "paused"
-        for curve in self.view.curves:
+        for curve in self.curves:
             is_done = is_shelved(curve.trial) and status_of(curve.trial) == outcome
             if curve.is_paused and not is_done:
                 self._put_away(curve, outcome, shelved=True)
@@ -227,7 +242,8 @@ class _Claim:
 
     def _grant(self, trial: FrozenTrial, row: sql.Row[Any] | None) -> Lease:
         enrolment, device, definition = self.enrolment, self.enrolment.device, self.enrolment.definition
-        drawn = trial.params if row else self.chooser.fill(trial, self.scheduler.time_left(self.view))
+        is_drawn = row or (turn_of(trial).repeat and trial.params)
+        drawn = trial.params if is_drawn else self.chooser.fill(trial, self.view.seconds_for_a_draw)
         params = fixed(definition.space) | drawn
         history = History.model_validate_json(row.history) if row else History()
         history.lost_its_worker = bool(row and row.owner)
@@ -235,7 +251,7 @@ class _Claim:
         if history.capacity != device.capacity:
             history.capacity, history.contingency = device.capacity, History().contingency
             expected = own.system_attrs.get(DRAWN, {}) | own.system_attrs.get(QUEUED_PARAMS, {}) | params
-            history.findings = memory_bounds.bounds(enrolment.trials, expected, definition, device)
+            history.findings = memory_bounds.bounds(enrolment.recent.trials, expected, definition, device)
         lease = Lease(enrolment, own, definition.decoded(drawn), row.generation + 1 if row else 1, history)
         lease.grant(self.connection)
         workers.sign(enrolment.database, self.connection, enrolment.worker, trial.number, "starting")

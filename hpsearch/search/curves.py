@@ -12,7 +12,8 @@ from hpsearch.optuna_adapter.private import QUEUED_PARAMS
 from hpsearch.protocol.events import PACE
 from hpsearch.protocol.kinds import Extent
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.leases import GIVEN, START_SECONDS
+from hpsearch.storage.leases import START_SECONDS
+from hpsearch.storage.status import GIVEN, REPEAT, Status, status_of
 
 
 class Cost(NamedTuple):
@@ -36,6 +37,7 @@ class Curve:
     trial: FrozenTrial
     definition: Definition
     is_paused: bool = False  # The trial has no worker, and this worker may take it.
+    has_process: bool = False  # It is only taken to be paused, so going on would need no new start.
     _lowest: dict[int, float] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -47,10 +49,24 @@ class Curve:
         return self.trial.state == TrialState.COMPLETE
 
     @property
+    def has_diverged(self) -> bool:
+        return status_of(self.trial) == Status.DIVERGED
+
+    @property
+    def is_repeat(self) -> bool:
+        return REPEAT in self.trial.system_attrs
+
+    @property
+    def result(self) -> float:
+        """Return a complete trial's first value, with the sign that makes lower better."""
+        return float(self.definition.description.sign * self.trial.values[0])
+
+    @property
     def is_given(self) -> bool:
-        """Return whether the parameters are the first guess or the user's, not drawn or from the grid."""
+        """Return whether the parameters are the first guess, the user's or another trial's."""
         known = self.trial.system_attrs
-        return GIVEN in known or (QUEUED_PARAMS in known and self.definition.config.sampler != "grid")
+        is_queued = QUEUED_PARAMS in known and self.definition.config.sampler != "grid"
+        return GIVEN in known or is_queued or self.is_repeat
 
     @cached_property
     def losses(self) -> dict[int, float]:
@@ -96,11 +112,14 @@ class Curve:
 
     def cost(self, since: int, until: int) -> Cost:
         steps = until - since
-        return Cost(steps * self.epochs / self.length, self.start_seconds + steps * self.step_seconds)
+        start = 0 if self.has_process and since else self.start_seconds
+        return Cost(steps * self.epochs / self.length, start + steps * self.step_seconds)
 
     @cached_property
     def whole(self) -> Cost:
-        return self.cost(0, self.length)
+        if self.is_complete and self.trial.duration and not self.step_seconds:  # Its loop gave no pace.
+            return Cost(self.epochs, self.trial.duration.total_seconds())
+        return self.cost(0, self.done if self.is_complete else self.length)
 
     @cached_property
     def rest(self) -> Cost:
@@ -112,8 +131,7 @@ class Curve:
 
     @cached_property
     def _extent(self) -> Extent:
-        planned = self.trial.params.get("epochs") or self.definition.most_epochs
-        return self.definition.kind.extent(self.trial.intermediate_values, self._pace, planned)
+        return self.definition.extent(self.trial)
 
 
 def epochs_done(trials: Iterable[FrozenTrial], definition: Definition) -> float:

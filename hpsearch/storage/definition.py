@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from optuna.trial import FrozenTrial
 from pydantic import BaseModel, ConfigDict
 
 from hpsearch.config.space import (
@@ -30,11 +31,13 @@ from hpsearch.config.study import DEFAULT_TRIALS, StudyConfig
 from hpsearch.data_options import older_reading
 from hpsearch.errors import InputError, nearest
 from hpsearch.paths import slug
+from hpsearch.protocol.events import PACE
 from hpsearch.protocol.jobs import Description
-from hpsearch.protocol.kinds import StudyKind, kind_of
+from hpsearch.protocol.kinds import Extent, StudyKind, kind_of
 
 FORMAT = 5
 FEW_TRIALS = 6  # In a study of at most this many, `pruner = "auto"` cuts none.
+_SPARE_RUNS = 5
 _LARGEST_GRID = 100_000
 _SETTLED_KEYS = (
     "seed",
@@ -121,6 +124,11 @@ class Definition(BaseModel):
         return self.config.pruner == "auto" and (self.kind.always_resumes or self.resumes) and is_many
 
     @property
+    def most_runs(self) -> int:
+        """Return how often a contender may be trained. Without `repeats`, only spare time goes to that."""
+        return self.config.repeats or (_SPARE_RUNS if self.promotes and self.config.timeout else 1)
+
+    @property
     def sampler(self) -> str:
         """Return TPE for "auto" unless the study promotes, since our own sampler suits many short trials."""
         return "tpe" if self.config.sampler == "auto" and not self.promotes else self.config.sampler
@@ -136,6 +144,10 @@ class Definition(BaseModel):
         setting = self.space.get("epochs") if "epochs" in self.description.training_parameters else None
         most = closest(setting, sys.maxsize)
         return most if isinstance(most, int) else 0
+
+    def extent(self, trial: FrozenTrial) -> Extent:
+        planned = trial.params.get("epochs") or self.most_epochs
+        return self.kind.extent(trial.intermediate_values, trial.system_attrs.get(PACE) or {}, planned)
 
     def decoded(self, drawn: Params) -> Decoded:
         """Return all of a trial's parameters, as its code gets them."""
@@ -166,7 +178,7 @@ class Definition(BaseModel):
         ):
             lasting.add("target_facts")
         as_created = {"parameters": parameters} | self.description.model_dump(include=lasting)
-        unsaid = {key: getattr(self.config, key) for key in ("sampler", "pruner", "total_epochs")}
+        unsaid = {key: getattr(self.config, key) for key in ("sampler", "pruner", "total_epochs", "repeats")}
         config = config.model_copy(
             update={key: unsaid[key] for key in unsaid.keys() - config.model_fields_set}
         )
@@ -194,6 +206,11 @@ class Definition(BaseModel):
                 yield f"params.{name} is {'new' if name in new.space else 'gone'}"
             elif not _compatible(self.space[name], new.space[name]):
                 yield f"params.{name} was {show(self.space[name])} and is now {show(new.space[name])}"
+
+
+def start_key(start: Params) -> str:
+    """Return the text by which a trial says which starting point it took."""
+    return json.dumps(start, sort_keys=True)
 
 
 def description_conflicts(old: Description, new: Description) -> Iterator[str]:

@@ -22,7 +22,6 @@ from hpsearch.storage.workers import Enrolment
 Result = TypeVar("Result")
 # These are the names of a trial's system attributes.
 PROBED = "hpsearch:probe"
-GIVEN = "hpsearch:start"  # The trial took this starting point.
 START_SECONDS = "hpsearch:start_seconds"  # Its latest process took this long to begin training.
 PAGING = "hpsearch:paging"  # This says how it was paged from its start.
 DRAWN = "hpsearch:drawn"  # These are the values for the parameters that its code is expected to ask for.

@@ -7,19 +7,20 @@ from pathlib import Path
 
 import optuna
 import sqlalchemy as sql
+from optuna.trial import TrialState, create_trial
 
 from hpsearch.config.references import PICKLED, file_of
 from hpsearch.config.study import checked_name
 from hpsearch.errors import InputError
 from hpsearch.optuna_adapter import tables
-from hpsearch.optuna_adapter.private import id_of_study
+from hpsearch.optuna_adapter.private import QUEUED_PARAMS, id_of_study
 from hpsearch.paths import StudyFolder, WorkFolder
 from hpsearch.protocol.events import STORY
 from hpsearch.storage import schema, studies, urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
-from hpsearch.storage.status import Status, status_of
-from hpsearch.storage.studies import RETRY_OF, StoredStudy, find, names
+from hpsearch.storage.status import REPEAT, REPEAT_OF, RETRY_OF, Status, status_of
+from hpsearch.storage.studies import StoredStudy, find, names
 from hpsearch.util.files import replacing
 
 
@@ -166,7 +167,12 @@ def enqueue_retries(database: Database, name: str) -> list[int]:
         ]
         due = [trial for trial in lost if trial.number not in retried]
         for trial in due:
-            stored.study.enqueue_trial(trial.params, user_attrs={RETRY_OF: trial.number})
+            shown, hidden = {RETRY_OF: trial.number}, {QUEUED_PARAMS: trial.params}
+            if turn := trial.system_attrs.get(REPEAT):
+                shown[REPEAT_OF], hidden[REPEAT] = turn[0], turn
+            stored.study.add_trial(
+                create_trial(state=TrialState.WAITING, user_attrs=shown, system_attrs=hidden)
+            )
         return [trial.number for trial in due]
 
     return database.run(enqueue, lock=name)

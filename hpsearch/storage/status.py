@@ -2,12 +2,25 @@
 
 import math
 from enum import StrEnum
+from typing import NamedTuple
 
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.protocol.events import STORY
 
-SHELVED = "hpsearch:shelved"  # This system attribute marks a pruned trial that a later run can take up.
+# These are the names of a trial's system attributes.
+SHELVED = "hpsearch:shelved"  # This marks a pruned trial that a later run can take up.
+GIVEN = "hpsearch:start"  # The trial took this starting point.
+REPEAT = "hpsearch:repeat"  # This holds a `Turn`.
+# Users see these attributes, each of which has another trial's number.
+RETRY_OF, REPEAT_OF = "retry_of", "repeat_of"
+
+
+class Turn(NamedTuple):
+    """This is a trial's place among the runs of one set of parameters."""
+
+    original: int  # This is the number of the trial that first had these parameters.
+    repeat: int  # This counts the runs before it, so the original's own is 0.
 
 
 class Status(StrEnum):
@@ -42,3 +55,16 @@ def best_so_far(trial: FrozenTrial, sign: int) -> list[float] | None:
     """Return the trial's best report, in the form of Optuna's `values`."""
     values = filter(math.isfinite, trial.intermediate_values.values())
     return sorted(values, key=lambda value: sign * value)[:1] or None
+
+
+def is_feasible(trial: FrozenTrial) -> bool:
+    return all(excess <= 0 for excess in trial.constraints.values())
+
+
+def turn_of(trial: FrozenTrial) -> Turn:
+    return Turn(*trial.system_attrs.get(REPEAT, (trial.number, 0)))
+
+
+def counts_as_trial(trial: FrozenTrial) -> bool:
+    """Return whether the trial counts toward the study's `trials`, as retries and repeats do not."""
+    return RETRY_OF not in trial.user_attrs and REPEAT not in trial.system_attrs

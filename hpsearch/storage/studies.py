@@ -1,13 +1,12 @@
-"""This module finds a study and ranks its trials."""
+"""This module finds a study, and loads it as it stands."""
 
 import copy
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import optuna
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial, TrialState
@@ -15,18 +14,16 @@ from optuna.trial import FrozenTrial, TrialState
 from hpsearch.config.space import Decoded
 from hpsearch.errors import InputError, nearest
 from hpsearch.optuna_adapter.private import FrozenStudy, id_of_study
-from hpsearch.optuna_adapter.stand_ins import pareto_front
 from hpsearch.paths import StudyFolder, WorkFolder
 from hpsearch.protocol.events import STUDY_UUID
 from hpsearch.storage import plain_optuna, schema, urls, workers
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.mirror import Mirror
+from hpsearch.storage.ranking import Ranking
 from hpsearch.storage.status import Status, best_so_far, status_of
 
-RETRY_OF = "retry_of"  # A trial with this attribute is outside the study's total.
-
-Mirrors = dict[tuple[int, str], Mirror]  # A caller that looks often keeps these, to read only changes.
+Mirrors = dict[tuple[int, str, str], Mirror]  # A caller that looks often keeps these, to read only changes.
 
 
 @dataclass(frozen=True)
@@ -52,32 +49,15 @@ class StoredStudy:
         """Return all of the trial's parameters, including the fixed ones."""
         return self.definition.decoded(trial.params)
 
+    @cached_property
+    def ranked(self) -> Ranking:
+        return Ranking(self.trials, self.definition)
+
     def ranking(self) -> list[FrozenTrial]:
-        return ranking(self.trials, self.definition)
+        return self.ranked.trials
 
     def front(self) -> list[FrozenTrial]:
-        return front(self.trials, self.definition)
-
-
-def ranking(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
-    """Return the complete trials that keep their constraints, best first.
-
-    Among equals the earliest comes first, as in Optuna. With several values, the first value counts.
-    """
-    signs = definition.description.signs
-    # A trial that was told a value in the dashboard counts as cancelled, since it has no model.
-    complete = [
-        one for one in trials if one.user_attrs.get("outcome") == Status.COMPLETE and is_feasible(one)
-    ]
-    return sorted(complete, key=lambda trial: (*np.multiply(signs, trial.values or 0), trial.number))
-
-
-def front(trials: list[FrozenTrial], definition: Definition) -> list[FrozenTrial]:
-    return pareto_front(ranking(trials, definition), definition.description.goals.values())
-
-
-def keeping_weights(trials: list[FrozenTrial], definition: Definition) -> set[int]:
-    return {trial.number for trial in ranking(trials, definition)[: definition.config.keep_best]}
+        return self.ranked.front()
 
 
 def kept_for_copies(database: Database, definition: Definition) -> set[int]:
@@ -87,18 +67,9 @@ def kept_for_copies(database: Database, definition: Definition) -> set[int]:
         sharers = sharing_files(database, definition.uuid)
         copies = (id_of_study(one) for one in sharers if one.study_name != definition.config.name)
         trials = (database.optuna.get_all_trials(study_id, deepcopy=False) for study_id in copies)
-        return {number for own in trials for number in keeping_weights(own, definition)}
+        return {number for own in trials for number in Ranking(own, definition).keeping_weights()}
 
     return database.read(read)
-
-
-def is_feasible(trial: FrozenTrial) -> bool:
-    return all(excess <= 0 for excess in trial.constraints.values())
-
-
-def begun_count(trials: Iterable[FrozenTrial]) -> int:
-    """Count the trials that have begun and that count toward the study's total."""
-    return sum(trial.state != TrialState.WAITING and RETRY_OF not in trial.user_attrs for trial in trials)
 
 
 def names(database: Database, *, only_ours: bool = True) -> list[str]:
@@ -158,8 +129,10 @@ def load(
         return None
 
     def trials(definition: Definition) -> list[FrozenTrial]:
-        key, new = (id_of_study(study), definition.uuid), Mirror(database.optuna, definition)
-        return (new if mirrors is None else mirrors.setdefault(key, new)).all(connection, id_of_study(study))
+        mirror = Mirror(database.optuna, definition)
+        if mirrors is not None and definition.uuid:  # Without one, a new study may pass for a deleted one.
+            mirror = mirrors.setdefault((id_of_study(study), name, definition.uuid), mirror)
+        return mirror.all(connection, id_of_study(study))
 
     # A copy that Optuna made may have our attribute in a database without our tables.
     is_marked = STUDY_UUID in study.user_attrs and sql.inspect(connection).has_table(schema.definitions.name)

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import optuna
 import psutil
 import sqlalchemy as sql
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.optuna_adapter.private import id_of_study
@@ -23,6 +23,7 @@ from hpsearch.storage import urls
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.mirror import Mirror
+from hpsearch.storage.recent import Recent
 from hpsearch.storage.schema import leases, workers
 
 Result = TypeVar("Result")
@@ -179,6 +180,7 @@ class Enrolment:
         self.worker, self.device, self.stop, self.deadline = worker, device, stop, deadline
         # The worker last saw these.
         self.trials: list[FrozenTrial] = []
+        self.recent = Recent()
         self.peers: list[WorkerRecord] = []
         self._mirror = Mirror(database.optuna, definition)
 
@@ -208,14 +210,15 @@ class Enrolment:
         """Read the trials without the lock, so that the next claim has less to read while it holds it."""
         self.transact(self.read, lock=False)
 
-    def read(
-        self, connection: sql.Connection, study: optuna.Study, state: TrialState | None = None
-    ) -> list[FrozenTrial]:
-        """Return the study's trials, or those in one state."""
-        if state == TrialState.COMPLETE:
-            return self._mirror.complete(connection, id_of_study(study))
+    def read(self, connection: sql.Connection, study: optuna.Study) -> list[FrozenTrial]:
         self.trials = self._mirror.all(connection, id_of_study(study))
-        return [trial for trial in self.trials if state in (None, trial.state)]
+        self.recent.update(self.trials, self._mirror.unsettled, self.definition)
+        return self.trials
+
+    def read_results(self, connection: sql.Connection, study: optuna.Study) -> None:
+        """Read the trials only if another has been completed."""
+        if self._mirror.lacks_a_result(connection, id_of_study(study)):
+            self.read(connection, study)
 
     def leave(self) -> None:
         """Try only once to leave, since in an outage the worker's silence will say the same."""

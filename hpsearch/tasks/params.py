@@ -15,8 +15,9 @@ from hpsearch.protocol.reporter import Reporter
 class TrialParams(dict[str, Any]):
     """This holds the drawn values by name, with Optuna's `suggest_*` methods for conditional parameters."""
 
-    def __init__(self, params: Decoded, reporter: Reporter) -> None:
+    def __init__(self, params: Decoded, reporter: Reporter, repeat: int = 0) -> None:
         super().__init__(params)
+        self.repeat = repeat  # This says which run of these parameters it is, from 0.
         self._reporter = reporter
         self.asked: set[str] = set()  # These were asked for through `suggest_*`.
         self.read: set[str] = set()  # These were read in any way.

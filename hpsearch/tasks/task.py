@@ -69,6 +69,7 @@ class Run:
     optimizer: torch.optim.Optimizer
     is_refit: bool
     steps: int  # The whole trial has this many updates.
+    repeat: int = 0  # This says which run of these parameters it is, from 0.
     step: int = 0  # This many updates are done.
     epoch: float = 0
     loss: float = math.nan  # This is the latest step's loss.

@@ -21,6 +21,7 @@ class Hooks:
             model=learner.model,
             optimizer=learner.optimizer,
             is_refit=setup.is_refit,
+            repeat=job.repeat,
             steps=setup.schedule.steps,
         )
         self._is_running = False

@@ -41,7 +41,7 @@ class Setup:
         """A refit trains on the validation set too, and must have the same data as its `ensemble`."""
         self.job, self.reporter, self.runtime, self.is_refit = job, reporter, runtime, is_refit
         study = job.config
-        self.params = TrialParams(job.params, reporter)
+        self.params = TrialParams(job.params, reporter, job.repeat)
         self.first_precision = job.precision or (
             runtime.fastest_precision() if study.precision == "auto" else study.precision
         )

@@ -131,7 +131,7 @@ class StudyTracker(Tracker):
         return any(
             here.items() <= trial.user_attrs.items()
             and (status_of(trial) == Status.COMPLETE or trial.intermediate_values)
-            for trial in self._lease.enrolment.trials
+            for trial in self._lease.enrolment.recent.trials
             if trial.number != self._lease.number
         )
 

@@ -6,6 +6,7 @@ from optuna.trial import FrozenTrial
 
 from hpsearch.protocol.jobs import Device
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.recent import Recent
 
 
 class Activity(NamedTuple):
@@ -33,7 +34,7 @@ class Listener:
     def opened(self, definition: Definition, devices: list[Device], deadline: float | None) -> None:
         """The search begins. The deadline is on the clock of time.monotonic."""
 
-    def trials_changed(self, definition: Definition, trials: list[FrozenTrial]) -> None:
+    def trials_changed(self, definition: Definition, recent: Recent) -> None:
         pass
 
     def finished(self, definition: Definition, trial: FrozenTrial) -> None:

@@ -4,6 +4,7 @@ import shutil
 import sys
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,7 +23,8 @@ from hpsearch.storage import studies, workers
 from hpsearch.storage.database import Database, Unreachable
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease, Lost
-from hpsearch.storage.status import Status, is_shelved, status_of
+from hpsearch.storage.ranking import Ranking
+from hpsearch.storage.status import Status, counts_as_trial, is_shelved, status_of, turn_of
 from hpsearch.storage.workers import NO_DEADLINE, Deadline, Enrolment
 from hpsearch.util.files import duplicate
 from hpsearch.util.units import format_duration
@@ -63,18 +65,16 @@ class Worker:
         self._lease: Lease | None = None
         self._activity = Activity(None, "starting")
         self._leaving = threading.Event()
-        self._tidied: set[int] = set()
+        self._untidied: set[int] = set()  # These trials may have files to remove.
+        self._seen = 0
         self._left: int | None = None  # The worker last left this trial for want of memory.
 
     @property
     def trials_to_begin(self) -> int:
         """Return how many trials were yet to begin when this worker took its own."""
-        total, trials = self._enrolment.definition.total_trials, self._enrolment.trials
-        return (
-            sys.maxsize
-            if total is None
-            else total - sum(trial.state != TrialState.WAITING for trial in trials) - 1
-        )
+        total, recent = self._enrolment.definition.total_trials, self._enrolment.recent
+        begun = sum(one.state != TrialState.WAITING and counts_as_trial(one) for one in recent.trials)
+        return sys.maxsize if total is None else total - recent.older.count - begun - 1
 
     def run(self) -> None:
         heartbeat = threading.Thread(target=self._beat, daemon=True)
@@ -101,7 +101,7 @@ class Worker:
                 self._idle("waiting for the device", 0.1)
                 continue
             lease = claims.claim(self._enrolment, self._room_for_paused())
-            self._listener.trials_changed(self._enrolment.definition, self._enrolment.trials)
+            self._listener.trials_changed(self._enrolment.definition, self._enrolment.recent)
             if lease is Idle.FINISHED:
                 self._enrolment.refresh()
                 self._tidy()
@@ -119,10 +119,11 @@ class Worker:
 
     def _most_errors_in_a_row(self, so_far: int) -> int:
         """Once the code has worked, errors usually come of parameters, and more so the more there were."""
-        outcomes = [status_of(trial) for trial in self._enrolment.trials]
+        recent = self._enrolment.recent
+        outcomes = recent.older.outcomes + Counter(map(status_of, recent.trials))
         if {Status.COMPLETE, Status.PRUNED, Status.PAUSED}.isdisjoint(outcomes):
             return _ERRORS_IN_A_ROW
-        return _AFTER_A_VALUE + outcomes.count(Status.ERROR) - so_far
+        return _AFTER_A_VALUE + outcomes[Status.ERROR] - so_far
 
     def _idle(self, why: str, seconds: float) -> None:
         if self.seat:
@@ -136,7 +137,7 @@ class Worker:
             self._idle("waiting for memory", 1)
             self._enrolment.refresh()
             if self.stop.is_set() or not any(
-                one.state == TrialState.RUNNING for one in self._enrolment.trials
+                one.state == TrialState.RUNNING for one in self._enrolment.recent.trials
             ):
                 return
 
@@ -148,6 +149,7 @@ class Worker:
             cache=self._work.cache,
             device=self.launcher.device,
             number=lease.number,
+            repeat=turn_of(lease.trial).repeat,
             params=lease.params,
             folder=folder.root,
             study_folder=self._folder.root,
@@ -197,7 +199,7 @@ class Worker:
                 self._wait_for_memory(seconds_to_wait(lease.history.waits))
             return None
         self._show(Activity(None, "between trials"))
-        self._listener.trials_changed(self._enrolment.definition, self._enrolment.trials)
+        self._listener.trials_changed(self._enrolment.definition, self._enrolment.recent)
         self._listener.finished(self._enrolment.definition, self._enrolment.trials[lease.number])
         if self._callbacks and ending.outcome != "paused":
             claims.call_back(self._enrolment, lease.number, self._callbacks)
@@ -206,7 +208,7 @@ class Worker:
 
     def _room_for_paused(self) -> int:
         """Return how many paused trials may keep a checkpoint."""
-        paused = [one for one in self._enrolment.trials if status_of(one) == Status.PAUSED]
+        paused = [one for one in self._enrolment.recent.trials if status_of(one) == Status.PAUSED]
         sizes = [self._folder.trial(trial.number).checkpoint_bytes() for trial in paused]
         if not any(sizes):
             return MOST_PAUSED
@@ -216,18 +218,20 @@ class Worker:
     def _tidy(self) -> None:
         """Remove finished trials' checkpoints. Only the best of the study or of a copy keep weights."""
         definition, trials = self._enrolment.definition, self._enrolment.trials
-        over = [one.number for one in trials if one.state.is_finished() and not is_shelved(one)]
-        folders = {number: self._folder.trial(number) for number in over if number not in self._tidied}
+        self._untidied |= set(range(self._seen, len(trials)))
+        self._seen = len(trials)
+        over = [n for n in self._untidied if trials[n].state.is_finished() and not is_shelved(trials[n])]
+        folders = {number: self._folder.trial(number) for number in over}
         for folder in folders.values():
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
             shutil.rmtree(folder.resume, ignore_errors=True)
-        beaten = folders.keys() - studies.keeping_weights(trials, definition)
+        beaten = folders.keys() - Ranking(self._enrolment.recent.trials, definition).keeping_weights()
         if any(folders[number].model.exists() for number in beaten):
             beaten -= studies.kept_for_copies(self._database, definition)
         for number in beaten:
             folders[number].model.unlink(missing_ok=True)
             folders[number].frozen_list.unlink(missing_ok=True)
-        self._tidied |= beaten
+        self._untidied -= beaten
         for path in self._folder.unused_frozen():
             path.unlink(missing_ok=True)
 

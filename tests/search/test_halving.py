@@ -54,7 +54,7 @@ def test_a_search_ends_before_its_timeout_with_a_leader_complete(seed, workers):
     assert 80 < replay.now <= 120
     assert not any(curve.is_running for curve in replay.curves.values())
     ends = sorted(run.training.losses[-1] for run in replay.runs.values())
-    assert replay.best <= ends[len(ends) // 5]
+    assert replay.handed <= ends[len(ends) // 5]
 
 
 def test_a_timeout_shorter_than_a_trial_is_only_a_pause():
@@ -65,7 +65,9 @@ def test_a_timeout_shorter_than_a_trial_is_only_a_pause():
 
 def test_it_finds_more_than_the_median_pruner_with_half_of_the_epochs():
     def mean_best(epochs, pruner):
-        return statistics.mean(search(seed=s, epochs=epochs, keys={"pruner": pruner}).best for s in range(6))
+        return statistics.mean(
+            search(seed=s, epochs=epochs, keys={"pruner": pruner}).handed for s in range(6)
+        )
 
     assert mean_best(135, "auto") < mean_best(270, "median")
 

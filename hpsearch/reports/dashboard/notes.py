@@ -17,7 +17,8 @@ _RULE = "[//]: # (Your own notes go below this line.)"  # Only the editor shows 
 _PASSING = re.compile(
     r"\*\*(Running|Waiting|Paused)\b[^*]*\*\*"
     r"|(Memory peaked at|It went through|Training met no) .* (allowed|examples?|errors?|restarts?)\."
-    r"|- \*\*Trials:\*\* .* finished( \([^()]*\))?(, in .* epochs?)?"
+    r"|- \*\*Trials:\*\* .* finished( \([^()]*\))?(, and .* repeats?)?(, in .* epochs?)?"
+    r"|- \*\*Best:\*\* Trial \d+\. (Its|All its) \d+ runs gave .*"
     r"|- \*\*Search:\*\* (Finished\.|Running, with \d+ workers?\.|Stopped: no worker is running\..*)"
     r"|\[Open the log\]\(/logs/\d+/\d+\)"
     r"|Each trial's memory story and log are under \*Trials \(List\)\*\."
@@ -38,11 +39,13 @@ def on_trial(stored: StoredStudy, trial: FrozenTrial) -> str:
 
 
 def on_study(stored: StoredStudy) -> str:
-    definition = stored.definition
+    definition, best = stored.definition, next(iter(stored.ranking()), None)
+    spread = best and wording.spread(stored.ranked.estimate())
     facts = {
         "Search": status.liveness(stored),
         "Goal": wording.goals(definition),
         "Trials": wording.tally(stored),
+        "Best": best and spread and f"Trial {best.number}. {spread}",
         "Data": definition.description.summary,
         "Fixed": show_params(fixed(definition.space)),
     }

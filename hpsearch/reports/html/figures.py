@@ -13,7 +13,7 @@ from hpsearch.protocol.events import SCATTER
 from hpsearch.reports import tables, wording
 from hpsearch.reports.html.confusion import Confusion
 from hpsearch.reports.tables import first_value
-from hpsearch.storage.status import status_of
+from hpsearch.storage.status import status_of, turn_of
 from hpsearch.storage.studies import StoredStudy
 from hpsearch.util.text import for_plot, shortened
 
@@ -52,6 +52,41 @@ def history(stored: StoredStudy) -> Json | None:
         yaxis=_score_axis(stored, (first_value(trial) for trial in scored))
         | {"domain": [0.1 if lost else 0, 1]},
         yaxis2={"domain": [0, 0.07], "visible": False},
+    )
+
+
+def repeats(stored: StoredStudy) -> Json | None:
+    """Plot each contender's runs side by side, and the best trial's estimate with its interval."""
+    contenders = [one for one in stored.ranked.contenders if one.repeats]
+    if not contenders:
+        return None
+    placed = [
+        (place, run)
+        for place, one in enumerate(contenders)
+        for run in (one.trial, *one.repeats)
+        if status_of(run) == "complete"
+    ]
+    traces = []
+    for name, color, is_repeat in (("first run", _GREY, False), ("repeat", _BLUE, True)):
+        if group := [(place, run) for place, run in placed if bool(turn_of(run).repeat) == is_repeat]:
+            places, runs = map(list, zip(*group, strict=True))
+            traces.append(_dots(stored, runs, places, color=color) | {"name": name})
+    if (found := stored.ranked.estimate()).interval:
+        bar = {
+            "error_y": {"array": [found.value - found.interval[0]]},
+            "marker": {"color": _GOLD, "size": 11},
+        }
+        traces.append(
+            {"name": "estimate, with its 95% interval", "mode": "markers", "x": [0.15], "y": [found.value]}
+            | bar
+        )
+    names = [f"trial {one.trial.number}" for one in contenders]
+    return _figure(
+        traces,
+        xaxis=_axis("")
+        | {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.5, len(names) - 0.5]},
+        yaxis=_axis(wording.metric_name(stored.definition)),
+        height=300,
     )
 
 

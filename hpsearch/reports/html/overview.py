@@ -16,7 +16,10 @@ _MOST_CURVES, _MOST_LISTED = 10, 50
 def render(stored: StoredStudy, study_id: int) -> str:
     running = [trial for trial in stored.trials if status_of(trial) == Status.RUNNING]
     drawn = [*running[:_MOST_CURVES], *stored.ranking()[:1]] if running else figures.leaders(stored)
-    plots = {"curves": figures.curves(stored, drawn, [])} | figures.logged(stored, drawn)
+    plots = {
+        "curves": figures.curves(stored, drawn, []),
+        "repeats": figures.repeats(stored),
+    } | figures.logged(stored, drawn)
     groups = {
         "Recovered": [trial for trial in stored.trials if wording.survived(trial)],
         "Marked": [trial for trial in stored.trials if wording.mark(trial)],

@@ -40,6 +40,7 @@ def render(stored: StoredStudy) -> str:
     importances, leaders = importance.estimate(stored), figures.leaders(stored)
     plots: dict[str, Any] = {
         "history": figures.history(stored),
+        "repeats": figures.repeats(stored),
         "importance": figures.importance(importances.shares),
         "curves": figures.curves(stored, leaders, stored.trials),
         "memory": figures.memory(stored),
@@ -106,7 +107,7 @@ def _tiles(stored: StoredStudy) -> dict[str, str]:
         return f"{sum(wording.amount(trial, key) or 0 for trial in stored.trials):,}"
 
     best = "".join(
-        f"{trial.values[0]:.4g}" + (" [marked]" if wording.mark(trial) else "")
+        wording.estimate(stored.ranked.estimate()) + (" [marked]" if wording.mark(trial) else "")
         for trial in stored.ranking()[:1]
     )
     seconds = sum(trial.duration.total_seconds() for trial in stored.trials if trial.duration)

@@ -1,8 +1,7 @@
 """The chooser decides which new trial begins, and with which parameters."""
 
-import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,11 +22,12 @@ from hpsearch.optuna_adapter.private import (
 )
 from hpsearch.search import memory_bounds, own_objects
 from hpsearch.search.curves import Curve
-from hpsearch.search.sampling import costs, drawing, repeats
+from hpsearch.search.sampling import costs, drawing, duplicates
 from hpsearch.search.sampling.samplers import SAMPLERS, seeded
-from hpsearch.storage.definition import Definition
-from hpsearch.storage.leases import DRAWN, GIVEN
-from hpsearch.storage.studies import RETRY_OF
+from hpsearch.storage.definition import Definition, start_key
+from hpsearch.storage.leases import DRAWN
+from hpsearch.storage.recent import Older, point_of
+from hpsearch.storage.status import GIVEN, REPEAT, REPEAT_OF, RETRY_OF, Turn
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,18 @@ class Chooser:
     storage: BaseStorage
     study_id: int
     definition: Definition
-    curves: list[Curve]
+    study_trials: Sequence[FrozenTrial]  # These are all of them, for the samplers that see the real study.
+    recent: list[Curve]
+    older: Older
     capacity: int  # The largest device that works on the study has this much memory.
 
     @cached_property
+    def curves(self) -> list[Curve]:
+        return [curve for curve in self.recent if not curve.is_repeat]
+
+    @cached_property
     def trials(self) -> list[FrozenTrial]:
-        return [curve.trial for curve in self.curves]
+        return [curve.trial for curve in self.recent]
 
     def retry(self) -> FrozenTrial | None:
         """Start a trial that `hpsearch retry` has queued, which is outside the study's totals."""
@@ -59,8 +65,17 @@ class Chooser:
         if queued := self._dequeue(self.trials):
             return queued
         if (start := self._next_start()) is not None:
-            return self._create({QUEUED_PARAMS: start, GIVEN: _key(start)})
+            return self._create({QUEUED_PARAMS: start, GIVEN: start_key(start)})
         return self._create({} if self._next_point is None else {QUEUED_PARAMS: self._next_point})
+
+    def repeat(self, turn: Turn) -> FrozenTrial:
+        """Start a trial with all the parameters of another."""
+        original, trial_id = self.study_trials[turn.original], self.storage.create_new_trial(self.study_id)
+        self.storage.set_trial_system_attr(trial_id, REPEAT, turn)
+        self.storage.set_trial_user_attr(trial_id, REPEAT_OF, turn.original)
+        for name, kind in original.distributions.items():
+            self.storage.set_trial_param(trial_id, name, kind.to_internal_repr(original.params[name]), kind)
+        return self.storage.get_trial(trial_id)
 
     def fill(self, trial: FrozenTrial, seconds_left: float) -> Params:
         """Draw and store the searched parameters that the trial does not have yet."""
@@ -102,12 +117,13 @@ class Chooser:
             sampler, study = self._own_sampler(trial, name)
             value = sampler.sample_independent(study, trial, name, kind)
         else:
-            taken = repeats.taken([one for one in self.trials if one.number != trial.number])
+            others = duplicates.taken([one for one in self.trials if one.number != trial.number])
+            taken = [*others, *self.older.by_point.get(point_of(trial.params, self.definition), [])]
 
-            def is_repeat(value: Any) -> bool:
-                return repeats.is_spent(trial.params | {name: value}, taken)
+            def is_duplicate(value: Any) -> bool:
+                return duplicates.is_spent(trial.params | {name: value}, taken)
 
-            value = drawing.draw_one(self.curves, trial, self.definition, name, kind, is_repeat)
+            value = drawing.draw_one(self.curves, trial, self.definition, name, kind, is_duplicate)
         place = kind.to_internal_repr(value)
         self.storage.set_trial_param(id_of_trial(trial), name, place, kind)
         return kind.to_external_repr(place)
@@ -120,7 +136,7 @@ class Chooser:
         return "sampler" in self.definition.config.references or SAMPLERS[self.definition.sampler].keeps_notes
 
     def _own_sampler(self, trial: FrozenTrial, purpose: str = "") -> tuple[BaseSampler, optuna.Study]:
-        trials = [*self.trials[: trial.number], trial, *self.trials[trial.number + 1 :]]
+        trials = [*self.study_trials[: trial.number], trial, *self.study_trials[trial.number + 1 :]]
         study = own_objects.study(self.definition, self.storage, lambda: trials)
         study.sampler = own_objects.sampler(self.definition, trial.number) or seeded(
             self.definition, trial.number, purpose
@@ -128,7 +144,7 @@ class Chooser:
         return study.sampler, seen_by_samplers(study, trial)
 
     def _drawn_by_own_sampler(self, trial: FrozenTrial, given: Params) -> Params:
-        """Call the sampler as Optuna would, and take what it draws, even if that is a repeat."""
+        """Call the sampler as Optuna would, and take what it draws, even if that is a duplicate."""
         with own_objects.blamed("sampler"):
             sampler, study = self._own_sampler(trial)
             sampler.before_trial(study, trial)
@@ -155,8 +171,9 @@ class Chooser:
     def _next_point(self) -> Params | None:
         if self.definition.config.sampler != "grid":
             return None
-        flaws = self._flaws()
-        return next((point for point in drawing.grid(self.definition) if not flaws(point)), None)
+        flaws, points = self._flaws(), drawing.grid(self.definition)
+        untried = (points[key] for key in points if key not in self.older.by_point)
+        return next((point for point in untried if not flaws(point)), None)
 
     def _create(self, system_attributes: dict[str, Params | str]) -> FrozenTrial:
         trial_id = self.storage.create_new_trial(self.study_id)
@@ -167,25 +184,26 @@ class Chooser:
     def _next_start(self) -> Params | None:
         taken = {trial.system_attrs.get(GIVEN) for trial in self.trials}
         for start in self.definition.starts + self.definition.inherited:
-            if _key(start) not in taken:
+            if start_key(start) not in taken:
                 return start
         guided = not self.trials and self.definition.is_guided
         return (self.definition.first_guess() or None) if guided else None
 
     def _flaws(self) -> Callable[[Params], int]:
-        """Return a test that gives 0 for a good draw, 1 for a repeat, and 2 for one known not to fit."""
+        """Return a test that gives 0 for a good draw, 1 for a duplicate, and 2 for one known not to fit."""
         definition = self.definition
         constants, names = fixed(definition.space), list(searched(definition.space))
         too_large = memory_bounds.unfit(self.trials, definition, self.capacity)
         alike = defaultdict(list)
-        for point in repeats.taken(self.trials):
+        for point in duplicates.taken(self.trials):
             alike[tuple(point.params.get(name) for name in names)].append(point)
 
         def flaws(params: Params) -> int:
             if too_large(constants | params):
                 return 2
-            earlier = alike.get(tuple(params[name] for name in names), [])
-            return bool(earlier) if definition.sampler == "grid" else repeats.is_spent(params, earlier)
+            key = tuple(params[name] for name in names)
+            earlier = [*alike.get(key, []), *self.older.by_point.get(key, [])]
+            return bool(earlier) if definition.sampler == "grid" else duplicates.is_spent(params, earlier)
 
         return flaws
 
@@ -193,7 +211,3 @@ class Chooser:
 def _plain(kind: BaseDistribution, value: Any) -> Any:
     """Return a plain value, since a sampler may give one of NumPy's numbers."""
     return kind.to_external_repr(kind.to_internal_repr(value))
-
-
-def _key(start: Params) -> str:
-    return json.dumps(start, sort_keys=True)

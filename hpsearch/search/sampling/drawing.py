@@ -4,7 +4,7 @@ import copy
 import itertools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,13 @@ from optuna.trial import FrozenTrial, TrialState
 from hpsearch.config.space import Params, Range, Value, contains, searched
 from hpsearch.optuna_adapter.stand_ins import snapshot
 from hpsearch.search.curves import Curve
+from hpsearch.search.rungs import Rungs
 from hpsearch.search.sampling.cube import Cube
 from hpsearch.search.sampling.evidence import evidence
 from hpsearch.search.sampling.samplers import SAMPLERS, STARTUP_TRIALS, seeded
+from hpsearch.search.sampling.screening import screened
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.recent import Point
 from hpsearch.util.seeds import derive
 
 Searched = Mapping[str, list[Value] | Range]
@@ -73,15 +76,15 @@ def draw_one(
     definition: Definition,
     name: str,
     kind: BaseDistribution,
-    is_repeat: Callable[[Any], bool],
+    is_duplicate: Callable[[Any], bool],
 ) -> Any:
     """Draw a parameter that the trial was not expected to ask for."""
     seen = [one for one in evidence(curves, {}) if one.number != trial.number]
-    if not is_repeat(first := _Informed(definition, seen, trial, name).independent(name, kind)):
+    if not is_duplicate(first := _Informed(definition, seen, trial, name).independent(name, kind)):
         return first
     by_chance = optuna.samplers.RandomSampler(derive(definition.config.seed, trial.number, "again", name))
     others = (by_chance.sample_independent(None, trial, name, kind) for _ in range(_RANDOM_DRAWS))  # type: ignore[arg-type]
-    return next((value for value in others if not is_repeat(value)), first)
+    return next((value for value in others if not is_duplicate(value)), first)
 
 
 def _proposals(
@@ -102,11 +105,7 @@ def _proposals(
         near = guess if trial.number % 2 else None  # The others keep a poor guess from trapping us.
         yield from map(cube.params, cube.random(_MODEL_DRAWS, rng, near))
     elif definition.sampler == "auto":
-        from hpsearch.search.sampling.screening import (
-            screened,  # SciPy is slow to import, and most commands draw nothing.
-        )
-
-        yield from screened(cube, seen, guess, rng)
+        yield from screened(cube, seen, guess, Rungs(curves).first_trust(), rng)
     else:
         wanted = {name: kind for name, kind in kinds.items() if name not in given}
         for attempt in range(_MODEL_DRAWS):
@@ -144,15 +143,21 @@ class _Informed:
         return self._sampler.sample_independent(self._study, self._trial, name, kind)
 
 
-def grid(definition: Definition) -> list[Params]:
+def grid(definition: Definition) -> dict[Point, Params]:
     """Return every point, in an order that follows from the study's seed."""
     axes = {
-        name: setting if isinstance(setting, list) else setting.points() or []
+        name: tuple(setting if isinstance(setting, list) else setting.points() or [])
         for name, setting in searched(definition.space).items()
     }
-    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    random.Random(definition.config.seed).shuffle(points)
-    return points
+    return _shuffled_grid(definition.uuid, tuple(axes.items()), definition.config.seed)
+
+
+@lru_cache(1)
+def _shuffled_grid(_: str, axes: tuple[tuple[str, tuple[Value, ...]], ...], seed: int) -> dict[Point, Params]:
+    """The first argument keeps studies apart, since as keys 1, 1.0 and True are all the same."""
+    points = list(itertools.product(*(values for _, values in axes)))
+    random.Random(seed).shuffle(points)
+    return {point: dict(zip((name for name, _ in axes), point, strict=True)) for point in points}
 
 
 def distribution(setting: list[Value] | Range) -> BaseDistribution:

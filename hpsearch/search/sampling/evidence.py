@@ -11,8 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.search.curves import Curve
 from hpsearch.storage.leases import DRAWN
-from hpsearch.storage.status import Status, status_of
-from hpsearch.storage.studies import is_feasible
+from hpsearch.storage.status import Status, is_feasible, status_of
 
 _FAILED = (Status.DOES_NOT_FIT, Status.DIVERGED, Status.ERROR)
 

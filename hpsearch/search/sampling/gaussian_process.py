@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import special
 
 from hpsearch.search.sampling.cube import Points
 
@@ -34,12 +33,11 @@ class GaussianProcess:
         errors: Points = self._weights / self._inverse.diagonal()
         return errors
 
-    def expected_improvement(self, candidates: Points) -> Points:
-        likeness = self.likeness(candidates, self._inputs)
-        spread = np.sqrt(np.maximum(1 - (likeness @ self._inverse * likeness).sum(1), 1e-9))
-        lead = ((self._scores - self._noise * self._weights).min() - likeness @ self._weights) / spread
-        found: Points = spread * (lead * special.ndtr(lead) + np.exp(-(lead**2) / 2) / math.sqrt(2 * math.pi))
-        return found
+    def doubt(self, points: Points) -> Points:
+        """Return the standard deviation of each prediction."""
+        likeness = self.likeness(points, self._inputs)
+        variances: Points = 1 - (likeness @ self._inverse * likeness).sum(1)
+        return np.sqrt(variances.clip(0))
 
     def _solve(self, logs: Points) -> None:
         self._slopes, self._noise = np.exp(logs[:-1]), math.exp(logs[-1])

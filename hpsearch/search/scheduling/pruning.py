@@ -13,6 +13,7 @@ from hpsearch.protocol.events import Verdict
 from hpsearch.search import own_objects
 from hpsearch.search.curves import Curve
 from hpsearch.search.scheduling.halving import Halving
+from hpsearch.search.scheduling.repeating import Repeating
 from hpsearch.search.scheduling.scheduler import Scheduler, StudyView
 from hpsearch.storage.definition import FEW_TRIALS, Definition
 
@@ -20,8 +21,12 @@ _COMPLETE_TRIALS = 4  # This many are needed before any trial is pruned.
 
 
 def scheduler(definition: Definition) -> Scheduler:
+    return Repeating(_searching(definition))
+
+
+def _searching(definition: Definition) -> Scheduler:
     if definition.promotes:
-        return Halving(definition)
+        return Halving()
     is_few = definition.config.pruner == "auto" and (definition.total_trials or math.inf) <= FEW_TRIALS
     return Scheduler() if definition.config.pruner == "none" or is_few else Pruning()
 
@@ -37,7 +42,7 @@ class Pruning(Scheduler):
             definition.config.name,
             definition.description.goals.values(),
             curve.trial,
-            lambda state: [other.trial for other in view.read(state)],
+            lambda state: [other.trial for other in view.read(state) if not other.is_repeat],
         )
         own = own_objects.pruner(definition)
         study.pruner = own or _pruner(curve)

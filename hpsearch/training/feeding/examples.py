@@ -88,6 +88,7 @@ def _found_sizes(task: Task, dataset: Any, role: str, params: Mapping[str, Any] 
     if not isinstance(params, TrialParams):
         return read_all()
     used = {name: params[name] for name in sorted(params.read)}  # So far, only the datasets have read any.
+    used |= {"": params.repeat} if params.repeat else {}  # A repeat may have another fold.
     folder = task.shared_cache / "sizes" / key_of(task.cache.name, role, len(dataset), few, used)
     built_once(folder, lambda _: np.save(folder / "sizes.npy", read_all()))
     sizes: NDArray[np.int32] = np.load(folder / "sizes.npy")

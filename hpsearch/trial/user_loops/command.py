@@ -49,7 +49,7 @@ def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
     trial = begin(job, reporter, escorts)
     trial.warn_of_whole_batches()
     words, used = job.config.command or [], names_in(job.config.command or [])
-    values = {"folder": str(trial.folder)} | job.params
+    values = {"folder": str(trial.folder), "repeat": job.repeat} | job.params
     if (used - job.params.keys()).intersection(SPLIT):
         if not isinstance(size := job.params["batch_size"], int):
             raise InputError(f"params.batch_size: {size!r} is not a whole number, so it cannot be split")

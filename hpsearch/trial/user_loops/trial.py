@@ -47,6 +47,8 @@ class Trial(RemoteTrial):
         """This folder is the trial's own, and is the same after a restart."""
         self.resume_folder: Path = TrialFolder(job.folder).resume
         """This lies inside `folder`, and is removed when the trial has ended."""
+        self.repeat = job.repeat
+        """This says which run of these parameters it is, from 0. It can choose a seed or a fold."""
         self.device = job.device.kind
         self.last_value: float | None = None
         self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE

@@ -1,4 +1,4 @@
-"""This module tells whether a draw repeats a trial, even in a space that code defines as it runs."""
+"""This module tells whether a draw duplicates a trial, even in a space that code defines as it runs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Taken(NamedTuple):
     distributions: dict[str, BaseDistribution]
 
 
-def taken(trials: Sequence[FrozenTrial]) -> list[Taken]:
+def taken(trials: Sequence[FrozenTrial]) -> list[Taken | FrozenTrial]:
     """An unfinished trial counts with what it is expected to ask for."""
     return [
         Taken(
@@ -27,7 +27,7 @@ def taken(trials: Sequence[FrozenTrial]) -> list[Taken]:
     ]
 
 
-def is_spent(params: Params, points: Sequence[Taken]) -> bool:
+def is_spent(params: Params, points: Sequence[Taken | FrozenTrial]) -> bool:
     """Return whether every point with these values is taken, whatever else the code goes on to ask for."""
     alike = [point for point in points if params.items() <= point.params.items()]
     further = [names for point in alike if (names := point.params.keys() - params.keys())]
