@@ -114,11 +114,11 @@ class Ranking:
         return noise if freedom else max(map(statistics.stdev, repeated), default=None)
 
     def estimate(self) -> Estimate:
-        """Correct the best trial's mean for the two choices that favoured luck.
+        """Estimate the best trial's value from its repeats, since its first run was chosen for being good.
 
-        Its first run made it a contender, so that run is set back by as much as all contenders' later runs
-        fell behind their first. Its mean then made it the best, so that is drawn toward the other contenders'
-        means, by as much as the differences between them could be noise.
+        The repeats then had a say in the choice too, so their mean is drawn toward that of all contenders'
+        repeats, by as much as the differences could be noise. The first run counts only for what no luck
+        explains, such as an easier fold.
         """
         from scipy.special import stdtrit
 
@@ -126,23 +126,20 @@ class Ranking:
         runs = [sign * loss for _, loss in sorted(best.losses.items())]
         if len(runs) == 1 or self.noise is None:
             return Estimate(runs[0], runs)
-        repeated = [one for one in self._contenders if len(one.losses) > 1]
-        falls = [loss - one.losses[0] for one in repeated for index, loss in one.losses.items() if index]
-        most = _MOST_LUCK * self.noise
-        luck = min(max(statistics.fmean(falls), -most), most)
-
-        counts = np.array([len(one.losses) for one in repeated])
-        levels = np.array([self._level(one) for one in repeated])
-        middle, total = np.average(levels, weights=counts), counts.sum()
-        chance = (len(repeated) - 1) * self.noise**2
-        apart = counts @ (levels - middle) ** 2
+        later = [[loss for index, loss in one.losses.items() if index] for one in self.contenders]
+        counts = np.array([len(own) for own in later if own])
+        means = np.array([statistics.fmean(own) for own in later if own])
+        middle, total = np.average(means, weights=counts), counts.sum()
+        chance, apart = (len(means) - 1) * self.noise**2, counts @ (means - middle) ** 2
         real = max(apart - chance, 0) / (total - counts @ counts / total) if chance else 1
-        doubt = self.noise**2 / len(runs)
-        value = best.mean + luck / len(runs) + (middle - self._level(best)) * doubt / (real + doubt or 1)
+        doubt = self.noise**2 / counts[0]
+        loss = means[0] + (middle - means[0]) * doubt / (real + doubt or 1)
+        lead = best.losses[0] - means[0]
+        loss += math.copysign(max(abs(lead) - _MOST_LUCK * self.noise, 0), lead) / len(runs)
 
         spread = max(statistics.stdev(runs), self.noise)
-        half = stdtrit(len(runs) - 1, 0.975) * spread / math.sqrt(len(runs) - 1)
-        return Estimate(float(sign * value), runs, (float(sign * value - half), float(sign * value + half)))
+        value, half = float(sign * loss), float(stdtrit(counts[0], 0.975) * spread / math.sqrt(counts[0]))
+        return Estimate(value, runs, (value - half, value + half))
 
     def _loss(self, trial: FrozenTrial) -> float:
         return float(self._definition.description.sign * trial.values[0])

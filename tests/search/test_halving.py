@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.replay.contenders import Budget, Hpsearch
 from benchmarks.replay.problems import Problem, Training
+from hpsearch.search.rungs import Rungs
 from hpsearch.search.scheduling.scheduler import MOST_PAUSED
 
 EPOCHS = 27
@@ -46,13 +47,14 @@ def test_total_epochs_are_used_but_not_exceeded_and_cut_no_trial_short(pruner, e
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_search_ends_before_its_timeout_with_a_leader_complete(seed, workers):
+def test_a_search_uses_its_whole_timeout_and_ends_with_a_leader_complete(seed, workers):
     def costly(params):
         return bowl(params)._replace(epoch_seconds=0.5 + params["y"])
 
     replay = search(costly, workers, seed, seconds=120)
-    assert 80 < replay.now <= 120
-    assert not any(curve.is_running for curve in replay.curves.values())
+    assert 118 < replay.now <= 120
+    cut_off = [curve for curve in replay.curves.values() if curve.is_running]
+    assert sum(curve.done for curve in cut_off) < 0.15 * replay.epochs
     ends = sorted(run.training.losses[-1] for run in replay.runs.values())
     assert replay.handed <= ends[len(ends) // 5]
 
@@ -88,11 +90,55 @@ def test_the_first_guess_and_starting_points_complete_however_they_begin(keys):
     assert set(range(len(keys.get("start", [0])))) < set(complete(replay))
 
 
-def test_early_epochs_count_for_less_near_a_first_guess():
-    def shortest(guess):
-        return min(curve.done for curve in search(epochs=150, guess=guess).curves.values())
+def test_a_search_trusts_a_rung_as_far_as_its_order_lasts():
+    def misleading(params):
+        losses = bowl(params).losses
+        losses[:2] = 5 + np.random.default_rng(int(params["x"] * 1e9)).random()
+        return Training(losses)
 
-    assert (shortest({}), shortest({"x": 0.5}), shortest({"x": 0.5, "y": 0.5})) == (1, 1, 3)
+    def promoted(train):
+        curves = search(train, epochs=500, keys={"sampler": "random"}).curves.values()
+        return Rungs(list(curves)).first_trust(), statistics.mean(curve.done > 1 for curve in curves)
+
+    assert promoted(bowl) == (1, pytest.approx(0.3, abs=0.03))
+    assert promoted(misleading) == (pytest.approx(0, abs=0.1), pytest.approx(0.5, abs=0.05))
+
+
+def test_the_sampler_does_not_follow_early_values_that_mislead():
+    def quick_starters_end_no_better(params):
+        losses = np.random.default_rng(int(params["x"] * 1e9)).random() + FALLING
+        losses[:2] = 5 + params["x"]
+        return Training(losses)
+
+    def quick_starters_win(params):
+        return Training(params["x"] + FALLING)
+
+    def late_draws(train):
+        return statistics.mean(np.median(drawn(search(train, seed=s, epochs=300))[25:]) for s in range(2))
+
+    assert 2 * late_draws(quick_starters_win) < late_draws(quick_starters_end_no_better)
+
+
+def test_trials_that_tie_at_a_rung_are_cut_gently():
+    def flat_at_first(params):
+        return Training(np.append([9.0] * 9, bowl(params).losses[9:]))
+
+    curves = search(flat_at_first, epochs=270).curves.values()
+    assert 0.6 < statistics.mean(curve.done > 1 for curve in curves) < 0.9
+
+
+@pytest.mark.parametrize("seconds", [30, 40, 60])
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_timeout_that_one_trial_fits_in_gives_a_result(seconds, workers):
+    assert complete(search(workers=workers, seconds=seconds))
+
+
+def test_time_that_no_new_trial_can_use_goes_to_repeats_of_the_leaders():
+    def the_best_are_quick(params):
+        return Training(params["x"] + FALLING, 0.1 if params["x"] < 0.1 else 2)
+
+    replay = search(the_best_are_quick, seconds=200, keys={"sampler": "random", "start": [{"x": 0.0}]})
+    assert len(replay.ranking.estimate().runs) > 1
 
 
 def test_only_the_most_promising_paused_trials_are_kept():

@@ -84,7 +84,7 @@ def test_when_time_is_up_the_paused_are_shelved_and_a_later_run_takes_them_up(li
     member = lite.create(trials=None, timeout=100).worker()
     while not any(trial.state == TrialState.COMPLETE for trial in member.trials):
         advance(take(member), pace=1)
-    member.deadline = Deadline(time.monotonic() + 2, 100)
+    member.deadline = Deadline(time.monotonic(), 100)
     assert claim(member) is Idle.FINISHED
     member.leave()
     shelved = {trial.number for trial in lite.trials() if status_of(trial) == "paused"}

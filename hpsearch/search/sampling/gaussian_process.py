@@ -36,8 +36,8 @@ class GaussianProcess:
     def doubt(self, points: Points) -> Points:
         """Return the standard deviation of each prediction."""
         likeness = self.likeness(points, self._inputs)
-        variances: Points = 1 - (likeness @ self._inverse * likeness).sum(1)
-        return np.sqrt(variances.clip(0))
+        doubts: Points = np.sqrt((1 - (likeness @ self._inverse * likeness).sum(1)).clip(0))
+        return doubts
 
     def _solve(self, logs: Points) -> None:
         self._slopes, self._noise = np.exp(logs[:-1]), math.exp(logs[-1])

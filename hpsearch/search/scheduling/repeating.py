@@ -56,8 +56,9 @@ class Repeating(Scheduler):
                 return  # Its result may call for the epochs that are left.
         if definition.promotes:
             yield self._searching.next(view)
-        yield from (curve for curve in view.repeats if curve.is_paused)
-        if math.isfinite(left.seconds) or not definition.promotes:
+        if view.seconds_left > 0:
+            yield from (curve for curve in view.repeats if curve.is_paused)
+        if 0 < view.seconds_left < math.inf or not definition.promotes:
             yield self._searching.next(replace(view, is_overtime=True))
 
     def _reserve(self, view: StudyView) -> Cost:
