@@ -7,6 +7,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import optuna
 import sqlalchemy as sql
@@ -31,6 +32,7 @@ from hpsearch.storage.workers import Enrolment
 # Another run, or a trial, may have changed these fields of the definition.
 _EXTENDED = ("total_trials", "total_epochs", "space", "starts", "inherited", "resumes", "is_stopped")
 _DISTRIBUTIONS = {"int": IntDistribution, "float": FloatDistribution, "categorical": CategoricalDistribution}
+_last_curves: WeakKeyDictionary[Enrolment, dict[int, Curve]] = WeakKeyDictionary()
 
 
 class Idle(Enum):
@@ -73,8 +75,9 @@ def report(lease: Lease, report: Report) -> Verdict:
             if definition.promotes:
                 return _Claim(enrolment, connection, study).curves
             (enrolment.read_results if state == TrialState.COMPLETE else enrolment.read)(connection, study)
-            trials = enrolment.trials if "pruner" in definition.config.references else enrolment.recent.trials
-            return [Curve(one, definition) for one in trials if state in (None, one.state)]
+            if "pruner" in definition.config.references:  # The user's own sees the whole study.
+                return [Curve(one, definition) for one in enrolment.trials if state in (None, one.state)]
+            return [curve for curve in _curves(enrolment) if state in (None, curve.trial.state)]
 
         judged = copy.copy(trial)
         judged.system_attrs = dict(trial.system_attrs)  # A pruner's notes must not outlive a rollback.
@@ -104,8 +107,7 @@ def suggest(lease: Lease, request: Suggest) -> Any:
             return trial.params[name]
         if name not in trial.system_attrs.get(DRAWN, {}):
             enrolment.read(connection, study)
-        curves = [Curve(one, enrolment.definition) for one in enrolment.recent.trials]
-        chooser = _chooser(enrolment, study, curves, 0)
+        chooser = _chooser(enrolment, study, _curves(enrolment), 0)
         with own_objects.blamed("sampler"):
             try:
                 lease.trial.distributions[name] = kind = _distribution(request, enrolment.recent.trials)
@@ -170,6 +172,25 @@ def _view(enrolment: Enrolment, read: Callable[[TrialState | None], list[Curve]]
     )
 
 
+def _curves(enrolment: Enrolment, paused_numbers: Collection[int] = ()) -> list[Curve]:
+    """Return the recent trials' curves. That of an unchanged trial is reused, with all it has worked out."""
+
+    def curve_of(trial: FrozenTrial) -> Curve:
+        old, is_paused = known.get(trial.number), trial.number in paused_numbers
+        if (
+            old
+            and old.trial is trial
+            and old.definition is enrolment.definition
+            and old.is_paused == is_paused
+        ):
+            return old
+        return Curve(trial, enrolment.definition, is_paused)
+
+    known = _last_curves.get(enrolment, {})
+    _last_curves[enrolment] = curves = {trial.number: curve_of(trial) for trial in enrolment.recent.trials}
+    return list(curves.values())
+
+
 def _chooser(enrolment: Enrolment, study: optuna.Study, curves: list[Curve], capacity: int) -> Chooser:
     known = enrolment.trials, curves, enrolment.recent.older
     return Chooser(enrolment.database.optuna, id_of_study(study), enrolment.definition, *known, capacity)
@@ -181,17 +202,15 @@ class _Claim:
     def __init__(self, enrolment: Enrolment, connection: sql.Connection, study: optuna.Study) -> None:
         if (stored := read_definition(connection, enrolment.definition.uuid)) is None:
             raise enrolment.gone()
-        enrolment.definition = enrolment.definition.model_copy(
-            update={key: getattr(stored, key) for key in _EXTENDED}
-        )
+        if any(getattr(stored, key) != getattr(enrolment.definition, key) for key in _EXTENDED):
+            extended = {key: getattr(stored, key) for key in _EXTENDED}
+            enrolment.definition = enrolment.definition.model_copy(update=extended)
         enrolment.peers = workers.dependable(enrolment.database, connection, enrolment.definition)
         self.enrolment, self.connection, definition = enrolment, connection, enrolment.definition
         self.largest = max([enrolment.device.capacity, *(peer.capacity for peer in enrolment.peers)])
         self.held = leases.held(enrolment, connection)
         enrolment.read(connection, study)
-        trials = enrolment.recent.trials
-        free = self._free(trials)
-        self.curves = [Curve(trial, definition, trial.number in free) for trial in trials]
+        self.curves = _curves(enrolment, self._free(enrolment.recent.trials))
         self.scheduler = pruning.scheduler(definition)
         self.chooser = _chooser(enrolment, study, self.curves, self.largest)
 

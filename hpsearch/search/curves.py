@@ -48,7 +48,7 @@ class Curve:
     def is_complete(self) -> bool:
         return self.trial.state == TrialState.COMPLETE
 
-    @property
+    @cached_property
     def has_diverged(self) -> bool:
         return status_of(self.trial) == Status.DIVERGED
 
@@ -61,7 +61,7 @@ class Curve:
         """Return a complete trial's first value, with the sign that makes lower better."""
         return float(self.definition.description.sign * self.trial.values[0])
 
-    @property
+    @cached_property
     def is_given(self) -> bool:
         """Return whether the parameters are the first guess, the user's or another trial's."""
         known = self.trial.system_attrs

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hpsearch.search.curves import Curve
+from hpsearch.storage import recent
 from hpsearch.storage.definition import Definition
 
 _PLENTY = 100
@@ -21,18 +22,18 @@ def has_few_trials(definition: Definition) -> bool:
     return (definition.total_trials or math.inf) <= _PLENTY or definition.sampler == "grid"
 
 
+@lru_cache(1024)
 def steps_of(curve: Curve) -> tuple[int, ...]:
     """Return the step of each of the trial's rungs. In a short trial, several fall on one step."""
-    return _steps(curve.length, 2 if has_few_trials(curve.definition) else 3)
-
-
-@cache
-def _steps(length: int, rungs: int) -> tuple[int, ...]:
-    return tuple(max(round(length / 3**power), 1) for power in range(rungs, 0, -1))
+    powers = (2, 1) if has_few_trials(curve.definition) else (3, 2, 1)
+    return tuple(max(round(curve.length / 3**power), 1) for power in powers)
 
 
 class Rungs:
     def __init__(self, curves: Sequence[Curve]) -> None:
+        # Older trials that have ended are here only if they are the best, so they would fill every place.
+        first = max((curve.trial.number for curve in curves), default=0) - recent.LATEST
+        curves = [one for one in curves if one.trial.number > first or one.is_paused or one.is_running]
         self._steps = {curve: steps_of(curve) for curve in curves}
         self.fields: list[list[Curve]] = []  # Each rung lists the trials that have reached it, best first.
         field = list(curves)

@@ -11,7 +11,7 @@ from hpsearch.storage.definition import Definition
 from hpsearch.storage.ranking import Ranking
 from hpsearch.storage.status import GIVEN, Status, counts_as_trial, status_of, turn_of
 
-LATEST, _BEST = 150, 50
+LATEST, _BEST = 110, 30
 
 Point = tuple[Value | None, ...]
 

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 from hpsearch.search.claims import Idle, claim
@@ -44,3 +45,11 @@ def test_the_epochs_of_older_trials_count():
     replay = search(epochs=400, keys={"sampler": "random"})
     assert replay._recent.older.count > 10 and 400 - EPOCHS < replay.epochs <= 400
     assert not any(curve.is_running for curve in replay.curves.values())
+
+
+def test_the_best_older_trials_do_not_keep_newer_ones_from_completing(monkeypatch):
+    monkeypatch.setattr(recent, "LATEST", 40)
+    monkeypatch.setattr(recent, "_BEST", 30)
+    curves = list(search(epochs=1500, keys={"sampler": "random"}).curves.values())
+    halves = np.array_split([curve.is_complete for curve in curves[:-40]], 2)
+    assert halves[1].sum() > 0.6 * halves[0].sum() > 3
