@@ -69,11 +69,11 @@ class Run:
     optimizer: torch.optim.Optimizer
     is_refit: bool
     steps: int  # The whole trial has this many updates.
-    repeat: int = 0  # This says which run of these parameters it is, from 0.
     step: int = 0  # This many updates are done.
     epoch: float = 0
     loss: float = math.nan  # This is the latest step's loss.
     learning_rate: float = math.nan  # This is the latest step's rate, in the optimizer's first group.
+    repeat: int = 0  # This says which run of these parameters it is, from 0.
 
 
 class Task:
