@@ -51,5 +51,5 @@ def test_the_best_older_trials_do_not_keep_newer_ones_from_completing(monkeypatc
     monkeypatch.setattr(recent, "LATEST", 40)
     monkeypatch.setattr(recent, "_BEST", 30)
     curves = list(search(epochs=1500, keys={"sampler": "random"}).curves.values())
-    halves = np.array_split([curve.is_complete for curve in curves[:-40]], 2)
-    assert halves[1].sum() > 0.6 * halves[0].sum() > 3
+    # At three rungs, with three tenths going on from each, 2.7% complete.
+    assert np.mean([curve.is_complete for curve in curves[len(curves) // 2 : -40]]) > 0.015
