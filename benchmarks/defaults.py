@@ -1,4 +1,4 @@
-"""What the default space reaches on real data: a search, a refit, and only then the test files.
+"""What the default space reaches on real data: a search, and only then the test files.
 
     python benchmarks/defaults.py FOLDER [SET ...] [--timeout 20m] [--devices 0]
 
@@ -12,10 +12,9 @@ from collections import Counter
 from pathlib import Path
 
 import hpsearch
-from hpsearch.api.model_choice import best_ensemble_size
 from hpsearch.config.space import show_params
 
-METRICS = {"ncrna": "accuracy", "promoters_tata": "mcc", "promoters_all": "mcc"}
+METRICS = {"ncrna": "accuracy", "promoters_tata": "mcc", "tf_binding": "mcc"}
 METRICS |= {"sgrna": "spearman", "gb1": "spearman", "peptide_functions": "jaccard"}
 
 
@@ -24,24 +23,21 @@ def measure(folder: Path, timeout: str, devices: str, workdir: str) -> str:
     files = {"train": "train.csv.gz", "validation": "val.csv.gz", "test": "test.csv.gz"}
     data = {role: str(folder / name) for role, name in files.items() if (folder / name).exists()}
     study = {"name": folder.name, "metric": metric, "timeout": timeout, "data": data}
-    result = hpsearch.run(study, devices=devices, workdir=workdir)
-    top, tests = best_ensemble_size(result.stored, result.work), sorted(folder.glob("test*.csv.gz"))
     began = time.monotonic()
-    result.refit(top=top, devices=devices)
+    result = hpsearch.run(study, devices=devices, workdir=workdir)
     outcomes = Counter(trial.user_attrs.get("outcome", "cut off") for trial in result.study.trials)
     lines = [
         f"{folder.name}: {', '.join(f'{count} {outcome}' for outcome, count in outcomes.items())}",
         f"  best: trial {result.best_trial.number}, {show_params(result.best_params)}",
-        f"  validation {metric} {100 * result.best_trial.value:.1f}",
-        f"  the best {top} refitted in {time.monotonic() - began:.0f} s",
+        f"  validation {metric} {100 * result.best_value:.1f}, after {time.monotonic() - began:.0f} s",
     ]
-    for test in tests:
+    for test in sorted(folder.glob("test*.csv.gz")):
         scores = result.evaluate(test, devices=devices)
         interval = " to ".join(f"{100 * bound:.1f}" for bound in scores["interval"])
-        lines.append(f"  {test.name}: {metric} {100 * scores[metric]:.2f} (95% interval {interval})")
-        for size in {1, top}:
-            scores = result.evaluate(test, top=size, devices=devices)
-            lines.append(f"    the best {size} without a refit: {100 * scores[metric]:.2f}")
+        lines += [
+            f"  {test.name}: {metric} {100 * scores[metric]:.2f} (95% interval {interval})",
+            f"    by {scores['model']}; alone {[round(100 * one, 2) for one in scores.get('members', [])]}",
+        ]
     return "\n".join(lines)
 
 

@@ -17,10 +17,11 @@ from hpsearch.paths import WorkFolder
 from hpsearch.protocol.events import TEMPERATURE
 from hpsearch.protocol.jobs import Description
 from hpsearch.reports import status, wording
+from hpsearch.storage.status import Status, status_of, turn_of
 from hpsearch.storage.studies import StoredStudy, require_ours
 from hpsearch.util.units import count
 
-_LARGEST_ENSEMBLE = 5  # No larger ensemble is tried unasked.
+_MOST_TRIALS, _MOST_MEMBERS = 5, 8  # No larger ensemble is tried unasked.
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class ChosenModel:
 
 
 class EnsembleChoice(BaseModel):
-    """This records what validation said of an ensemble of the best trials."""
+    """This records what validation said of an ensemble of the best trials and their repeats."""
 
-    among: list[int]  # These were the best trials at the time.
-    top: int = 1  # This many of them do best together.
-    value: float | None = None
+    among: list[int]  # These were the `candidates` at the time.
+    top: int = 1  # The runs of this many of the best trials form the ensemble.
+    value: float | None = None  # This is None if the best trial is better alone.
 
 
 def from_study(
@@ -55,7 +56,9 @@ def from_study(
         if int(leader) == ranking[0].number:  # Otherwise a better trial has come since.
             members = card.located(folder.refit)
             return ChosenModel(definition.config, definition.description, members, card.origin, is_refit=True)
-    trials = best_trials(ranking, top or (best_ensemble_size(stored, work) if number is None else 1), number)
+    if number is None and top is None and (tried := tried_ensemble(stored, work)) and tried.value is not None:
+        return ensemble_of(stored, work, tried.top)
+    trials = best_trials(ranking, top or 1, number)
     for trial in trials:
         if not folder.trial(trial.number).model.exists():
             kept = f"only the best {definition.config.keep_best} keep theirs (keep_best)"
@@ -64,11 +67,23 @@ def from_study(
             raise InputError(
                 f"{work.root} has no weights of trial {trial.number}: {why}; hpsearch refit trains anew"
             )
-    rank = "the best, " if trials[0] is ranking[0] else ""
-    origin = f"trial {trials[0].number} ({rank}validation {wording.score(definition, trials[0])})"
-    if trials[1:]:
-        origin = f"an ensemble of trials {', '.join(str(trial.number) for trial in trials)}"
-    members = [member_of(trial, stored.params(trial), folder.trial(trial.number).model) for trial in trials]
+    return _of_runs(stored, work, trials)
+
+
+def ensemble_of(stored: StoredStudy, work: WorkFolder, top: int) -> ChosenModel:
+    """Choose the `top` trials with their repeats."""
+    best = {trial.number for trial in stored.ranking()[:top]}
+    runs = [run for run in candidates(stored, work) if turn_of(run).original in best]
+    return _of_runs(stored, work, runs[:_MOST_MEMBERS])
+
+
+def _of_runs(stored: StoredStudy, work: WorkFolder, runs: list[FrozenTrial]) -> ChosenModel:
+    definition, folder = stored.definition, stored.folder(work)
+    rank = "the best, " if runs[0] is stored.ranking()[0] else ""
+    origin = f"trial {runs[0].number} ({rank}validation {wording.score(definition, runs[0])})"
+    if runs[1:]:
+        origin = f"an ensemble of trials {', '.join(str(run.number) for run in runs)}"
+    members = [member_of(run, stored.params(run), folder.trial(run.number).model) for run in runs]
     return ChosenModel(definition.config, definition.description, members, origin)
 
 
@@ -92,22 +107,22 @@ def member_of(trial: FrozenTrial, params: Decoded, weights: Path) -> Member:
     return Member(params=params, weights=weights, temperature=trial.system_attrs.get(TEMPERATURE, 1.0))
 
 
-def best_ensemble_size(stored: StoredStudy, work: WorkFolder) -> int:
-    found = tried_ensemble(stored, work)
-    return found.top if found else 1
-
-
 def tried_ensemble(stored: StoredStudy, work: WorkFolder) -> EnsembleChoice | None:
     with suppress(OSError, ValueError):
         found = EnsembleChoice.model_validate_json(stored.folder(work).ensemble.read_bytes())
-        return found if found.among == leaders(stored, work) else None
+        return found if found.among == [run.number for run in candidates(stored, work)] else None
     return None
 
 
-def leaders(stored: StoredStudy, work: WorkFolder) -> list[int]:
-    """Return the best trials' numbers, up to the first whose weights are not here."""
-    numbers = (trial.number for trial in stored.ranking()[:_LARGEST_ENSEMBLE])
-    return list(takewhile(lambda number: stored.folder(work).trial(number).model.exists(), numbers))
+def candidates(stored: StoredStudy, work: WorkFolder) -> list[FrozenTrial]:
+    """Return the best trials up to the first whose weights are not here, and then their repeats in turns."""
+
+    def is_here(run: FrozenTrial) -> bool:
+        return status_of(run) == Status.COMPLETE and stored.folder(work).trial(run.number).model.exists()
+
+    leaders = list(takewhile(is_here, stored.ranking()[:_MOST_TRIALS]))
+    repeats = (run for one in stored.ranked.contenders if one.trial in leaders for run in one.repeats)
+    return leaders + sorted(filter(is_here, repeats), key=lambda run: turn_of(run).repeat)
 
 
 def usable_trials(stored: StoredStudy) -> list[FrozenTrial]:

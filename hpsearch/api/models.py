@@ -13,10 +13,10 @@ from optuna.trial import FrozenTrial
 from hpsearch.api.model_choice import (
     ChosenModel,
     EnsembleChoice,
-    best_ensemble_size,
     best_trials,
+    candidates,
+    ensemble_of,
     from_study,
-    leaders,
     member_of,
     tried_ensemble,
     usable_trials,
@@ -27,6 +27,7 @@ from hpsearch.inference.jobs import Evaluate, ExportFiles, Infer, Predict
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import TrialFolder
 from hpsearch.reports import tables
+from hpsearch.storage.status import turn_of
 from hpsearch.storage.studies import StoredStudy, require_original
 from hpsearch.training.jobs import Refit
 from hpsearch.util.files import duplicate, is_writable, locked, replacing, scratch_folder, sync
@@ -34,26 +35,26 @@ from hpsearch.worker.session import Session, assign, complete
 
 
 def try_ensembles(session: Session, stored: StoredStudy) -> None:
-    """Once a search of our own CNN has ended, find out whether its best trials do better together."""
-    definition, among = stored.definition, leaders(stored, session.work)
-    is_due = definition.promotes and not definition.config.task and not stored.workers and len(among) > 1
-    if not is_due or session.stopping.requested.is_set() or tried_ensemble(stored, session.work):
+    """Once a search of our own CNN has ended, find how many of its best trials' runs to average."""
+    definition, runs = stored.definition, candidates(stored, session.work)
+    is_due = definition.forms_ensembles and (definition.promotes or definition.most_runs > 1) and runs[1:]
+    if not is_due or stored.workers or session.stopping.requested.is_set():
         return
-    found, sign, best = (
-        EnsembleChoice(among=among),
-        definition.description.sign,
-        stored.ranking()[0].values[0],
-    )
-    for top in range(len(among), 1, -1):
+    if tried_ensemble(stored, session.work):
+        return
+    found, best = EnsembleChoice(among=[run.number for run in runs]), stored.ranked.estimate().value
+    for top in range(sum(not turn_of(run).repeat for run in runs), 0, -1):
+        if len((model := ensemble_of(stored, session.work, top)).members) == 1:
+            break
         try:
-            scores = evaluate(session, from_study(stored, session.work, top=top), None, "validation")
+            scores = evaluate(session, model, None, "validation")
         except HpsearchError as error:
             return session.listener.warn(f"No ensemble was tried: {error}")
-        if sign * (value := scores[scores["metric"]]) < sign * best:
-            found = EnsembleChoice(among=among, top=top, value=value)
-            session.listener.say(
-                f"Together, the {top} best trials do better: {scores['metric']} {value:.4g}."
-            )
+        value, (low, high) = scores[scores["metric"]], scores.get("interval") or (0, 0)
+        # The best run was chosen on these very records, so only a lead of a standard error speaks for it.
+        if definition.description.sign * (value - best) < (high - low) / 4:
+            found = found.model_copy(update={"top": top, "value": value})
+            session.listener.say(f"The model is {model.origin}: validation {scores['metric']} {value:.4g}.")
             break
     with replacing(stored.folder(session.work).ensemble) as scratch:
         scratch.write_text(found.model_dump_json())
@@ -66,8 +67,9 @@ def refit(
     definition, folder = stored.definition, stored.folder(session.work).refit
     trials = best_trials(usable_trials(stored), top, number)
     require_original(stored)
-    if number is None and top == 1 < (better := best_ensemble_size(stored, session.work)):
-        session.listener.warn(f"the {better} best trials did better together; --top {better} refits them all")
+    tried = tried_ensemble(stored, session.work)
+    if number is None and top * seeds == 1 and tried and tried.value is not None:
+        session.listener.warn("one model will replace the search's ensemble; --top or --seeds refits several")
     members = []
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock"):

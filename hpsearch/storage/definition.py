@@ -124,6 +124,11 @@ class Definition(BaseModel):
         return self.config.pruner == "auto" and (self.kind.always_resumes or self.resumes) and is_many
 
     @property
+    def forms_ensembles(self) -> bool:
+        """Return whether runs are averaged unasked. A user's task may give each repeat another fold."""
+        return self.kind.keeps_models and not self.config.task
+
+    @property
     def most_runs(self) -> int:
         """Return how often a contender may be trained. Without `repeats`, only spare time goes to that."""
         return self.config.repeats or (_SPARE_RUNS if self.promotes and self.config.timeout else 1)

@@ -92,8 +92,7 @@ class Ranking:
         """Return the numbers of the best trials, of those that may yet be, and of ensembles' members."""
         best = self.trials[: self._definition.config.keep_best]
         contenders = self.contenders if self._definition.most_runs > 1 or self._repeats else []
-        # A task of the user's may have given its repeats other folds, so they form no ensemble.
-        members = [] if self._definition.config.task else [run for one in contenders for run in one.repeats]
+        members = [run for one in contenders for run in one.repeats if self._definition.forms_ensembles]
         return {one.number for one in (*best, *(contender.trial for contender in contenders), *members)}
 
     def may_be_best(self, contender: Contender) -> bool:

@@ -255,6 +255,17 @@ def test_the_best_trials_serve_together_only_if_validation_says_so(project, monk
     assert len(result.load_model().modules) == 1
 
 
+def test_the_repeats_of_the_best_trials_are_the_members_of_the_default_model(project):
+    study = project.study(trials=2, repeats=2, metric="mcc", params={"epochs": 2})
+    result = hpsearch.run(study, devices="cpu", workdir=project.work, quiet=True)
+    first, second = result.stored.ranked.contenders
+    runs = [first.trial, second.trial, *first.repeats, *second.repeats]
+    scores = json.loads(project.run("evaluate", "--split", "validation", "--json").stdout)
+    assert scores["model"] == f"an ensemble of trials {', '.join(str(run.number) for run in runs)}"
+    assert len(runs) == 4 and scores["members"] == pytest.approx([run.value for run in runs], abs=0.02)
+    assert len(result.load_model(top=2).modules) == 2
+
+
 @pytest.mark.slow
 def test_a_refit_follows_its_trials_rates_and_gives_way_to_a_better_trial(project):
     body = """

@@ -18,9 +18,11 @@ from hpsearch.reports.html import page
 from hpsearch.search import claims
 from hpsearch.search.claims import Idle, claim
 from hpsearch.storage import management
+from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease
 from hpsearch.storage.status import turn_of
 from tests.harness import finish, take
+from tests.search.test_halving import search
 
 
 def noisy_search(seed, noise=0.3, workers=1, repeats=5, **budget):
@@ -199,3 +201,11 @@ def test_a_task_can_choose_its_fold(project):
     params = {"batch_size": 4, "epochs": 1}
     project.run("run", project.study(task="mine.py:Folded", trials=1, repeats=2, params=params))
     assert sorted(path.read_text() for path in project.work.rglob("seen")) == ["0 2", "1 3"]
+
+
+@pytest.mark.parametrize(("seconds", "members"), [(135, 2), (900, 5)])
+def test_an_ensembles_members_get_up_to_half_of_the_time(monkeypatch, seconds, members):
+    monkeypatch.setattr(Definition, "forms_ensembles", True)
+    replay = search(seconds=seconds)
+    repeats = [curve for curve in replay.curves.values() if curve.is_repeat and curve.is_complete]
+    assert members <= len(repeats) <= members + 2

@@ -114,6 +114,19 @@ def test_adapters_are_trimmed_and_places_and_strands_are_searched(rig):
     assert chosen == [0, 0, 0, [False, True]]
 
 
+@pytest.mark.parametrize("as_label", [lambda has: "ab"[has], lambda has: has + 0.5], ids=["class", "number"])
+@pytest.mark.parametrize(
+    ("motifs", "is_both"), [(["GGAAGGAA", "TTCCTTCC"], True), (["GGAAGGAA"], False), ([""], False)]
+)
+def test_the_first_guess_reads_both_strands_if_the_signal_is_on_either(rig, as_label, motifs, is_both):
+    rng = np.random.default_rng(0)
+    halves = ["".join(rng.choice(list("ACGT"), 15)) for _ in range(3000)]
+    has = [n % 2 for n in range(1500)]
+    sequences = [halves[n] + one * str(rng.choice(motifs)) + halves[-n - 1] for n, one in enumerate(has)]
+    _, found = defaults_for(rig, sequences, list(map(as_label, has)))
+    assert found["reverse_complement"].guess is is_both
+
+
 def test_variants_of_a_protein_are_learned_from_the_part_that_varies(rig):
     rng, letters = np.random.default_rng(0), "ACDEFGHIKLMNPQRSTVWY"
     protein, sites = "".join(rng.choice(list(letters), 200)), rng.integers(6, size=(300, 3))

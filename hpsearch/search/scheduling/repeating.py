@@ -13,6 +13,7 @@ from hpsearch.storage.ranking import Contender, Ranking
 from hpsearch.storage.status import GIVEN, Turn, turn_of
 
 _SHARE = 0.2  # Repeats get this part of the time or the epochs, unless the leader alone needs more.
+_MORE_MEMBERS = 5  # Up to half of a timeout goes to so many repeats, if they will join an ensemble.
 
 
 class Repeating(Scheduler):
@@ -62,8 +63,9 @@ class Repeating(Scheduler):
             yield self._searching.next(replace(view, is_overtime=True))
 
     def _reserve(self, view: StudyView) -> Cost:
-        """Return what the search must leave for the `repeats` that the study asks for."""
-        if not (more := (view.definition.config.repeats or 1) - 1):
+        """Return what the search must leave for the `repeats` that the study asks for, or for an ensemble."""
+        repeats = view.definition.config.repeats
+        if not (more := repeats - 1 if repeats else _MORE_MEMBERS * view.definition.forms_ensembles):
             return Cost()
         complete = [curve for curve in view.curves if curve.is_complete]
         leader = min(complete, key=lambda curve: curve.result, default=None)
@@ -72,7 +74,7 @@ class Repeating(Scheduler):
         by_clock = view.seconds_given / (one.seconds or math.inf) * view.workers
 
         def runs(affordable: float) -> float:
-            return min(max(_SHARE * affordable, more), 2 * more, affordable / 2) // 1
+            return min(max(_SHARE * affordable, more), 2 * more if repeats else more, affordable / 2) // 1
 
         rounds = math.ceil(runs(by_clock) / view.workers) if math.isfinite(view.seconds_given) else 0
         return Cost(runs(by_epochs) * one.epochs, rounds * one.seconds)

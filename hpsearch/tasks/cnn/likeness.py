@@ -1,15 +1,17 @@
-"""This module finds what the training sequences share: their flanks, their length or most letters."""
+"""This module finds what the training sequences share, and whether their labels depend on the strand."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hpsearch.data import Split
+from hpsearch.data import Alphabet, Split
 
 _SHORTEST_FLANK = 8  # A start codon is not worth trimming.
 _LONGEST_ALIGNED = 2000
 _SAMPLE = 500
+_STRAND_SAMPLE, _STRAND_LETTERS, _STRAND_LABELS = 8000, 300, 16
+_CHANCE, _SIGNAL = 2, 10  # These bound a mean of squared z-scores, which is 1 for what has no bearing.
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,26 @@ def likeness(train: Split) -> Likeness:
     columns = train.trimmed(start, end).codes(rows, length).T
     agreeing = sum(int(np.bincount(column).max()) for column in columns) / len(rows) + start + end
     return Likeness(start, end, length, agreeing > 0.8 * shortest)
+
+
+def ignores_strand(train: Split, alphabet: Alphabet) -> bool:
+    """Return whether words of three letters tell of the labels, and no more on one strand than the other."""
+    rows = np.linspace(0, len(train) - 1, min(len(train), _STRAND_SAMPLE)).astype(int)
+    bases = alphabet.encoding[train.codes(rows, _STRAND_LETTERS)]
+    words = np.einsum("rpa,rpb,rpc->rabc", bases[:, :-2], bases[:, 1:-1], bases[:, 2:])
+    words /= words.sum((1, 2, 3), keepdims=True).clip(1)
+    opposite = words[:, ::-1, ::-1, ::-1].swapaxes(1, 3)  # The complements of ACGT are in reverse order.
+    targets = train.targets[rows]
+    labels = np.eye(_STRAND_LABELS)[targets % _STRAND_LABELS] if targets.ndim == 1 else targets
+    labels = np.ma.masked_invalid(labels[:, :_STRAND_LABELS]).anom(0, float).filled(0)
+
+    def bearing(features: np.ndarray) -> float:
+        centred = (features - features.mean(0)).reshape(len(rows), -1)
+        variances = np.square(centred).T @ np.square(labels)
+        scores = np.square(centred.T @ labels)[variances > 0] / variances[variances > 0]
+        return float(scores.sum()) / max(len(scores), 1)
+
+    return bearing(words - opposite) < _CHANCE and bearing(words + opposite) > _SIGNAL
 
 
 def has_flank(split: Split, flank: np.ndarray, *, at_start: bool) -> Any:

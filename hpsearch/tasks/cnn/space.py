@@ -8,7 +8,7 @@ from hpsearch.config.space import TRAINING, Parameter
 from hpsearch.config.study import StudyConfig
 from hpsearch.data import SequenceData
 from hpsearch.errors import InputError
-from hpsearch.tasks.cnn.likeness import Likeness
+from hpsearch.tasks.cnn.likeness import Likeness, ignores_strand
 from hpsearch.tasks.cnn.scale import KERNEL_SIZE, WIDTHS, Scale
 
 _SHORT = 50  # On reads of fewer letters than this, narrow kernels do as well and are faster.
@@ -72,7 +72,9 @@ def default_space(
         "trim_end": Parameter(kind="int", default=like.end, first=like.end, at_least=0, at_most=10**9),
         "norm": Parameter(kind="word", default="layer", first="layer", words=("layer", "batch")),
         "reverse_complement": Parameter(
-            kind="bool", default=[False, True] if has_two_strands else False, first=False
+            kind="bool",
+            default=[False, True] if has_two_strands else False,
+            first=has_two_strands and ignores_strand(data.train, data.alphabet),
         ),
     }
     if data.target.kind != "class":
