@@ -209,3 +209,7 @@ def test_an_ensembles_members_get_up_to_half_of_the_time(monkeypatch, seconds, m
     replay = search(seconds=seconds)
     repeats = [curve for curve in replay.curves.values() if curve.is_repeat and curve.is_complete]
     assert members <= len(repeats) <= members + 2
+
+
+def test_a_search_that_ends_before_its_timeout_repeats_nothing_unasked():
+    assert not any(curve.is_repeat for curve in search(trials=12, seconds=10**5).curves.values())

@@ -47,7 +47,8 @@ class Repeating(Scheduler):
         definition, left = view.definition, self.left(view)
         yield from (curve for curve in view.repeats if curve.is_paused and curve.rest.seconds <= left.seconds)
         yield from (turn for turn, cost in _given_again(view) if cost.within(left))
-        if definition.most_runs > 1:
+        # Repeats that were not asked for only fill a timeout, and so never prolong a search that has ended.
+        if definition.most_runs > 1 and (definition.config.repeats or view.trials_left):
             yield self._searching.next(replace(view, reserved=self._reserve(view)))
             is_timed_out = view.trials_left and math.isfinite(left.seconds)
             if not is_timed_out and any(curve.is_running for curve in view.curves):
