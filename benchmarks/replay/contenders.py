@@ -233,6 +233,7 @@ class SyneTune(Contender):
         from syne_tune.optimizer import baselines
 
         super().__init__(problem, budget, seed)
+        np.random.seed(seed)  # CQR draws from NumPy's own generator.
         kinds = {(True, True): config_space.lograndint, (True, False): config_space.randint}
         kinds |= {(False, True): config_space.loguniform, (False, False): config_space.uniform}
         space = {
