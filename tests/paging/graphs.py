@@ -184,10 +184,21 @@ def draws_again_after_an_oom(device):
     return results[0] == results[1]
 
 
+def cache_stacks(count=16):
+    """A new thread's stack counts against the budget, unless glibc has kept one from a thread that ended."""
+    threading.stack_size(MB)
+    threads = [threading.Thread(target=barrier.wait) for barrier in [threading.Barrier(count)] * count]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
 def main(device, first, count):
     faulthandler.dump_traceback_later(60 * count, exit=True)
     seeds = range(first, first + count)
     torch.set_num_threads(1)
+    cache_stacks()
     expected = [Program(seed, device).run() for seed in seeds]
     limit = DataLimit()
     pager = pager_for(device, Path(tempfile.gettempdir()), limit)

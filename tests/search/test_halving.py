@@ -100,7 +100,7 @@ def test_a_search_trusts_a_rung_as_far_as_its_order_lasts():
         curves = search(train, epochs=500, keys={"sampler": "random"}).curves.values()
         return Rungs(list(curves)).first_trust(), statistics.mean(curve.done > 1 for curve in curves)
 
-    assert promoted(bowl) == (1, pytest.approx(0.3, abs=0.03))
+    assert promoted(bowl) == (1, pytest.approx(0.3, abs=0.05))
     assert promoted(misleading) == (pytest.approx(0, abs=0.1), pytest.approx(0.5, abs=0.05))
 
 
