@@ -174,4 +174,4 @@ def test_against_the_clock_samplers_prefer_the_cheaper_of_equals(sampler):
         return Training(abs(params["x"] - 0.8) + FALLING, 50 ** params["y"])
 
     replays = [search(costly, seed=seed, seconds=1200, keys={"sampler": sampler}) for seed in range(4)]
-    assert statistics.mean(drawn(one, "y")[6:].mean() for one in replays) < 0.42  # otherwise 0.5
+    assert np.concatenate([drawn(one, "y")[6:] for one in replays]).mean() < 0.42  # otherwise 0.5
