@@ -67,7 +67,9 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             if other.name.startswith(prefix) or age > _DAY:  # Another host's lock may not show here.
                 with locked(other / "lock", seconds=0):
                     shutil.rmtree(other)
-    with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as name, ExitStack() as stack:
+    # Once the lock is released, another process may be removing the folder too.
+    own = tempfile.TemporaryDirectory(dir=parent, prefix=prefix, ignore_cleanup_errors=True)
+    with own as name, ExitStack() as stack:
         with suppress(LockRefused):
             stack.enter_context(locked(Path(name, "lock")))
         Path(name, "files").mkdir()

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from optuna.trial import TrialState
 
 import hpsearch
 from benchmarks.replay.contenders import Budget, Hpsearch
@@ -20,6 +21,7 @@ from hpsearch.search.claims import Idle, claim
 from hpsearch.storage import management
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import Ending, Lease
+from hpsearch.storage.ranking import Ranking
 from hpsearch.storage.status import turn_of
 from tests.harness import finish, take
 from tests.search.test_halving import search
@@ -213,3 +215,14 @@ def test_an_ensembles_members_get_up_to_half_of_the_time(monkeypatch, seconds, m
 
 def test_a_search_that_ends_before_its_timeout_repeats_nothing_unasked():
     assert not any(curve.is_repeat for curve in search(trials=12, seconds=10**5).curves.values())
+
+
+def test_a_run_that_was_read_just_as_it_ended_is_not_ranked_yet():
+    replay = noisy_search(0, trials=8)
+    trials, best = [curve.trial for curve in replay.curves.values()], replay.ranking.contenders[0]
+    rival = replay.ranking.contenders[1].trial
+    for torn in (best.repeats[-1], rival):
+        torn.state, torn.values = TrialState.RUNNING, None
+    ranking = Ranking(trials, replay.definition)
+    assert rival not in ranking.trials
+    assert [len(one.losses) for one in ranking.contenders if one.trial is best.trial] == [4]
