@@ -17,7 +17,7 @@ def test_a_passing_squeeze_redoes_the_step_and_the_micro_batch_grows_back(rig):
     def loss(self, model, batch):
         self.calls += torch.is_grad_enabled() and (self.calls > 0 or len(batch[1]) == 16)
         if self.calls == 4 and self.study.options:
-            self.intruder = torch.ones(70, 2**18)
+            self.intruder = torch.ones(76, 2**18)  # Eight examples are 8 MB too many, and four leave 8.
         if self.calls == 8:
             self.intruder = None
         ballast = torch.ones(len(batch[1]), 2**20)
