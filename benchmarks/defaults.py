@@ -14,7 +14,7 @@ from pathlib import Path
 import hpsearch
 from hpsearch.config.space import show_params
 
-METRICS = {"ncrna": "accuracy", "promoters_tata": "mcc", "tf_binding": "mcc"}
+METRICS = {"ncrna": "accuracy", "promoters_tata": "mcc", "promoters_all": "mcc", "tf_binding": "mcc"}
 METRICS |= {"sgrna": "spearman", "gb1": "spearman", "peptide_functions": "jaccard"}
 
 

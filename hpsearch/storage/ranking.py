@@ -53,10 +53,10 @@ class Estimate(NamedTuple):
 class Ranking:
     def __init__(self, trials: Sequence[FrozenTrial], definition: Definition) -> None:
         self._definition, signs = definition, definition.description.signs
-        # Optuna reads a trial in several queries, so one that was just ending may have only its outcome.
-        ended = (one for one in trials if one.state.is_finished())
         # A trial that was told a value in the dashboard counts as cancelled, since it has no model.
-        complete = (one for one in ended if one.user_attrs.get("outcome") == Status.COMPLETE)
+        complete = (
+            one for one in trials if status_of(one) == Status.COMPLETE and "outcome" in one.user_attrs
+        )
         # Among equals the earliest comes first, as in Optuna. With several values, the first value counts.
         self._by_first_run = sorted(
             (one for one in complete if is_feasible(one) and REPEAT not in one.system_attrs),
@@ -170,7 +170,7 @@ class Ranking:
         return {
             turn_of(run).repeat: self._loss(run) if status_of(run) == Status.COMPLETE else math.inf
             for run in (trial, *self._repeats.get(trial.number, []))
-            if run.state.is_finished() and status_of(run) in (Status.COMPLETE, Status.DIVERGED)
+            if status_of(run) in (Status.COMPLETE, Status.DIVERGED)
         }
 
     @cached_property

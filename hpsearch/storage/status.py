@@ -44,6 +44,9 @@ def status_of(trial: FrozenTrial) -> Status:
     is_over = trial.state.is_finished() and not is_shelved(trial)
     if is_over and stated in (None, Status.RUNNING, Status.PAUSED):
         return Status.CANCELLED if stated or STORY in trial.system_attrs else _BY_STATE[trial.state]
+    # Optuna reads a trial in several queries, so one that was just ending may have an outcome but no value.
+    if not trial.state.is_finished() and stated != Status.PAUSED:
+        return _BY_STATE[trial.state]
     return stated or _BY_STATE[trial.state]
 
 

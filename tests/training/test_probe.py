@@ -21,7 +21,7 @@ def test_it_finds_what_a_real_limit_allows(rig, limit_mb, most):
     trial = rig.train(task=rig.task(HEAVY), params={"batch_size": 64, "epochs": 1}, limit_mb=limit_mb)
     assert 0.7 * most - 1 < trial["micro_batch"] <= most
     assert (trial.ending.outcome, trial["oom_recoveries"], trial["optimizer_steps"]) == ("complete", 0, 1)
-    # The peak comes from the kernel's count of resident memory, which also moves as code is paged in.
+    # The peak comes from the kernel's count of resident memory, so it is only an estimate.
     assert 0.95 * 4 * trial["micro_batch"] - 1 <= trial["peak_memory_mb"] <= limit_mb
 
 

@@ -32,7 +32,7 @@ def likeness(train: Split) -> Likeness:
     length = shortest - start - end
     if train.lengths.max() > shortest or length > _LONGEST_ALIGNED:
         return Likeness(start, end, 0, False)
-    rows = np.linspace(0, len(train) - 1, min(len(train), _SAMPLE)).astype(int)
+    rows = _spread_rows(train, _SAMPLE)
     columns = train.trimmed(start, end).codes(rows, length).T
     agreeing = sum(int(np.bincount(column).max()) for column in columns) / len(rows) + start + end
     return Likeness(start, end, length, agreeing > 0.8 * shortest)
@@ -40,7 +40,7 @@ def likeness(train: Split) -> Likeness:
 
 def ignores_strand(train: Split, alphabet: Alphabet) -> bool:
     """Return whether words of three letters tell of the labels, and no more on one strand than the other."""
-    rows = np.linspace(0, len(train) - 1, min(len(train), _STRAND_SAMPLE)).astype(int)
+    rows = _spread_rows(train, _STRAND_SAMPLE)
     bases = alphabet.encoding[train.codes(rows, _STRAND_LETTERS)]
     words = np.einsum("rpa,rpb,rpc->rabc", bases[:, :-2], bases[:, 1:-1], bases[:, 2:])
     words /= words.sum((1, 2, 3), keepdims=True).clip(1)
@@ -65,6 +65,10 @@ def has_flank(split: Split, flank: np.ndarray, *, at_start: bool) -> Any:
     firsts = split.starts if at_start else split.starts + split.lengths - len(flank)
     same = sum(split.sequences.values.take(firsts + n, mode="clip") == code for n, code in enumerate(flank))
     return (split.lengths > len(flank)) & (same >= 0.75 * len(flank))
+
+
+def _spread_rows(train: Split, most: int) -> np.ndarray:
+    return np.linspace(0, len(train) - 1, min(len(train), most)).astype(int)
 
 
 def _shared(train: Split, firsts: np.ndarray, step: int, most: int) -> int:
