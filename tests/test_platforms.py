@@ -154,3 +154,14 @@ def test_a_task_that_stayed_on_another_machine_must_be_exported(released, tmp_pa
         hpsearch.InputError, match=r"user.py:Points, is not on this machine; run hpsearch export"
     ):
         hpsearch.load("task", workdir=work).load_model()
+
+
+@pytest.mark.slow
+def test_a_python_that_was_built_for_an_old_linux_runs_trials_as_condas_is(project):
+    (site := project.folder / "site").mkdir()
+    (site / "sitecustomize.py").write_text("import fcntl, os; del os.memfd_create, fcntl.F_GET_SEALS")
+    project.environment["PYTHONPATH"] = str(site)
+    assert "All is well" in project.run("doctor").stderr
+    project.write("own.py", "import os\ndef objective(trial): return hasattr(os, 'memfd_create') + 1.0")
+    project.run("run", project.study(objective="own.py:objective", direction="minimize"))
+    assert project.trials()[0].value == 1

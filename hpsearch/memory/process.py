@@ -17,7 +17,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # The pattern begins with a newline, since ^ would be tried at every character.
 _WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)")
 _SIZES = re.compile(rb"\n(Vm\w+):\s*(\d+)")
-_libc = ctypes.CDLL(None)
+_CLOSE_ON_EXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def limit_data(size: int | None) -> None:
@@ -88,6 +89,13 @@ def set_allocator(*, frugal: bool) -> None:
 def trim() -> None:
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
+
+
+def file_in_memory() -> BinaryIO:
+    """Open a nameless file through the C library, since conda's Python has no `os.memfd_create`."""
+    if (descriptor := _libc.memfd_create(b"hpsearch", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return os.fdopen(descriptor, "r+b")
 
 
 def volunteer_for_oom_killer() -> None:

@@ -28,6 +28,7 @@ from hpsearch.paging.page import Level, Page, Slot, Space, borrowed, rounded_up
 from hpsearch.util.units import MB, format_size
 
 _MAP_FIXED, _MREMAP_TO_A_FIXED_PLACE = 0x10, 3
+_GET_SEALS = 1034  # Conda's Python lacks this constant of fcntl.
 _ANONYMOUS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 _FAILED = ctypes.c_void_p(-1).value
 _HUGE_PAGE = 2 * MB
@@ -215,7 +216,7 @@ class Disk(Level):
             self._file = self._file or tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
             free = shutil.disk_usage(self.folder).free
             with suppress(OSError):  # Only a file in memory, as on tmpfs, can have seals.
-                fcntl.fcntl(self._file, fcntl.F_GET_SEALS)
+                fcntl.fcntl(self._file, _GET_SEALS)
                 free = min(free, host.room())
             has_room = free - size > max(self.spare, _LEAST_LEFT, _PART_LEFT * (free + self._end))
             if has_room:

@@ -151,7 +151,7 @@ def _stop_sharing_files(but: int) -> None:
 
 def _send(connection: socket.socket, parcel: Parcel) -> None:
     """Send a file that has the tensors' bytes and then their layouts, and say where the layouts start."""
-    with os.fdopen(os.memfd_create("batch"), "wb") as file:
+    with process.file_in_memory() as file:
         layouts = []
         for tensor in parcel.tensors:
             dense = tensor if tensor.is_contiguous() else tensor.clone()  # A clone stays channels-last.

@@ -1,5 +1,6 @@
 """This module gives a trial's escorts their orders, and acts on their notes."""
 
+import io
 import json
 import os
 import sys
@@ -14,6 +15,7 @@ import psutil
 
 from hpsearch.memory.limit import DataLimit
 from hpsearch.memory.oom import BeyondPaging, Refused, classify
+from hpsearch.memory.process import file_in_memory
 from hpsearch.paging import advice
 from hpsearch.protocol.events import Attributes, Paged
 from hpsearch.protocol.jobs import Coupling, RunObjective
@@ -36,7 +38,7 @@ class MustStayWhole(Exception):
 class Escorts:
     def __init__(self, job: RunObjective, reporter: Reporter, limit: DataLimit, why_not: str = "") -> None:
         self._job, self._reporter = job, reporter
-        self._notes = os.fdopen(os.memfd_create("notes"))
+        self._notes = io.TextIOWrapper(file_in_memory())
         paging, study = job.findings.paging, job.config
         self.orders = Orders(
             notes=f"/proc/{os.getpid()}/fd/{self._notes.fileno()}",
