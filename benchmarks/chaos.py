@@ -24,7 +24,7 @@ import psutil
 import sqlalchemy as sql
 from optuna.trial import FrozenTrial
 
-from hpsearch.api import search
+from hpsearch.api import places, search
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from hpsearch.storage import schema
@@ -82,7 +82,7 @@ class Chaos:
         """Each event happens once so many trials have reported a value."""
         while not self._study_exists():
             time.sleep(0.2)
-        with closing(search.open_database(self.work, None)) as self.database:
+        with closing(places.open_database(self.work, None)) as self.database:
             while self._running():
                 busy = self._busy()
                 for command in [command for command in self.frozen if command.pid not in busy]:

@@ -1,11 +1,14 @@
 """hpsearch is a hyperparameter search that survives running out of memory."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpsearch.api.search import Result, load, run, work
+    from hpsearch.api.result import Result
+    from hpsearch.api.search import load, run, work
     from hpsearch.api.trained_model import Model, load_model
+    from hpsearch.api.trainer_search import hyperparameter_search as hyperparameter_search
     from hpsearch.config.space import Parameter
     from hpsearch.errors import HpsearchError, InputError
     from hpsearch.tasks.randomness import example_dropout, uniform
@@ -14,7 +17,10 @@ if TYPE_CHECKING:
     from hpsearch.trial.user_loops.transformers import TrainerCallback as TrainerCallback
     from hpsearch.trial.user_loops.trial import Trial
 
-# The two callbacks need extras, so `import *` leaves them out.
+# With this, `torch.cuda.is_available()` does not start CUDA, so a script that asks can still be forked.
+os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+
+# The two callbacks and `hyperparameter_search` need extras, so `import *` leaves them out.
 __all__ = [
     "Facts",
     "HpsearchError",
@@ -38,7 +44,9 @@ __all__ = [
 
 # These are imported on first use: a command must not wait for torch, nor a trial process for Optuna.
 _MODULES = {
-    "api.search": ["Result", "load", "run", "work"],
+    "api.search": ["load", "run", "work"],
+    "api.result": ["Result"],
+    "api.trainer_search": ["hyperparameter_search"],
     "trial.user_loops.lightning": ["LightningCallback"],
     "trial.user_loops.transformers": ["TrainerCallback"],
     "errors": ["HpsearchError", "InputError"],

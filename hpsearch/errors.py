@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+is_for_a_shell = False  # The command line sets this. Otherwise advice is reworded for Python.
+
 
 class HpsearchError(Exception):
     """The run cannot go on."""

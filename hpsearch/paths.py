@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_WORKDIR = Path("hpsearch-work")
+RESUME_FOLDER = "hpsearch-resume"
 
 
 def slug(name: str) -> str:
@@ -44,12 +45,20 @@ class TrialFolder:
     @property
     def resume(self) -> Path:
         """An objective keeps here what it needs only for resuming. It is removed when the trial ends."""
-        return self.user_files / "hpsearch-resume"
+        return self.user_files / RESUME_FOLDER
+
+    @property
+    def replays(self) -> Path:
+        """An objective that is called with this trial after the search gets a folder in here."""
+        return self.root / "replays"
 
     @property
     def frozen_list(self) -> Path:
         """This file lists the digests of the frozen weights that the trial needs."""
         return self.root / "frozen.txt"
+
+    def has_user_files(self) -> bool:
+        return any(path.is_file() for path in self.user_files.rglob("*"))
 
     def checkpoint_bytes(self) -> int:
         with suppress(FileNotFoundError):  # Its worker has just replaced a checkpoint.

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from hpsearch.api.device_checks import CAUSES, Finding, check_each_device
-from hpsearch.api.search import open_database
+from hpsearch.api.places import open_database
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.memory import devices, gpus, host
 from hpsearch.paths import WorkFolder

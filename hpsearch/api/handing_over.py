@@ -1,30 +1,33 @@
 """This module gives a study the functions, classes and objects of a running script or notebook.
 
-Each is pickled into the work folder, with all that it uses, and is from then on named like code in a file.
+This run's trials get the objects themselves, as forks of the script. For later jobs and other workers, a
+copy of each is pickled into the work folder, and is from then on named like code in a file.
 """
 
-import argparse
-import dataclasses
-import dis
-import hashlib
-import inspect
+import importlib
+import multiprocessing.pool
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
-from hpsearch.api.held_data import PLAIN, digest_of_contents
+from hpsearch.api.script_uses import Uses, digest
 from hpsearch.config import references
+from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError
+from hpsearch.memory.system import require_linux
 from hpsearch.util.files import replacing
+from hpsearch.worker import twin
 
 KEYS = ("task", "objective", "sampler", "pruner")  # These keys of a study may hold an object.
+_NO_FORKS = "Trials cannot be forks of this process, since"
 
 
 def name_of(thing: Any) -> str:
@@ -36,146 +39,94 @@ def name_of(thing: Any) -> str:
 
 def reference_to(key: str, thing: Any, folder: Path) -> str:
     name, is_for_trials = name_of(thing), key in ("task", "objective")
-    uses = _Uses(name, thing if is_for_trials else None)
+    uses = Uses(name, thing if is_for_trials else None)
+    for used, value in uses.values.items():
+        if isinstance(value, Executor | multiprocessing.pool.Pool):
+            raise InputError(f"{key}: the workers of {used} serve only this process; make it inside {name}")
     header = references.Header(
         python=sys.implementation.cache_tag,
         path=[str(Path(entry).absolute()) for entry in sys.path],
         modules=sorted(uses.modules),
         digests=uses.digests,
+        boundless=uses.boundless,
         contents=uses.contents,
     )
     # A run that is refused for changed code must leave the study's own file as it is.
-    version = (
-        _digest(sorted([*uses.digests.items(), *uses.contents.items()]))
-        if is_for_trials
-        else uuid.uuid4().hex
-    )
-    path = folder / version / f"{key}{references.PICKLED}"
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(header.model_dump_json().encode() + b"\n")
-        try:
-            cloudpickle.dump(thing, file)
-        except OSError:
-            raise
-        except Exception as error:
-            culprits = [used for used, value in uses.values.items() if used != name and not _pickles(value)]
-            cause = f"{culprits[-1]}, which it uses," if culprits else "it"
-            raise InputError(
-                f"{key}: {name} must be sent to other processes, but {cause} cannot be pickled ({error}); "
-                "make such things inside the function"
-            ) from None
+    version = digest(sorted([*uses.digests.items(), *uses.contents.items()]))
+    path = folder / (version if is_for_trials else uuid.uuid4().hex) / f"{key}{references.PICKLED}"
+    try:
+        _write(path, header, thing, *([_surroundings(uses)] if is_for_trials else []))
+    except OSError:
+        raise
+    except Exception as error:
+        culprits = [used for used, value in uses.values.items() if used != name and not _pickles(value)]
+        culprits.sort(key=lambda used: callable(uses.values[used]))  # A function only uses the true one.
+        cause = f"{culprits[0]}, which it uses," if culprits else "it"
+        why = f"{name} cannot be sent to other processes, since {cause} cannot be pickled ({error})"
+        if key == "task":  # Its model must open without the script.
+            raise InputError(f"task: {why}; make such things inside its methods") from None
+        _write(path, header.model_copy(update={"why_no_copy": why}))
     if not is_for_trials:
         references.handed_over[f"{path}:{name}"] = thing
     return f"{path}:{name}"
 
 
-class _Uses:
-    """This finds what an object uses from the script, with digests that are the same from run to run.
-
-    A pickle's bytes are not: they hold line numbers, addresses and the order of sets.
-    """
-
-    def __init__(self, name: str, thing: Any) -> None:
-        self.modules: set[str] = set()
-        self.values: dict[str, Any] = {}
-        self.digests: dict[str, str] = {}
-        self.contents: dict[str, str] = {}
-        self._inside: set[int] = set()
-        self._name = name  # This names the value that is being looked into.
-        self.digests[name] = _digest(self._essence(thing))
-
-    def _essence(self, thing: Any) -> Any:
-        if isinstance(thing, PLAIN):
-            return repr(thing)
-        if id(thing) in self._inside:
-            return "itself"
-        self._inside.add(id(thing))
-        essence = _digest([self._essence(part) for part in self._parts(thing)])
-        self._inside.remove(id(thing))
-        return essence
-
-    def _parts(self, thing: Any) -> Iterator[Any]:
-        if isinstance(thing, ModuleType):
-            self.modules.add(thing.__name__)
-        elif isinstance(thing, FunctionType | type) and _is_imported(thing):
-            self.modules.add(thing.__module__)
-            yield thing.__qualname__
-        elif isinstance(thing, FunctionType):
-            self._follow_names(thing.__code__, thing.__globals__)
-            yield from (thing.__code__, thing.__defaults__, thing.__kwdefaults__)
-            yield from (cell.cell_contents for cell in thing.__closure__ or () if cell != _EMPTY_CELL)
-        elif isinstance(thing, CodeType):
-            yield from (thing.co_code, thing.co_names, thing.co_consts)
-        elif isinstance(thing, type):
-            own = vars(thing).items()
-            yield from (
-                thing.__bases__,
-                {name: one for name, one in own if name[:2] != "__" or callable(one)},
-            )
-        elif inspect.ismethod(thing) or isinstance(thing, classmethod | staticmethod):
-            yield from (thing.__func__, getattr(thing, "__self__", None))
-        elif isinstance(thing, property | cached_property):
-            yield thing.fget if isinstance(thing, property) else thing.func
-        elif isinstance(thing, partial):
-            yield from (thing.func, thing.args, thing.keywords)
-        elif isinstance(thing, Mapping) and type(thing).__module__ in ("builtins", "collections"):
-            yield from thing.items()
-        elif isinstance(thing, list | tuple):
-            yield from thing
-        elif isinstance(thing, set | frozenset):
-            yield from sorted(map(self._essence, thing))
-        elif hasattr(thing, "__array__") and hasattr(thing, "shape"):  # NumPy, PyTorch or pandas made it.
-            yield _content(thing)
-        else:
-            is_namespace = isinstance(thing, argparse.Namespace | SimpleNamespace)
-            is_own = is_namespace or dataclasses.is_dataclass(thing) or not _is_imported(type(thing))
-            if not is_own and (data := digest_of_contents(thing)):
-                self.contents[self._name] = _digest([self.contents.get(self._name), data])
-            yield type(thing)
-            yield getattr(thing, "__dict__", None) if is_own else None
-
-    def _follow_names(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        if namespace.get("__name__") != "__main__":  # The digest of its file will do.
-            self.modules.add(namespace.get("__name__", ""))
-            return
-        for step in dis.get_instructions(code):
-            name = step.argval
-            if step.opname == "IMPORT_NAME":
-                self.modules.add(name)
-            elif isinstance(name, CodeType):
-                self._follow_names(name, namespace)
-            elif (
-                step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in namespace and name not in self.values
-            ):
-                self.values[name] = namespace[name]
-                if not name.startswith("__"):
-                    outer, self._name = self._name, name
-                    self.digests[name] = _digest(self._essence(namespace[name]))
-                    self._name = outer
+@contextmanager
+def twin_for(
+    config: StudyConfig, objects: Mapping[str, Any], start_method: str, say: Callable[[str], None]
+) -> Iterator[twin.Twin | None]:
+    """Yield a twin of this process, if it has handed over the study's code and can have one."""
+    thing = objects.get("task") or objects.get("objective")
+    if not (thing and config.code and config.code_file):
+        yield None
+        return
+    require_linux("running trials")
+    if not (obstacle := twin.obstacle() if start_method == "fork" else f"start_method is {start_method!r}"):
+        with twin.Twin({config.code: thing}) as made:
+            yield made
+        return
+    if why := references.Header.read(config.code_file).why_no_copy:
+        raise InputError(f"{_NO_FORKS} {obstacle}, and {why}; make such things inside the function")
+    say(
+        f"{_NO_FORKS} {obstacle}. They get its values, imports and PyTorch's settings; "
+        f"register or set anything else inside {name_of(thing)}."
+    )
+    yield None
 
 
-_EMPTY_CELL = CellType()
+def _surroundings(uses: Uses) -> list[Callable[[], object]]:
+    """Return the calls that make a fresh process like the script, as far as can be done from outside."""
+    script = vars(sys.modules["__main__"])
+    imported = [one.__name__ for one in script.values() if isinstance(one, ModuleType)]
+    own = {name: value for name, value in uses.values.items() if name in script and script[name] is value}
+    own |= {"__file__": script["__file__"]} if "__file__" in script else {}
+    calls: list[Callable[[], object]] = [partial(references.pose_as_script, own, imported)]
+    if "torch" in sys.modules:
+        from hpsearch.devices.precision import present_settings
+
+        calls += present_settings()
+    return calls
 
 
-def _is_imported(thing: FunctionType | type) -> bool:
-    return thing.__module__ != "__main__" and "<" not in thing.__qualname__
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        """Lazy modules, such as `optuna.integration`, have types of their own."""
+        if isinstance(thing, ModuleType) and type(thing) is not ModuleType and thing.__name__ in sys.modules:
+            return importlib.import_module, (thing.__name__,)
+        return super().reducer_override(thing)
 
 
-def _content(array: Any) -> Any:
-    try:
-        numbers = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
-    except TypeError:  # NumPy lacks this type.
-        return repr(array.shape)
-    return numbers.tolist() if numbers.dtype.hasobject else hashlib.sha256(numbers.tobytes()).hexdigest()
-
-
-def _digest(essence: Any) -> str:
-    return hashlib.sha256(repr(essence).encode()).hexdigest()[:16]
+def _write(path: Path, header: references.Header, *things: Any) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(header.model_dump_json().encode() + b"\n")
+        pickler = _Pickler(file)
+        for thing in things:
+            pickler.dump(thing)
 
 
 def _pickles(thing: Any) -> bool:
     try:
-        cloudpickle.dumps(thing)
+        _Pickler(SimpleNamespace(write=lambda _: None)).dump(thing)
     except Exception:
         return False
     return True

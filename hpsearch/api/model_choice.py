@@ -128,7 +128,14 @@ def candidates(stored: StoredStudy, work: WorkFolder) -> list[FrozenTrial]:
 def usable_trials(stored: StoredStudy) -> list[FrozenTrial]:
     require_ours(stored)
     if not stored.definition.kind.keeps_models:
-        raise InputError("an objective saves its own model, in trial.folder; only a task's can be used here")
+        raise InputError(
+            "only a task's model can be used here; hpsearch export copies what an objective saved"
+        )
+    return complete_trials(stored)
+
+
+def complete_trials(stored: StoredStudy) -> list[FrozenTrial]:
+    require_ours(stored)
     if not (ranking := stored.ranking()):
         raise HpsearchError(f"no trial completed: {status.why_no_result(stored)}")
     return ranking

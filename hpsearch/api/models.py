@@ -3,8 +3,8 @@
 import math
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from hpsearch.api.model_choice import (
     EnsembleChoice,
     best_trials,
     candidates,
+    complete_trials,
     ensemble_of,
     from_study,
     member_of,
@@ -25,7 +26,7 @@ from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card, weights_name
 from hpsearch.inference.jobs import Evaluate, ExportFiles, Infer, Predict
 from hpsearch.memory.system import require_linux
-from hpsearch.paths import TrialFolder
+from hpsearch.paths import RESUME_FOLDER, TrialFolder, WorkFolder
 from hpsearch.reports import tables
 from hpsearch.storage.status import turn_of
 from hpsearch.storage.studies import StoredStudy, require_original
@@ -131,12 +132,7 @@ def export(model: ChosenModel, folder: Path, start: Callable[[], AbstractContext
     """Write a model's folder, whole or not at all. `start` is called if the task's code must run."""
     if model.config.task:
         require_linux("exporting a task of your own")
-    folder = folder.expanduser().absolute()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists; name a new or empty folder")
-    with scratch_folder(folder.parent) as scratch:
-        staged = scratch / "model"
-        staged.mkdir()
+    with _new_folder(folder) as staged:
         members = [
             one.model_copy(update={"weights": weights_name(index)}) for index, one in enumerate(model.members)
         ]
@@ -152,6 +148,38 @@ def export(model: ChosenModel, folder: Path, start: Callable[[], AbstractContext
                     )
                 shutil.copyfile(source.weights, staged / member.weights)
         _write_card(card, staged)
+
+
+def export_files(
+    stored: StoredStudy, work: WorkFolder, folder: Path, number: int | None, top: int | None
+) -> int:
+    """Copy what the best trial of an objective or a command saved, or this trial. Return its number."""
+    if top is not None:
+        raise InputError("--top: only a task's trials can form an ensemble")
+    if number is None and stored.definition.description.further_goals:
+        raise InputError("this study has several values, so no one trial is best; choose one with --trial")
+    (trial,) = best_trials(complete_trials(stored), 1, number)
+    if not (files := stored.folder(work).trial(trial.number)).has_user_files():
+        place = "{folder}" if stored.definition.config.command else "trial.folder"
+        raise InputError(
+            f"trial {trial.number} has no files in {files.user_files}; "
+            f"it ran on {trial.user_attrs.get('host')}, and only what it saved in {place} can be exported"
+        )
+    with _new_folder(folder) as staged:
+        left_out = shutil.ignore_patterns(RESUME_FOLDER)
+        shutil.copytree(files.user_files, staged, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+    return trial.number
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `folder` once it is whole."""
+    folder = folder.expanduser().absolute()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; name a new or empty folder")
+    with scratch_folder(folder.parent) as scratch:
+        (staged := scratch / "model").mkdir()
+        yield staged
         staged.replace(folder)
 
 
@@ -195,10 +223,11 @@ def _damage(weights: Path) -> str | None:
 
 def _epochs_run(stored: StoredStudy, trial: FrozenTrial) -> dict[str, int]:
     """A trial that stopped early is refitted for as long as it ran, now with its whole schedule."""
-    planned, config = stored.params(trial)["epochs"], stored.definition.config
-    assert isinstance(planned, int)
+    config, description = stored.definition.config, stored.definition.description
+    planned = description.epochs_in(stored.params(trial)[description.length])
     ran = math.ceil(max(trial.intermediate_values, default=0) / config.validations_per_epoch)
-    return {"epochs": ran} if config.stops_early and config.patience < ran < planned else {}
+    has_stopped = config.stops_early(description.length) and config.patience < ran < planned
+    return {description.length: ran * (description.validate_every or 1)} if has_stopped else {}
 
 
 def _existing(path: Path) -> Path:

@@ -1,135 +1,41 @@
 """These functions run, join and load a search."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import optuna
 
-from hpsearch.api import handing_over, models
-from hpsearch.api.model_choice import from_study
+from hpsearch.api import advice, handing_over, models
+from hpsearch.api.places import open_database, url_of, work_folder, working
+from hpsearch.api.result import Result
 from hpsearch.config.load import make_config, read_study
-from hpsearch.config.space import Decoded
+from hpsearch.config.references import INSIDE_TRIAL
 from hpsearch.config.study import StudyConfig
-from hpsearch.errors import HpsearchError, InputError, SearchInsideTrial
-from hpsearch.paths import DEFAULT_WORKDIR, WorkFolder
+from hpsearch.errors import InputError, SearchInsideTrial
 from hpsearch.protocol.jobs import Description
-from hpsearch.reports import status, tables
-from hpsearch.reports.progress import TerminalListener
 from hpsearch.search import own_objects
 from hpsearch.storage import creation, management, studies
 from hpsearch.storage.database import Database
 from hpsearch.storage.definition import Definition, description_conflicts, package_changes
-from hpsearch.storage.ranking import Estimate
 from hpsearch.storage.relocation import relocated
 from hpsearch.storage.schema import NoStudies
 from hpsearch.storage.urls import storage_url
 from hpsearch.worker import tensorboard
-from hpsearch.worker.launcher import INSIDE_TRIAL
 from hpsearch.worker.listener import Listener
 from hpsearch.worker.pool import run_workers
-from hpsearch.worker.session import Hardware, Session, open_session
+from hpsearch.worker.session import Hardware, Session
 
 if TYPE_CHECKING:
-    import pandas
-
-    from hpsearch.api.trained_model import Model
+    pass
 
 StudySource = str | Path | Mapping[str, Any] | Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Result:
-    """A result is a study as it stood when it was loaded."""
-
-    stored: studies.StoredStudy
-    work: WorkFolder
-    database: Database
-
-    @property
-    def study(self) -> optuna.Study:
-        return self.stored.study
-
-    @property
-    def best_trial(self) -> optuna.trial.FrozenTrial:
-        if self.stored.definition.description.further_goals:
-            raise HpsearchError("this study has several values, so no one trial is best; see best_trials")
-        if not (ranking := self.stored.ranking()):
-            raise HpsearchError(f"no trial completed: {status.why_no_result(self.stored)}")
-        return ranking[0]
-
-    @property
-    def best_trials(self) -> list[optuna.trial.FrozenTrial]:
-        """Return the Pareto front."""
-        return self.stored.front()
-
-    @property
-    def best_value(self) -> float:
-        """Return the best trial's value. If it was repeated, this is an estimate without its luck."""
-        return self._estimate.value
-
-    @property
-    def best_interval(self) -> tuple[float, float] | None:
-        """Return the 95% interval of `best_value`, or None unless the best trial was repeated."""
-        return self._estimate.interval
-
-    @property
-    def _estimate(self) -> Estimate:
-        assert self.best_trial  # That raises if there is none.
-        return self.stored.ranked.estimate()
-
-    @property
-    def best_params(self) -> Decoded:
-        """Return the best trial's parameters, including the fixed ones."""
-        return self.stored.params(self.best_trial)
-
-    def load_model(
-        self, trial: int | None = None, *, top: int | None = None, device: Literal["cpu", "cuda"] = "cpu"
-    ) -> "Model":
-        """Load this trial's model, or an ensemble of the `top` trials'. The default is as for `evaluate`."""
-        from hpsearch.api.trained_model import Model
-
-        chosen = from_study(self.stored, self.work, trial, top)
-        return Model(
-            chosen.config, chosen.description, chosen.members, self.work.cache, device, exported=False
-        )
-
-    def refit(
-        self, *, top: int = 1, seeds: int = 1, devices: str = "auto", memory_limit: str | None = None
-    ) -> None:
-        """Train the best parameters on the training and validation data together."""
-        with working(self.work.root, Hardware(devices, memory_limit), quiet=False, alone=True) as session:
-            models.refit(session, self.stored, top, seeds)
-
-    def evaluate(
-        self,
-        data: str | Path | None = None,
-        *,
-        trial: int | None = None,
-        top: int | None = None,
-        devices: str = "auto",
-        memory_limit: str | None = None,
-    ) -> dict[str, Any]:
-        """Return the model's metrics on the test split, or on a file."""
-        chosen = from_study(self.stored, self.work, trial, top)
-        with working(self.work.root, Hardware(devices, memory_limit), quiet=True, alone=True) as session:
-            return models.evaluate(session, chosen, Path(data) if data else None)
-
-    def export(self, folder: str | Path, *, trial: int | None = None, top: int | None = None) -> None:
-        """Write a folder that `hpsearch.load_model` opens."""
-        chosen = from_study(self.stored, self.work, trial, top)
-        models.export(chosen, Path(folder), lambda: working(self.work.root, Hardware("cpu"), quiet=True))
-
-    def table(self) -> "pandas.DataFrame":
-        """Return a row for each trial, with its parameters and attributes."""
-        import pandas
-
-        return pandas.DataFrame([tables.row(self.stored, trial) for trial in self.stored.trials])
-
-
+@advice.in_errors()
 def run(
     study: StudySource,
     *,
@@ -143,7 +49,7 @@ def run(
     memory_limit: str | None = None,
     start_method: str = "fork",
     workdir: str | Path | None = None,
-    storage: str | None = None,
+    storage: str | optuna.storages.RDBStorage | None = None,
     quiet: bool = False,
     direction: str | Sequence[str] | None = None,
     sampler: str | optuna.samplers.BaseSampler | None = None,
@@ -164,14 +70,20 @@ def run(
         sampler=sampler,
         pruner=pruner,
     )
-    config = study_config(study, {**(overrides or {}), **keys}, workdir)
-    with working(workdir, Hardware(devices, memory_limit, start_method), quiet) as session:
+    storage = url_of(storage)
+    config = study_config(study, stated := {**(overrides or {}), **keys}, workdir)
+    say = (Listener() if quiet else advice.Progress()).say
+    with (
+        handing_over.twin_for(config, _objects(_as_table(study), stated), start_method, say) as twin,
+        working(workdir, Hardware(devices, memory_limit, start_method, twin=twin), quiet) as session,
+    ):
         database, definition = create(session, config, storage, start_from)
         run_workers(session, database, definition, callbacks)
         models.try_ensembles(session, studies.find(database, config.name))
     return Result(studies.find(database, config.name), session.work, database)
 
 
+@advice.in_errors()
 def work(
     name: str | None = None,
     *,
@@ -206,6 +118,7 @@ def work(
     return Result(stored, session.work, database)
 
 
+@advice.in_errors()
 def load(name: str | None = None, *, workdir: str | Path | None = None, storage: str | None = None) -> Result:
     """Load an existing study. Its name may be left out when there is only one."""
     folder = work_folder(workdir)
@@ -216,17 +129,13 @@ def load(name: str | None = None, *, workdir: str | Path | None = None, storage:
 def study_config(
     study: StudySource, overrides: Mapping[str, Any], workdir: str | Path | None = None
 ) -> StudyConfig:
-    if callable(study):
-        kind = {"task": study} if isinstance(study, type) else {"objective": study, "direction": "minimize"}
-        study = {"name": handing_over.name_of(study)} | kind
-    table = study if isinstance(study, Mapping) else {}
-    stated = {**table, **overrides}
-    objects = {key: stated[key] for key in handing_over.KEYS if not isinstance(stated.get(key), str | None)}
+    source = _as_table(study)
+    objects = _objects(source, overrides)
 
     def with_references(references: Mapping[str, str]) -> StudyConfig:
-        if isinstance(study, Mapping):
-            return make_config(study, Path.cwd(), {**overrides, **references})
-        return read_study(Path(study), {**overrides, **references})
+        if isinstance(source, Mapping):
+            return make_config(source, Path.cwd(), {**overrides, **references})
+        return read_study(Path(source), {**overrides, **references})
 
     config = with_references(dict.fromkeys(objects, "some:object"))
     if not objects:
@@ -237,26 +146,16 @@ def study_config(
     return with_references({key: handing_over.reference_to(key, one, folder) for key, one in objects.items()})
 
 
-def work_folder(workdir: str | Path | None) -> WorkFolder:
-    return WorkFolder(workdir or os.environ.get("HPSEARCH_WORKDIR") or DEFAULT_WORKDIR)
+def _as_table(study: StudySource) -> str | Path | Mapping[str, Any]:
+    if not callable(study):
+        return study
+    kind = {"task": study} if isinstance(study, type) else {"objective": study, "direction": "minimize"}
+    return {"name": handing_over.name_of(study)} | kind
 
 
-def open_database(
-    work: WorkFolder, storage: str | None, *, create: bool = False, connections: int = 1
-) -> Database:
-    url = storage_url(storage or os.environ.get("HPSEARCH_STORAGE"), work)
-    return Database(url, create=create, connections=connections)
-
-
-@contextmanager
-def working(
-    workdir: str | Path | None, hardware: Hardware, quiet: bool, *, alone: bool = False
-) -> Iterator[Session]:
-    with (
-        nullcontext(Listener()) if quiet else TerminalListener() as listener,
-        open_session(work_folder(workdir), hardware, listener, alone=alone) as session,
-    ):
-        yield session
+def _objects(study: StudySource, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    stated = {**(study if isinstance(study, Mapping) else {}), **overrides}
+    return {key: stated[key] for key in handing_over.KEYS if not isinstance(stated.get(key), str | None)}
 
 
 def create(

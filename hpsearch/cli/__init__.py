@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from hpsearch import errors
 from hpsearch.cli import dashboard, db, demo, doctor, init, inspect, models, run, status, studies, submit
 from hpsearch.cli.options import with_groups
 from hpsearch.errors import HpsearchError
@@ -51,6 +52,7 @@ def _options(
     ] = False,
 ) -> None:
     """Hyperparameter search that survives running out of memory."""
+    errors.is_for_a_shell = True
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ def dashboard(
     place: Place = HERE,
 ) -> None:
     """Serve optuna-dashboard: live curves, importances, and each trial's memory story."""
-    from hpsearch.api import search
+    from hpsearch.api import places
     from hpsearch.reports.dashboard.app import application
     from hpsearch.reports.dashboard.guard import Guard
     from hpsearch.reports.dashboard.server import Address, serve
@@ -48,8 +48,8 @@ def dashboard(
             f"--host {host} is open to other machines and needs a password: set {_PASSWORD} or give "
             "--password-file; or leave --host out and use an SSH tunnel"
         )
-    work = search.work_folder(place.workdir)
-    database = search.open_database(work, place.storage)
+    work = places.work_folder(place.workdir)
+    database = places.open_database(work, place.storage)
     page, overview = "/dashboard", None
     if name or len(studies.names(database) or studies.names(database, only_ours=False)) == 1:
         study_id = database.optuna.get_study_id_from_name(studies.find(database, name).name)

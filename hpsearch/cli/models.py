@@ -170,6 +170,9 @@ def export(
 
     name, given = name_and(arguments, "DIR")
     folder = destination(given)
+    if not (result := place.load(name)).stored.definition.kind.keeps_models:
+        number = models.export_files(result.stored, result.work, folder, trial, top)
+        return show(f"Wrote {folder}, with the files of trial {number}")
     chosen = _choose(name, trial, top, None, False, place)
     with exit_on_signal("Nothing was written."):
         models.export(chosen, folder, lambda: _device(place, Limits("cpu")))
@@ -199,7 +202,7 @@ def _choose(
 
 
 def _device(place: Place, limits: Limits) -> AbstractContextManager["Session"]:
-    from hpsearch.api import search
+    from hpsearch.api import places
     from hpsearch.worker.session import Hardware
 
-    return search.working(place.workdir, Hardware(**vars(limits)), quiet=False, alone=True)
+    return places.working(place.workdir, Hardware(**vars(limits)), quiet=False, alone=True)

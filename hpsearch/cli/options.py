@@ -17,7 +17,7 @@ from hpsearch.paths import DEFAULT_WORKDIR as DEFAULT_WORKDIR
 from hpsearch.paths import WorkFolder
 
 if TYPE_CHECKING:
-    from hpsearch.api.search import Result
+    from hpsearch.api.result import Result
 
 Workdir = Annotated[
     Path,

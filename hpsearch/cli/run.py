@@ -20,7 +20,7 @@ from hpsearch.cli.options import (
 from hpsearch.cli.output import exit_on_signal, show, tell
 
 if TYPE_CHECKING:
-    from hpsearch.api.search import Result
+    from hpsearch.api.result import Result
 
 _RESUME = "The same command goes on from the last checkpoints."
 _JOB_WAITS_SECONDS = 900  # A job that starts in an outage should not lose its place at once.
@@ -28,7 +28,10 @@ _JOB_WAITS_SECONDS = 900  # A job that starts in an outage should not lose its p
 
 def run(
     study: Annotated[
-        Path, typer.Argument(help="A study file (.toml), or a data file for the default study.")
+        Path,
+        typer.Argument(
+            help="A study file (.toml), a W&B sweep (.yaml), or a data file for the default study."
+        ),
     ],
     changes: Changes = NO_CHANGES,
     timeout: Timeout = None,
@@ -97,11 +100,11 @@ def worker(
 
 
 def _debug(study: Path, changes: Changes, limits: Limits, place: Place) -> None:
-    from hpsearch.api import search
+    from hpsearch.api import places, search
     from hpsearch.api.debug import debug
 
     config = search.study_config(study, changes.overrides())
-    finished = debug(config, search.work_folder(place.workdir), limits.devices, limits.memory_limit, tell)
+    finished = debug(config, places.work_folder(place.workdir), limits.devices, limits.memory_limit, tell)
     show(f"The trial ended as {finished.outcome}: {finished.reason or finished.value}")
 
 
@@ -110,7 +113,7 @@ def _conclude(result: "Result", place: Place) -> None:
     from hpsearch.reports import status
 
     stored = result.stored
-    show(status.as_text(stored, with_workers=False))
+    show(status.as_text(stored, result.work, with_workers=False))
     if stored.ranking():
         following = ["evaluate", stored.name] if stored.definition.kind.keeps_models else ["dashboard"]
         show(f"Next: {place.command(*following)}")

@@ -33,17 +33,20 @@ def status(
     from hpsearch.reports import status as report
 
     result = place.load(name)
+    work = result.work
     if not watch:
         stored = result.stored
-        return show(json.dumps(report.as_json(stored), indent=2) if as_json else report.as_text(stored))
+        return show(
+            json.dumps(report.as_json(stored, work), indent=2) if as_json else report.as_text(stored, work)
+        )
     try:
         moments = report.follow(result.database, result.stored)
         if as_json:
-            _print_changes(json.dumps(report.as_json(stored)) for stored in moments)
+            _print_changes(json.dumps(report.as_json(stored, work)) for stored in moments)
         elif sys.stdout.isatty():
-            _redraw(report.as_text(stored, with_latest=True) for stored in moments)
+            _redraw(report.as_text(stored, work, with_latest=True) for stored in moments)
         else:
-            _print_changes(report.as_text(stored) + "\n" for stored in moments)
+            _print_changes(report.as_text(stored, work) + "\n" for stored in moments)
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
 

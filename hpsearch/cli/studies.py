@@ -14,11 +14,11 @@ from hpsearch.util.units import count
 
 def list_studies(place: Place = HERE) -> None:
     """List the studies in the database."""
-    from hpsearch.api import search
+    from hpsearch.api import places
     from hpsearch.reports import wording
     from hpsearch.storage import studies
 
-    database = search.open_database(search.work_folder(place.workdir), place.storage)
+    database = places.open_database(places.work_folder(place.workdir), place.storage)
     rows = [["study", "trials", "best", "workers"]]
     for name in studies.names(database, only_ours=False):
         stored = studies.find(database, name)

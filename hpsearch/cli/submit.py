@@ -36,7 +36,7 @@ def submit(
     place: Place = HERE,
 ) -> None:
     """Create a study and start its workers as a Slurm job array."""
-    from hpsearch.api import search
+    from hpsearch.api import places, search
     from hpsearch.storage import urls
     from hpsearch.worker import slurm
     from hpsearch.worker.session import Hardware
@@ -61,7 +61,7 @@ def submit(
     slurm.require_slurm()
     with (
         exit_on_signal("Nothing was submitted."),
-        search.working(place.workdir, Hardware("cpu", None, start_method), False) as session,
+        places.working(place.workdir, Hardware("cpu", None, start_method), False) as session,
     ):
         search.create(session, config, place.storage, changes.start_from)
     if url.get_backend_name() == "sqlite" and config.slurm.workers > 1:

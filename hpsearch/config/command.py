@@ -18,16 +18,25 @@ def names_in(command: list[str]) -> set[str]:
     return {place[2] for word in command for place in _PLACE.finditer(word) if place[2]}
 
 
-def filled(command: list[str], values: Mapping[str, Any]) -> list[str]:
+def filled(command: list[str], params: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
     """Fill in the values. A word that only names a list becomes a word for each item, as `nargs` wants."""
-    words: list[str] = []
+    words, values = list[str](), {**others, **params}
     for word in command:
         whole = _PLACE.fullmatch(word)
-        if whole and isinstance(items := values.get(whole[2]), list):
+        if word == "{args}" and "args" not in params:
+            words += [f"--{name}={_as_text(value)}" for name, value in params.items()]
+        elif whole and isinstance(items := values.get(whole[2]), list):
             words += map(_as_text, items)
         else:
             words.append(_PLACE.sub(lambda place: place[1] or _as_text(values[place[2]]), word))
     return words
+
+
+def pattern_of(name: str) -> str:
+    """Return a pattern that finds a metric by its name, as in `loss=0.5`, `loss 0.5` or a printed dict."""
+    number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf(?:inity)?)"
+    wrapping = r"""(?:[\w.]+\(|["'])?"""
+    return rf"""(?<![\w./-]){re.escape(name)}["']?(?:\s*[=:]\s*|\s+){wrapping}({number})(?![\w/]|[.,]\d)"""
 
 
 def value_groups(pattern: re.Pattern[str]) -> list[int]:
@@ -35,9 +44,13 @@ def value_groups(pattern: re.Pattern[str]) -> list[int]:
     return groups or [0]
 
 
-def check_command(command: list[str], pattern: str | None, params: Mapping[str, Any], values: int) -> None:
-    """Raise ValueError if the command, its parameters and its pattern do not suit one another."""
-    used, known = names_in(command), [*params, *SPLIT, "folder", "repeat"]
+def check_command(command: list[str], params: Mapping[str, Any]) -> None:
+    """Raise ValueError if the command and its parameters do not suit one another."""
+    used, known = (
+        names_in([word for word in command if word != "{args}"]),
+        [*params, *SPLIT, "folder", "repeat"],
+    )
+    used |= params.keys() if "{args}" in command else set()
     for name in sorted(used.difference(known)):
         place = "{" + name + "}"
         raise ValueError(
@@ -48,12 +61,17 @@ def check_command(command: list[str], pattern: str | None, params: Mapping[str, 
             raise ValueError("command: {micro_batch} and {accumulation_steps} need batch_size in [params]")
         used.add("batch_size")
     for name, setting in params.items():
-        if isinstance(setting, dict) and not setting.keys() & {"low", "high"}:
-            raise ValueError(f'params.{name}: this is no range; put a name with a dot in quotes, like "a.b"')
         if name not in used and isinstance(setting, list | dict):
             raise ValueError(f"params.{name} is searched, but the command has no {{{name}}}")
+
+
+def check_output(pattern: str | None, metrics: list[str], values: int) -> None:
+    """Raise ValueError unless the study says how to find each of its values."""
     if pattern is None:
-        raise ValueError(r"a command needs a metric_pattern that finds its value, like 'loss=(\S+)'")
+        if len(metrics) == values == 1:
+            return
+        advice = ', or the name under which it prints that, like metric = "loss"' if values == 1 else ""
+        raise ValueError(rf"a command needs a metric_pattern that finds its value, like 'loss=(\S+)'{advice}")
     try:
         groups = value_groups(re.compile(pattern))
     except re.error as error:

@@ -2,19 +2,22 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from hpsearch.config import sweep_file
 from hpsearch.config.references import file_of
+from hpsearch.config.space import Range
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, nearest
 from hpsearch.util.text import encoding_of, text_before
 
+Model = TypeVar("Model", bound=BaseModel)
 _DATA_SUFFIXES = (
     ".gz .bgz .bz2 .xz .zst .zip .csv .tsv .txt .fasta .fa .fna .faa .fastq .fq .json .jsonl .parquet .xlsx"
 )
@@ -24,12 +27,14 @@ _TOO_DEEP = f"lists and tables may be nested at most {_DEEPEST} deep"
 
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
-    """Any file but a `.toml` one is taken for data, and gets the default study."""
+    """A file that is neither TOML nor a YAML sweep is taken for data, and gets the default study."""
     path = path.expanduser()
     if not path.is_file():
         raise InputError(f"{path}: " + ("is a folder, not a file" if path.is_dir() else "no such file"))
     if path.suffix.lower() == ".toml":
         table = _read_toml(path)
+    elif path.suffix.lower() in sweep_file.SUFFIXES:
+        table = _read_sweep(path)
     else:
         table = {"name": _bare_name(path), "data": {"train": path.name}}
     try:
@@ -42,16 +47,10 @@ def make_config(
     table: Mapping[str, Any], folder: Path, overrides: Mapping[str, Any] | None = None
 ) -> StudyConfig:
     """Relative paths in the table start from `folder`."""
-    merged = dict(table)
+    merged = _with_dotted_names(table)
     for key, value in (overrides or {}).items():
-        merged = _with(merged, key.split(".", _DEEPEST), _from_here(key, value))
-    _refuse_deep(merged)
-    try:
-        config = StudyConfig.model_validate(merged).located(folder)
-    except ValidationError as error:
-        # A misspelt key also makes the right one missing; the misspelling is the cause.
-        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise InputError(_explain(first)) from None
+        merged = _with(merged, _keys_in(key, merged.get("params")), _from_here(key, value))
+    config = _validated(StudyConfig, _with_dotted_names(merged)).located(folder)
     files = {f"data.{key}": path for key, path in config.data.files().items()} if config.data else {}
     files |= {key: file for key, reference in config.references.items() if (file := file_of(reference))}
     files |= {"command_folder": config.command_folder} if config.command_folder else {}
@@ -78,6 +77,58 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
             value = text
         overrides[key] = text if key == "name" and not isinstance(value, str) else value
     return overrides
+
+
+def _validated(model: type[Model], table: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise InputError(_explain(first, model)) from None
+
+
+def _with_dotted_names(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads `optim.lr = 1` as a table in a table. Of parameters, any table but a range is a prefix."""
+    _refuse_deep(table)
+    changed = dict(table)
+    if isinstance(params := table.get("params"), Mapping):
+        changed["params"] = _flat(params, _is_meant_as_a_range)
+        if isinstance(starts := table.get("start"), list) and all(isinstance(one, Mapping) for one in starts):
+            prefixes = tuple(changed["params"])
+            changed["start"] = [
+                _flat(one, lambda name, _: not any(known.startswith(f"{name}.") for known in prefixes))
+                for one in starts
+            ]
+    return changed
+
+
+def _is_meant_as_a_range(_: str, table: Mapping[str, Any]) -> bool:
+    return bool(table.keys() & {"low", "high"}) or table.keys() >= {"min", "max"}
+
+
+def _flat(
+    table: Mapping[str, Any], is_whole: Callable[[str, Mapping[str, Any]], bool], prefix: str = ""
+) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        is_prefix = isinstance(value, Mapping) and value and not is_whole(f"{prefix}{key}", value)
+        more = _flat(value, is_whole, f"{prefix}{key}.") if is_prefix else {f"{prefix}{key}": value}
+        for name in more.keys() & found.keys():
+            raise InputError(f"{name} is given twice")
+        found |= more
+    return found
+
+
+def _keys_in(key: str, params: Any) -> list[str]:
+    """Split a key at its dots, but not within the name of a parameter."""
+    if not key.startswith("params."):
+        return key.split(".", _DEEPEST)
+    name, _, last = (whole := key.removeprefix("params.")).rpartition(".")
+    is_known = isinstance(params, Mapping) and whole in params
+    return (
+        ["params", name, last] if name and last in Range.model_fields and not is_known else ["params", whole]
+    )
 
 
 def _refuse_deep(value: Any, depth: int = 0) -> None:
@@ -119,6 +170,15 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
+def _read_sweep(path: Path) -> dict[str, Any]:
+    text = _read_text(path)
+    try:
+        _refuse_deep(table := sweep_file.parse(text.replace("\xa0", " ")))
+        return _validated(sweep_file.SweepFile, table).as_study(path.stem)
+    except (InputError, RecursionError) as error:
+        raise InputError(f"{path}: {error if isinstance(error, InputError) else _TOO_DEEP}") from None
+
+
 def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _LARGEST_FILE:
@@ -135,10 +195,12 @@ def _read_text(path: Path) -> str:
     return text.removeprefix("\ufeff").rstrip("\x1a")
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     keys = [str(key) for key in error["loc"]]
     where = ".".join(keys)
     match error["type"]:
+        case "extra_forbidden" if model is not StudyConfig:
+            return f"{where}: this key is not supported"
         case "extra_forbidden":
             if len(keys) > 1 and keys[-1] in StudyConfig.model_fields:
                 return f"{where}: unknown key; {keys[-1]} belongs at the top, before any [table]"
@@ -148,7 +210,7 @@ def _explain(error: ErrorDetails) -> str:
         case "value_error":
             return (f"{where}: " if where else "") + str(error["ctx"]["error"])
         case "model_type" | "dict_type":
-            return f"{where}: must be a table, like [{where}]"
+            return f"{where}: must be a table" + (f", like [{where}]" if model is StudyConfig else " of keys")
     return f"{where}: {error['msg'].removeprefix('Input ')}, not {error['input']!r}"
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import pickle
 import sys
 import traceback
@@ -17,7 +18,8 @@ from hpsearch.errors import InputError, SearchInsideTrial, nearest
 
 PICKLED = ".pickle"
 _PUBLIC_MODULES = ("hpsearch", "hpsearch.data", "hpsearch.data_options")
-handed_over: dict[str, Any] = {}  # The process that handed these over needs no copy of them.
+INSIDE_TRIAL = "HPSEARCH_INSIDE_TRIAL"
+handed_over: dict[str, Any] = {}  # The process that handed these over, or its fork, needs no copy of them.
 
 
 class Header(BaseModel):
@@ -27,7 +29,9 @@ class Header(BaseModel):
     path: list[str]  # The object's modules were imported from here; the first is the script's folder.
     modules: list[str]  # The object uses these.
     digests: dict[str, str]  # Each function, class and value of the script that it uses has one.
+    boundless: dict[str, str] = {}  # These digests ignore the bounds of `suggest_*`.
     contents: dict[str, str] = {}  # These are the digests of the data inside libraries' objects.
+    why_no_copy: str = ""  # If this is set, the file has only its header.
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -110,6 +114,8 @@ def _import_module(name: str) -> ModuleType:
 @cache
 def _unpickled(file: Path) -> Any:
     header = Header.read(file)
+    if header.why_no_copy:
+        raise InputError(f"{header.why_no_copy}; only its own script can run this study")
     if header.python != sys.implementation.cache_tag:
         raise InputError(
             f"this code was handed to hpsearch.run under {header.python}, and this is "
@@ -119,7 +125,19 @@ def _unpickled(file: Path) -> Any:
     sys.path += [folder for folder in header.path if folder not in sys.path]
     with file.open("rb") as content:
         content.readline()
-        return _PublicNames(content).load()
+        thing = (pickles := _PublicNames(content)).load()
+        for call in pickles.load() if INSIDE_TRIAL in os.environ and content.peek() else ():
+            call()
+        return thing
+
+
+def pose_as_script(values: dict[str, Any], modules: list[str]) -> None:
+    """Import what the script had, and be its `__main__`, where `pickle` and pools look for its functions."""
+    for name in modules:
+        with suppress(ImportError):  # This host may lack what only the script needed.
+            importlib.import_module(name)
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    vars(script).update(values)
 
 
 class _PublicNames(pickle.Unpickler):

@@ -11,6 +11,10 @@ from hpsearch.errors import InputError, nearest
 
 Value = bool | int | float | str | None
 Params = dict[str, Value]
+# These methods of a trial take bounds, which a study may change as it goes on.
+RANGE_METHODS = tuple(
+    f"suggest_{kind}" for kind in ("float", "int", "uniform", "loguniform", "discrete_uniform")
+)
 Decoded = dict[str, Any]  # The user's code gets these, with a list-valued choice as a list.
 
 
@@ -66,7 +70,7 @@ class Parameter(BaseModel):
         else:
             values = list(default) if isinstance(default, list | tuple) else [default]
         types = {type(value) for value in values}
-        if types & {list, tuple}:
+        if types & {list, tuple, dict}:
             return cls(default=default, kind="list")
         if types == {bool}:
             return cls(default=default, kind="bool")
@@ -138,8 +142,8 @@ class Parameter(BaseModel):
             raise ValueError(f"low ({low:g}) is above high ({high:g})")
         if not isinstance(log, bool):
             raise ValueError(f"log must be true or false, not {log!r}")
-        if log and (low <= 0 or step is not None):
-            raise ValueError("a range with log = true needs low above 0, and no step")
+        if log and (low <= 0 or low < (step or 0)):
+            raise ValueError("a range with log = true needs low above 0, and no step that is larger than low")
         if step is not None:
             if step <= 0:
                 raise ValueError("step must be above 0")
@@ -245,3 +249,4 @@ TRAINING = {
 
 # A study has these only if its task or its [params] name them.
 OPTIONAL_TRAINING = {"weight_average": Parameter(kind="float", default=0.0, at_least=0, below=1)}
+STEPS = Parameter(kind="int", default=1, at_least=1)  # It takes the place of `epochs`.

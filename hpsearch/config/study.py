@@ -18,9 +18,11 @@ from pydantic import (
 )
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from hpsearch.config.command import check_command
+from hpsearch.config.choices import as_plain
+from hpsearch.config.command import check_command, check_output
 from hpsearch.config.references import file_of, is_reference
 from hpsearch.config.slurm import SlurmOptions
+from hpsearch.config.sweep import Sweep
 from hpsearch.data_options import Count, DataOptions
 from hpsearch.errors import nearest
 from hpsearch.util.units import parse_duration
@@ -78,6 +80,7 @@ class StudyConfig(BaseModel):
     command: list[str] | None = Field(None, min_length=1)
     command_folder: Path | None = None  # The command runs here.
     metric_pattern: str | None = None
+    sweep: Sweep | None = None  # A W&B sweep file sets this.
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     max_micro_batch: Count | None = None
@@ -86,6 +89,7 @@ class StudyConfig(BaseModel):
     loader_workers: int | None = Field(None, strict=True, ge=0, le=64)  # None takes as many as help.
     examples_per_epoch: Count | None = None
     validations_per_epoch: Count = 1
+    validate_every: Count | None = None  # A task that is counted in steps validates after this many.
     patience: Count = 8  # Early stopping waits this many epochs for a better value or loss.
 
     keep_best: Count = 3
@@ -96,7 +100,7 @@ class StudyConfig(BaseModel):
 
     data: DataOptions | None = None
     params: dict[str, Any] = {}
-    start: list[dict[str, Any]] = []
+    start: list[dict[str, Annotated[Any, AfterValidator(as_plain)]]] = []
     options: Annotated[dict[str, Any], AfterValidator(_as_stored)] = {}
     slurm: SlurmOptions = SlurmOptions()
 
@@ -147,7 +151,9 @@ class StudyConfig(BaseModel):
             what = "a command" if self.command else "an objective"
             raise ValueError(f'{what} needs direction = "minimize" or "maximize"')
         if self.command:
-            check_command(self.command, self.metric_pattern, self.params, len(self.directions))
+            check_output(self.metric_pattern, self.metrics, len(self.directions))
+            if not self.sweep:
+                check_command(self.command, self.params)
         elif self.metric_pattern:
             raise ValueError("metric_pattern reads a command's output, and there is no command")
         return self
@@ -177,9 +183,9 @@ class StudyConfig(BaseModel):
     def metrics(self) -> list[str]:
         return self.metric if isinstance(self.metric, list) else list(filter(None, [self.metric]))
 
-    @property
-    def stops_early(self) -> bool:
-        return not isinstance(self.params.get("epochs"), int | float)
+    def stops_early(self, length: str) -> bool:
+        """Return whether a trial may stop early, given the parameter that is its `length`."""
+        return not isinstance(self.params.get(length), int | float)
 
     @property
     def code(self) -> str | None:

@@ -26,7 +26,12 @@ def export_files(job: ExportFiles, reporter: Reporter, runtime: Runtime) -> Fini
     for index, member in enumerate(job.members):
         tensors.save(read_weights(member, runtime), job.output / weights_name(index))
     (job.output / FILES).mkdir(exist_ok=True)
-    task.export(start_ensemble(job, task, reporter, runtime).models[0], job.output / FILES)
+    models = start_ensemble(job, task, reporter, runtime).models
+    task.export(models[0], job.output / FILES)
+    for index, model in enumerate(models):  # Hugging Face's models and adapters have a format of their own.
+        if save := getattr(model, "save_pretrained", None):
+            with runtime.unlimited():
+                save(job.output / f"member-{index}" if models[1:] else job.output)
     options = needed_options(type(task), job.config.options)
     sources = job.description.sources
     for name, path in source_files(job.config.task).items() if job.config.code_file else []:

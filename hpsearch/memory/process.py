@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from hpsearch.util.units import MB
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # The pattern begins with a newline, since ^ would be tried at every character.
 _WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)")
 _SIZES = re.compile(rb"\n(Vm\w+):\s*(\d+)")
@@ -84,6 +84,11 @@ def set_allocator(*, frugal: bool) -> None:
     if hasattr(_libc, "mallopt"):
         _libc.mallopt(_M_MMAP_THRESHOLD, 128 * 1024 if frugal else 32 * MB)
         _libc.mallopt(_M_TRIM_THRESHOLD, 128 * 1024 if frugal else 1024 * MB)
+
+
+def use_one_arena() -> None:
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def trim() -> None:

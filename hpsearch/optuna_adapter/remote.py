@@ -12,6 +12,7 @@ from optuna.storages import BaseStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.config.choices import as_plain
 from hpsearch.optuna_adapter.private import QUEUED_PARAMS, allow_stopping, mark_as_its_own_retry
 from hpsearch.protocol.events import STUDY_UUID, Attributes, StudyCall, stored_name
 from hpsearch.protocol.jobs import RunObjective
@@ -111,7 +112,7 @@ class RemoteStorage(BaseStorage):
             self._refuse()
         params = template_trial.system_attrs.get(QUEUED_PARAMS, template_trial.params)
         attributes = {stored_name(str(key)): value for key, value in template_trial.user_attrs.items()}
-        return self.call("enqueue", params, attributes)
+        return self.call("enqueue", as_plain(params), attributes)
 
     def _require_own(self, trial_id: int) -> None:
         if trial_id != self.own._trial_id:

@@ -20,6 +20,7 @@ TEMPERATURE = "hpsearch:temperature"
 # The pace has the validations `done`, their final number (`length`), and the `step_seconds` of each.
 PACE = "hpsearch:pace"
 FOLDS = "hpsearch:folds"  # It has the trial's value on parts of the validation set that all trials share.
+CHOICE = "hpsearch:choice:"  # A name follows this prefix. It has the source of a tuple or a class.
 LOGGED = "hpsearch:logged:"  # A step follows this prefix. It has all that was measured there, by name.
 STALE_BATCHES = "loaders that made other batches than the trial would"  # `answer_may_differ` may say this.
 

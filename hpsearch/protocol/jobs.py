@@ -44,6 +44,14 @@ class Coupling(Message):
     draws: str = ""  # These random draws would differ if a step were cut differently.
 
 
+class MustStayWhole(Exception):
+    """A split batch was seen to give another answer."""
+
+    def __init__(self, coupling: Coupling) -> None:
+        super().__init__(coupling.cause)
+        self.coupling = coupling
+
+
 class Paging(Message):
     """These settings apply to a process that is paged from its start."""
 
@@ -80,6 +88,7 @@ class Description(Message):
     direction: Direction
     further_goals: dict[str, Direction] = {}  # A trial with several values has these too, by name.
     examples_per_epoch: int | None = None  # The study's own setting overrides this.
+    validate_every: int | None = None  # This is set for a task that is counted in steps.
     labels: list[str] = []
     target: TargetKind = "class"
     target_facts: dict[str, Any] = {}  # The target learned these from the training data.
@@ -93,6 +102,14 @@ class Description(Message):
     packages: dict[str, str] = {}
     summary: str = ""
     warnings: list[str] = []
+
+    @property
+    def length(self) -> str:
+        """Name the parameter that says how long a task trains."""
+        return "steps" if self.validate_every else "epochs"
+
+    def epochs_in(self, length: int) -> int:
+        return -(-length // (self.validate_every or 1))
 
     @property
     def goals(self) -> dict[str, Direction]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hpsearch.config.space import show
+from hpsearch.paths import WorkFolder
 from hpsearch.reports import gain, tables, wording
 from hpsearch.search.curves import Curve, epochs_done
 from hpsearch.search.scheduling import pruning
@@ -22,7 +23,7 @@ _FOLLOW_SECONDS = 2
 _LATEST = 5  # This many of the latest trials are shown.
 
 
-def as_json(stored: StoredStudy) -> dict[str, Any]:
+def as_json(stored: StoredStudy, work: WorkFolder) -> dict[str, Any]:
     definition, is_several = stored.definition, bool(stored.definition.description.further_goals)
     best = None if is_several else next(iter(stored.ranking()), None)
     gained = gain.over_first_guess(stored)
@@ -39,6 +40,7 @@ def as_json(stored: StoredStudy) -> dict[str, Any]:
             "number": best.number,
             **tables.finite(stored.ranked.estimate()._asdict()),
             "params": stored.params(best),
+            "folder": str(stored.folder(work).trial(best.number).user_files) if stored.is_ours else None,
             "answer_may_differ": best.user_attrs.get("answer_may_differ"),
         },
         "goals": definition.description.goals,
@@ -53,7 +55,9 @@ def as_json(stored: StoredStudy) -> dict[str, Any]:
     }
 
 
-def as_text(stored: StoredStudy, with_workers: bool = True, with_latest: bool = False) -> str:
+def as_text(
+    stored: StoredStudy, work: WorkFolder, with_workers: bool = True, with_latest: bool = False
+) -> str:
     definition = stored.definition
     lines = [f"Study {stored.name}: {wording.tally(stored)}"]
     if definition.description.further_goals and (front := stored.front()):
@@ -65,6 +69,8 @@ def as_text(stored: StoredStudy, with_workers: bool = True, with_latest: bool = 
         )
         lines += [one_line(f"  {name} = {show(_rounded(stored.params(best)[name]))}") for name in best.params]
         lines += filter(None, [wording.spread(found)])
+        if stored.is_ours and (files := stored.folder(work).trial(best.number)).has_user_files():
+            lines.append(f"Its files are in {files.user_files}")
         lines += [f"This trial is marked: {wording.mark(best)}."] if wording.mark(best) else []
     lines += filter(None, [gain.in_words(stored)])
     if others := sum(bool(wording.mark(trial)) for trial in stored.ranking()[1:]):

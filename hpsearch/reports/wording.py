@@ -184,6 +184,8 @@ def opening(definition: Definition, devices: list[Device]) -> str:
         lines.append(
             f"  epoch:   {description.examples_per_epoch:,} examples, to suit the time (examples_per_epoch)"
         )
+    if description.validate_every:
+        lines.append(f"  epoch:   {count(description.validate_every, 'step')} (validate_every)")
     for device, workers in Counter(devices).items():
         name = device.label if device.kind == "cpu" else f"{device.label} ({device.name})"
         lines.append(

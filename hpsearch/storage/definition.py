@@ -12,6 +12,7 @@ from typing import Any, Self
 from optuna.trial import FrozenTrial
 from pydantic import BaseModel, ConfigDict
 
+from hpsearch.config.choices import name_of
 from hpsearch.config.space import (
     TRAINING,
     Decoded,
@@ -45,6 +46,7 @@ _SETTLED_KEYS = (
     "patience",
     "examples_per_epoch",
     "validations_per_epoch",
+    "validate_every",
     "options",
     "metric_pattern",
 )
@@ -95,7 +97,7 @@ class Definition(BaseModel):
         if definition.most_epochs > (config.total_epochs or math.inf):
             raise InputError(
                 f"total_epochs: {config.total_epochs} is less than one trial's {definition.most_epochs} "
-                "epochs; raise it, or lower params.epochs"
+                "epochs; raise it, or lower params." + description.length
             )
         return definition
 
@@ -146,12 +148,14 @@ class Definition(BaseModel):
     @property
     def most_epochs(self) -> int:
         """Return the most epochs of one trial, or 0 for an objective, whose loop is its own."""
-        setting = self.space.get("epochs") if "epochs" in self.description.training_parameters else None
+        description = self.description
+        setting = self.space.get(description.length) if description.training_parameters else None
         most = closest(setting, sys.maxsize)
-        return most if isinstance(most, int) else 0
+        return description.epochs_in(most) if isinstance(most, int) else 0
 
     def extent(self, trial: FrozenTrial) -> Extent:
-        planned = trial.params.get("epochs") or self.most_epochs
+        length = trial.params.get(self.description.length) if self.description.training_parameters else None
+        planned = self.description.epochs_in(length) if length else self.most_epochs
         return self.kind.extent(trial.intermediate_values, trial.system_attrs.get(PACE) or {}, planned)
 
     def decoded(self, drawn: Params) -> Decoded:
@@ -176,7 +180,7 @@ class Definition(BaseModel):
         if kind_of(config).keeps_models and description.sources == self.description.sources:
             # Parameters that a later hpsearch has added stay out of an older study.
             parameters = {name: p for name, p in parameters.items() if name in kept or name not in defaulted}
-        lasting = {"packages", "examples_per_epoch"}
+        lasting = {"packages", "examples_per_epoch", "validate_every", "training_parameters"}
         if (
             description.data_fingerprint == self.description.data_fingerprint
             and description.target == self.description.target
@@ -305,7 +309,7 @@ def _start(
         if name not in space:
             if not config.code:  # The user's own code may suggest any name.
                 raise InputError(f"{where}: unknown parameter; {nearest(name, space)}")
-            checked[name] = value
+            checked[name] = name_of(value)
             continue
         try:
             checked[name] = description.parameters[name].check_value(value)

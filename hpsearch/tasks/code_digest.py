@@ -6,14 +6,37 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hpsearch.config.space import RANGE_METHODS
+
 
 def code_digest(path: Path, known: str | None = None) -> str:
-    """Return the file's digest, or `known` itself if release 0.1 would have made that of this code."""
+    """Return the file's digest, or `known` itself if an earlier release would have made that of this code."""
     if path.suffix != ".py":
         return _hashed(path.read_bytes())
-    tree = ast.parse(path.read_bytes(), path)
-    digest = _hashed(ascii(list(_essence(tree))).encode())
-    return known if known and known != digest and known in _as_released(tree) else digest
+    source = path.read_bytes()
+    digest = _of_tree(_without_bounds(ast.parse(source, path)))
+    return known if known and known != digest and known in _as_released(ast.parse(source)) else digest
+
+
+def _of_tree(tree: ast.AST) -> str:
+    return _hashed(ascii(list(_essence(tree))).encode())
+
+
+def _without_bounds(tree: ast.AST) -> ast.AST:
+    """Blank the plain numbers in calls of `suggest_*`."""
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") in RANGE_METHODS:
+            call.args = list(map(_blank, call.args))
+            for keyword in call.keywords:
+                keyword.value = _blank(keyword.value)
+    return tree
+
+
+def _blank(node: ast.expr) -> ast.expr:
+    number = node.operand if isinstance(node, ast.UnaryOp) else node
+    return (
+        ast.Constant(0) if isinstance(number, ast.Constant) and type(number.value) in (int, float) else node
+    )
 
 
 def _hashed(content: bytes) -> str:
@@ -52,7 +75,8 @@ def _parts(text: ast.JoinedStr) -> ast.Constant | list[Any]:
 
 
 def _as_released(tree: ast.AST) -> Iterator[str]:
-    """Yield release 0.1's digests, which are of `ast.unparse`'s text under this Python and under 3.11."""
+    """Yield the digests with bounds: of the tree, and of its text under this Python and under 3.11."""
+    yield _of_tree(tree)
     yield _hashed(ast.unparse(tree).encode())
     yield _hashed(ast.unparse(_OtherQuotes().visit(tree)).encode())
 

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from hpsearch.config.space import Decoded, Value
+from hpsearch.config.choices import meant, names_of, source_of
+from hpsearch.config.space import Decoded
 from hpsearch.errors import InputError
-from hpsearch.protocol.events import Suggest
+from hpsearch.protocol.events import CHOICE, Attributes, Suggest
 from hpsearch.protocol.reporter import Reporter
 
 
@@ -53,9 +52,13 @@ class TrialParams(dict[str, Any]):
         return int(self._draw(Suggest(name=name, kind="int", distribution=bounds)))
 
     def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
-        names = choice_names(choices := list(choices))
-        drawn = self._draw(Suggest(name=name, kind="categorical", distribution={"choices": names}))
-        return choices[names.index(drawn)] if drawn in names else drawn
+        names = names_of(choices := list(choices))
+        choice = meant(
+            choices, self._draw(Suggest(name=name, kind="categorical", distribution={"choices": names}))
+        )
+        if source := source_of(choice):
+            self._reporter.send(Attributes(values={CHOICE + name: source}))
+        return choice
 
     def _draw(self, request: Suggest) -> Any:
         self.asked.add(request.name)
@@ -65,20 +68,6 @@ class TrialParams(dict[str, Any]):
                 raise ValueError(f"cannot suggest {request.name}: {answer['error']}")
             self[request.name] = answer
         return self[request.name]
-
-
-def choice_names(choices: list[Any]) -> list[Value]:
-    names = [_name(choice) for choice in choices]
-    if len(set(names)) < len(names):  # Choices may share a name, as several lambdas do.
-        return [own if own is choices[index] else f"{own} {index}" for index, own in enumerate(names)]
-    return names
-
-
-def _name(choice: Any) -> Value:
-    """Return a plain value or else a name, since a tuple or a class can be neither sent nor stored."""
-    if isinstance(choice, np.generic):
-        choice = choice.item()
-    return choice if isinstance(choice, Value) else getattr(choice, "__name__", str(choice))
 
 
 def require_the_same_data(used: TrialParams, ensemble: Sequence[Decoded]) -> None:

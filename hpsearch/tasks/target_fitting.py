@@ -1,9 +1,11 @@
 """The target of a user's own task learns from its data once, when the study is created."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from torch.utils.data import IterableDataset
 
 from hpsearch.config.space import Parameter, closest, decoded, resolve
 from hpsearch.protocol.events import Suggest
@@ -29,6 +31,7 @@ def fitted_to_sample(target: Target, task: Task, parameters: Mapping[str, Parame
     space = resolve(parameters, task.study.params)
     central = {name: closest(setting, parameters[name].guess) for name, setting in space.items()}
     dataset, _ = seeded_datasets(task, TrialParams(decoded(central, parameters), _FirstChoices()))
+    dataset = list(islice(dataset, _SAMPLE)) if isinstance(dataset, IterableDataset) else dataset
     chosen = np.random.default_rng(0).choice(len(dataset), min(len(dataset), _SAMPLE), replace=False)
     parts = np.array_split(chosen, max(len(chosen) // _AT_ONCE, 1))
     rows = [task.batch(dataset, part, part)[1].double().reshape(len(part), -1) for part in parts if len(part)]

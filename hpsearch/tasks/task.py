@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler
-from torch.utils.data import ConcatDataset, default_collate
+from torch.utils.data import ConcatDataset, IterableDataset, default_collate
 
 from hpsearch.config.study import Direction, StudyConfig
 from hpsearch.errors import InputError
@@ -207,6 +207,8 @@ class Task:
 
     def join(self, train: Any, validation: Any) -> Any:
         """Return both sets as one dataset for `batch`, in that order."""
+        if isinstance(train, IterableDataset):
+            raise InputError(f"to refit on a stream, give {type(self).__name__} a join that returns a stream")
         return ConcatDataset([train, validation])
 
     def test_set(self, params: Mapping[str, Any]) -> Any:

@@ -37,7 +37,8 @@ def digests(reference: str, known: Mapping[str, str] | None = None) -> dict[str,
     found: dict[str, str] = {}
     for name, path in source_files(reference).items():
         if path.suffix == PICKLED:
-            found |= Header.read(path).digests
+            header = Header.read(path)
+            found |= header.digests | header.boundless | dict(header.digests.items() & (known or {}).items())
         else:
             found[name] = code_digest(path, (known or {}).get(name))
     return found

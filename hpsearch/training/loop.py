@@ -105,9 +105,9 @@ class Training:
         self.reporter.progress = record.progress(self.schedule, self.batches.loaders)
         if (cores := self.reporter.cores) and cores != self.runtime.threads:
             self.runtime.use_threads(cores)
-        indices, seeds = self.schedule.examples(record.step)
-        later_steps = partial(map, self.schedule.examples, range(record.step + 1, self.schedule.steps))
-        shapes = self.training.gradient(indices, seeds, later_steps)
+        examples, indices, seeds, later_steps = self.setup.examples(record.step)
+        self.batches.waited += time.monotonic() - began if self.setup.stream else 0
+        shapes = self.training.gradient(examples, indices, seeds, later_steps)
         state.own.after_gradient(self.runtime.unlimited)
         self.notices.after_gradient(self.learner.model)
         if self.study.split_steps == "always" and self._is_split_inexactly(indices, shapes):
@@ -254,7 +254,7 @@ class Training:
     def _has_stalled(self) -> bool:
         """Return whether to stop early, which a trial never does if the study fixes its epochs."""
         record = self.state.record
-        if not (record.best and record.lowest and self.study.stops_early):
+        if not (record.best and record.lowest and self.study.stops_early(self.job.description.length)):
             return False
         waited = record.validations - max(record.best.validation, record.lowest.validation)
         return waited >= self.study.patience * self.schedule.validations_per_epoch

@@ -25,7 +25,8 @@ class _Refitting(Training):
         return Verdict.CONTINUE
 
     def finished(self, outcome: Outcome) -> Finished:
-        examples, steps = len(self.setup.train.sizes), self.state.record.step
+        record = self.state.record
+        examples, steps = record.examples if self.setup.stream else len(self.setup.train.sizes), record.step
         self.reporter.note(f"Trained on {examples:,} examples, in {steps:,} steps.")
         with self.in_use():
             self.save_best(0)

@@ -21,7 +21,7 @@ class TrainingState:
         self.hooks = Hooks(setup, learner)
         self.own = setup.own_state(learner.model, optimizer=learner.optimizer, run=self.hooks.run)
         self.lock = threading.Lock()
-        self._runtime = setup.runtime
+        self._runtime, self._stream = setup.runtime, setup.stream
 
     @property
     def position(self) -> tuple[int, int]:
@@ -59,11 +59,14 @@ class TrainingState:
         record = self.record.model_dump() | {"rates": self.rates.state_dict()}
         with self._runtime.unlimited():
             own = self.own.state_dict()
-        return self.learner.state_dict() | {"record": record, "own": own}
+        stream = {"stream": self._stream.state_dict()} if self._stream else {}
+        return self.learner.state_dict() | {"record": record, "own": own} | stream
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore `state` and empty it on the way, since there may be no room for two of anything."""
         self.record = Record(**state["record"])
         self.rates.load_state_dict(state["record"].get("rates", {}), self.record.step)
+        if self._stream:
+            self._stream.load_state_dict(state.pop("stream"), self.record.step)
         self.learner.load_state_dict(state)
         self.own.load_state_dict(state.pop("own", None))

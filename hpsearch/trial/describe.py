@@ -1,14 +1,17 @@
 """This module tells the worker, which never imports a task, what it needs to know of one."""
 
+import math
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from hpsearch.config.references import import_guarded, import_object
-from hpsearch.config.space import OPTIONAL_TRAINING, TRAINING, Parameter
+from hpsearch.config.references import PICKLED, Header, file_of, import_guarded, import_object
+from hpsearch.config.space import OPTIONAL_TRAINING, STEPS, TRAINING, Parameter, closest, resolve
 from hpsearch.config.study import Direction
 from hpsearch.errors import InputError, nearest
+from hpsearch.inference.needs import Needs
 from hpsearch.protocol.events import Described
 from hpsearch.protocol.jobs import DescribeObjective, DescribeTask, Description, Job, goal_fields
 from hpsearch.protocol.reporter import Reporter
@@ -20,6 +23,7 @@ from hpsearch.tasks.randomness import seed_generators
 from hpsearch.tasks.target_fitting import fitted_to_sample
 from hpsearch.tasks.task import Task, defines, target_of
 
+_VALIDATIONS = 10  # Without `validate_every`, the longest trial in steps has this many.
 _READ_AT_THE_START = re.compile(
     r"(PYTORCH|TORCH_CUDNN|CUBLAS|CUBLASLT|CUDNN|NVIDIA_TF32|CUDA(?!_VISIBLE|_DEVICE_ORDER))_\w+"
 )
@@ -36,7 +40,12 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     _refuse_unknown_metric(task, of_any_kind)  # This comes before the data is read.
     prepared = choose_cache(task, digests, job.prepared)
     parameters = TRAINING | {name: known for name, known in OPTIONAL_TRAINING.items() if name in study.params}
-    parameters |= {name: _parameter(name, default) for name, default in task.space().items()}
+    space = task.space()
+    parameters |= {name: _parameter(name, default) for name, default in space.items()}
+    if validate_every := _steps_between_validations(task, space):
+        parameters["steps"] = _parameter("steps", space.get("steps", 1), STEPS)
+        if not (study.task and "epochs" in space):
+            del parameters["epochs"]
     facts = task.facts()
     target = facts.target or fitted_to_sample(target_of(task), task, parameters)
     _refuse_unknown_metric(task, target.directions, f" for {target.summary()}" if facts.target else "")
@@ -44,10 +53,11 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     description = Description(
         parameters=parameters,
         size_parameters=list(task.size_parameters),
-        training_parameters=list(TRAINING),
+        training_parameters=["steps" if validate_every and name == "epochs" else name for name in TRAINING],
+        validate_every=validate_every,
         metric=metric,
         direction=_direction(task, metric),
-        examples_per_epoch=task.examples_per_epoch(),
+        examples_per_epoch=None if validate_every else task.examples_per_epoch(),
         labels=list(facts.labels or target.labels),
         target=target.kind,
         target_facts=target.learned(),
@@ -88,14 +98,39 @@ def _import_user_code(job: Job) -> tuple[set[str], dict[str, str]]:
     before, environment = set(sys.modules), dict(os.environ)
     seed_generators(job.config.seed)
     for reference in job.config.references.values():
+        if (file := file_of(reference)) and file.suffix == PICKLED:
+            if reference != job.config.code:
+                continue  # A sampler or a pruner that was handed over stays in the worker.
+            before -= {name.partition(".")[0] for name in Header.read(file).modules}
         import_guarded(reference)
     changed = os.environ.items() - environment.items()
     return before, {name: value for name, value in sorted(changed) if _READ_AT_THE_START.fullmatch(name)}
 
 
-def _parameter(name: str, default: object) -> Parameter:
+def _steps_between_validations(task: Task, space: Mapping[str, Any]) -> int | None:
+    """Return None unless the task is counted in steps. Its own code may mean something else by that name."""
+    study, kind = task.study, type(task)
+    if (steps := study.params.get("steps", space.get("steps"))) is None:
+        if study.validate_every:
+            raise InputError(
+                "validate_every needs the parameter steps; with epochs, set validations_per_epoch"
+            )
+        return None
+    if (
+        "steps" in space
+        and not study.validate_every
+        and "steps" in Needs(kind, set(dir(kind)) - {"space"}).texts
+    ):
+        return None
+    if "epochs" in study.params or study.examples_per_epoch or study.validations_per_epoch > 1:
+        raise InputError("a task with steps has no epochs, examples_per_epoch or validations_per_epoch")
+    space = resolve({"steps": STEPS}, {"steps": getattr(steps, "default", steps)})
+    return study.validate_every or math.ceil(int(closest(space["steps"], sys.maxsize) or 1) / _VALIDATIONS)
+
+
+def _parameter(name: str, default: object, known: Parameter | None = None) -> Parameter:
     """A task's default for a training parameter keeps that parameter's type and limits."""
-    if (known := (TRAINING | OPTIONAL_TRAINING).get(name)) and not isinstance(default, Parameter):
+    if (known := known or (TRAINING | OPTIONAL_TRAINING).get(name)) and not isinstance(default, Parameter):
         return known.model_copy(update={"default": default, "first": None})
     return Parameter.of(default)
 

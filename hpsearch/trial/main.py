@@ -4,7 +4,6 @@ import atexit
 import faulthandler
 import pkgutil
 import socket
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,10 +19,9 @@ from hpsearch.memory.oom import BeyondPaging, ChildOutOfMemory, Sign, causes, cl
 from hpsearch.paging.check import CannotPage, pager_for
 from hpsearch.protocol.channel import Channel
 from hpsearch.protocol.events import Failed, Fault, Paused
-from hpsearch.protocol.jobs import Device, Job, Message, SupervisedJob
+from hpsearch.protocol.jobs import Device, Job, Message, MustStayWhole, SupervisedJob
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.trial.link import Link
-from hpsearch.trial.user_loops.escorts import MustStayWhole
 from hpsearch.util.files import LockRefused, is_disk_full
 from hpsearch.util.units import format_size
 
@@ -31,7 +29,6 @@ from hpsearch.util.units import format_size
 def main(connection: socket.socket) -> None:
     faulthandler.enable(all_threads=False)
     process.volunteer_for_oom_killer()
-    sys.argv = sys.argv[:1]  # The user's file may parse its arguments when it is imported.
     channel = Channel(connection)
     job = channel.receive()
     assert isinstance(job, Job)
@@ -61,7 +58,8 @@ def open_runtime(job: Job) -> Runtime | None:
     if not job.holds_device:
         return None
     assert isinstance(job, SupervisedJob)
-    torch.set_num_threads(job.device.threads)
+    most = torch.get_num_threads() if job.runs_users_loop else job.device.threads  # Its script may want few.
+    torch.set_num_threads(min(job.device.threads, most))
     runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
     if job.config.paging == "auto":
         try:

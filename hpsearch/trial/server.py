@@ -20,6 +20,7 @@ from typing import NoReturn
 import psutil
 
 from hpsearch.protocol.channel import readable
+from hpsearch.util.forking import stop_sharing_files
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 # Each trial would otherwise import these for itself.
@@ -68,6 +69,7 @@ def _become_trial(channel: int, log: int) -> NoReturn:
         os.set_inheritable(channel, False)
         os.dup2(log, 1)
         os.dup2(log, 2)
+        stop_sharing_files(but=[channel])
         importlib.import_module("hpsearch.trial.main").main(socket.socket(fileno=channel))
         code = 0
     except BaseException:
@@ -99,6 +101,8 @@ def _reap(pid: int) -> int:
 
 
 if __name__ == "__main__":
+    descriptor, start_method = sys.argv[1:]
+    del sys.argv[1:]  # The user's file may parse its arguments when it is imported.
     with suppress(ConnectionError):
-        serve(socket.socket(fileno=int(sys.argv[1])), preload=sys.argv[2] == "fork")
+        serve(socket.socket(fileno=int(descriptor)), preload=start_method == "fork")
     os._exit(0)  # Unloading torch takes a second.

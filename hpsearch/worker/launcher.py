@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import psutil
 
+from hpsearch.config.references import INSIDE_TRIAL
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.protocol import events
 from hpsearch.protocol.channel import Channel, readable
@@ -32,9 +33,9 @@ from hpsearch.protocol.events import (
 )
 from hpsearch.protocol.jobs import Cores, Device, Job, Message, Reply, Stop
 from hpsearch.util.units import MB
+from hpsearch.worker.twin import Fork, Twin
 
 SECRET_VARIABLES = ("HPSEARCH_STORAGE", "HPSEARCH_DASHBOARD_PASSWORD", "PGPASSWORD", "PGPASSFILE")
-INSIDE_TRIAL = "HPSEARCH_INSIDE_TRIAL"
 _SERVER_ATTEMPTS = 5
 _LAST_MESSAGES = (Described, Failed, Finished, Footprint, Paused)
 _POLL_SECONDS = 0.1
@@ -44,10 +45,11 @@ _FROZEN_SECONDS, _STOPPING_SECONDS = 30.0, 2.0  # A fork server may be idle this
 class Launcher:
     """A launcher starts one trial process at a time. Each dies with this process, however that ends."""
 
-    def __init__(self, device: Device, start_method: str = "fork") -> None:
+    def __init__(self, device: Device, start_method: str = "fork", twin: Twin | None = None) -> None:
         if start_method not in ("fork", "spawn"):
             raise InputError(f"--start-method: {start_method!r} is not fork or spawn")
-        self.device, self.start_method = device, start_method
+        self.device, self.start_method, self.twin = device, start_method, twin
+        self._server: subprocess.Popen[bytes] | Fork
         self._pid: int | None = None
         self._closed = False
         self._environment: dict[str, str] = {}  # The user's code asks for these variables.
@@ -106,7 +108,7 @@ class Launcher:
     def fall_back_to_spawn(self) -> bool:
         if self.start_method == "spawn":
             return False
-        self.start_method = "spawn"
+        self.start_method, self.twin = "spawn", None
         self._restart_server()
         return True
 
@@ -151,14 +153,18 @@ class Launcher:
         self._has_forked = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         server = [sys.executable, "-P", "-u", "-m", "hpsearch.trial.server"]
+        variables = environment(self.device) | self._environment
         with theirs:
+            if self.twin:
+                self._server = self.twin.start_server(theirs, self._errors, variables)
+                return
             self._server = subprocess.Popen(
                 [*server, str(theirs.fileno()), self.start_method],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,
-                env=environment(self.device) | self._environment,
+                env=variables,
                 start_new_session=True,  # The worker handles Ctrl-C.
             )
 

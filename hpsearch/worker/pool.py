@@ -104,7 +104,7 @@ class _Pool:
         return all(launcher.device.label in self.broken for launcher in self.session.launchers)
 
     def _hire(self, like: Launcher, seat: Seat) -> Worker:
-        return self._start(Launcher(like.device, like.start_method), seat)
+        return self._start(Launcher(like.device, like.start_method, like.twin), seat)
 
     def _start(self, launcher: Launcher, seat: Seat | None) -> Worker:
         worker = Worker(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Self
 
+from hpsearch.config.references import INSIDE_TRIAL
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError, InputError, SearchInsideTrial, Signalled
 from hpsearch.memory.devices import choose_devices
@@ -20,9 +21,10 @@ from hpsearch.protocol.kinds import kind_of
 from hpsearch.storage.leases import Ending, History
 from hpsearch.util.files import scratch_folder
 from hpsearch.worker.assignment import Assignment, Tracker
-from hpsearch.worker.launcher import INSIDE_TRIAL, Interrupted, Launcher, failure_error, run_process
+from hpsearch.worker.launcher import Interrupted, Launcher, failure_error, run_process
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.supervisor import supervise
+from hpsearch.worker.twin import Twin
 
 _READINGS = 3
 _SIGNAL_SECONDS = 0.5  # A signal that was sent to all processes has this long to reach this one too.
@@ -61,6 +63,7 @@ class Hardware:
     memory_limit: str | None = None
     start_method: str = "fork"
     share: bool = False  # Named devices may get more workers too.
+    twin: Twin | None = None  # The fork servers are forks of this one.
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ def open_session(
     with ExitStack() as stack:
         stopping = stack.enter_context(Stopping())
         launchers = [
-            stack.enter_context(Launcher(device, hardware.start_method))
+            stack.enter_context(Launcher(device, hardware.start_method, hardware.twin))
             for device in devices[: 1 if alone else None]
         ]
         try:

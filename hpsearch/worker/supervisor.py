@@ -72,8 +72,10 @@ def supervise(assignment: Assignment) -> Ending:
                 history.findings = contingency.fallback
                 assignment.tell(f"The process {what}; going on in a fresh one, with less in memory at once.")
             case Remedy.KEEP_WHOLE:
+                known = history.findings
+                train = known.train if last.coupling and not last.coupling.in_training else None
                 history.findings = MemoryFindings(
-                    coupling=last.coupling, paging=history.findings.paging or paging
+                    coupling=last.coupling, paging=known.paging or paging, train=train
                 )
                 assignment.tell(
                     f"A split batch would give another answer, through {last.error}; it stays whole."

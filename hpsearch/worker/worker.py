@@ -1,5 +1,6 @@
 """A worker claims a trial, sees it to its end and records it, until the study is finished."""
 
+import shlex
 import shutil
 import sys
 import threading
@@ -112,9 +113,10 @@ class Worker:
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
                 if errors >= self._most_errors_in_a_row(errors):
+                    name = shlex.quote(self._enrolment.definition.config.name)
                     raise TooManyErrors(
                         f"{errors} trials in a row ended with an error ({ending.reason[:300]}); "
-                        f"see hpsearch logs {lease.number}"
+                        f"see hpsearch logs {name} {lease.number}"
                     )
 
     def _most_errors_in_a_row(self, so_far: int) -> int:

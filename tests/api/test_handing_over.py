@@ -11,6 +11,7 @@ import hpsearch
 from hpsearch.api import handing_over
 from hpsearch.config.references import Header, file_of
 from hpsearch.errors import InputError
+from hpsearch.tasks import user_code
 from tests.rig import POINTS
 
 SCRIPT = """
@@ -94,9 +95,35 @@ def test_what_an_objective_uses_has_a_digest_that_only_a_real_change_alters(tmp_
     assert first == again and [name for name in first if first[name] != other[name]] == [changed]
 
 
-def test_what_cannot_be_pickled_is_named(tmp_path):
-    with pytest.raises(InputError, match="but lock, which it uses, cannot be pickled"):
-        digests(tmp_path, "import threading\nlock = threading.Lock()\ndef objective(trial): return lock")
+def test_what_a_task_cannot_take_along_is_named(tmp_path):
+    exec(
+        "import threading\nlock = threading.Lock()\nclass T:\n def f(_): lock",
+        cell := {"__name__": "__main__"},
+    )
+    with pytest.raises(InputError, match="since lock, which it uses, cannot be pickled"):
+        handing_over.reference_to("task", cell["T"], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_the_same"),
+    [
+        (("-1, high=2.5", "0.5, high=1"), True),
+        (("False", "True"), False),
+        (("'x'", "'y'"), False),
+        (("* 3", "* 4"), False),
+    ],
+)
+def test_only_the_bounds_of_a_range_may_change_in_a_script_or_a_file(tmp_path, edit, is_the_same):
+    def both(source):
+        exec(source, cell := {"__name__": "__main__"})
+        (file := tmp_path / "code.py").write_text(source)
+        references = handing_over.reference_to("objective", cell["objective"], tmp_path), f"{file}:objective"
+        return [user_code.digests(reference) for reference in references]
+
+    source = "def objective(trial): return trial.suggest_float('x', -1, high=2.5, log=False) * 3"
+    assert [a == b for a, b in zip(both(source), both(source.replace(*edit)), strict=True)] == [
+        is_the_same
+    ] * 2
 
 
 PRIVATE = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpsearch.api import search
+from hpsearch.api import places, search
 from hpsearch.errors import InputError
 from hpsearch.paths import WorkFolder
 from tests.harness import Bench, invoke, take
@@ -13,7 +13,7 @@ def study(tmp_path, monkeypatch):
     monkeypatch.setenv("HPSEARCH_WORKDIR", str(tmp_path))
     monkeypatch.delenv("HPSEARCH_STORAGE", raising=False)
     work = WorkFolder(tmp_path)
-    return lambda name: Bench(search.open_database(work, None, create=True), work, name).create()
+    return lambda name: Bench(places.open_database(work, None, create=True), work, name).create()
 
 
 def test_list_shows_progress_best_value_and_workers(study):

@@ -636,7 +636,7 @@ class Stream(torch.utils.data.IterableDataset):
 
 class Streamed(Base):
     def datasets(self, params):
-        return Stream(), points(32, 1)
+        return points(64, 0), Stream()
 
 
 class SeveralNumbers(Base):

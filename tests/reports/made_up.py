@@ -7,7 +7,7 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from hpsearch.api import search
+from hpsearch.api import places, search
 from hpsearch.config.load import make_config
 from hpsearch.config.space import Parameter
 from hpsearch.protocol.events import CONFUSION, STORY
@@ -40,8 +40,8 @@ def trial(
 
 def study(folder, trials, name="test", metric="accuracy", direction="maximize", labels=(), **keys):
     """In the default work folder under `folder`."""
-    work = search.work_folder(folder / "hpsearch-work")
-    database = search.open_database(work, None, create=True)
+    work = places.work_folder(folder / "hpsearch-work")
+    database = places.open_database(work, None, create=True)
     (folder / "model.py").touch()
     code = {} if "objective" in keys else {"task": "model.py:Model"}
     config = make_config(

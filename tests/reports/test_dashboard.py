@@ -14,7 +14,7 @@ import optuna
 import optuna_dashboard
 import pytest
 
-from hpsearch.api import search
+from hpsearch.api import places
 from hpsearch.protocol.jobs import Device
 from hpsearch.reports.dashboard.app import application
 from hpsearch.reports.dashboard.guard import Guard
@@ -183,8 +183,8 @@ def test_an_edited_note_keeps_the_users_words_below_one_story(tmp_path):
 
 @pytest.fixture
 def live(tmp_path):
-    work = search.work_folder(tmp_path)
-    return Bench(search.open_database(work, None, create=True), work, "live").create(trials=40)
+    work = places.work_folder(tmp_path)
+    return Bench(places.open_database(work, None, create=True), work, "live").create(trials=40)
 
 
 def test_words_above_the_marker_are_kept_though_our_note_has_changed_meanwhile(live):

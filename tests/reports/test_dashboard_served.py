@@ -16,7 +16,7 @@ from urllib.parse import urljoin
 
 import pytest
 
-from hpsearch.api import search
+from hpsearch.api import places
 from hpsearch.storage import schema, studies
 from tests.harness import Bench, invoke, take
 from tests.reports import made_up
@@ -178,8 +178,8 @@ def test_every_plot_has_the_values_that_the_trials_command_gives(project, browse
 
 @pytest.mark.slow
 def test_writes_say_truly_how_they_went(project, browser):
-    work = search.work_folder(project.work)
-    bench = Bench(search.open_database(work, None, create=True), work, "live").create()
+    work = places.work_folder(project.work)
+    bench = Bench(places.open_database(work, None, create=True), work, "live").create()
     member = bench.worker()
     lease = take(member)
     lease.history.attributes["traceback"] = "a long line " * 100 + "x" * 500

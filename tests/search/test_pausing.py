@@ -89,7 +89,7 @@ def test_when_time_is_up_the_paused_are_shelved_and_a_later_run_takes_them_up(li
     member.leave()
     shelved = {trial.number for trial in lite.trials() if status_of(trial) == "paused"}
     assert {lite.trials()[number].state for number in shelved} == {TrialState.PRUNED}
-    assert "more time" in status.as_text(lite.stored())
+    assert "more time" in status.as_text(lite.stored(), lite.work)
 
     member = lite.worker()
     lease = take(member)

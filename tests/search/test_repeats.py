@@ -101,7 +101,11 @@ def test_a_lucky_first_run_loses_and_every_summary_says_so(lite):
     lite.create(trials=None, sampler="grid", repeats=3, params={"width": list(values), "rate": 0.1})
     stored = run_all(lite, lambda params, repeat: values[params["width"]][repeat])
     assert stored.ranking()[0].params["width"] == 16 and len(stored.ranking()) == 4
-    found, text, best = stored.ranked.estimate(), status.as_text(stored), status.as_json(stored)["best"]
+    found, text, best = (
+        stored.ranked.estimate(),
+        status.as_text(stored, lite.work),
+        status.as_json(stored, lite.work)["best"],
+    )
     assert found.interval[0] < 0.3 <= found.value < found.interval[1]
     assert "4 trials finished (4 complete), and " in text and "Its 3 runs gave 0.3, 0.35, 0.25." in text
     assert (best["value"], best["interval"], best["runs"]) == (found.value, list(found.interval), values[16])

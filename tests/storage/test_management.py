@@ -6,7 +6,7 @@ from contextlib import closing
 import optuna
 import pytest
 
-from hpsearch.api import search
+from hpsearch.api import places
 from hpsearch.errors import InputError
 from hpsearch.storage import management, studies
 from tests.harness import Bench, take
@@ -60,8 +60,8 @@ def test_a_copy_keeps_what_it_needs_of_a_deleted_original_and_takes_its_place(be
     ("file", "is_recorded"), [("studies.db", False), ("studies.db", True), ("own.db", True)]
 )
 def test_deleting_from_a_copy_of_the_database_leaves_the_files(tmp_path, file, is_recorded):
-    work = search.work_folder(tmp_path)
-    bench = Bench(search.open_database(work, f"sqlite:///{tmp_path / file}", create=True), work).create()
+    work = places.work_folder(tmp_path)
+    bench = Bench(places.open_database(work, f"sqlite:///{tmp_path / file}", create=True), work).create()
     bench.search()
     folder = with_files(bench)
     if is_recorded:
@@ -70,7 +70,7 @@ def test_deleting_from_a_copy_of_the_database_leaves_the_files(tmp_path, file, i
     shutil.copy(tmp_path / file, tmp_path / "backup.db")
     (tmp_path / "link.db").symlink_to(tmp_path / file)
     for other_file, are_kept in (("backup.db", True), ("link.db", False)):
-        with closing(search.open_database(work, f"sqlite:///{tmp_path / other_file}")) as other:
+        with closing(places.open_database(work, f"sqlite:///{tmp_path / other_file}")) as other:
             assert (f"belong to {file}" in management.delete(other, work, bench.name)) == are_kept
             assert (studies.names(other), folder.root.exists()) == ([], are_kept)
 

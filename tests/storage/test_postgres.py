@@ -12,7 +12,7 @@ import pytest
 import sqlalchemy as sql
 from typer.testing import CliRunner
 
-from hpsearch.api import search
+from hpsearch.api import places
 from hpsearch.cli import app
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.paths import WorkFolder
@@ -36,7 +36,7 @@ def work(monkeypatch):
 
 
 def test_start_takes_over_from_sqlite_and_stop_loses_nothing(work):
-    bench = Bench(search.open_database(work, None, create=True), work, "moved").create(trials=2)
+    bench = Bench(places.open_database(work, None, create=True), work, "moved").create(trials=2)
     member = bench.worker()
     finish(take(member), 0.5)
     lease = take(member)
@@ -66,7 +66,7 @@ def test_start_takes_over_from_sqlite_and_stop_loses_nothing(work):
     invoke("db", "start")
     assert work.postgres_url.read_text() == text
 
-    bench.database = search.open_database(work, None)
+    bench.database = places.open_database(work, None)
     assert not bench.database.is_sqlite
     lease = take(bench.worker())
     assert (lease.number, lease.generation, lease.history.checkpoint_step) == (1, 2, 7)

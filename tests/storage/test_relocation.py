@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from hpsearch.api import search
+from hpsearch.api import places, search
 from hpsearch.storage import studies
 from tests.harness import Bench
 
@@ -13,14 +13,14 @@ def old(tmp_path):
     for folder in ("old/project", "new/project"):
         (tmp_path / folder / "data").mkdir(parents=True)
         (tmp_path / folder / "data/reads.csv").touch()
-    project, work = tmp_path / "old/project", search.work_folder(tmp_path / "old/project/hpsearch-work")
+    project, work = tmp_path / "old/project", places.work_folder(tmp_path / "old/project/hpsearch-work")
     keys = {
         "command": ["./train"],
         "command_folder": project,
         "metric_pattern": "(.+)",
         "direction": "minimize",
     }
-    bench = Bench(search.open_database(work, None, create=True), work, "a")
+    bench = Bench(places.open_database(work, None, create=True), work, "a")
     bench.create(task=None, data={"train": project / "data/reads.csv"}, **keys).database.close()
     return project
 

@@ -33,7 +33,7 @@ def step(task, params, dataset, budget, precision="fp32", prepare=lambda learner
     batching = Batching(MicroBatcher(task.packed, 1000, np.inf), budget, budget)
     examples = Examples.of(task, dataset, params, "")
     training = TrainingPass(learner, examples, batching, Reporter(), MemoryFindings(), recomputes=recomputes)
-    return learner, training.gradient(np.arange(24), np.arange(24) + 99)
+    return learner, training.gradient(training.examples, np.arange(24), np.arange(24) + 99, lambda: iter(()))
 
 
 def gradient(learner):

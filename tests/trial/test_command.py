@@ -38,7 +38,7 @@ def test_parameters_arrive_as_arguments_and_no_shell_reads_them(rig):
 
 
 def test_a_float_keeps_every_digit():
-    assert float(*filled(["{x}"], {"x": 1 / 3e7})) == 1 / 3e7
+    assert float(*filled(["{x}"], {"x": 1 / 3e7}, {})) == 1 / 3e7
 
 
 def test_a_hydra_program(rig):

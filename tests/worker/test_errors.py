@@ -2,7 +2,7 @@
 
 import pytest
 
-from hpsearch.api import search
+from hpsearch.api import places
 from hpsearch.errors import HpsearchError
 from hpsearch.storage.leases import History
 from tests.harness import Bench, take
@@ -63,8 +63,8 @@ def test_a_full_disk_stops_the_run_and_keeps_the_checkpoint(rig, save):
 
 
 def test_a_trial_that_dies_with_its_worker_is_next_run_with_less_in_memory(rig, tmp_path):
-    work = search.work_folder(tmp_path / "bench")
-    bench = Bench(search.open_database(work, None, create=True), work).create()
+    work = places.work_folder(tmp_path / "bench")
+    bench = Bench(places.open_database(work, None, create=True), work).create()
     for is_released in (False, True):
         lease = take(member := bench.worker())
         if is_released:

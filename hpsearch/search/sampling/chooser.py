@@ -12,6 +12,7 @@ from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.config.choices import among
 from hpsearch.config.space import Params, contains, fixed, searched
 from hpsearch.optuna_adapter.private import (
     QUEUED_PARAMS,
@@ -86,7 +87,7 @@ class Chooser:
             name: queued[name] for name in space if name in queued and contains(space[name], queued[name])
         }
         if self._samples_as_in_optuna:
-            params = self._drawn_by_own_sampler(trial, given | trial.params)
+            params = drawing.on_their_steps(self._drawn_by_own_sampler(trial, given | trial.params), declared)
         else:
             known = self.curves if definition.is_guided else []
             slowdown = memory_bounds.slowdown([curve.trial for curve in known], definition, self.capacity)
@@ -108,7 +109,7 @@ class Chooser:
         """Draw and store a parameter that the trial's code asks for. Raise ValueError if it is invalid."""
         queued, drawn = (trial.system_attrs.get(key, {}) for key in (QUEUED_PARAMS, DRAWN))
         if name in queued:
-            value = queued[name]
+            value = among(getattr(kind, "choices", ()), queued[name])
         elif name in drawn and allows(kind, drawn[name]):
             value = drawn[name]
         elif kind.single():

@@ -12,7 +12,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from hpsearch.config.space import Params, Range, Value, contains, searched
+from hpsearch.config.space import Params, Range, Value, closest, contains, searched
 from hpsearch.optuna_adapter.stand_ins import snapshot
 from hpsearch.search.curves import Curve
 from hpsearch.search.rungs import Rungs
@@ -60,7 +60,7 @@ def draw(
     rng = np.random.default_rng(derive(definition.config.seed, trial.number, "sampler"))
     drawn: list[tuple[int, float, Params]] = []
     for proposal in _proposals(curves, trial, definition, space, given, rng):
-        params = proposal | given
+        params = on_their_steps(proposal, space) | given
         flaw, chance = flaws(params), worth(params)
         if not flaw and rng.random() < chance:
             return params
@@ -68,6 +68,11 @@ def draw(
         if not flaw and chance and sum(one[0] == 0 and one[1] < 0 for one in drawn) == _MODEL_DRAWS:
             break  # The sampler insists on a costly region.
     return min(drawn, key=lambda candidate: candidate[:2])[2]
+
+
+def on_their_steps(params: Params, space: Searched) -> Params:
+    ranges = {name: one for name, one in space.items() if isinstance(one, Range) and one.log and one.step}
+    return params | {name: closest(one, params[name]) for name, one in ranges.items() if name in params}
 
 
 def draw_one(
@@ -101,16 +106,22 @@ def _proposals(
     guess = {name: value for name, value in guess.items() if name in space and contains(space[name], value)}
     seen = [one for one in evidence(curves, kinds) if cube.has(one.params)]
     seen = [one for one in seen if one.number != trial.number]
+
+    def by_chance(count: int, near: Params | None = None) -> Iterator[Params]:
+        sweep = definition.config.sweep
+        for point in cube.random(count, rng, near):
+            yield cube.params(point) | (sweep.draw(space, rng) if sweep else {})
+
     if not definition.is_guided or sum(bool(one.values) for one in seen) < STARTUP_TRIALS:
         near = guess if trial.number % 2 else None  # The others keep a poor guess from trapping us.
-        yield from map(cube.params, cube.random(_MODEL_DRAWS, rng, near))
+        yield from by_chance(_MODEL_DRAWS, near)
     elif definition.sampler == "auto":
         yield from screened(cube, seen, guess, Rungs(curves).first_trust(), rng)
     else:
         wanted = {name: kind for name, kind in kinds.items() if name not in given}
         for attempt in range(_MODEL_DRAWS):
             yield _Informed(definition, seen, trial, attempt).joint(wanted)
-    yield from map(cube.params, cube.random(_RANDOM_DRAWS, rng))
+    yield from by_chance(_RANDOM_DRAWS)
 
 
 def _guess(definition: Definition) -> Params:
@@ -163,9 +174,10 @@ def _shuffled_grid(_: str, axes: tuple[tuple[str, tuple[Value, ...]], ...], seed
 def distribution(setting: list[Value] | Range) -> BaseDistribution:
     if isinstance(setting, list):
         return CategoricalDistribution(setting)
+    step = None if setting.log else setting.step  # Optuna cannot have both, so its draws are rounded later.
     if setting.whole:
-        return IntDistribution(int(setting.low), int(setting.high), setting.log, int(setting.step or 1))
-    return FloatDistribution(setting.low, setting.high, setting.log, setting.step)
+        return IntDistribution(int(setting.low), int(setting.high), setting.log, int(step or 1))
+    return FloatDistribution(setting.low, setting.high, setting.log, step)
 
 
 def _setting(kind: BaseDistribution) -> list[Value] | Range | None:

@@ -8,6 +8,7 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from hpsearch.config.sweep import Sweep
 from hpsearch.optuna_adapter.stand_ins import snapshot
 from hpsearch.protocol.events import Verdict
 from hpsearch.search import own_objects
@@ -38,6 +39,12 @@ class Pruning(Scheduler):
         definition = view.definition
         if definition.kind.last_report_is_result and _may_be_last(curve, view):
             return Verdict.CONTINUE
+        if (
+            definition.config.sweep
+            and definition.config.sweep.bands
+            and definition.config.pruner == "hyperband"
+        ):
+            return Verdict.STOP if _fails_a_band(curve, view, definition.config.sweep) else Verdict.CONTINUE
         study = snapshot(
             definition.config.name,
             definition.description.goals.values(),
@@ -53,6 +60,25 @@ class Pruning(Scheduler):
 def _may_be_last(curve: Curve, view: StudyView) -> bool:
     """A command's last report is its result, but looks like any other."""
     return curve.done >= max((other.done for other in view.read(TrialState.COMPLETE)), default=math.inf)
+
+
+def _fails_a_band(curve: Curve, view: StudyView, sweep: Sweep) -> bool:
+    """Judge as W&B does: at its latest band, a trial must be among the best part of all that got there."""
+
+    def values(one: Curve) -> list[float]:
+        ordered = (value for _, value in sorted(one.trial.intermediate_values.items()))
+        return [
+            math.inf if math.isnan(value) else view.definition.description.sign * value for value in ordered
+        ]
+
+    own = values(curve)
+    if not (band := max((band for band in sweep.bands if band <= len(own)), default=0)):
+        return False
+    others = [
+        values(one) for one in view.read(None) if one.trial.number != curve.trial.number and not one.is_repeat
+    ]
+    rivals = sorted(one[band - 1] for one in [own, *others] if len(one) >= band)
+    return (own[band - 1] if sweep.is_strict else min(own)) > rivals[int(sweep.kept * len(rivals))]
 
 
 def _pruner(curve: Curve) -> optuna.pruners.BasePruner:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +45,20 @@ class Examples:
             raise InputError(f"{type(task).__name__}.sizes must give one whole number for each example")
         return cls(dataset, np.maximum(sizes, 1, dtype=np.int32, casting="unsafe"))
 
+    def like(self, task: Task, dataset: list[Any], params: Mapping[str, Any]) -> "Examples":
+        """Measure further examples of a stream, in the unit of these."""
+        if not self.guessed:
+            given = task.sizes(dataset, params)
+            return Examples(dataset, np.maximum([1] * len(dataset) if given is None else given, 1))
+        counts = [math.prod(_shape(task, dataset, index)) for index in range(len(dataset))]
+        largest = int(self.sizes.argmax())
+        unit = max(math.prod(_shape(task, self.dataset, largest)) // int(self.sizes[largest]), 1)
+        return Examples(dataset, np.maximum(np.array(counts) // unit, 1), guessed=True)
+
+
+def _shape(task: Task, dataset: Any, index: int) -> tuple[int, ...]:
+    return largest_shape(task.batch(dataset, np.array([index]), np.array([index])))
+
 
 def _require_indexable(dataset: Any, role: str) -> None:
     if isinstance(dataset, DataLoader):
@@ -52,9 +67,8 @@ def _require_indexable(dataset: Any, role: str) -> None:
         )
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise InputError(
-            f"the {role} set ({type(dataset).__name__}) cannot be indexed, which redoing and resuming a step "
-            "need. Give it __len__ and __getitem__; collect a small stream with list(), or write a large one "
-            "once in prepare() with hpsearch.data.RowWriter"
+            f"the {role} set ({type(dataset).__name__}) cannot be indexed. Give it __len__ and __getitem__, "
+            "or collect it with list(); only the training set may be an IterableDataset"
         )
 
 
@@ -64,8 +78,7 @@ def _found_sizes(task: Task, dataset: Any, role: str, params: Mapping[str, Any] 
     if not defines(task, "collate", "batch"):
         return alike  # The default `collate` stacks only examples of one size.
 
-    def shape(index: int) -> tuple[int, ...]:
-        return largest_shape(task.batch(dataset, np.array([index]), np.array([index])))
+    shape = partial(_shape, task, dataset)
 
     def read_all() -> NDArray[np.int32]:
         if len(dataset) > _ALWAYS_READ and len(set(map(shape, _spread(len(dataset), _SAMPLE)))) == 1:

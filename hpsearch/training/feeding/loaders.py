@@ -3,19 +3,16 @@
 That memory has no name, so it needs no room in /dev/shm and is gone with its processes however they end.
 """
 
-import fcntl
 import gc
 import io
 import os
 import pickle
 import signal
 import socket
-import stat
 import struct
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self
 
 import psutil
@@ -25,6 +22,7 @@ from torch import Tensor
 from hpsearch.devices.transfer import bytes_of, is_plain
 from hpsearch.memory import process
 from hpsearch.protocol.channel import readable
+from hpsearch.util.forking import stop_sharing_files
 
 _ALIGNMENT = 64
 _NICENESS = 5  # Where cores are short, the step comes first.
@@ -113,7 +111,7 @@ def _serve(connection: socket.socket, answer: Callable[..., Any]) -> NoReturn:
         gc.freeze()  # Collecting would copy the trial's memory, and might free what is on a GPU.
         torch.set_num_threads(1)  # The trial's pool of threads does not survive the fork.
         os.nice(_NICENESS)
-        _stop_sharing_files(but=connection.fileno())
+        stop_sharing_files(but=[connection.fileno()])
         while True:
             _send(connection, _reply(answer, _receive(connection).open()))
     finally:
@@ -127,26 +125,6 @@ def _reply(answer: Callable[..., Any], question: tuple[Any, ...]) -> Parcel:
     except Exception as error:
         result = Refusal(f"one met {type(error).__name__}: {error}")
     return Parcel(b"!" + result.why.encode(), [])  # No pickle begins with "!".
-
-
-def _stop_sharing_files(but: int) -> None:
-    """Reopen each file, since forks share its position and would get each other's bytes of an archive.
-
-    Sockets and pipes cannot be opened again: using one here raises an error.
-    """
-    for path in list(Path("/proc/self/fd").iterdir()):
-        if (descriptor := int(path.name)) in (0, 1, 2, but) or not path.exists():
-            continue
-        mode, flags = os.fstat(descriptor).st_mode, fcntl.fcntl(descriptor, fcntl.F_GETFL)
-        if stat.S_ISREG(mode) and not flags & os.O_WRONLY:
-            own = os.open(path, flags & (os.O_RDWR | os.O_APPEND))
-            os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-        elif stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
-            own = os.open(os.devnull, os.O_PATH)
-        else:
-            continue
-        os.dup2(own, descriptor)
-        os.close(own)
 
 
 def _send(connection: socket.socket, parcel: Parcel) -> None:

@@ -96,12 +96,13 @@ class Prefetcher(Batches):
 
     def take(self, dataset: Any, indices: Indices, seeds: Indices) -> Any:
         expected, self._expected = self._expected, None
-        if not expected or not self._most:
+        known = [one is dataset for one in self._datasets]  # A stream's examples are in no loader.
+        if not (expected and self._most and any(known)):
             return super().take(dataset, indices, seeds)
         stage, following = expected
         if self._computed and self._computed[0] is stage:
             self._computing.add(*self._computed[1:])
-        order = _Order([known is dataset for known in self._datasets].index(True), (indices, seeds))
+        order = _Order(known.index(True), (indices, seeds))
         if self.loaders:
             with self._with_loaders():
                 self._review()

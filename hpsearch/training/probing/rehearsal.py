@@ -54,7 +54,7 @@ def _train_and_reload(job: Rehearse, setup: Setup, plan: Plan) -> list[Check]:
     steps, seconds = min(_STEPS, schedule.steps), math.inf
     for step in range(steps):
         began = time.monotonic()
-        training.gradient(*schedule.examples(step))
+        training.gradient(*setup.examples(step))
         unused = unused_parameters(learner.model)
         rates.before_update(step)
         learner.update(step)

@@ -122,9 +122,10 @@ class TrainingPass(Pass[Learner]):
         self._retries = self._strained_steps = 0
 
     def gradient(
-        self, indices: Indices, seeds: Indices, later_steps: Forecast = lambda: iter(())
+        self, examples: Examples, indices: Indices, seeds: Indices, later_steps: Forecast
     ) -> list[MicroBatchShape]:
         """Leave the whole step's clipped gradient in the model. Return the shapes of its micro-batches."""
+        self.examples = examples
         order = longest_first(self.examples.sizes[indices])
         while True:
             shapes = self._accumulate(indices[order], seeds[order], later_steps)

@@ -1,5 +1,6 @@
 """A program runs as a trial here: parameters go in as its arguments, and values come from its output."""
 
+import json
 import os
 import re
 import select
@@ -17,7 +18,7 @@ import optuna
 import psutil
 import torch
 
-from hpsearch.config.command import SPLIT, filled, names_in, value_groups
+from hpsearch.config.command import SPLIT, filled, names_in, pattern_of, value_groups
 from hpsearch.errors import InputError, StudyError
 from hpsearch.memory import process
 from hpsearch.memory.limit import DataLimit
@@ -25,6 +26,7 @@ from hpsearch.memory.oom import sign_in_output
 from hpsearch.protocol.events import Attributes, Finished, Paused
 from hpsearch.protocol.jobs import Device, RunCommand
 from hpsearch.protocol.reporter import Reporter
+from hpsearch.trial.user_loops.escort import tracking
 from hpsearch.trial.user_loops.escorts import Escorts
 from hpsearch.trial.user_loops.objective import SAVING_SECONDS, begin, outcome_of
 from hpsearch.trial.user_loops.trial import Trial
@@ -48,13 +50,7 @@ def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
     escorts = Escorts(job, reporter, limit)
     trial = begin(job, reporter, escorts)
     trial.warn_of_whole_batches()
-    words, used = job.config.command or [], names_in(job.config.command or [])
-    values = {"folder": str(trial.folder), "repeat": job.repeat} | job.params
-    if (used - job.params.keys()).intersection(SPLIT):
-        if not isinstance(size := job.params["batch_size"], int):
-            raise InputError(f"params.batch_size: {size!r} is not a whole number, so it cannot be split")
-        values = trial.split_batch(size)._asdict() | values
-    command = _Command(job, reporter, escorts, filled(words, values))
+    command = _Command(job, reporter, escorts, _words(job, trial))
     try:
         with escorts.having_the_last_word():
             finished = outcome_of(command.follow, trial, job)
@@ -63,20 +59,46 @@ def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
             raise
     finally:
         command.end()
-    return Paused() if reporter.is_stopping else finished
+    if reporter.is_stopping or isinstance(finished, Paused):
+        return Paused()
+    target, value = job.config.sweep.target if job.config.sweep else None, finished.value
+    if target is not None and isinstance(value, float) and job.description.sign * (value - target) <= 0:
+        trial.study.stop()
+    return finished
+
+
+def _words(job: RunCommand, trial: Trial) -> list[str]:
+    words, others = job.config.command or [], {"folder": str(trial.folder), "repeat": job.repeat}
+    params = {name: job.params[name] for name in job.config.params}  # These are in the file's order.
+    if job.config.sweep:
+        return job.config.sweep.words(words, params, trial.folder / "params.json")
+    if (names_in(words) - job.params.keys()).intersection(SPLIT):
+        if not isinstance(size := job.params["batch_size"], int):
+            raise InputError(f"params.batch_size: {size!r} is not a whole number, so it cannot be split")
+        others |= trial.split_batch(size)._asdict()
+    return filled(words, params, others)
+
+
+def _for_wandb(job: RunCommand) -> dict[str, str]:
+    """Return the variables with which a metric that goes by its name is also found in `wandb.log`."""
+    if job.config.metric_pattern:
+        return {}
+    params = job.config.sweep.nested(job.params) if job.config.sweep else job.params
+    mode = os.environ.get("WANDB_MODE", "disabled")
+    return {"WANDB_MODE": mode, tracking.VARIABLE: json.dumps([job.config.metrics, params])}
 
 
 class _Command:
     def __init__(self, job: RunCommand, reporter: Reporter, escorts: Escorts, words: list[str]) -> None:
         self._job, self._reporter, self._escorts, self._peak = job, reporter, escorts, 0
-        self._pattern = re.compile(job.config.metric_pattern or "")
+        self._pattern = re.compile(job.config.metric_pattern or pattern_of(job.config.metrics[0]))
         print("$", shlex.join(words), flush=True)
         limit = escorts.orders.idle + escorts.orders.allowed if escorts.orders.allowed else None
         try:
             self._child = subprocess.Popen(
                 [sys.executable if words[0] == "python" else words[0], *words[1:]],
                 cwd=job.config.command_folder,
-                env=os.environ | {"PYTHONUNBUFFERED": "1"} | _gpu_limit(job.device),
+                env=os.environ | {"PYTHONUNBUFFERED": "1"} | _gpu_limit(job.device) | _for_wandb(job),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 preexec_fn=partial(process.limit_data, limit),
@@ -89,16 +111,19 @@ class _Command:
     def follow(self, trial: Trial) -> list[float]:
         """Report each match, and return the last."""
         values, last_lines, is_in_a_bar = None, deque[str](maxlen=_LAST_LINES), False
-        steps = _Steps(trial.earlier_reports)
+        steps, uses_wandb, has_logged = _Steps(trial.earlier_reports), False, False
         for line, is_overwritten in self._lines():
             # A traceback quotes the code, which may be the very line that prints the value.
             is_code = bool(last_lines) and re.match(r'\s+File ".*", line \d+', last_lines[-1])
             last_lines.append(line)
             printed = "" if is_overwritten or is_code or self._reporter.is_stopping else _BAR.sub("", line)
             is_in_a_bar |= not is_code and printed != line and bool(self._pattern.search(line))
-            for match in self._pattern.finditer(printed) if printed else ():
+            # A script that logs its metric may also print it, rounded. That counts only if it never logs.
+            is_logged, uses_wandb = line.startswith(tracking.LOGGED), uses_wandb or line == tracking.BEGINNING
+            has_logged |= is_logged
+            for match in self._pattern.finditer(printed) if printed and is_logged >= has_logged else ():
                 values = [_number(match[group], line) for group in value_groups(self._pattern)]
-                if len(values) == 1:
+                if len(values) == 1 and (is_logged or not uses_wandb):
                     is_stated = "step" in self._pattern.groupindex
                     trial.report(
                         values[0], int(_number(match["step"], line)) if is_stated else steps.of(*values)
@@ -109,13 +134,19 @@ class _Command:
             last = next((f": {line.strip()}" for line in reversed(last_lines) if line.strip()), "")
             ending = f"died of {signal.strsignal(-code)}" if code < 0 else f"exited with code {code}"
             raise sign_in_output("\n".join(last_lines), code) or CommandFailed(f"it {ending}{last[:300]}")
+        wanted = (
+            "metric_pattern"
+            if self._job.config.metric_pattern
+            else f"the metric {self._job.description.metric}"
+        )
         if values is None and is_in_a_bar:
             raise CommandFailed(
-                "metric_pattern matches only in a progress bar, whose figures are rounded and may be old; "
+                f"{wanted} matches only in a progress bar, whose figures are rounded and may be old; "
                 "print the value on a line of its own"
             )
         if values is None:
-            raise CommandFailed(f"nothing that it printed matches metric_pattern, {self._pattern.pattern}")
+            how = self._job.config.metric_pattern or "and it gave none to wandb.log"
+            raise CommandFailed(f"nothing that it printed matches {wanted}, {how}")
         return values
 
     def end(self) -> None:

@@ -18,21 +18,13 @@ from hpsearch.memory.oom import BeyondPaging, Refused, classify
 from hpsearch.memory.process import file_in_memory
 from hpsearch.paging import advice
 from hpsearch.protocol.events import Attributes, Paged
-from hpsearch.protocol.jobs import Coupling, RunObjective
+from hpsearch.protocol.jobs import Coupling, MustStayWhole, RunObjective
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.trial.user_loops.escort.escort import VARIABLE, Escort, Orders
 
 _SITE = Path(__file__).parent / "escort" / "site"
 _LOOPS = {"transformers.trainer": "Trainer", "lightning": "Lightning", "pytorch_lightning": "Lightning"}
 _UNWINDING_SECONDS, _ADVICE_SECONDS = 2, 60
-
-
-class MustStayWhole(Exception):
-    """A split batch was seen to give another answer."""
-
-    def __init__(self, coupling: Coupling) -> None:
-        super().__init__(coupling.cause)
-        self.coupling = coupling
 
 
 class Escorts:

@@ -20,12 +20,12 @@ from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, sign_in_output
 from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Attributes, Contingency, Finished, Paused, Verdict
-from hpsearch.protocol.jobs import RunObjective, Stop
+from hpsearch.protocol.jobs import MustStayWhole, RunObjective, Stop
 from hpsearch.protocol.kinds import kind_of
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.opening import check_code_and_inputs, concerning_the_study
 from hpsearch.trial.user_loops.escort.escort import TICK_SECONDS, Escort
-from hpsearch.trial.user_loops.escorts import Escorts, MustStayWhole
+from hpsearch.trial.user_loops.escorts import Escorts
 from hpsearch.trial.user_loops.trial import Trial, TrialPaused
 from hpsearch.util.units import MB
 

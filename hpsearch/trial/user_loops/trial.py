@@ -4,10 +4,11 @@ import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from hpsearch.config.choices import names_of
 from hpsearch.optuna_adapter.remote import RemoteTrial
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import (
@@ -20,20 +21,16 @@ from hpsearch.protocol.events import (
     Resumed,
     Verdict,
 )
-from hpsearch.protocol.jobs import RunObjective
+from hpsearch.protocol.jobs import Coupling, MustStayWhole, RunObjective
 from hpsearch.protocol.reporter import Reporter
-from hpsearch.tasks.params import TrialParams, choice_names
+from hpsearch.tasks.params import TrialParams
 from hpsearch.training.step.passes import at_its_leanest
+from hpsearch.trial.user_loops.standalone import Split
 
 if TYPE_CHECKING:  # The escorts need Linux, but importing this module must not.
     from hpsearch.trial.user_loops.escorts import Escorts
 
 _BATCH = re.compile(r"batch_?size|(^|[_.])(batch|bs)$", re.IGNORECASE)
-
-
-class Split(NamedTuple):
-    micro_batch: int
-    accumulation_steps: int
 
 
 class TrialPaused(BaseException):
@@ -49,12 +46,14 @@ class Trial(RemoteTrial):
         """This lies inside `folder`, and is removed when the trial has ended."""
         self.repeat = job.repeat
         """This says which run of these parameters it is, from 0. It can choose a seed or a fold."""
-        self.device = job.device.kind
+        self.device, self.checkpoint_interval = job.device.kind, job.config.checkpoint_interval
         self.last_value: float | None = None
         self._job, self._reporter, self._verdict = job, reporter, Verdict.CONTINUE
         self._escorts = escorts
         self._params = TrialParams(job.params, reporter)
         self._chosen: dict[str, Any] = {}  # These are the choices themselves; only their names are stored.
+        self._contingencies: dict[str, Contingency] = {}  # Each stage has its own answer to an OOM.
+        self._stage = ""
         self._has_reported = False
         self._reports, self._length = 0, 0  # These count this process's reports, and the whole trial's.
         self._resumed_at = self._saved_at = 0.0
@@ -79,7 +78,7 @@ class Trial(RemoteTrial):
         return int(self._note(name, kind, self._params.suggest_int(name, low, high, step, log)))
 
     def suggest_categorical(self, name: str, choices: Iterable[Any]) -> Any:
-        kind = CategoricalDistribution(choice_names(choices := list(choices)))
+        kind = CategoricalDistribution(names_of(choices := list(choices)))
         self._chosen[name] = self._note(name, kind, self._params.suggest_categorical(name, choices))
         return self._chosen[name]
 
@@ -117,24 +116,45 @@ class Trial(RemoteTrial):
         After an OOM the objective is called again, and this gives a smaller micro-batch, unless that is seen
         to change the answer.
         """
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         known, study = self._job.findings, self._job.config
-        sizes = [size for size in range(batch_size, 0, -1) if batch_size % size == 0]
-        usual = next(size for size in sizes if size <= min(most or size, study.max_micro_batch or size))
-        micro_batch = next(size for size in sizes if size <= min(usual, known.train or usual))
+        usual = Split.of(batch_size, most, study.max_micro_batch).micro_batch
+        micro_batch, _ = split = Split.of(batch_size, usual, known.train)
         self._escorts.can_split = True
         if micro_batch < usual:
             self._escorts.watch_the_split()
         self._reporter.send(Attributes(values={"micro_batch": micro_batch}))
-        if known.coupling or study.split_steps == "never":
-            self._reporter.send(at_its_leanest("training", "batch", known, study))
+        if (known.coupling and known.coupling.in_training) or study.split_steps == "never":
+            self._contingencies["training"] = at_its_leanest("training", "batch", known, study)
         else:
             smaller = known.model_copy(update={"train": micro_batch // 2}) if micro_batch > 1 else None
-            self._reporter.send(
-                Contingency(stage="training", fallback=smaller, detail="its micro-batch is one example")
-            )
-        return Split(micro_batch, int(batch_size) // micro_batch)
+            detail = "its micro-batch is one example"
+            self._contingencies["training"] = Contingency(stage="training", fallback=smaller, detail=detail)
+        self._stage = ""
+        self.expect("training")
+        return split
+
+    def split_validation(self, batch_size: int) -> int:
+        """Return the size of validation's batches, which an OOM after `expect("validating")` halves."""
+        known, study = self._job.findings, self._job.config
+        size = min(batch_size, known.validation or batch_size)
+        can_shrink = size > 1 and not known.coupling and study.split_steps != "never"
+        smaller = known.model_copy(update={"validation": size // 2}) if can_shrink else None
+        self._contingencies["validating"] = Contingency(
+            stage="validating", fallback=smaller, subject="validation"
+        )
+        return size
+
+    def expect(self, stage: str) -> None:
+        """Say whether the loop is about to be "training" or "validating"."""
+        if stage != self._stage and stage in self._contingencies:
+            self._stage = stage
+            self._reporter.send(self._contingencies[stage])
+
+    def validation_would_differ(self, cause: str) -> None:
+        """Say that validation's smaller batches change the value. It is then paged, or else marked."""
+        if self._job.config.split_steps != "always":
+            raise MustStayWhole(Coupling(cause=cause, in_validation=True))
+        self._reporter.send(Attributes(values={"answer_may_differ": cause}))
 
     def split_would_differ(self, cause: str, *, is_possible: bool = True) -> None:
         """Say that a split would change the answer. If the batch is split for memory, it is paged instead."""
@@ -160,7 +180,7 @@ class Trial(RemoteTrial):
         """Return True after a report, once `checkpoint_interval` has passed, and when the run is stopping."""
         self.show_life()
         self._escorts.check()
-        is_due = time.monotonic() - self._saved_at >= self._job.config.checkpoint_interval
+        is_due = time.monotonic() - self._saved_at >= self.checkpoint_interval
         return is_due or self._has_reported or self._reporter.is_stopping
 
     def saved(self, step: int) -> None:

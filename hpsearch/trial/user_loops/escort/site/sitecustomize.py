@@ -11,23 +11,33 @@ _HERE = Path(__file__).parent
 _OLDEST_PYTHON, _OLDEST_TORCH = (3, 11), (2, 6)
 
 
-class _AfterTorch:
+class _After:
+    """This finder calls an action once a package has been imported."""
+
+    def __init__(self, package: str, action: Any) -> None:
+        self._package, self._action = package, action
+
     def find_spec(self, name: str, *_: Any) -> Any:
-        if name != "torch":
+        if name != self._package:
             return None
         others = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, others), None)
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
-            def execute_and_join(module: Any) -> None:
+            def execute_and_act(module: Any) -> None:
                 execute(module)
-                if self in sys.meta_path and module.__version__ >= _OLDEST_TORCH:
+                if self in sys.meta_path:
                     sys.meta_path.remove(self)
-                    _join("trial.user_loops.escort.escort")
+                    self._action(module)
 
-            spec.loader.exec_module = execute_and_join  # type: ignore[method-assign]
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
         return spec
+
+
+def _escort(torch: Any) -> None:
+    if torch.__version__ >= _OLDEST_TORCH:
+        _join("trial.user_loops.escort.escort")
 
 
 def _join(module: str) -> None:
@@ -45,5 +55,8 @@ if importlib.machinery.PathFinder.find_spec("sitecustomize"):
     del sys.modules["sitecustomize"]
     importlib.import_module("sitecustomize")
 if sys.version_info >= _OLDEST_PYTHON:
-    sys.meta_path.insert(0, _AfterTorch())
+    sys.meta_path[:0] = [
+        _After("torch", _escort),
+        _After("wandb", lambda _: _join("trial.user_loops.escort.tracking")),
+    ]
     _join("util.ledger")

@@ -1,0 +1,69 @@
+"""This module makes a fork safe: it shares no position in a file, and waits for no thread that it lacks."""
+
+import ctypes
+import os
+import re
+import stat
+import threading
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+
+_HARD_PAUSE = 2
+_HARMLESS_THREADS = ("jemalloc", "ZMQbg")  # Arrow's allocator and a notebook's kernel have these.
+
+
+def stop_sharing_files(but: Container[int]) -> None:
+    """Reopen each file, since forks share its position and would get each other's bytes of an archive.
+
+    Sockets and pipes cannot be opened again: using one here raises an error.
+    """
+    import fcntl  # Windows lacks it.
+
+    for path in list(Path("/proc/self/fd").iterdir()):
+        if (descriptor := int(path.name)) <= 2 or descriptor in but or not path.exists():
+            continue
+        mode, flags = os.fstat(descriptor).st_mode, fcntl.fcntl(descriptor, fcntl.F_GETFL)
+        if stat.S_ISREG(mode) and not flags & os.O_WRONLY:
+            own = os.open(path, flags & (os.O_RDWR | os.O_APPEND))
+            os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+        elif stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
+            own = os.open(os.devnull, os.O_PATH)
+        else:
+            continue
+        os.dup2(own, descriptor)
+        os.close(own)
+
+
+def openmp_runtimes() -> list[ctypes.CDLL]:
+    """Return each that is loaded, since many packages bring their own."""
+    found = re.findall(rb"(?m) (/.*/lib[gi]?omp[^/ ]*)$", Path("/proc/self/maps").read_bytes())
+    return [ctypes.CDLL(os.fsdecode(path)) for path in set(found)]
+
+
+def end_openmp_threads() -> bool:
+    """End the threads that a fork would wait for; they start again when needed. Return whether all could."""
+    pauses = [getattr(runtime, "omp_pause_resource_all", None) for runtime in openmp_runtimes()]
+    for pause in filter(None, pauses):
+        pause(_HARD_PAUSE)
+    return all(pauses)
+
+
+def foreign_threads() -> list[str]:
+    """Name the threads of runtimes such as CUDA's, JAX's and Polars', which do not survive a fork.
+
+    Those give their threads names. The pools of NumPy, Arrow and PyTorch do not, and renew themselves.
+    """
+    pythons, names = {str(thread.native_id) for thread in threading.enumerate()}, set()
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # The thread has just ended.
+            names |= set() if thread.name in pythons else {(thread / "comm").read_text().strip()}
+    names.discard(Path("/proc/self/comm").read_text().strip())
+    return sorted(name for name in names if not name.startswith(_HARMLESS_THREADS))
+
+
+def has_started_cuda() -> bool:
+    with suppress(OSError):
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+        return not driver.cuCtxGetCurrent(ctypes.byref(ctypes.c_void_p()))
+    return False
