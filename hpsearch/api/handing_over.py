@@ -5,11 +5,9 @@ copy of each is pickled into the work folder, and is from then on named like cod
 """
 
 import importlib
-import multiprocessing.pool
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -40,9 +38,6 @@ def name_of(thing: Any) -> str:
 def reference_to(key: str, thing: Any, folder: Path) -> str:
     name, is_for_trials = name_of(thing), key in ("task", "objective")
     uses = Uses(name, thing if is_for_trials else None)
-    for used, value in uses.values.items():
-        if isinstance(value, Executor | multiprocessing.pool.Pool):
-            raise InputError(f"{key}: the workers of {used} serve only this process; make it inside {name}")
     header = references.Header(
         python=sys.implementation.cache_tag,
         path=[str(Path(entry).absolute()) for entry in sys.path],

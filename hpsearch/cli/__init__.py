@@ -47,12 +47,14 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     """Hyperparameter search that survives running out of memory."""
     errors.is_for_a_shell = True
+    context.call_on_close(lambda: setattr(errors, "is_for_a_shell", False))
 
 
 def main() -> None:

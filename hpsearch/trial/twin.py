@@ -5,6 +5,7 @@ import gc
 import io
 import json
 import logging
+import multiprocessing.util
 import os
 import signal
 import socket
@@ -67,6 +68,9 @@ def _leave_the_script(files: list[Any]) -> None:
     threading._threading_atexits.clear()  # type: ignore[attr-defined]
     for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
         finalizer.atexit = False
+    weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]
+    multiprocessing.process._children.clear()  # type: ignore[attr-defined]
+    atexit.register(multiprocessing.util._exit_function)  # type: ignore[attr-defined]
     atexit.register(_flush, files)  # A trial may write to a file that the script has opened.
     for descriptor in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)

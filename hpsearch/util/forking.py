@@ -4,12 +4,15 @@ import ctypes
 import os
 import re
 import stat
+import sys
 import threading
+import traceback
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
 _HARD_PAUSE = 2
+_POOLS = ("/concurrent/futures/", "/multiprocessing/pool", "/loky/")
 _HARMLESS_THREADS = ("jemalloc", "ZMQbg")  # Arrow's allocator and a notebook's kernel have these.
 
 
@@ -60,6 +63,13 @@ def foreign_threads() -> list[str]:
             names |= set() if thread.name in pythons else {(thread / "comm").read_text().strip()}
     names.discard(Path("/proc/self/comm").read_text().strip())
     return sorted(name for name in names if not name.startswith(_HARMLESS_THREADS))
+
+
+def has_a_pool() -> bool:
+    """Return whether a pool's threads are running. A fork would give it work, and wait for ever."""
+    others = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
+    files = [frame.f_code.co_filename for top in others for frame, _ in traceback.walk_stack(top)]
+    return any(part in file for file in files for part in _POOLS)
 
 
 def has_started_cuda() -> bool:

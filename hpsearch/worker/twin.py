@@ -26,6 +26,8 @@ def obstacle() -> str:
     torch = sys.modules.get("torch")
     if forking.has_started_cuda() or (torch and torch.cuda.is_initialized()):
         return "it has started CUDA"
+    if forking.has_a_pool():
+        return "it has a pool of workers"
     if not forking.end_openmp_threads():
         return "a library has an old OpenMP"
     return next((f"a library runs the thread {name}" for name in forking.foreign_threads()), "")

@@ -107,15 +107,18 @@ def test_beside_a_runtime_that_no_fork_survives_a_trial_gets_a_copy(script):
     assert found == "9.0 True\nTrue True\n"
 
 
-def test_a_pool_of_the_scripts_is_refused_since_a_fork_would_wait_for_it(tmp_path):
-    from concurrent.futures import ThreadPoolExecutor
+def test_no_fork_is_left_to_wait_for_a_pool_of_the_scripts(script):
+    found = script("""
+        from concurrent.futures import ThreadPoolExecutor
 
-    import hpsearch
-
-    exec("def objective(trial): return pool.submit(int).result()", cell := {"__name__": "__main__"})
-    cell["pool"] = ThreadPoolExecutor()
-    with pytest.raises(hpsearch.InputError, match="the workers of pool serve only this process"):
-        hpsearch.run(cell["objective"], workdir=tmp_path)
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        try:
+            hpsearch.run(lambda trial: pool.submit(int).result(), timeout=60)
+        except hpsearch.InputError as error:
+            print(error)
+    """)
+    assert "it has a pool of workers" in found and "since pool, which it uses" in found
 
 
 @pytest.mark.slow

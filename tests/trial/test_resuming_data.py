@@ -11,8 +11,10 @@ def example(x):
 
 class Noisy(Dataset):
     rows = torch.randn(44, 4, generator=torch.Generator().manual_seed(0))
+    epoch = 0
     def __len__(self): return 44
-    def __getitem__(self, index): return example(self.rows[index] + torch.randn(4) * random.random())
+    def __getitem__(self, index):
+        return example(self.rows[index] + torch.randn(4) * random.random() + self.epoch / 10)
 
 class Endless(IterableDataset):
     def __iter__(self):
@@ -48,6 +50,8 @@ class Module(lightning.LightningModule):
         self.line = Line(trial)
     def on_train_epoch_start(self):
         self.scale = 1 + self.current_epoch
+        if isinstance(data := self.trainer.train_dataloader.dataset, Noisy):
+            data.epoch = self.current_epoch
     def training_step(self, batch):
         return self.scale * self.line(**batch)["loss"]
     def validation_step(self, batch):

@@ -7,7 +7,7 @@ may have fetched batches that it has not used, so the random state before each o
 import pickle
 import random
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -20,7 +20,7 @@ _MOST_AHEAD = 2  # Lightning and Accelerate have fetched at most this many batch
 _USUAL_ITERATION = DataLoader.__iter__
 _GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
 
-Moment = dict[Any, Any]  # This has the states of all generators, and of a stream's counters.
+Moment = dict[Any, Any]  # This has the states of all generators, and the loader's counters.
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Bookmark:
         self.before_pass: Callable[[Any, int], None] = lambda loader, number: None
         self.is_held = False  # While this is set, the loader gives nothing, and its place is not yet sought.
         self._passes: list[_Pass] = []
+        self._counters: set[Any] = set()  # These whole numbers were seen to change within a pass.
         self._loader: Any = None
         self._saved: dict[str, Any] | None = None
 
@@ -69,14 +70,17 @@ class Bookmark:
         If the loop `has_stepped` since its last fetch, the next fetch must have the present random state.
         """
         now, last = _moment(self._loader), self._passes[-1]
+        self._note_counters(now)
         before = last.before | ({last.fetched: now} if has_stepped else {})
         passes = [vars(one) for one in self._passes[:-1]] + [vars(last) | {"before": before}]
         place = None if batches is None else batches * self._size
-        return pickle.dumps({"passes": passes, "place": place, "size": self._size, "now": now})
+        state = {"passes": passes, "place": place, "size": self._size, "now": now, "counters": self._counters}
+        return pickle.dumps(state)
 
     def loads(self, saved: bytes) -> int:
         """Have the next pass go on from the saved place. Return how many batches lie before it."""
         self._saved = state = pickle.loads(saved)
+        self._counters = state.pop("counters")
         return int(state["place"] or 0) // self._size
 
     def _iterate(self, loader: Any) -> Iterator[Any]:
@@ -93,6 +97,8 @@ class Bookmark:
 
     def _begin(self) -> Iterator[Any]:
         if self._passes:
+            for moment in self._passes[-1].before.values():
+                self._note_counters(moment)
             self._passes[-1].before = {}
             if not self._bears_on_later_ones(self._passes[-1]):
                 self._passes[-1].start = {}
@@ -111,6 +117,7 @@ class Bookmark:
                 batch = next(batches)
             except StopIteration:
                 present.is_exhausted = True
+                self._note_counters(_moment(self._loader))
                 return
             present.fetched += self._size
             yield batch
@@ -123,7 +130,7 @@ class Bookmark:
             if self._bears_on_later_ones(one):
                 self._skip(number, one.fetched + self._size * one.is_exhausted)
         if place is None:
-            _restore(self._loader, now | outside)
+            _restore(self._loader, now | outside, self._counters)
             return self._begin()
         present = self._passes[-1]
         batches = self._skip(len(passes) - 1, place)
@@ -132,10 +139,6 @@ class Bookmark:
             at: one
             for at, one in present.before.items()
             if at == place or (at > place and size == self._size)
-        }
-        due = {
-            at: {key: state for key, state in one.items() if type(state) is not int}
-            for at, one in due.items()
         }
         present.before = {0: present.before[0]}
         present.fetched, present.is_exhausted = place, False
@@ -150,12 +153,17 @@ class Bookmark:
     def _skip(self, number: int, examples: int) -> Iterator[Any]:
         loader, one = self._loader, self._passes[number]
         self.before_pass(loader, number)
-        _restore(loader, one.start)
+        _restore(loader, one.start, self._counters)
         batches = _USUAL_ITERATION(loader)
         _restore(loader, one.before.get(0, {}))
         needs_loading = loader.num_workers or isinstance(loader.dataset, IterableDataset)
         deque(islice(batches if needs_loading else batches._sampler_iter, -(-examples // self._size)), 0)
         return batches
+
+    def _note_counters(self, moment: Moment) -> None:
+        """A number that only the loop's hooks set, as by `set_epoch`, must be left to them."""
+        start = self._passes[-1].start
+        self._counters |= {key for key, one in moment.items() if type(one) is int and one != start.get(key)}
 
     def _bears_on_later_ones(self, one: _Pass) -> bool:
         """A stream's lasting workers go on from where they were, and so may a stream that was cut short."""
@@ -189,10 +197,8 @@ def _generators(loader: Any) -> dict[Any, Any]:
 def _moment(loader: Any) -> Moment:
     found = {key: _state_of(generator) for key, generator in _generators(loader).items()}
     for index, owner in enumerate(_owners(loader)):
-        is_stream = isinstance(owner, IterableDataset) and not index
-        members = getattr(owner, "__dict__", {}).items()
         found |= {
-            (index, name): one for name, one in members if type(one) is int and (is_stream or name == "epoch")
+            (index, name): one for name, one in getattr(owner, "__dict__", {}).items() if type(one) is int
         }
     return found
 
@@ -203,11 +209,11 @@ def _state_of(generator: Any) -> Any:
     return generator.getstate() if hasattr(generator, "getstate") else generator.get_state()
 
 
-def _restore(loader: Any, moment: Moment) -> None:
+def _restore(loader: Any, moment: Moment, counters: Container[Any] = ()) -> None:
     generators = _generators(loader) if moment else {}
     for key, state in moment.items():
         if type(state) is int:
-            if "batch" not in key[1]:  # A stream that makes batches may have smaller ones now.
+            if key in counters:
                 vars(_owners(loader)[key[0]])[key[1]] = state
         elif isinstance(generator := generators.get(key), np.random.Generator):
             generator.bit_generator.state = state

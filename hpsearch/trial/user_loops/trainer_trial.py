@@ -38,8 +38,9 @@ def run_trainer(
     drawn, args = hp_space(trial), make_args(output_dir=str(trial.folder))
     for name, value in drawn.items():  # A name that is no argument is for `model_init`.
         if hasattr(args, name):
-            is_worded = isinstance(old := getattr(args, name), str)  # It may be one of an enumeration.
-            setattr(args, name, type(old)(value) if is_worded else value)
+            old = getattr(args, name)  # The Trainer takes the old type too, which would turn a rate into 0.
+            is_like = isinstance(old, str) or (type(old) is int and value == int(value))
+            setattr(args, name, type(old)(value) if is_like else value)
     if hp_name:
         trial.set_user_attr("name", name := hp_name(trial))
         args.run_name = name
