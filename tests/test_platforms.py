@@ -151,7 +151,7 @@ def test_a_task_that_stayed_on_another_machine_must_be_exported(released, tmp_pa
         Path(released.folder, name).unlink()
     assert len(hpsearch.load("cnn", workdir=work).load_model().predict(["ACGT"])) == 1
     with pytest.raises(
-        hpsearch.InputError, match=r"user.py:Points, is not on this machine; run hpsearch export"
+        hpsearch.InputError, match=r"user.py:Points, is not on this machine; run result.export"
     ):
         hpsearch.load("task", workdir=work).load_model()
 

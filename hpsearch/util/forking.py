@@ -38,7 +38,7 @@ def stop_sharing_files(but: Container[int]) -> None:
         os.close(own)
 
 
-def openmp_runtimes() -> list[ctypes.CDLL]:
+def openmp_runtimes() -> list["ctypes.CDLL"]:
     """Return each that is loaded, since many packages bring their own."""
     found = re.findall(rb"(?m) (/.*/lib[gi]?omp[^/ ]*)$", Path("/proc/self/maps").read_bytes())
     return [ctypes.CDLL(os.fsdecode(path)) for path in set(found)]

@@ -133,7 +133,7 @@ def test_on_a_stop_it_gets_sigterm_and_time_to_save(project):
         ({"command": "python train.py"}, "no shell reads it"),
         ({"command": ["a", "{rat}"], "params": {"rate": 1}}, "{rat} is not in .params.; did you mean 'rate'"),
         ({"command": ["a"], "params": {"rate": [1, 2]}}, "searched, but the command has no {rate}"),
-        ({"command": ["a"], "params": {"optim": {"lr": 1}}}, "put a name with a dot in quotes"),
+        ({"command": ["a"], "params": {"a": {"b": 1}, "a.b": 2}}, "a.b is given twice"),
         ({"command": ["a", "{micro_batch}"]}, "need batch_size"),
         ({"command": ["a"], "metric_pattern": None}, "needs a metric_pattern"),
         ({"command": ["a"], "metric_pattern": "("}, "metric_pattern: missing"),

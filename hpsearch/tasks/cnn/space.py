@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.config.space import OPTIONAL_TRAINING, TRAINING, Parameter
+from hpsearch.config.space import TRAINING, Parameter
 from hpsearch.config.study import StudyConfig
 from hpsearch.data import SequenceData
 from hpsearch.errors import InputError
 from hpsearch.tasks.cnn.likeness import Likeness, ignores_strand
 from hpsearch.tasks.cnn.scale import KERNEL_SIZE, WIDTHS, Scale
 
-_AVERAGE = 0.999  # The best epoch often has a high rate, whose noise an average of the weights removes.
 _SHORT = 50  # On reads of fewer letters than this, narrow kernels do as well and are faster.
 
 
@@ -80,8 +79,6 @@ def default_space(
     }
     if data.target.kind != "class":
         del space["label_smoothing"]
-    if not (study.task or "norm" in study.params):  # Batch norm's statistics would not suit the average.
-        space["weight_average"] = OPTIONAL_TRAINING["weight_average"].model_copy(update={"default": _AVERAGE})
     return space | {
         name: TRAINING[name].model_copy(update={"default": default, "first": first})
         for name, (default, first) in training.items()

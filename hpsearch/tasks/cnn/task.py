@@ -19,6 +19,8 @@ from hpsearch.tasks.cnn.scale import Scale, scale
 from hpsearch.tasks.cnn.space import default_space
 from hpsearch.tasks.task import Facts, Indices, Inputs, Loss, Task
 
+_AVERAGE = 0.999  # The best epoch often has a high rate, whose noise an average of the weights removes.
+
 
 class SequenceClassifier(Task):
     packed = True
@@ -48,7 +50,10 @@ class SequenceClassifier(Task):
         return decode(first[: found.start]), decode(first[len(first) - found.end :])
 
     def space(self) -> Mapping[str, Any]:
-        return default_space(self.data, self.study, self._scale, self._likeness)
+        space: dict[str, Any] = default_space(self.data, self.study, self._scale, self._likeness)
+        # Batch norm's statistics, or a subclass's own parts, may not suit averaged weights.
+        is_ours = type(self).model is SequenceClassifier.model and type(self).optimizer is Task.optimizer
+        return space | ({"weight_average": _AVERAGE} if is_ours and "norm" not in self.study.params else {})
 
     def examples_per_epoch(self) -> int | None:
         return self._scale.examples_per_epoch
