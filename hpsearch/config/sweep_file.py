@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool
 
 from hpsearch.config.sweep import ARGUMENT_MACROS, MACRO, Prior, Sweep
 from hpsearch.errors import InputError, nearest
@@ -24,7 +24,14 @@ _NEEDS |= {name: {"min", "max"} for name in ("int_uniform", "uniform", "q_unifor
 _NEEDS |= {f"{a}log_uniform{b}": {"min", "max"} for a in ("", "q_", "inv_") for b in ("", "_values")}
 _NEEDS |= {f"{a}{b}normal": set() for a in ("", "q_") for b in ("", "log_")}
 
-Number = StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)]
+
+def _number(value: Any) -> int | float:
+    if isinstance(value, bool) or not (isinstance(value, int | float) and abs(value) < 1e300):
+        raise ValueError(f"must be a number without quotes, not {value!r:.40}")
+    return value
+
+
+Number = Annotated[int | float, PlainValidator(_number)]
 Count = Annotated[int, Field(strict=True, ge=1, le=10**9)]
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.samplers import TPESampler
+from optuna.samplers._tpe.sampler import default_gamma
 from optuna.study._frozen import FrozenStudy as FrozenStudy
 from optuna.trial import FrozenTrial
 
@@ -46,3 +48,8 @@ def only_value(distribution: BaseDistribution) -> Any:
 def mark_as_its_own_retry(trial: FrozenTrial) -> None:
     """Make code that looks for the checkpoint of the trial that it retries find its own."""
     trial.system_attrs |= {"failed_trial": trial.number, "retry_history": [trial.number]}
+
+
+def model_as_in_a_study_of(sampler: TPESampler, trials: int) -> None:
+    """Have TPE take as many trials for good ones as if it saw this many, up to a quarter of those it sees."""
+    sampler._gamma = lambda seen: max(default_gamma(seen), min(default_gamma(trials), seen // 4))

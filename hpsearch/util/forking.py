@@ -13,7 +13,8 @@ from pathlib import Path
 
 _HARD_PAUSE = 2
 _POOLS = ("/concurrent/futures/", "/multiprocessing/pool", "/loky/")
-_HARMLESS_THREADS = ("jemalloc", "ZMQbg")  # Arrow's allocator and a notebook's kernel have these.
+# Arrow's allocator, a notebook's kernel and a mere import of Polars have these, and no work waits for them.
+_HARMLESS_THREADS = ("jemalloc", "ZMQbg", "polars-ooc")
 
 
 def stop_sharing_files(but: Container[int]) -> None:

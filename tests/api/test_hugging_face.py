@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import ROOT
+
 MODEL = """
 import tempfile, torch, hpsearch
 from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
@@ -99,3 +101,27 @@ assert torch.equal(after, ours(tokens[:2]).logits) and not torch.equal(before, a
 @pytest.mark.parametrize("adapts", [False, True])
 def test_an_export_loads_with_from_pretrained(project, adapts):
     project.python(f"ADAPTS = {adapts}\n{MODEL}{TASK}")
+
+
+GENERATING = """
+import numpy as np, hpsearch, tokenizers
+from transformers import PreTrainedTokenizerFast, Seq2SeqTrainer, Seq2SeqTrainingArguments, T5Config
+from transformers import T5ForConditionalGeneration
+
+words = tokenizers.models.WordLevel({word: index for index, word in enumerate("_.abcd")}, "_")
+inner = tokenizers.Tokenizer(words)
+tokenizer = PreTrainedTokenizerFast(tokenizer_object=inner, pad_token="_", eos_token=".")
+rows = [{"input_ids": [2 + index % 4, 1], "labels": [2 + index % 4, 1]} for index in range(16)]
+sizes = dict(vocab_size=6, d_model=32, d_ff=32, num_layers=1, num_heads=2, d_kv=8, dropout_rate=0.0)
+model_init = lambda: T5ForConditionalGeneration(T5Config(**sizes, decoder_start_token_id=0))
+"""
+
+
+@pytest.mark.slow
+def test_the_manuals_metric_that_needs_generate(project):
+    page = (ROOT / "docs/resuming-loops.md").read_text()
+    example = page.partition("needs `generate`")[2].split("```")[1].removeprefix("python")
+    space = "lambda trial: {'learning_rate': trial.suggest_float('rate', 0.01, 0.02), 'num_train_epochs': 20}"
+    example = example.replace("...", "train_dataset=rows, eval_dataset=rows[:4]")
+    example = example.replace('"maximize"', f'"maximize", n_trials=1, hp_space={space}')
+    assert project.python(f"{GENERATING}{example}print(best.objective)").endswith("1.0\n")

@@ -187,3 +187,15 @@ def test_choices_stay_what_they_were_and_the_best_trial_trains_again(project):
         assert [(path.name, path.read_text()) for path in (project.folder / name).iterdir()] == [
             ("model", "kept")
         ]
+
+
+@pytest.mark.slow
+def test_on_a_gpu_a_script_is_forked_until_it_has_started_cuda(machine, script):
+    found = script("""
+        library.registry["device"] = "cuda" if torch.cuda.is_available() else "cpu"
+        objective = lambda trial: torch.ones(1, device="cuda").itemsize + len(library.registry)
+        print(hpsearch.run(objective, trials=1, name="before").best_value)
+        torch.cuda.init()
+        print(hpsearch.run(objective, trials=1, name="after").best_value)
+    """)
+    assert found == "9.0\n8.0\n"

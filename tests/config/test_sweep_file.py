@@ -69,6 +69,7 @@ def test_each_macro_gives_the_words_that_wandb_gives(sweep, tmp_path):
         ("parameters: {x: {distribution: beta}}", "parameters.x: the distribution 'beta' is not supported"),
         ("parameters: {x: {min: 0, max: 9, q: 2}}", "parameters.x: q means nothing for int_uniform"),
         ("parameters: {x: {min: 0}}", "max is missing"),
+        ("parameters: {x: {min: '0', max: 1}}", "parameters.x.min: must be a number without quotes"),
         ("parameters: {x: 3}", "parameters.x: must be a table"),
         ("parameters: {x: {value: 1}}\nearly_terminate: {type: hyperband}", "give min_iter"),
         ("parameters: {x: {value: 1}}\ncommand: ['${arg}']", r"unknown macro \${arg}; did you mean 'args'"),

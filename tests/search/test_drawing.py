@@ -12,7 +12,7 @@ from hpsearch.config.study import BY_NAME
 from hpsearch.errors import InputError
 from hpsearch.protocol.events import Report, Suggest, Verdict
 from hpsearch.search import claims
-from hpsearch.search.sampling.samplers import SAMPLERS
+from hpsearch.search.sampling.samplers import SAMPLERS, seeded
 from hpsearch.storage.leases import DRAWN, Ending, Lease
 from tests.harness import take
 
@@ -182,3 +182,9 @@ def test_a_list_is_a_choice_like_any_other(lite):
 
 def test_each_sampler_that_a_study_file_can_name_can_be_made():
     assert set(BY_NAME["sampler"]) == SAMPLERS.keys()
+
+
+@pytest.mark.parametrize(("number", "good"), [(140, 14), (200, 20), (5000, 25)])
+def test_tpe_takes_as_many_for_good_as_if_it_saw_the_whole_study(lite, number, good):
+    definition = lite.create(sampler="tpe").stored().definition
+    assert seeded(definition, number)._gamma(140) == good

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from optuna.exceptions import ExperimentalWarning
 from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, QMCSampler, RandomSampler, TPESampler
 
+from hpsearch.optuna_adapter.private import model_as_in_a_study_of
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.recent import LATEST
 from hpsearch.util.seeds import derive
 
 STARTUP_TRIALS = 6  # This many are drawn at random before a sampler learns from results.
@@ -62,4 +64,7 @@ def seeded(definition: Definition, number: int, *purpose: int | str) -> BaseSamp
     """The trial's number seeds the sampler, so that it does not matter which worker draws."""
     study_seed = definition.config.seed
     with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-        return SAMPLERS[definition.sampler].make(derive(study_seed, number, "sampler", *purpose), study_seed)
+        made = SAMPLERS[definition.sampler].make(derive(study_seed, number, "sampler", *purpose), study_seed)
+    if isinstance(made, TPESampler) and number > LATEST and not definition.description.further_goals:
+        model_as_in_a_study_of(made, number)  # A tenth of the trials that it sees would narrow it too soon.
+    return made
