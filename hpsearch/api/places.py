@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from optuna.storages import RDBStorage
 
@@ -15,9 +14,6 @@ from hpsearch.storage.database import Database
 from hpsearch.storage.urls import storage_url
 from hpsearch.worker.listener import Listener
 from hpsearch.worker.session import Hardware, Session, open_session
-
-if TYPE_CHECKING:
-    pass
 
 
 def work_folder(workdir: str | Path | None) -> WorkFolder:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import optuna
 
@@ -28,9 +28,6 @@ from hpsearch.worker import tensorboard
 from hpsearch.worker.listener import Listener
 from hpsearch.worker.pool import run_workers
 from hpsearch.worker.session import Hardware, Session
-
-if TYPE_CHECKING:
-    pass
 
 StudySource = str | Path | Mapping[str, Any] | Callable[..., Any]
 
