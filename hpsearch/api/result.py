@@ -42,13 +42,17 @@ class Result:
         return self.stored.study
 
     @property
-    @advice.in_errors()
     def best_trial(self) -> optuna.trial.FrozenTrial:
+        return BestTrial(self._best, self.stored, self.work)
+
+    @property
+    @advice.in_errors()
+    def _best(self) -> optuna.trial.FrozenTrial:
         if self.stored.definition.description.further_goals:
             raise HpsearchError("this study has several values, so no one trial is best; see best_trials")
         if not (ranking := self.stored.ranking()):
             raise HpsearchError(f"no trial completed: {status.why_no_result(self.stored)}")
-        return BestTrial(ranking[0], self.stored, self.work)
+        return ranking[0]
 
     @property
     def best_trials(self) -> list[optuna.trial.FrozenTrial]:
@@ -67,19 +71,18 @@ class Result:
 
     @property
     def _estimate(self) -> Estimate:
-        assert self.best_trial  # That raises if there is none.
+        assert self._best  # That raises if there is none.
         return self.stored.ranked.estimate()
 
     @property
     def best_params(self) -> Decoded:
         """Return the best trial's parameters, including the fixed ones."""
-        trial = self.stored.trials[self.best_trial.number]
-        return self.stored.params(trial) | choices_of(trial)
+        return self.stored.params(self._best) | choices_of(self._best)
 
     @property
     def best_folder(self) -> Path:
         """Return the best trial's `trial.folder`."""
-        return self.stored.folder(self.work).trial(self.best_trial.number).user_files
+        return self.stored.folder(self.work).trial(self._best.number).user_files
 
     @advice.in_errors()
     def load_model(

@@ -95,9 +95,8 @@ class _Parameter(_Part):
             ):
                 raise ValueError("probabilities must add up to 1, with one for each of its different values")
             return self.values, Prior(weights=self.probabilities) if self.probabilities else None
-        return self._range(kind), Prior(mean=self.mu, deviation=self.sigma) if kind.endswith(
-            "normal"
-        ) else None
+        prior = Prior(mean=self.mu, deviation=self.sigma) if kind.endswith("normal") else None
+        return self._range(kind), prior
 
     def _usual_kind(self) -> str:
         if "value" in self.model_fields_set:
@@ -195,7 +194,7 @@ def _leaves(parameters: dict[str, _Parameter], path: list[str]) -> Iterator[tupl
 
 
 class _Loader(yaml.SafeLoader):
-    """This reads 1e-4 as a number and a date as text, as W&B's server does, and refuses a key given twice."""
+    """This reads 1e-4 as a number and a date as text, and refuses a key given twice."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
