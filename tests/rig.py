@@ -124,7 +124,9 @@ class Rig:
             params=definition.decoded(definition.central_point()),
             folder=folder or self.project.folder / f"trial-{next(self._folders)}",
             lease_generation=lease_generation,
-            device=self.launcher.device.model_copy(update={"capacity": limit_mb * MB}),
+            device=self.launcher.device.model_copy(
+                update={"capacity": limit_mb * MB, "ranks": config.devices_per_trial}
+            ),
         )
         tracker, stop = Tracker(history or History()), session.stopping.requested
         assignment = Assignment(job, self.launcher, tracker, session.listener, stop, lambda _: None)

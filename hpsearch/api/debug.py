@@ -34,7 +34,7 @@ def debug(
     config: StudyConfig, work: WorkFolder, devices: str, memory_limit: str | None, say: Callable[[str], None]
 ) -> Finished:
     """Run the first starting point, or else the first guess. The user's errors are raised as they are."""
-    device = choose_devices(devices, memory_limit, say)[0]
+    device = choose_devices(devices, memory_limit, say, per_trial=config.devices_per_trial)[0]
     os.environ.update(environment(device))
     from hpsearch.trial.main import do, open_runtime  # PyTorch must see only that device.
 

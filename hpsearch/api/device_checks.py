@@ -1,17 +1,21 @@
 """`hpsearch doctor` tries each promise on each device with a tiny real trial."""
 
+import itertools
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from hpsearch.config.space import fixed
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import HpsearchError
 from hpsearch.memory import gpus
-from hpsearch.protocol.jobs import MemoryFindings, Paging, Train
+from hpsearch.memory.devices import why_apart
+from hpsearch.protocol.jobs import Device, MemoryFindings, Paging, Train
 from hpsearch.storage.definition import Definition
 from hpsearch.storage.leases import History
 from hpsearch.util.units import MB, count, format_size
@@ -28,6 +32,7 @@ _WORKAROUNDS = {
     "precision": 'Set precision = "fp32" for now.',
     "paging": 'Set paging = "never" for now.',
     "loaders": "Set loader_workers = 0 for now.",
+    "one trial on both": "Try NCCL_P2P_DISABLE=1; NCCL_DEBUG=INFO says more. Otherwise:",
     "memory returned": "If another program took memory just then, run this again. Otherwise:",
 }
 CAUSES = {
@@ -54,7 +59,15 @@ def check_each_device(session: Session) -> dict[str, list[Finding]]:
     try:
         with ThreadPoolExecutor(len(launchers)) as pool:
             found = pool.map(lambda one: _Checks(replace(session, launchers=[one])).run(), launchers.values())
-            return dict(zip(launchers, found, strict=True))
+            findings = dict(zip(launchers, found, strict=True))
+        sound = [
+            one for one in session.launchers if not any(found.advice for found in findings[one.device.label])
+        ]
+        for first, second in itertools.combinations(sound, 2):
+            if not why_apart([first.device, second.device]):
+                pair = first.device.joined(second.device)
+                return findings | {pair.label: _Checks(replace(session, launchers=[first])).run(pair)}
+        return findings
     finally:
         timer.cancel()
 
@@ -72,8 +85,9 @@ class _Checks:
         self.free = self._free_memory()
         self.history = History()  # This is the latest trial's.
 
-    def run(self) -> list[Finding]:
-        checks = {
+    def run(self, pair: Device | None = None) -> list[Finding]:
+        """Check this device, or else that it can share a trial with the other of a `pair`."""
+        checks: dict[str, Callable[[], str]] = {
             "training": self.training,
             "out of memory": self.out_of_memory,
             "paging": self.paging,
@@ -82,6 +96,8 @@ class _Checks:
             "precision": self.precision,
             "memory returned": self.memory_returned,
         }
+        if pair:
+            checks = {"one trial on both": partial(self.together, pair)}
         findings = []
         for name, check in checks.items():
             try:
@@ -102,6 +118,13 @@ class _Checks:
         self.loss = trial["val_loss"]
         _require(self.loss < 0.5, f"the model learnt nothing: its loss is {self.loss:.6g}")
         return f"{trial['optimizer_steps']} steps in fp32 gave a loss of {self.loss:.6g}"
+
+    def together(self, pair: Device) -> str:
+        self.training()
+        self.device = pair
+        trial = self._train(devices_per_trial=2)
+        _require(trial["devices"] == 2, "the steps were not shared")
+        return f"shared its steps by {'NCCL' if pair.kind == 'cuda' else 'gloo'}, {self._same(trial)}"
 
     def out_of_memory(self) -> str:
         trial = self._train(options={"mishap": "oom", "limit": _LIMIT})

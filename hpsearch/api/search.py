@@ -16,6 +16,7 @@ from hpsearch.config.load import make_config, read_study
 from hpsearch.config.references import INSIDE_TRIAL
 from hpsearch.config.study import StudyConfig
 from hpsearch.errors import InputError, SearchInsideTrial
+from hpsearch.memory.devices import MOST_WORKERS
 from hpsearch.protocol.jobs import Description
 from hpsearch.search import own_objects
 from hpsearch.storage import creation, management, studies
@@ -30,6 +31,7 @@ from hpsearch.worker.pool import run_workers
 from hpsearch.worker.session import Hardware, Session
 
 StudySource = str | Path | Mapping[str, Any] | Callable[..., Any]
+_A_WORKERS_OWN = ("command_folder", "timeout", "devices_per_trial")
 
 
 @advice.in_errors()
@@ -43,6 +45,7 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     start_from: str | None = None,
     devices: str = "auto",
+    devices_per_trial: int | None = None,
     memory_limit: str | None = None,
     start_method: str = "fork",
     workdir: str | Path | None = None,
@@ -63,6 +66,7 @@ def run(
         timeout=timeout,
         repeats=repeats,
         name=name,
+        devices_per_trial=devices_per_trial,
         direction=direction,
         sampler=sampler,
         pruner=pruner,
@@ -70,9 +74,10 @@ def run(
     storage = url_of(storage)
     config = study_config(study, stated := {**(overrides or {}), **keys}, workdir)
     say = (Listener() if quiet else advice.Progress()).say
+    hardware = Hardware(devices, memory_limit, start_method, per_trial=config.devices_per_trial)
     with (
         handing_over.twin_for(config, _objects(_as_table(study), stated), start_method, say) as twin,
-        working(workdir, Hardware(devices, memory_limit, start_method, twin=twin), quiet) as session,
+        working(workdir, replace(hardware, twin=twin), quiet) as session,
     ):
         database, definition = create(session, config, storage, start_from)
         run_workers(session, database, definition, callbacks)
@@ -100,7 +105,10 @@ def work(
     `overrides` may say where this host has the data and the task, like {"data.train": "/scratch/reads.csv"}.
     With `share`, the named `devices` may get more workers, as those of "auto" do.
     """
-    with working(workdir, Hardware(devices, memory_limit, start_method, share), quiet) as session:
+    with closing(open_database(work_folder(workdir), storage)) as database:
+        per_trial = _per_trial(studies.find(database, name).definition, overrides or {})
+    hardware = Hardware(devices, memory_limit, start_method, share, per_trial=per_trial)
+    with working(workdir, hardware, quiet) as session:
         database = open_database(session.work, storage, create=False, connections=len(session.launchers))
         stored = relocated(studies.find(database, name), session.work, database)
         studies.require_original(stored)
@@ -180,7 +188,7 @@ def create(
 def joined(session: Session, stored: studies.StoredStudy, overrides: Mapping[str, Any]) -> Definition:
     """Return the stored definition with this host's paths, once its data and code prove to be the same."""
     for key in overrides:
-        if key.partition(".")[0] not in ("data", *handing_over.KEYS, "command_folder", "timeout"):
+        if key.partition(".")[0] not in ("data", *handing_over.KEYS, *_A_WORKERS_OWN):
             raise InputError(f"--set {key}: a worker may only say where the data and the task are")
     definition = stored.definition
     ignored = set() if definition.endless else {"timeout"}  # That timeout was another invocation's.
@@ -197,6 +205,19 @@ def joined(session: Session, stored: studies.StoredStudy, overrides: Mapping[str
     for note in package_changes(definition.description, description):
         session.listener.warn(note)
     return definition.model_copy(update={"config": config})
+
+
+def _per_trial(definition: Definition, overrides: Mapping[str, Any]) -> int:
+    """Return how many devices a joining worker gives to a trial. Only a task's answer is the same on any."""
+    usual = definition.config.devices_per_trial
+    wanted = overrides.get("devices_per_trial", usual)
+    if type(wanted) is not int or not 1 <= wanted <= MOST_WORKERS:
+        raise InputError(
+            f"--set devices_per_trial: {wanted!r} is not a whole number from 1 to {MOST_WORKERS}"
+        )
+    if wanted != usual and not definition.kind.takes_any_devices:
+        raise InputError(f"--set devices_per_trial: the study's loop needs {usual} for the same values")
+    return wanted
 
 
 def _described(session: Session, config: StudyConfig, stored: Definition | None) -> Description:

@@ -113,6 +113,9 @@ class Changes:
     trials: Trials = None
     settings: Settings = None
     name: Annotated[str | None, typer.Option(help="Instead of the study file's name.")] = None
+    devices_per_trial: Annotated[
+        int | None, typer.Option(metavar="N", help="How many of the devices each trial gets.")
+    ] = None
     start_from: Annotated[
         str | None,
         typer.Option("--from", metavar="OLD", help="Start with this study's best compatible trials."),
@@ -122,7 +125,8 @@ class Changes:
         from hpsearch.api import search
         from hpsearch.config.load import parse_settings
 
-        return parse_settings(self.settings or []) | search.given(trials=self.trials, name=self.name)
+        stated = search.given(trials=self.trials, name=self.name, devices_per_trial=self.devices_per_trial)
+        return parse_settings(self.settings or []) | stated
 
 
 HERE, NO_LIMITS, NO_CHANGES = Place(), Limits(), Changes()

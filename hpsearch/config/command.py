@@ -48,7 +48,7 @@ def check_command(command: list[str], params: Mapping[str, Any]) -> None:
     """Raise ValueError if the command and its parameters do not suit one another."""
     used, known = (
         names_in([word for word in command if word != "{args}"]),
-        [*params, *SPLIT, "folder", "repeat"],
+        [*params, *SPLIT, "folder", "repeat", "port"],
     )
     used |= params.keys() if "{args}" in command else set()
     for name in sorted(used.difference(known)):

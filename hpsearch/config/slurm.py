@@ -26,7 +26,7 @@ class SlurmOptions(BaseModel):
 
     workers: Count = 1  # The array has this many jobs; the other keys apply to each job.
     partition: str | None = None
-    gpus: Annotated[str, BeforeValidator(str)] = "0"  # This is COUNT or TYPE:COUNT.
+    gpus: Annotated[str, BeforeValidator(str)] | None = None  # This is COUNT or TYPE:COUNT.
     cpus: Count | None = None
     memory: Annotated[str, BeforeValidator(str)] | None = None
     time: Annotated[int, BeforeValidator(_minutes), Field(ge=1)] | None = None
@@ -34,8 +34,12 @@ class SlurmOptions(BaseModel):
     options: list[str] = []  # These are passed to sbatch.
 
     @property
-    def gpu_count(self) -> int:
-        return int(self.gpus.rpartition(":")[2])
+    def asks_for_gpus(self) -> bool:
+        """Return whether one of the `options` does."""
+        return self.has_option("--gres", "--gpus", "-G")
+
+    def has_option(self, *starts: str) -> bool:
+        return any(option.startswith(starts) for option in self.options)
 
     @field_validator("partition")
     @classmethod
@@ -46,8 +50,8 @@ class SlurmOptions(BaseModel):
 
     @field_validator("gpus")
     @classmethod
-    def _counts_gpus(cls, gpus: str) -> str:
-        if not re.fullmatch(r"([\w.-]+:)?\d{1,2}", gpus):
+    def _counts_gpus(cls, gpus: str | None) -> str | None:
+        if gpus is not None and not re.fullmatch(r"([\w.-]+:)?\d{1,2}", gpus):
             raise ValueError(f"{gpus!r} is not a number of GPUs; write it like 1 or a100:2")
         return gpus
 

@@ -82,6 +82,7 @@ class StudyConfig(BaseModel):
     metric_pattern: str | None = None
     sweep: Sweep | None = None  # A W&B sweep file sets this.
 
+    devices_per_trial: int = Field(1, strict=True, ge=1, le=64)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     max_micro_batch: Count | None = None
     split_steps: Literal["auto", "never", "always"] = "auto"  # "auto" splits only where that is exact.
@@ -182,6 +183,15 @@ class StudyConfig(BaseModel):
     @property
     def metrics(self) -> list[str]:
         return self.metric if isinstance(self.metric, list) else list(filter(None, [self.metric]))
+
+    @property
+    def gpus_per_job(self) -> int:
+        """Return how many GPUs a Slurm job asks for. Unless it is stated, that is one trial's several."""
+        if self.slurm.gpus is None:
+            return (
+                self.devices_per_trial if self.devices_per_trial > 1 and not self.slurm.asks_for_gpus else 0
+            )
+        return int(self.slurm.gpus.rpartition(":")[2])
 
     def stops_early(self, length: str) -> bool:
         """Return whether a trial may stop early, given the parameter that is its `length`."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from hpsearch.config.study import Precision
+from hpsearch.devices.plain import PlainRuntime
 from hpsearch.devices.runtime import Runtime
 from hpsearch.memory.oom import Sign
 from hpsearch.protocol.jobs import Device
@@ -66,3 +67,22 @@ class CudaRuntime(Runtime):
 
     def allocation_retries(self) -> int:
         return int(torch.cuda.memory_stats().get("num_alloc_retries", 0))
+
+
+class UnstartedCuda(PlainRuntime):
+    """An objective with several GPUs may fork its ranks, so this leaves CUDA alone. A variable limits it."""
+
+    def __init__(self, device: Device, folder: Path) -> None:
+        super().__init__(device, folder)
+        self.limit = device.capacity
+
+    def warm_up(self) -> None:
+        pass
+
+    def seed(self, seed: int) -> None:
+        super().seed(seed)
+        torch.cuda.manual_seed_all(seed)  # This waits until CUDA starts.
+
+    def take_peak(self) -> int:
+        has_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        return max(map(torch.cuda.max_memory_allocated, range(self.device.ranks))) if has_started else 0

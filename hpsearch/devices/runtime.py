@@ -21,6 +21,7 @@ from hpsearch.tasks import fast_paths
 from hpsearch.tasks.randomness import seed_generators
 
 if TYPE_CHECKING:  # The pager needs Linux, and `load_model` must work without it.
+    from hpsearch.devices.group import Group
     from hpsearch.paging.pager import Pager
 
 Result = TypeVar("Result")
@@ -39,6 +40,7 @@ class Runtime(ABC):
         self.device = device
         self.folder = folder  # Files that stand in for memory go here.
         self.pager: Pager | None = None
+        self.group: Group | None = None  # This is set if the trial has a process on each of several devices.
         self.why_no_pager = ""  # This is set if a pager was wanted and could not be made.
         self._paging: Paging | None = None  # This is set for as long as the process is paged throughout.
         self._paged_since = self._demand = 0.0

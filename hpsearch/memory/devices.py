@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,12 @@ MOST_WORKERS = 64
 
 
 def choose_devices(
-    choice: str, memory_limit: str | None, say: Callable[[str], None], *, share: bool = False
+    choice: str,
+    memory_limit: str | None,
+    say: Callable[[str], None],
+    *,
+    share: bool = False,
+    per_trial: int = 1,
 ) -> list[Device]:
     """Return a device for each worker. With `share`, named devices take more workers, as `auto`'s do."""
     require_linux("running trials")
@@ -36,14 +41,27 @@ def choose_devices(
     found = [] if set(names) == {"cpu"} else gpus.visible()
     cards = [(card, gpus.usage(card, index)) for index, card in enumerate(found)]
     if names == ["auto"]:
-        names, share = _free([usage for _, usage in cards], say), True
+        names, share = _for_whole_trials(_free([usage for _, usage in cards], say), per_trial, say), True
     threads = max(cores() // len(names), 1)
     devices = [_device(name, cards, names.count(name), threads, share) for name in names]
+    devices = _grouped(devices, per_trial)
     if limit is None:
         return devices
     for device in {device.label: device for device in devices if device.capacity < limit}.values():
         say(f"A trial can have {format_size(device.capacity)} of {device.label}, less than --memory-limit.")
     return [device.model_copy(update={"capacity": min(limit, device.capacity)}) for device in devices]
+
+
+def why_apart(devices: Sequence[Device]) -> str:
+    """Return why these devices cannot serve one trial together, or nothing if they can."""
+    selectors = [selector for device in devices for selector in device.selector.split(",") if selector]
+    if len({device.kind for device in devices}) > 1:
+        return "a trial cannot be on the CPU and on a GPU at once"
+    if len(set(selectors)) < len(selectors):
+        return "a trial cannot have the same GPU twice"
+    if len(selectors) > 1 and any("MIG" in device.name for device in devices):
+        return "CUDA lets a trial have only one MIG slice"
+    return ""
 
 
 def part_of(device: Device, workers: int) -> Device:
@@ -74,6 +92,28 @@ def _free(usages: list[gpus.Usage], say: Callable[[str], None]) -> list[str]:
     if busy:
         say(f"Leaving GPU {', '.join(busy)} alone: in use by another process.")
     return [str(index) for index in range(len(usages)) if str(index) not in busy]
+
+
+def _for_whole_trials(free: list[str], per_trial: int, say: Callable[[str], None]) -> list[str]:
+    if free == ["cpu"]:
+        return free * per_trial
+    if len(free) < per_trial:
+        raise InputError(f"devices_per_trial is {per_trial}, but only {count(len(free), 'GPU')} can be used")
+    if spare := free[len(free) // per_trial * per_trial :]:
+        say(f"Leaving GPU {', '.join(spare)} alone: each trial takes {per_trial}.")
+    return free[: len(free) - len(spare)]
+
+
+def _grouped(devices: list[Device], per_trial: int) -> list[Device]:
+    if len(devices) % per_trial:
+        raise InputError(
+            f"devices_per_trial is {per_trial}, so --devices must name {per_trial} devices or a multiple of "
+            f"that, and it names {len(devices)}"
+        )
+    groups = [devices[start : start + per_trial] for start in range(0, len(devices), per_trial)]
+    if reason := next(filter(None, map(why_apart, groups)), None):
+        raise InputError(f"--devices: each trial takes the next {per_trial}, and {reason}")
+    return [first.joined(*others) for first, *others in groups]
 
 
 def _device(

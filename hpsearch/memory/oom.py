@@ -78,6 +78,8 @@ MESSAGES = {
     "is killed by signal: Killed": Sign.AMBIGUOUS,
     "was terminated abruptly": Sign.AMBIGUOUS,  # A process of a pool has died.
     "SIGKILL(-9)": Sign.AMBIGUOUS,  # One of joblib's processes was killed.
+    "(SIGKILL) received by PID": Sign.AMBIGUOUS,  # One of torchrun's was.
+    "terminated with signal SIGKILL": Sign.AMBIGUOUS,  # One of torch.multiprocessing's was.
 }
 
 # Other programs may also print these. Here too, the first row that matches decides.
@@ -89,6 +91,7 @@ _PRINTED = {
 }
 
 _SIGKILL = 9
+_LOST_RANK = re.compile(r"gloo.*(by peer|Broken pipe)|NCCL.*remote process exited", re.DOTALL)
 _REQUEST = re.compile(r"(?:[Tt]ried|[Uu]nable) to allocate ([\d.]+) ?(bytes|[KMGTP]iB)")
 _UNITS = {"bytes": 1} | {f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGTP", 1)}
 
@@ -123,6 +126,11 @@ def sign_in_output(output: str, exit_code: int) -> ChildOutOfMemory | None:
             break  # The process died of this error, whatever it survived before.
     is_killed = exit_code in (-_SIGKILL, 128 + _SIGKILL)
     return ChildOutOfMemory(Sign.AMBIGUOUS, "it got SIGKILL, perhaps for memory") if is_killed else None
+
+
+def has_lost_a_rank(error: BaseException) -> bool:
+    """Return whether the error says only that another rank of `torch.distributed` is gone."""
+    return isinstance(error, RuntimeError) and bool(_LOST_RANK.search(str(error)))
 
 
 def classify(error: BaseException) -> Sign | None:

@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 import resource
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -17,7 +18,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # The pattern begins with a newline, since ^ would be tried at every character.
 _WRITABLE = re.compile(rb"\n(\w+)-(\w+) rw(.)p \w+ \S+ (\d+)")
 _SIZES = re.compile(rb"\n(Vm\w+):\s*(\d+)")
-_CLOSE_ON_EXEC = 1
+_CLOSE_ON_EXEC = _SET_PARENT_DEATH_SIGNAL = 1
+_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -101,6 +103,14 @@ def file_in_memory() -> BinaryIO:
     if (descriptor := _libc.memfd_create(b"hpsearch", _CLOSE_ON_EXEC)) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return os.fdopen(descriptor, "r+b")
+
+
+def die_with_parent() -> None:
+    _libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    _libc.prctl(_SET_CHILD_SUBREAPER, 1)
 
 
 def volunteer_for_oom_killer() -> None:

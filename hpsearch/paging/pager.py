@@ -27,7 +27,7 @@ class Pager:
 
     def __init__(self, level: Level, check: Callable[[Level], bool]) -> None:
         self.level, self.pages = level, Pages(level, check)
-        self.interception = Interception(self._run, level.device)
+        self.interception = Interception(self._run, torch.device(level.device.type))
         self.on_refusal: Callable[[Exception], None] = lambda _: None  # An OOM goes on to the code above.
         self._lock = threading.RLock()
         self._demand = 0

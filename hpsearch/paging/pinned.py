@@ -7,6 +7,7 @@ operations every page is valid on the default stream, and none is taken to be cl
 import ctypes
 import itertools
 import mmap
+import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +37,6 @@ class _Copy(NamedTuple):
 
 
 class PinnedMemory(Level):
-    device = torch.device("cuda", 0)
     ooms = (Sign.DEVICE,)
     reserve = 0.1
     reads_in_place = False
@@ -50,14 +50,23 @@ class PinnedMemory(Level):
         self._size = 0
         self._under_way: deque[tuple[Any, Any, object]] = deque()
         self._is_forked = self._guards_exports = False
+        self._index = None if "," in os.environ.get("CUDA_VISIBLE_DEVICES", "") else 0
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        """Among several GPUs, this is the first that the process uses. Until then it has no index."""
+        if self._index is None and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            taken = [torch.cuda.memory_reserved(index) for index in range(torch.cuda.device_count())]
+            self._index = taken.index(max(taken)) if any(taken) else None
+        return torch.device("cuda") if self._index is None else torch.device("cuda", self._index)
 
     @cached_property
     def _up(self) -> Any:
-        return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        return torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
 
     @cached_property
     def _down(self) -> Any:
-        return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        return torch.cuda.Stream(self.device)  # type: ignore[no-untyped-call]
 
     def open(self, stay: Callable[[Tensor], None]) -> None:
         """Make a tensor stay once it is exported, since the other library keeps its address."""
@@ -76,7 +85,7 @@ class PinnedMemory(Level):
 
     def close(self) -> None:
         if self._blocks:
-            torch.cuda.synchronize()
+            torch.cuda.synchronize(self.device)
             self._collect()
         for block, address in self._blocks:
             torch.cuda.cudart().cudaHostUnregister(address)  # type: ignore[no-untyped-call]
@@ -84,20 +93,20 @@ class PinnedMemory(Level):
         self._space, self._blocks, self._size = Space(), [], 0
 
     def room(self) -> tuple[int, int]:
-        if self._is_forked or not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        if self._is_forked or not torch.cuda.is_initialized() or self.device.index is None:  # type: ignore[no-untyped-call]
             return 2**60, 2**60
-        free, total = torch.cuda.mem_get_info()
-        allowed = int(total * torch.cuda.get_per_process_memory_fraction())
-        capacity = min(allowed, free + torch.cuda.memory_reserved())
-        return capacity - torch.cuda.memory_allocated(), capacity
+        free, total = torch.cuda.mem_get_info(self.device)
+        allowed = int(total * torch.cuda.get_per_process_memory_fraction(self.device))
+        capacity = min(allowed, free + torch.cuda.memory_reserved(self.device))
+        return capacity - torch.cuda.memory_allocated(self.device), capacity
 
     def is_out_of_sight(self) -> bool:
         """Return whether the current stream is not the default one, as while a CUDA graph is captured."""
-        return bool(torch.cuda.current_stream() != torch.cuda.default_stream())
+        return bool(torch.cuda.current_stream(self.device) != torch.cuda.default_stream(self.device))
 
     def generators(self) -> list[torch.Generator]:
         can_be_asked = torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
-        return [torch.default_generator, *(torch.cuda.default_generators[:1] if can_be_asked else ())]
+        return [torch.default_generator, *(torch.cuda.default_generators if can_be_asked else ())]
 
     def write_ahead(self, pages: Sequence[Page]) -> None:
         with suppress(BeyondPaging, torch.OutOfMemoryError):
@@ -133,7 +142,7 @@ class PinnedMemory(Level):
 
     def fetch(self, page: Page) -> None:
         # The page's memory belongs to the default stream, whichever stream asks for it.
-        asking, default = torch.cuda.current_stream(), torch.cuda.default_stream()
+        asking, default = torch.cuda.current_stream(self.device), torch.cuda.default_stream(self.device)
         with torch.cuda.stream(default):
             fresh = self._allocate(page)
             self._arrive(page, fresh, self._copy(fresh, self._slot_of(page), self._up))
@@ -167,7 +176,7 @@ class PinnedMemory(Level):
         page.is_clean = True
 
     def _arrive(self, page: Page, fresh: UntypedStorage, done: Any) -> None:
-        torch.cuda.default_stream().wait_event(done)
+        torch.cuda.default_stream(self.device).wait_event(done)
         page.is_clean = False
         with suppress(torch.OutOfMemoryError):
             page.kept, page.is_clean = _Copy(done, _fingerprint(fresh)), True
@@ -176,7 +185,7 @@ class PinnedMemory(Level):
     def _copy(self, target: UntypedStorage, source: UntypedStorage, stream: Any) -> Any:
         """Copy after the default stream's work so far, and alongside its next. Return the final event."""
         began, done = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
-        stream.wait_stream(torch.cuda.default_stream())
+        stream.wait_stream(torch.cuda.default_stream(self.device))
         with torch.cuda.stream(stream):
             began.record()
             target.copy_(source, non_blocking=True)
@@ -188,7 +197,7 @@ class PinnedMemory(Level):
     def _before_freeing(self, done: Any, source: object) -> None:
         """Make the default stream wait for the copy, so that the source is not freed before it is read."""
         if not self._is_forked:
-            torch.cuda.default_stream().wait_event(done)
+            torch.cuda.default_stream(self.device).wait_event(done)
 
     def _collect(self) -> None:
         while self._under_way and self._under_way[0][1].query():

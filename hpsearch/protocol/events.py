@@ -1,8 +1,9 @@
 """A trial's process sends these messages to its worker. Those that ask something wait for a Reply."""
 
+import signal
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -115,6 +116,7 @@ class Progress(Message):
 
     epoch: int = 0
     epochs: int = 0
+    step: int = 0
     done: float = 0  # This part of the whole trial is done, from 0 to 1.
     seconds: float = 0  # The steps so far took this long.
     seconds_left: float = 0  # This assumes that the trial trains to its end. It is 0 while unknown.
@@ -223,3 +225,12 @@ class Failed(Message):
     # If paging gave up, this much memory would do; 0 means the level below is full.
     needed: int | None = None
     coupling: Coupling | None = None  # This coupling makes a split inexact.
+
+    @classmethod
+    def of_death(cls, code: int) -> Self:
+        """Stand in for the last message of a process that ended with this exit code."""
+        if code == -signal.SIGKILL:
+            return cls(fault=Fault.KILLED, error="SIGKILL, perhaps from the kernel's OOM killer")
+        return cls(
+            fault=Fault.CRASHED, error=signal.strsignal(-code) or "" if code < 0 else f"exit code {code}"
+        )

@@ -18,17 +18,31 @@ class Message(BaseModel):
 
 
 class Device(Message):
-    """A device is one worker's part of a GPU or of the CPU."""
+    """A device is one worker's part of a GPU or of the CPU, or several such parts that serve one trial."""
 
     kind: Literal["cpu", "cuda"]
-    label: str  # This is "cpu" or "cuda:2", numbered as the user counts.
+    label: str  # This is "cpu", "cuda:2" or "cuda:2+3", numbered as the user counts.
     name: str
-    selector: str = ""  # This value of CUDA_VISIBLE_DEVICES shows this GPU alone.
+    selector: str = ""  # This value of CUDA_VISIBLE_DEVICES shows its GPUs alone.
     capacity: int  # A trial may allocate this many bytes when nobody else is there.
     share: int = 1  # This many workers share the device.
     threads: int = 1
     memory: int = 0  # A GPU's workers have this many bytes between them.
     takes_more: bool = False  # Workers are added for as long as that makes the search faster.
+    ranks: int = 1  # It has this many parts, and the amounts above are those of each.
+
+    def joined(self, *others: "Device") -> "Device":
+        """Return a device of all their parts, each of which has what the smallest has."""
+        if not others:
+            return self
+        parts = (self, *others)
+        least = {key: min(getattr(part, key) for part in parts) for key in ("capacity", "threads", "memory")}
+        together = {
+            "label": "+".join([self.label, *(other.label.removeprefix("cuda:") for other in others)]),
+            "selector": ",".join(part.selector for part in parts if part.selector),
+            "ranks": sum(part.ranks for part in parts),
+        }
+        return self.model_copy(update=least | together | {"takes_more": False})
 
 
 class Coupling(Message):
@@ -141,6 +155,7 @@ class Job(Message):
 
     function: ClassVar[str]
     holds_device: ClassVar[bool] = False
+    forks_ranks: ClassVar[bool] = False  # The function is called in a process for each part of the device.
     runs_users_loop: ClassVar[bool] = False  # Such a job needs Optuna, and has escorts that page it.
 
     config: StudyConfig
@@ -205,6 +220,7 @@ class SupervisedJob(Job):
 
 class Train(SupervisedJob):
     function = "hpsearch.training.loop:train"
+    forks_ranks = True
 
 
 class RunObjective(SupervisedJob):

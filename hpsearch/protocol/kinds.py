@@ -22,6 +22,7 @@ class StudyKind:
     keeps_models = False  # hpsearch has the weights, so it can evaluate, predict, refit and export.
     always_resumes = False  # A trial can be paused without its code saying so.
     shares_devices = False  # A trial can be timed, and be given fewer threads as it runs.
+    takes_any_devices = False  # A trial gives the same answer on any number of devices.
     reports_validations = False  # Reports are on the result's scale, and their number is known beforehand.
     last_report_is_result = False
 
@@ -48,7 +49,7 @@ class StudyKind:
 
 class TaskStudy(StudyKind):
     describe, trial = jobs.DescribeTask, jobs.Train
-    keeps_models = always_resumes = shares_devices = reports_validations = True
+    keeps_models = always_resumes = shares_devices = takes_any_devices = reports_validations = True
     step_name, value_prefix = "epoch", "validation "
 
     @property

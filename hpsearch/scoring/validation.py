@@ -142,6 +142,7 @@ def metrics(evaluation: Evaluation, scored: Scored, wanted: str) -> dict[str, fl
     task, name = evaluation.task, type(evaluation.task).__name__
     found: Mapping[str, float]
     if scores_outputs(task) and scored.outputs is not None and scored.targets is not None:
+        evaluation.runtime.seed(0)  # A metric that samples must not depend on the last micro-batch.
         found = task.metrics(evaluation.dataset, scored.outputs, scored.targets)
     elif scored.classified:
         found = scored.classified.metrics()
@@ -154,6 +155,7 @@ def metrics(evaluation: Evaluation, scored: Scored, wanted: str) -> dict[str, fl
     if wanted not in (*found, "loss"):
         raise InputError(f"unknown metric {wanted!r}; {nearest(wanted, [*found, 'loss'])}")
     if scored.more_padded and wanted in found:
+        evaluation.runtime.seed(0)
         again = task.metrics(evaluation.dataset, *scored.more_padded())[wanted]  # type: ignore[arg-type]
         if not np.isclose(float(found[wanted]), float(again), rtol=1e-5, atol=0, equal_nan=True):
             raise InputError(

@@ -201,7 +201,7 @@ class Definition(BaseModel):
 
     def conflicts(self, new: "Definition") -> Iterator[str]:
         """Yield the differences that would mix two experiments in one study."""
-        for key in _SETTLED_KEYS:
+        for key in _SETTLED_KEYS + (() if self.kind.takes_any_devices else ("devices_per_trial",)):
             if not _is_as_stored(old_value := getattr(self.config, key), value := getattr(new.config, key)):
                 yield f"{key} was {old_value} and is now {value}"
         if _code_name(self.config) != _code_name(new.config):

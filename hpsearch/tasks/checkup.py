@@ -31,7 +31,7 @@ class Checkup(Task):
         return nn.Sequential(*features, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(32, 2))
 
     def loss(self, model: nn.Module, batch: Any) -> Any:
-        if model.training:
+        if model.training and "mishap" in self.study.options:  # Ranks could not share a task that counts.
             self._calls += 1
         mishap = self.study.options.get("mishap") if self._calls > _HALFWAY and model.training else None
         if mishap == "oom":  # A whole batch asks for twice the limit.

@@ -8,6 +8,7 @@ from hpsearch.protocol.events import Logged
 from hpsearch.tasks.task import Run, Sums, defines
 from hpsearch.training.setup import Setup
 from hpsearch.training.step.learner import Learner
+from hpsearch.util.seeds import derive
 
 
 class Hooks:
@@ -57,6 +58,7 @@ class Hooks:
     def validated(self, number: int, points: dict[str, float]) -> dict[str, float]:
         """Call `on_validation`, then log and return the points, with those that the task adds."""
         if points and defines(self._task, "on_validation"):
+            self._setup.runtime.seed(derive(self._setup.job.seed, "validation", number))
             with self._setup.runtime.unlimited():
                 self._task.on_validation(self.run, dict(points))
             points = points | _means(self._newly_logged())

@@ -29,6 +29,8 @@ from hpsearch.training.feeding.prefetch import Prefetcher
 from hpsearch.training.notices import Notices
 from hpsearch.training.plan import Plan
 from hpsearch.training.probing.probe import probe
+from hpsearch.training.ranks.helper import assist
+from hpsearch.training.ranks.leader import Leader, engage
 from hpsearch.training.record import Best
 from hpsearch.training.saving.checkpoints import Checkpoints
 from hpsearch.training.saving.frozen import Frozen
@@ -43,6 +45,8 @@ Outcome = Literal["complete", "pruned", "paused"]
 
 def train(job: Train, reporter: Reporter, runtime: Runtime) -> Finished:
     """Run a trial in this process. A later process finds the checkpoint, and goes on from there."""
+    if runtime.group and runtime.group.rank:
+        assist(job, reporter, runtime, runtime.group)
     setup = Setup(job, reporter, runtime)  # This loads the task and its data, and enforces the limit.
     plan = probe(setup)  # The plan says whether steps may be split, and how much a micro-batch may hold.
     return Training(setup, plan).run()
@@ -54,14 +58,17 @@ class Training:
     def __init__(self, setup: Setup, plan: Plan) -> None:
         self.setup, self.plan, self.job, self.study = setup, plan, setup.job, setup.job.config
         self.reporter, self.runtime, self.schedule = setup.reporter, setup.runtime, setup.schedule
+        if group := self.runtime.group:
+            engage(setup, plan, group)
         most_loaders, folder = self.job.findings.most_loaders, TrialFolder(self.job.folder)
         self.batches = Prefetcher(setup.task, self.runtime, self.reporter, setup.datasets, most_loaders)
         self.learner = plan.learner(setup, self.batches)
-        self.training, self.validation = plan.passes(setup, self.learner)
+        self.training, self.validation = passes = plan.passes(setup, self.learner)
         frozen = Frozen(self.learner.model, StudyFolder(self.job.study_folder or folder.root), folder)
         self.checkpoints = Checkpoints(folder, self.job.lease_generation, frozen)
         self.notices = Notices(setup, plan.coupling, self.learner.model)
         self.state = TrainingState(setup, self.learner)
+        self.leader = Leader(setup, self.state, passes, group) if group and group.lines else None
         self._scores_all, self._saved, self._saved_at = True, self.state.position, time.monotonic()
 
     def run(self) -> Finished:
@@ -107,7 +114,8 @@ class Training:
             self.runtime.use_threads(cores)
         examples, indices, seeds, later_steps = self.setup.examples(record.step)
         self.batches.waited += time.monotonic() - began if self.setup.stream else 0
-        shapes = self.training.gradient(examples, indices, seeds, later_steps)
+        accumulate = self.leader.accumulate if self.leader else None
+        shapes = self.training.gradient(examples, indices, seeds, later_steps, accumulate)
         state.own.after_gradient(self.runtime.unlimited)
         self.notices.after_gradient(self.learner.model)
         if self.study.split_steps == "always" and self._is_split_inexactly(indices, shapes):
@@ -194,7 +202,7 @@ class Training:
         metric, began, found = self.job.description.metric, time.monotonic(), None
         while not found:
             try:
-                found = score(self.validation, metric, every=self._scores_all)
+                found = score(self.leader or self.validation, metric, every=self._scores_all)
             except Exception as error:
                 if metric != "loss" or not self._scores_all:
                     raise

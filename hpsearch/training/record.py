@@ -40,6 +40,7 @@ class Record(BaseModel):
         return Progress(
             epoch=self.step // schedule.steps_per_epoch + 1,
             epochs=schedule.epochs,
+            step=self.step,
             done=self.step / schedule.steps,
             seconds=self.seconds,
             seconds_left=self.timed * (schedule.steps / self.step - 1) if self.step else 0,

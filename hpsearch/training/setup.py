@@ -14,7 +14,7 @@ from hpsearch.devices.precision import expect_varied_shapes, forbid_tf32
 from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import InputError, StudyError
 from hpsearch.protocol.events import Contingency
-from hpsearch.protocol.jobs import Coupling, SupervisedJob
+from hpsearch.protocol.jobs import Coupling, MemoryFindings, SupervisedJob
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.loading import (
     prepare_cache,
@@ -79,6 +79,14 @@ class Setup:
             expect_varied_shapes(runtime.torch_device)
         if not self.stream:
             self.schedule = Schedule(len(self.train.sizes), self.params, counted, job.seed)
+
+    def adopt(self, precision: Precision, findings: MemoryFindings) -> None:
+        """Begin from what another rank's probe has found."""
+        if precision == "fp32":
+            forbid_tf32()
+        if findings.paging and not self.job.findings.paging:
+            self.runtime.page(findings.paging)
+        self.first_precision, self.job = precision, self.job.model_copy(update={"findings": findings})
 
     @property
     def datasets(self) -> list[Any]:

@@ -10,6 +10,7 @@ from hpsearch.training.rates import Rates
 from hpsearch.training.record import Record
 from hpsearch.training.setup import Setup
 from hpsearch.training.step.learner import Learner
+from hpsearch.util.seeds import derive
 
 
 class TrainingState:
@@ -21,7 +22,8 @@ class TrainingState:
         self.hooks = Hooks(setup, learner)
         self.own = setup.own_state(learner.model, optimizer=learner.optimizer, run=self.hooks.run)
         self.lock = threading.Lock()
-        self._runtime, self._stream = setup.runtime, setup.stream
+        self.has_just_validated = False
+        self._runtime, self._stream, self._seed = setup.runtime, setup.stream, setup.job.seed
 
     @property
     def position(self) -> tuple[int, int]:
@@ -43,7 +45,9 @@ class TrainingState:
 
     def apply_gradient(self) -> None:
         record = self.record
-        rate = self.rates.before_update(record.step)
+        rate, self.has_just_validated = self.rates.before_update(record.step), False
+        # What an optimizer or a hook draws must not follow from which micro-batch came last.
+        self._runtime.seed(derive(self._seed, "update", record.step))
         self.learner.update(record.step)
         self.rates.after_update()
         record.step += 1
@@ -51,6 +55,7 @@ class TrainingState:
         self.rates.notice_changes()
 
     def end_validation(self, points: Mapping[str, float]) -> None:
+        self.has_just_validated = True
         self.rates.notice_changes()
         self.rates.after_validation(points)
         self.record.validations, self.record.sums = self.record.validations + 1, {}

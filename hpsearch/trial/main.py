@@ -7,11 +7,13 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import torch
 
 from hpsearch.devices.cpu import CpuRuntime, data_limit_of
-from hpsearch.devices.cuda import CudaRuntime, DeviceUnavailable
+from hpsearch.devices.cuda import CudaRuntime, DeviceUnavailable, UnstartedCuda
+from hpsearch.devices.group import Group
 from hpsearch.devices.runtime import Runtime
 from hpsearch.errors import HpsearchError, StudyError, users_traceback
 from hpsearch.memory import process
@@ -22,6 +24,7 @@ from hpsearch.protocol.events import Failed, Fault, Paused
 from hpsearch.protocol.jobs import Device, Job, Message, MustStayWhole, SupervisedJob
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.trial.link import Link
+from hpsearch.trial.ranks import Ranks
 from hpsearch.util.files import LockRefused, is_disk_full
 from hpsearch.util.units import format_size
 
@@ -33,10 +36,11 @@ def main(connection: socket.socket) -> None:
     job = channel.receive()
     assert isinstance(job, Job)
     runtime = None
+    ranks = Ranks(job.device, partial(_help, job)) if job.forks_ranks and job.device.ranks > 1 else None
     link = Link(channel, lambda error: report_failure(error, job, runtime))
     link.listen()
     try:
-        runtime = open_runtime(job)
+        runtime = open_runtime(job, ranks.watched_for(link) if ranks else None)
         last = do(job, link, runtime)
     except BaseException as error:
         last = report_failure(error, job, runtime)
@@ -54,13 +58,30 @@ def main(connection: socket.socket) -> None:
         link.send(last)
 
 
-def open_runtime(job: Job) -> Runtime | None:
+def _help(job: Job, reporter: Reporter, group: Group) -> None:
+    """Do the job as a further rank. That returns only if it fails."""
+    runtime = None
+    try:
+        runtime = open_runtime(job, group)
+        do(job, reporter, runtime)
+    except BaseException as error:
+        failure = report_failure(error, job, runtime)
+        if runtime:
+            reporter.send(runtime.paged())
+        reporter.send(failure)
+
+
+def open_runtime(job: Job, group: Group | None = None) -> Runtime | None:
     if not job.holds_device:
         return None
     assert isinstance(job, SupervisedJob)
     most = torch.get_num_threads() if job.runs_users_loop else job.device.threads  # Its script may want few.
     torch.set_num_threads(min(job.device.threads, most))
-    runtime = (CudaRuntime if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
+    on_a_gpu = UnstartedCuda if job.runs_users_loop and job.device.ranks > 1 else CudaRuntime
+    runtime = (on_a_gpu if job.device.kind == "cuda" else CpuRuntime)(job.device, job.folder)
+    if group:
+        runtime.group = group
+        group.connect()
     if job.config.paging == "auto":
         try:
             runtime.pager = pager_for(job.device.kind, job.folder, data_limit_of(runtime))

@@ -5,7 +5,6 @@ and answers again with its exit code once it and everything it started are gone.
 that brings nothing ends the present process. The request "O" is for a process that needs Optuna.
 """
 
-import ctypes
 import gc
 import importlib
 import os
@@ -19,22 +18,21 @@ from typing import NoReturn
 
 import psutil
 
+from hpsearch.memory import process
 from hpsearch.protocol.channel import readable
 from hpsearch.util.forking import stop_sharing_files
 
-_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 # Each trial would otherwise import these for itself.
 PRELOADED = (
     *("hpsearch.trial.main", "hpsearch.trial.describe", "hpsearch.training.loop"),
     *("torch._dynamo", "numpy.ma", "numpy.ctypeslib"),
 )
-_prctl = ctypes.CDLL(None).prctl
 
 
 def serve(control: socket.socket, preload: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # Slurm signals every process, but the worker decides.
-    _prctl(_SET_CHILD_SUBREAPER, 1)
+    process.adopt_orphans()
     if preload:
         gc.disable()  # Collecting takes a quarter of the time of importing.
         # Import and nothing else: a parallel operation or a CUDA call here would break every child.
@@ -65,7 +63,7 @@ def _become_trial(channel: int, log: int) -> NoReturn:
     code = 1
     try:
         os.setpgid(0, 0)
-        _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        process.die_with_parent()
         os.set_inheritable(channel, False)
         os.dup2(log, 1)
         os.dup2(log, 2)

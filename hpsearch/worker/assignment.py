@@ -28,6 +28,7 @@ from hpsearch.storage import studies, workers
 from hpsearch.storage.leases import History, Lease
 from hpsearch.storage.status import Status, status_of
 from hpsearch.worker.launcher import Launcher
+from hpsearch.worker.lending import Borrower
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.seats import Seat
 
@@ -156,6 +157,7 @@ class Assignment:
     stop: threading.Event
     show: Callable[[Activity], None]
     seat: Seat | None = None  # There is a seat only on a device that may be shared.
+    borrower: Borrower | None = None  # There is one if the trial could use other workers' devices.
 
     @property
     def log(self) -> Path:

@@ -15,6 +15,7 @@ from hpsearch.protocol.events import (
     Measured,
     Note,
     Paged,
+    Paused,
     Probed,
     Progress,
     Reading,
@@ -24,7 +25,7 @@ from hpsearch.protocol.events import (
     StudyCall,
     Suggest,
 )
-from hpsearch.protocol.jobs import Cores, Message, Paging
+from hpsearch.protocol.jobs import Cores, Message, Paging, Stop
 from hpsearch.search import memory_bounds
 from hpsearch.storage.leases import PAGING, START_SECONDS, Lost
 from hpsearch.util.units import MB
@@ -65,8 +66,11 @@ class Attempt:
             return Failed(fault=Fault.KILLED, error="together with its worker")
         device = assignment.seat.device() if assignment.seat else self._job.device
         self.is_cramped, self._cores = device.capacity < self._job.device.capacity, device.threads
+        device = assignment.borrower.begin(device) if assignment.borrower else device
         history.attributes["restarts"] = history.processes
         history.processes += 1
+        if device.ranks > 1 or "devices" in history.attributes:
+            history.attributes["devices"] = device.ranks
         known = {"findings": history.findings, "precision": history.precision, "device": device}
         try:
             last = run_process(
@@ -82,6 +86,8 @@ class Attempt:
             last = Failed(fault=Fault.OUT_OF_MEMORY, error="the worst batch does not fit")
         finally:
             self._board.close()
+        if assignment.borrower and assignment.borrower.is_regrouping and isinstance(last, Paused):
+            history.processes -= 1  # That is no restart either.
         if isinstance(last, Failed) and not self.contingency.after_probe:
             history.add("probe_seconds", time.monotonic() - self._since)
         return last
@@ -95,8 +101,12 @@ class Attempt:
         return max(self._job.config.hang_timeout * 2.0**self._hangs, 3600 if slow_stage else 0)
 
     def _handle(self, message: Message) -> Any:
-        history = self._history
+        history, borrower = self._history, self._assignment.borrower
         match message:
+            case Progress() if borrower and borrower.should_regroup(
+                message, self._assignment.tracker.granted
+            ):
+                return Stop()
             case Contingency():
                 if message.stage != self.contingency.stage and not self.contingency.after_probe:
                     self._assignment.doing(message.stage)

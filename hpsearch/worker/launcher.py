@@ -225,7 +225,7 @@ def run_process(
     finally:
         code = launcher.end(0 if isinstance(last, Paused) else grace)
         channel.close()
-    return last or _death(code)
+    return last or Failed.of_death(code)
 
 
 def failure_error(failure: Failed) -> HpsearchError:
@@ -261,14 +261,6 @@ def _converse(
             answer = handle(message)
             if isinstance(message, Report | StudyCall | Suggest):
                 channel.send(Reply(value=answer))
-            elif isinstance(answer, Cores):
+            elif isinstance(answer, Cores | Stop):
                 channel.send(answer)
     return message
-
-
-def _death(code: int) -> Failed:
-    if code == -signal.SIGKILL:
-        return Failed(fault=Fault.KILLED, error="SIGKILL, perhaps from the kernel's OOM killer")
-    return Failed(
-        fault=Fault.CRASHED, error=signal.strsignal(-code) or "" if code < 0 else f"exit code {code}"
-    )

@@ -15,6 +15,7 @@ from hpsearch.storage.definition import Definition
 from hpsearch.storage.management import claim_files
 from hpsearch.storage.workers import Deadline
 from hpsearch.worker.launcher import Launcher
+from hpsearch.worker.lending import Exchange, Lender
 from hpsearch.worker.seats import Seat, SharedDevice
 from hpsearch.worker.session import Session
 from hpsearch.worker.sharing import Sharing
@@ -89,24 +90,25 @@ class _Pool:
         self.threads: list[threading.Thread] = []
         self.errors: list[Exception] = []
         self.broken: dict[str, BrokenDevice] = {}
-        for launcher in session.launchers:
+        self.exchange = Exchange([Lender(launcher.device) for launcher in session.launchers])
+        for launcher, lender in zip(session.launchers, self.exchange.lenders, strict=True):
             if not (launcher.device.takes_more and definition.kind.shares_devices):
-                self._start(launcher, None)
+                self._start(launcher, lender, None)
                 continue
             shared = SharedDevice(launcher.device)
             shared.seats.append(Seat(shared))
             most = min(launcher.device.threads, max(_most_at_once(definition) // len(session.launchers), 2))
-            first = self._start(launcher, shared.seats[0])
-            hire = partial(self._hire, launcher)
+            first = self._start(launcher, lender, shared.seats[0])
+            hire = partial(self._hire, launcher, lender)
             self._in_a_thread(Sharing(shared, first, most, deadline, hire, session.listener.say).run)
 
     def is_all_broken(self) -> bool:
         return all(launcher.device.label in self.broken for launcher in self.session.launchers)
 
-    def _hire(self, like: Launcher, seat: Seat) -> Worker:
-        return self._start(Launcher(like.device, like.start_method, like.twin), seat)
+    def _hire(self, like: Launcher, lender: Lender, seat: Seat) -> Worker:
+        return self._start(Launcher(like.device, like.start_method, like.twin), lender, seat)
 
-    def _start(self, launcher: Launcher, seat: Seat | None) -> Worker:
+    def _start(self, launcher: Launcher, lender: Lender, seat: Seat | None) -> Worker:
         worker = Worker(
             self.database,
             self.session.work,
@@ -116,6 +118,8 @@ class _Pool:
             seat,
             self.deadline,
             self.callbacks,
+            lender,
+            self.exchange,
         )
         self.workers.append(worker)
         self._in_a_thread(partial(self._work, worker))

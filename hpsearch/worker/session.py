@@ -64,6 +64,7 @@ class Hardware:
     start_method: str = "fork"
     share: bool = False  # Named devices may get more workers too.
     twin: Twin | None = None  # The fork servers are forks of this one.
+    per_trial: int = 1  # Each worker has this many of the devices.
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,13 @@ def open_session(
     if INSIDE_TRIAL in os.environ:
         raise SearchInsideTrial
     began = time.monotonic()
-    devices = choose_devices(hardware.devices, hardware.memory_limit, listener.say, share=hardware.share)
+    devices = choose_devices(
+        hardware.devices,
+        hardware.memory_limit,
+        listener.say,
+        share=hardware.share,
+        per_trial=hardware.per_trial,
+    )
     with ExitStack() as stack:
         stopping = stack.enter_context(Stopping())
         launchers = [

@@ -44,6 +44,8 @@ class Submission:
         config, root = self.config, str(self.work.root)
         if "\\" in root or not root.isprintable():
             raise InputError(f"--workdir: Slurm cannot write logs under {root!r}")
+        if config.gpus_per_job % (each := config.devices_per_trial):
+            raise InputError(f"slurm.gpus: a trial takes {each} GPUs, so ask for a multiple of {each}")
         if config.timeout and not (config.trials or config.total_epochs) and config.sampler != "grid":
             running_time = 60 * (config.slurm.time or 0) - 2 * self._warning
             if config.timeout > running_time:  # Each requeue would start the timeout again.
@@ -81,16 +83,16 @@ class Submission:
         return call("sbatch", "--parsable", *flags, str(path)).splitlines()[-1].partition(";")[0]
 
     def _directives(self) -> list[str]:
-        slurm = self.config.slurm
-        usual_cpus = 0 if self._has_option("-c", "--cpus-per-") else _CORES_PER_GPU * slurm.gpu_count
+        slurm, gpus, each = self.config.slurm, self.config.gpus_per_job, self.config.devices_per_trial
+        usual_cpus = _CORES_PER_GPU * gpus or (each if each > 1 else 0)
         values = {
             "job-name": _job_name(self.folder),
             "array": f"0-{slurm.workers - 1}",
             "partition": slurm.partition,
             "nodes": 1,
             "ntasks": 1,
-            "gres": slurm.gpu_count and f"gpu:{slurm.gpus}",
-            "cpus-per-task": slurm.cpus or usual_cpus,
+            "gres": gpus and f"gpu:{slurm.gpus or gpus}",
+            "cpus-per-task": slurm.cpus or (not slurm.has_option("-c", "--cpus-per-") and usual_cpus),
             "mem": slurm.memory and f"{-(-parse_size(slurm.memory) // MB)}M",
             "time": slurm.time and f"{slurm.time // 60}:{slurm.time % 60:02}:00",
             "output": str(self.folder).replace("%", "%%") + "/%A_%a.log",
@@ -101,19 +103,16 @@ class Submission:
         return [*ours, "--requeue", *slurm.options]
 
     def _worker(self) -> list[str]:
-        slurm = self.config.slurm
-        if slurm.gpu_count:
-            devices = ",".join(map(str, range(slurm.gpu_count)))
+        if gpus := self.config.gpus_per_job:
+            devices = ",".join(map(str, range(gpus)))
         else:  # The worker must never take a GPU that the job did not ask for.
-            devices = "auto" if self._has_option("--gres", "--gpus", "-G") else "cpu"
+            cpus = ",".join(["cpu"] * self.config.devices_per_trial)
+            devices = "auto" if self.config.slurm.asks_for_gpus else cpus
         options = ["--requeue", "--share", "--workdir", str(self.work.root), "--devices", devices]
         options += self.worker_options
         if self.config.timeout:
             options += ["--timeout", f"{math.ceil(self.config.timeout)}s"]
         return [sys.executable, "-P", "-m", "hpsearch", "worker", *options, "--", self.config.name]
-
-    def _has_option(self, *starts: str) -> bool:
-        return any(option.startswith(starts) for option in self.config.slurm.options)
 
     @property
     def _warning(self) -> int:

@@ -48,6 +48,12 @@ def supervise(assignment: Assignment) -> Ending:
             history.waits = 0
         if not isinstance(last, Failed):  # The process has checkpointed and left.
             continue
+        if assignment.borrower and assignment.borrower.loans:  # They may be to blame.
+            assignment.borrower.give_up()
+            assignment.tell(
+                f"The process {last.fault} ({last.error[:300]}); going on without borrowed devices."
+            )
+            continue
         if last.fault is Fault.NO_DEVICE and assignment.launcher.fall_back_to_spawn():
             assignment.listener.warn("CUDA refused to start in a forked process; using --start-method spawn.")
             continue

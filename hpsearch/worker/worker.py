@@ -1,5 +1,6 @@
 """A worker claims a trial, sees it to its end and records it, until the study is finished."""
 
+import math
 import shlex
 import shutil
 import sys
@@ -31,6 +32,7 @@ from hpsearch.util.files import duplicate
 from hpsearch.util.units import format_duration
 from hpsearch.worker.assignment import Assignment, StudyTracker
 from hpsearch.worker.launcher import Launcher
+from hpsearch.worker.lending import Borrower, Exchange, Lender
 from hpsearch.worker.listener import Activity, Listener
 from hpsearch.worker.seats import Seat
 from hpsearch.worker.supervisor import seconds_to_wait, supervise
@@ -54,9 +56,13 @@ class Worker:
         seat: Seat | None = None,
         deadline: Deadline = NO_DEADLINE,
         callbacks: Sequence[Callback] = (),
+        lender: Lender | None = None,
+        exchange: Exchange | None = None,
     ) -> None:
         self._callbacks = callbacks
         self.id = uuid.uuid4().hex[:8]
+        self.lender, self._exchange = lender or Lender(launcher.device), exchange or Exchange([])
+        self.lender.is_waiting[self.id] = False
         self.stop = threading.Event()
         self._database, self._work, self.launcher, self._listener = database, work, launcher, listener
         self.seat, self.has_left = seat, threading.Event()
@@ -89,6 +95,7 @@ class Worker:
             pass  # The worker was asked to stop during an outage, so its lease will run out.
         finally:
             self._leaving.set()
+            del self.lender.is_waiting[self.id]
             if self.seat:
                 self.seat.is_active = False
             self._listener.working(self._label, None)
@@ -102,6 +109,8 @@ class Worker:
                 self._idle("waiting for the device", 0.1)
                 continue
             lease = claims.claim(self._enrolment, self._room_for_paused())
+            with self._exchange.lock:
+                self.lender.is_waiting[self.id] = lease is Idle.WAITING
             self._listener.trials_changed(self._enrolment.definition, self._enrolment.recent)
             if lease is Idle.FINISHED:
                 self._enrolment.refresh()
@@ -109,7 +118,10 @@ class Worker:
                 return
             if lease is Idle.WAITING:
                 pause = 0.2 + 0.05 * len(self._enrolment.peers)  # A crowd must not hog the lock.
-                self._idle("waiting for the other workers' trials", pause)
+                helps = self.lender.is_lent
+                self._idle(
+                    "lent to another trial" if helps else "waiting for the other workers' trials", pause
+                )
             elif ending := self._run_trial(lease):
                 errors = errors + 1 if ending.outcome == "error" else 0
                 if errors >= self._most_errors_in_a_row(errors):
@@ -165,10 +177,13 @@ class Worker:
             self._listener.say(f"Trial {lease.number} is promoted.")
         elif lease.generation > 1 and lease.number != self._left:
             self._listener.say(f"Taking up trial {lease.number} where it was left.")
+        borrower = self._borrower(lease)
         try:
-            tracker = StudyTracker(lease)
+            while self.lender.is_lent and not self.stop.wait(0.05):  # Its borrower is saving.
+                pass
+            tracker, place = StudyTracker(lease), (self.seat, borrower)
             ending = supervise(
-                Assignment(job, self.launcher, tracker, self._listener, self.stop, self._show, self.seat)
+                Assignment(job, self.launcher, tracker, self._listener, self.stop, self._show, *place)
             )
             if ending.value is not None and job.ledger:
                 with suppress(OSError):
@@ -189,6 +204,8 @@ class Worker:
             raise
         finally:
             self._lease = None
+            if borrower:
+                borrower.give_up()
             if self.seat:
                 self.seat.leave()
         if lease.history.awaits_promotion:
@@ -207,6 +224,23 @@ class Worker:
             claims.call_back(self._enrolment, lease.number, self._callbacks)
         self._tidy()
         return ending
+
+    def _borrower(self, lease: Lease) -> Borrower | None:
+        definition = self._enrolment.definition
+        may_be_shared = definition.kind.takes_any_devices and definition.config.split_steps != "never"
+
+        def loss() -> float:
+            values = list(lease.trial.intermediate_values.values())
+            return min((definition.description.sign * value for value in values), default=math.inf)
+
+        def say(news: str) -> None:
+            lease.history.tell(f"It {news}.")
+            self._listener.say(f"Trial {lease.number} {news}.")
+
+        has_neighbours = len(self._exchange.lenders) > 1
+        return (
+            Borrower(self._exchange, lease.history, loss, say) if may_be_shared and has_neighbours else None
+        )
 
     def _room_for_paused(self) -> int:
         """Return how many paused trials may keep a checkpoint."""

@@ -193,3 +193,26 @@ def test_a_memory_limit_cannot_exceed_a_slurm_jobs(monkeypatch):
 def test_bad_choices_are_refused(usage, choice, limit, message):
     with pytest.raises(InputError, match=message):
         choose_devices(choice, limit, print)
+
+
+def test_a_trial_takes_several_devices(usage):
+    def labels(choice, each, say=print):
+        return [(one.label, one.selector) for one in choose_devices(choice, None, say, per_trial=each)]
+
+    assert labels("auto", 2, (said := []).append) == [("cuda:0+1", "GPU-u0,GPU-u1")]
+    assert said == ["Leaving GPU 2 alone: each trial takes 2."]
+    assert labels("2,0,1,0", 2) == [("cuda:2+0", "GPU-u2,GPU-u0"), ("cuda:1+0", "GPU-u1,GPU-u0")]
+
+
+@pytest.mark.parametrize(
+    ("choice", "each", "message"),
+    [
+        ("auto", 4, "only 3 GPUs can be used"),
+        ("0,1,2", 2, "a multiple of that, and it names 3"),
+        ("0,0", 2, "the same GPU twice"),
+        ("0,cpu", 2, "on the CPU and on a GPU at once"),
+    ],
+)
+def test_devices_that_cannot_serve_a_trial_are_refused(usage, choice, each, message):
+    with pytest.raises(InputError, match=message):
+        choose_devices(choice, None, print, per_trial=each)

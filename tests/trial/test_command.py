@@ -9,7 +9,7 @@ from hpsearch.config.command import filled
 from hpsearch.config.load import make_config
 from hpsearch.errors import InputError
 from hpsearch.protocol.jobs import Device
-from hpsearch.trial.user_loops.command import _gpu_limit
+from hpsearch.trial.user_loops.objective import _gpu_limit
 from tests.support import wait_for
 
 COMMAND = {"metric_pattern": r"loss=(\S+)", "direction": "minimize"}

@@ -212,4 +212,12 @@ def test_a_timeout_that_no_job_would_reach_is_refused(project):
 
 def test_the_example_study_is_valid(project):
     config = read_study(ROOT / "studies/slurm.toml", {"data": {"train": project.reads()}})
-    assert config.slurm.gpu_count == 1
+    assert config.gpus_per_job == 1
+
+
+def test_a_job_asks_for_the_gpus_of_whole_trials(project):
+    script = dry_run(project, devices_per_trial=2)
+    assert "--gres=gpu:2\n" in script and "--devices 0,1 " in script
+    assert "--devices cpu,cpu " in dry_run(project, "--gpus=0", devices_per_trial=2)
+    with pytest.raises(InputError, match="a trial takes 2 GPUs"):
+        dry_run(project, "--gpus=3", devices_per_trial=2)

@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 import torch
 
+from hpsearch.devices.parcels import Parcel
 from hpsearch.devices.runtime import Runtime
 from hpsearch.devices.transfer import pinned
 from hpsearch.memory import host
@@ -26,7 +27,7 @@ from hpsearch.tasks.task import Indices, Task
 from hpsearch.training.feeding import purity
 from hpsearch.training.feeding.batches import Batches, Forecast, Selection
 from hpsearch.training.feeding.loader_count import MOST_CHOSEN, Moment, Spent, loaders_worth_having
-from hpsearch.training.feeding.loaders import Loader, Parcel, Refusal
+from hpsearch.training.feeding.loaders import Loader, Refusal
 
 _AHEAD = 2  # Each loader works this many micro-batches ahead.
 _WINDOW = 0.25  # After this many seconds of waiting for data, the number of loaders is decided anew.

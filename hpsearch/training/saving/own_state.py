@@ -64,7 +64,7 @@ class OwnState:
         """After the first gradient, note which attributes a forward pass changes."""
         if self._moving is None:
             with unlimited():
-                self._moving = [path for path, now in self._marks().items() if now != self._latest.get(path)]
+                self._moving = [path for path, now in self.marks().items() if now != self._latest.get(path)]
 
     def hold(self) -> None:
         """Copy those attributes between steps, so that a stop in mid-step saves them as they are now."""
@@ -80,8 +80,21 @@ class OwnState:
                     copier = copy.copy if isinstance(value, Sized) else copy.deepcopy
                     self._held[path] = value if is_kept else copier(value)
 
-    def _marks(self) -> dict[Path, Mark | None]:
+    def marks(self) -> dict[Path, Mark | None]:
         return {path: one.mark for path, one in self._attributes().items()}
+
+    def first_marks(self) -> dict[Path, Mark | None]:
+        return dict(self._first)
+
+    def changes(self, sent: dict[Path, Mark | None]) -> dict[str, Any] | None:
+        """Return what differs from the marks `sent`, for another rank to `apply`. Bring those up to date."""
+        now = self._attributes()
+        changed = {path: one for path, one in now.items() if one.mark and one.mark != sent.get(path)}
+        sent |= {path: one.mark for path, one in changed.items()}
+        return self._packed(changed, {}) if changed else None
+
+    def apply(self, changes: dict[str, Any]) -> None:
+        self._load(changes)
 
     @contextmanager
     def undone(self) -> Iterator[None]:
@@ -116,7 +129,12 @@ class OwnState:
         changed = {
             path: one
             for path, one in now.items()
-            if one.mark and (one.mark != self._first.get(path) or path in self._restored)
+            if one.mark
+            and (
+                one.mark != self._first.get(path)
+                or one.mark != self._started.get(path)
+                or path in self._restored
+            )
         }
         for path in list(changed):
             # The attribute's owner is an object that no process makes for itself.
@@ -132,13 +150,16 @@ class OwnState:
         again = [
             path for path, one in changed.items() if path in trained or (one.mark and one.mark.has_tensors)
         ]
-        values = packed({path: self._held.get(path, one.value) for path, one in changed.items()}, self._known)
+        return self._packed(changed, self._held) | {"trained": list(trained), "again": again}
+
+    def _packed(self, changed: dict[Path, _Attribute], held: dict[Path, Any]) -> dict[str, Any]:
+        values = packed({path: held.get(path, one.value) for path, one in changed.items()}, self._known)
         in_place = [
             path
             for path in changed.keys() & self._collections
             if changed[path].value is self._collections[path]
         ]
-        return values | {"trained": list(trained), "again": again, "in place": in_place}
+        return values | {"in place": in_place}
 
     def _checked(self) -> dict[Path, _Attribute]:
         attributes = self._attributes()
@@ -273,6 +294,9 @@ def _is_users(module: str, package: str) -> bool:
     )
 
 
+def name_of(path: Path) -> str:
+    return ".".join(part for part in path if part not in _OF_A_MODULE)
+
+
 def _refusal(path: Path, trouble: str) -> InputError:
-    name = ".".join(part for part in path if part not in _OF_A_MODULE)
-    return InputError(f"a paused trial could not go on as it was: {name} {trouble}")
+    return InputError(f"a paused trial could not go on as it was: {name_of(path)} {trouble}")

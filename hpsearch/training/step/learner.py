@@ -109,9 +109,26 @@ class Learner(Network):
             self.scaler.scale(total.float() / of).backward()  # type: ignore[no-untyped-call]
         if after_forward:  # Recomputation has updated running statistics a second time.
             after_forward.restore(shapes=True)
-        self._loss = self._loss + total.detach().float()
-        self._weight = self._weight + (weight.detach() if isinstance(weight, Tensor) else weight)
+        self.add(total.detach().float(), weight.detach() if isinstance(weight, Tensor) else weight)
         return Loss(total.detach(), weight)
+
+    def add(self, loss: Tensor | float, weight: Tensor | float) -> None:
+        self._loss, self._weight = self._loss + loss, self._weight + weight
+
+    def totals(self) -> tuple[float, float]:
+        """Return the sum and the weight of the step's loss so far."""
+        return float(self._loss), float(self._weight)
+
+    @property
+    def scaling(self) -> tuple[float, bool]:
+        """These decide how a gradient is computed, so all ranks must have the same."""
+        return self.scaler.get_scale(), self._careful
+
+    @scaling.setter
+    def scaling(self, scaling: tuple[float, bool]) -> None:
+        scale, self._careful = scaling
+        if scale != self.scaler.get_scale():
+            self.scaler.load_state_dict(self.scaler.state_dict() | {"scale": scale})
 
     def finish_gradient(self, examples: int) -> bool:
         """Scale the gradient to the step's mean loss, and clip it. Return False to have the step redone."""
@@ -157,15 +174,19 @@ class Learner(Network):
         self.scaler.update(None if learns else self.scaler.get_scale())
         self.begin_step()
         self._careful = False
-        self._clear()
+        self.clear()
 
     def step_optimizer(self, step: int = 0) -> None:
         self.optimizer.step()
         if self._average_decay:
             averaging.update(self.optimizer, self._average_decay, step)
 
+    def clear(self) -> None:
+        self.model.zero_grad()
+        self._loss = self._weight = 0.0
+
     def abandon_step(self) -> None:
-        self._clear()
+        self.clear()
         self.snapshot.restore(shapes=self.coupling.in_buffers)
 
     @contextmanager
@@ -234,7 +255,3 @@ class Learner(Network):
     def _set_optimizer_mode(self, mode: str) -> None:
         if self._has_modes:
             getattr(self.optimizer, mode)()
-
-    def _clear(self) -> None:
-        self.model.zero_grad()
-        self._loss = self._weight = 0.0

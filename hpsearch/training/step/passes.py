@@ -27,6 +27,7 @@ from hpsearch.training.step.microbatch import (
 from hpsearch.training.step.network import Network
 
 Model = TypeVar("Model", bound=Network)
+Accumulate = Callable[[Examples, Indices, Indices, Forecast, int], list[MicroBatchShape]]
 # The budget shrinks once CUDA's allocator flushes its cache in this many steps in a row.
 _THRASHING_STEPS = 3
 
@@ -122,22 +123,33 @@ class TrainingPass(Pass[Learner]):
         self._retries = self._strained_steps = 0
 
     def gradient(
-        self, examples: Examples, indices: Indices, seeds: Indices, later_steps: Forecast
+        self,
+        examples: Examples,
+        indices: Indices,
+        seeds: Indices,
+        later_steps: Forecast,
+        accumulate: Accumulate | None = None,
     ) -> list[MicroBatchShape]:
         """Leave the whole step's clipped gradient in the model. Return the shapes of its micro-batches."""
-        self.examples = examples
-        order = longest_first(self.examples.sizes[indices])
         while True:
-            shapes = self._accumulate(indices[order], seeds[order], later_steps)
-            if shapes and self.network.finish_gradient(len(indices)):
-                break
+            shapes = (accumulate or self.accumulate)(examples, indices, seeds, later_steps, len(indices))
+            if self.network.finish_gradient(len(indices)):
+                return shapes
             self.network.abandon_step()
+
+    def accumulate(
+        self, examples: Examples, indices: Indices, seeds: Indices, later_steps: Forecast, of: int
+    ) -> list[MicroBatchShape]:
+        """Leave these examples' sums in the learner. They are all or part of a step `of` so many."""
+        self.examples, order = examples, longest_first(examples.sizes[indices])
+        while not (shapes := self._try(indices[order], seeds[order], later_steps, of)):
+            pass
         self.budget.succeed()
         self._ease_thrashing(max(shapes, key=lambda shape: shape.positions))
         return shapes
 
-    def _accumulate(
-        self, indices: Indices, seeds: Indices, later_steps: Forecast
+    def _try(
+        self, indices: Indices, seeds: Indices, later_steps: Forecast, of: int
     ) -> list[MicroBatchShape] | None:
         def following(start: int) -> Iterator[Selection]:
             for step, step_seeds in itertools.chain([(indices[start:], seeds[start:])], later_steps()):
@@ -156,7 +168,7 @@ class TrainingPass(Pass[Learner]):
                 self.examples.dataset,
                 indices[part],
                 seeds[part],
-                len(indices),
+                of,
                 shape.lean,
                 recomputes=shape.lean and self._recomputes,
             )
@@ -193,9 +205,14 @@ class EvaluationPass(Pass[Network]):
 
     def run(self, span: slice = slice(None), *, labelled: bool = True) -> Iterator[tuple[Indices, Loss]]:
         """Yield each micro-batch's rows within the span, with its result."""
+        return self.over(longest_first(self.examples.sizes[span]), span.start or 0, labelled=labelled)
+
+    def over(
+        self, order: Indices, first: int = 0, *, labelled: bool = True
+    ) -> Iterator[tuple[Indices, Loss]]:
+        """Run these rows, which are counted from `first` and have the longest in front."""
         self.begin()
-        order, first = longest_first(self.examples.sizes[span]), span.start or 0
-        sizes, start = self.examples.sizes[span][order], 0
+        sizes, start = self.examples.sizes[first:][order], 0
         forward = self.network.evaluate if labelled else self.network.predict
 
         def following(start: int) -> Iterator[Selection]:

@@ -16,7 +16,6 @@ from functools import partial
 
 import optuna
 import psutil
-import torch
 
 from hpsearch.config.command import SPLIT, filled, names_in, pattern_of, value_groups
 from hpsearch.errors import InputError, StudyError
@@ -24,7 +23,7 @@ from hpsearch.memory import process
 from hpsearch.memory.limit import DataLimit
 from hpsearch.memory.oom import sign_in_output
 from hpsearch.protocol.events import Attributes, Finished, Paused
-from hpsearch.protocol.jobs import Device, RunCommand
+from hpsearch.protocol.jobs import RunCommand
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.trial.user_loops.escort import tracking
 from hpsearch.trial.user_loops.escorts import Escorts
@@ -68,7 +67,8 @@ def run_command(job: RunCommand, reporter: Reporter) -> Finished | Paused:
 
 
 def _words(job: RunCommand, trial: Trial) -> list[str]:
-    words, others = job.config.command or [], {"folder": str(trial.folder), "repeat": job.repeat}
+    words, port = job.config.command or [], os.environ["MASTER_PORT"]
+    others = {"folder": str(trial.folder), "repeat": job.repeat, "port": port}
     params = {name: job.params[name] for name in job.config.params}  # These are in the file's order.
     if job.config.sweep:
         return job.config.sweep.words(words, params, trial.folder / "params.json")
@@ -98,7 +98,7 @@ class _Command:
             self._child = subprocess.Popen(
                 [sys.executable if words[0] == "python" else words[0], *words[1:]],
                 cwd=job.config.command_folder,
-                env=os.environ | {"PYTHONUNBUFFERED": "1"} | _gpu_limit(job.device) | _for_wandb(job),
+                env=os.environ | {"PYTHONUNBUFFERED": "1"} | _for_wandb(job),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 preexec_fn=partial(process.limit_data, limit),
@@ -222,15 +222,6 @@ def _number(text: str | None, line: str) -> float:
         return float(text or "")
     except ValueError:
         raise CommandFailed(f"metric_pattern finds {text!r}, which is no number, in: {line[:200]}") from None
-
-
-def _gpu_limit(device: Device) -> dict[str, str]:
-    """Return the variable that limits a GPU's memory. PyTorch before 2.10 would refuse the setting."""
-    name = "PYTORCH_ALLOC_CONF" if "PYTORCH_ALLOC_CONF" in os.environ else "PYTORCH_CUDA_ALLOC_CONF"
-    if device.kind != "cuda" or torch.__version__ < "2.10" or device.capacity > 0.8 * device.memory:
-        return {}
-    settings = [os.environ.get(name), f"per_process_memory_fraction:{device.capacity / device.memory:.4f}"]
-    return {name: ",".join(filter(None, settings))}
 
 
 def _private(member: psutil.Process) -> int:

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 from hpsearch.memory.limit import DataLimit
-from hpsearch.memory.oom import BeyondPaging, Refused, classify
+from hpsearch.memory.oom import BeyondPaging, ChildOutOfMemory, Refused, Sign, classify, has_lost_a_rank
 from hpsearch.memory.process import file_in_memory
 from hpsearch.paging import advice
 from hpsearch.protocol.events import Attributes, Paged
@@ -25,6 +25,10 @@ from hpsearch.trial.user_loops.escort.escort import VARIABLE, Escort, Orders
 _SITE = Path(__file__).parent / "escort" / "site"
 _LOOPS = {"transformers.trainer": "Trainer", "lightning": "Lightning", "pytorch_lightning": "Lightning"}
 _UNWINDING_SECONDS, _ADVICE_SECONDS = 2, 60
+
+
+class RankFailed(Exception):
+    pass
 
 
 class Escorts:
@@ -52,6 +56,7 @@ class Escorts:
         self._seen["why_not"] = why_not
         self._paged: dict[int, Paged] = {}
         self._most = 0
+        self._deaths: list[dict[str, Any]] = []
         self._problem: Exception | None = None
         self._began = self._problem_since = time.monotonic()
         self._has_advised = self._is_over = False
@@ -90,6 +95,8 @@ class Escorts:
             is_told = classify(error) and not isinstance(self._problem, BeyondPaging | MustStayWhole)
             if self._problem and not is_told and error is not self._problem:
                 raise self._problem from error
+            if error is not self._problem and (death := self._death_behind(error)):
+                raise death from error
             raise
         self._finish()
         self.check()
@@ -109,6 +116,17 @@ class Escorts:
             return f"add hpsearch.{library}Callback"
         line = f"micro_batch, accumulation_steps = trial.split_batch({batch_name})"
         return f"add `{line}`, and accumulate the gradients"
+
+    def _death_behind(self, error: BaseException) -> Exception | None:
+        """Return the error of the rank that failed first. If the others only lost it, it was killed."""
+        is_own = classify(error) and not isinstance(error, ChildOutOfMemory)
+        if is_own or not isinstance(error, Exception) or isinstance(error, MustStayWhole):
+            return None
+        if first := next((death for death in self._deaths if not death["is_echo"]), None):
+            sign, words = first["sign"], first["death"]
+            return ChildOutOfMemory(Sign[sign], words) if sign else RankFailed(words)
+        is_lost = (self._deaths or has_lost_a_rank(error)) and not classify(error)
+        return ChildOutOfMemory(Sign.AMBIGUOUS, "a rank was lost, perhaps for memory") if is_lost else None
 
     def _finish(self) -> None:
         self._is_over = True
@@ -131,6 +149,8 @@ class Escorts:
             self._paged[note["process"]] = Paged(**note["paged"])
             running = [pid for pid in self._paged if pid == note["process"] or psutil.pid_exists(pid)]
             self._most = max(self._most, sum(self._paged[pid].most for pid in running))
+        elif "death" in note:
+            self._deaths.append(note)
         elif "refusal" in note and not self._problem:
             is_final = note["needed"] is not None
             self._problem = (

@@ -4,10 +4,12 @@ import copy
 import importlib
 import math
 import random
+import statistics
 import sys
 import time
 import warnings
 from collections.abc import Sized
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ import optuna
 import torch
 
 from hpsearch.errors import InputError, nearest
+from hpsearch.trial.user_loops import ranks
 from hpsearch.trial.user_loops.bookmark import Bookmark
 from hpsearch.trial.user_loops.trial import Trial
 from hpsearch.util.files import replacing
@@ -40,7 +43,7 @@ class LightningCallback:
         return super().__new__(type(cls.__name__, (cls, *bases), {}))
 
     def __init__(self, trial: Trial, monitor: str, batch_size: int) -> None:
-        self._trial, self._monitor = trial, monitor
+        self._trial, self._monitor, self._batch_size = trial, monitor, batch_size
         self.micro_batch, self._accumulation_steps = trial.split_batch(batch_size)
         self._epoch = 0  # This epoch, counting from 1, was last reported or saved.
         self._validations = 0  # This many were reported, if they do not go by epochs.
@@ -50,6 +53,10 @@ class LightningCallback:
         self._place: dict[str, Any] | None = None  # This is set while our own checkpoint is being saved.
         self._adjusted: WeakSet[Any] = WeakSet()  # A trainer may fit more than once.
         self._examples, self._weight = 0, 1.0  # These are a split epoch's size and this micro-batch's weight.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A rank that is spawned makes its own."""
+        return LightningCallback, (self._trial, self._monitor, self._batch_size)
 
     @property
     def checkpoint(self) -> Path | None:
@@ -85,7 +92,7 @@ class LightningCallback:
         self._epoch = max(self._epoch, trainer.current_epoch)  # A second `fit` may go on from the first.
         if self._accumulation_steps > 1:
             self._count_examples(trainer.train_dataloader)
-        self._trial.resume(trainer.global_step, _reports_in_all(trainer))
+        ranks.on_first_rank(partial(self._trial.resume, trainer.global_step, _reports_in_all(trainer)))
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
         """Only now have the schedulers and the other callbacks finished with the epoch before."""
@@ -96,9 +103,7 @@ class LightningCallback:
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, index: int) -> None:
         """Only now have they finished with the step before."""
-        # A short epoch is saved at its end, since the module's own sums over an epoch are in no checkpoint.
-        is_worth_saving = self._has_news or time.monotonic() - self._epoch_began > self._short_epoch
-        if index and not index % trainer.accumulate_grad_batches and is_worth_saving:
+        if index and not index % trainer.accumulate_grad_batches:
             self._prune_or_save(trainer, index)
         # Lightning weighs all micro-batches alike, which is wrong in an epoch's short last batch.
         size, before = self.micro_batch * self._accumulation_steps, index * self.micro_batch
@@ -125,7 +130,7 @@ class LightningCallback:
         if trainer.current_epoch > self._epoch:
             self._end_epoch(trainer)
         self._bookmark.close()
-        self._trial.trainings_ended += 1
+        ranks.count_a_training(self._trial)
         self._epoch, self._validations, self._has_news = 0, 0, False
 
     def on_exception(self, *_: Any) -> None:
@@ -149,7 +154,7 @@ class LightningCallback:
                 key: -(-count * place["micro_batch"] // self.micro_batch) for key, count in total.items()
             }
             self._bookmark.is_held = True
-            go_on = partial(self._go_on, trainer.fit_loop, self._bookmark.loads(place["bookmark"]))
+            go_on = partial(self._go_on, trainer.fit_loop, self._bookmark.loads(_own(place)["bookmark"]))
             trainer.fit_loop.epoch_loop.on_run_start = go_on
 
     def _go_on(self, fit_loop: Any, batches: int, fetcher: Any) -> None:
@@ -167,17 +172,17 @@ class LightningCallback:
     def state_dict(self) -> dict[str, Any]:
         """Add the random state, which Lightning omits, or a resumed trial would repeat its first shuffle."""
         name, keys, *rest = np.random.get_state()
-        return {
-            "epoch": self._epoch,
-            "validations": self._validations,
+        own = {
             "python": random.getstate(),
             "numpy": (name, np.asarray(keys).tolist(), *rest),
             "torch": torch.get_rng_state(),
             "cuda": torch.cuda.get_rng_state() if self._trial.device == "cuda" else None,
         }
+        return {"epoch": self._epoch, "validations": self._validations} | _of_all_ranks(own)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._epoch, self._validations = state["epoch"], state.get("validations", state["epoch"])
+        state = _own(state)
         random.setstate(state["python"])
         np.random.set_state(state["numpy"])
         torch.set_rng_state(state["torch"].cpu())
@@ -194,18 +199,25 @@ class LightningCallback:
 
     def _prune_or_save(self, trainer: Any, batches: int | None) -> None:
         """Within an epoch, which has had this many `batches`, only a single `DataLoader` can be resumed."""
-        if self._trial.should_prune():
-            raise optuna.TrialPruned
-        if (self._bookmark.is_following or batches is None) and self._trial.should_save():
+        if ranks.on_first_rank(partial(self._is_due, batches)):
             self._place = {}
             if self._bookmark.is_following:
-                self._place = {"bookmark": self._bookmark.dumps(batches), "micro_batch": self.micro_batch}
+                place = _of_all_ranks({"bookmark": self._bookmark.dumps(batches)})
+                self._place = place | {"micro_batch": self.micro_batch}
             try:
-                with replacing(self._file) as scratch:
-                    _save(trainer, scratch)
+                with nullcontext(self._file) if ranks.rank() else replacing(self._file) as scratch:
+                    _save(trainer, scratch)  # Only the first rank writes.
             finally:
                 self._place, self._has_news = None, False
-            self._trial.saved(trainer.global_step)
+            ranks.on_first_rank(partial(self._trial.saved, trainer.global_step))
+
+    def _is_due(self, batches: int | None) -> bool:
+        # A short epoch is saved at its end, since the module's own sums over an epoch are in no checkpoint.
+        if batches and not self._has_news and time.monotonic() - self._epoch_began <= self._short_epoch:
+            return False
+        if self._trial.should_prune():
+            raise optuna.TrialPruned
+        return (self._bookmark.is_following or batches is None) and self._trial.should_save()
 
     def _end_epoch(self, trainer: Any) -> None:
         self._epoch = trainer.current_epoch
@@ -216,7 +228,17 @@ class LightningCallback:
         if len(self._trial.study.directions) == 1:
             if self._monitor not in (logged := trainer.callback_metrics):
                 raise InputError(f"the module logs no {self._monitor!r}; {nearest(self._monitor, logged)}")
-            self._trial.report(logged[self._monitor], step)
+            mean = statistics.mean(ranks.gathered(float(logged[self._monitor])))
+            ranks.on_first_rank(partial(self._trial.report, mean, step))
+
+
+def _of_all_ranks(own: dict[str, Any]) -> dict[str, Any]:
+    first, *others = ranks.gathered(own)
+    return first | ({"others": others} if others else {})
+
+
+def _own(saved: dict[str, Any]) -> Any:
+    return saved["others"][ranks.rank() - 1] if ranks.rank() and "others" in saved else saved
 
 
 def _save(trainer: Any, path: Path) -> None:

@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -13,6 +14,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+import torch
+
 from hpsearch.config.references import import_object
 from hpsearch.devices.cpu import data_limit_of
 from hpsearch.devices.runtime import Runtime
@@ -20,12 +23,13 @@ from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, sign_in_output
 from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Attributes, Contingency, Finished, Paused, Verdict
-from hpsearch.protocol.jobs import MustStayWhole, RunObjective, Stop
+from hpsearch.protocol.jobs import Device, MustStayWhole, RunObjective, Stop
 from hpsearch.protocol.kinds import kind_of
 from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.opening import check_code_and_inputs, concerning_the_study
 from hpsearch.trial.user_loops.escort.escort import TICK_SECONDS, Escort
-from hpsearch.trial.user_loops.escorts import Escorts
+from hpsearch.trial.user_loops.escorts import Escorts, RankFailed
+from hpsearch.trial.user_loops.shared_trial import SharedTrial
 from hpsearch.trial.user_loops.trial import Trial, TrialPaused
 from hpsearch.util.units import MB
 
@@ -33,6 +37,7 @@ SAVING_SECONDS = Stop.SECONDS - 3
 _PATIENCE_SECONDS = 12  # A loop that saves by itself has this long to get to a place where it can.
 _NATIVE_SECONDS = 5  # A call into native code has this long to return, since nothing can interrupt it.
 _TAIL = 4000  # This many bytes of output are searched for an OOM.
+_OF_LAUNCHERS = ("ProcessRaisedException", "ProcessExitedException", "ChildFailedError")  # They quote a rank.
 
 
 def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Finished | Paused:
@@ -42,6 +47,8 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     trial = begin(job, reporter, escorts)
     with concerning_the_study():
         objective = import_object(job.config.objective)
+    if job.device.ranks > 1:
+        objective = partial(SharedTrial(trial).call, objective)
     escort = escorts.own = Escort(escorts.orders, runtime.pager)
     watch = partial(_keep_watch, runtime, reporter, log, escort, escorts)
     threading.Thread(target=watch, name=OWN_THREAD, daemon=True).start()
@@ -58,7 +65,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
             finished = interruption.around(lambda: outcome_of(objective, trial, job))
     except Exception as error:
         runtime.lift()
-        if not (classify(error) or isinstance(error, MustStayWhole)) and (
+        if not (classify(error) or isinstance(error, MustStayWhole | RankFailed)) and (
             child := _oom_of_a_child(error, log)
         ):
             raise child from error
@@ -79,9 +86,28 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
 def begin(job: RunObjective, reporter: Reporter, escorts: Escorts) -> Trial:
     reporter.send(Contingency(stage="loading", subject="data"))
     check_code_and_inputs(job)
+    os.environ.update(_gpu_limit(job.device) | _meeting_place())
+    if job.device.ranks > 1:  # Lightning would take it that Slurm starts the ranks.
+        os.environ.pop("SLURM_NTASKS", None)
     trial = Trial(job, reporter, escorts)
     trial.folder.mkdir(parents=True, exist_ok=True)
     return trial
+
+
+def _gpu_limit(device: Device) -> dict[str, str]:
+    """Return the variable that limits a GPU's memory. PyTorch before 2.10 would refuse the setting."""
+    name = "PYTORCH_ALLOC_CONF" if "PYTORCH_ALLOC_CONF" in os.environ else "PYTORCH_CUDA_ALLOC_CONF"
+    if device.kind != "cuda" or torch.__version__ < "2.10" or device.capacity > 0.8 * device.memory:
+        return {}
+    settings = [os.environ.get(name), f"per_process_memory_fraction:{device.capacity / device.memory:.4f}"]
+    return {name: ",".join(filter(None, settings))}
+
+
+def _meeting_place() -> dict[str, str]:
+    """Return the variables by which PyTorch's launchers take a port that no other trial has."""
+    with socket.create_server(("", 0)) as free:
+        port = str(free.getsockname()[1])
+    return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "PET_MASTER_PORT": port}
 
 
 def outcome_of(objective: Callable[[Trial], Any], trial: Trial, job: RunObjective) -> Finished | Paused:
@@ -178,6 +204,8 @@ class _Log:
 
 
 def _oom_of_a_child(error: Exception, log: _Log) -> ChildOutOfMemory | None:
+    if type(error).__name__ in _OF_LAUNCHERS:
+        return sign_in_output(str(error), 1)
     if not isinstance(error, subprocess.CalledProcessError):
         # The error may have come of `os.system` or a `Process`, or the words may be about something else.
         found = sign_in_output(log.tail(), 1)

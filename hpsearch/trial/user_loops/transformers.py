@@ -4,6 +4,7 @@ import math
 import shutil
 import warnings
 from collections.abc import Callable, Sized
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from transformers import TrainerControl, TrainerState, TrainingArguments
 from transformers.trainer_utils import has_length
 
 from hpsearch.errors import InputError, nearest
+from hpsearch.trial.user_loops import ranks
 from hpsearch.trial.user_loops.bookmark import Bookmark
 from hpsearch.trial.user_loops.trial import Trial
 from hpsearch.util.files import duplicate
 
-_COUNT, _BOOKMARK, _IGNORED_LABEL = "num_items_in_batch", "hpsearch-bookmark.pickle", -100
+_COUNT, _IGNORED_LABEL = "num_items_in_batch", -100
 
 
 class TrainerCallback(transformers.TrainerCallback):
@@ -43,7 +45,10 @@ class TrainerCallback(transformers.TrainerCallback):
         micro_batch, accumulation_steps = trial.split_batch(batch_size, args.per_device_train_batch_size)
         self._is_split = micro_batch < args.per_device_train_batch_size
         whole = args.per_device_eval_batch_size
-        args.per_device_eval_batch_size = trial.split_validation(whole)
+        if args.world_size == 1:
+            args.per_device_eval_batch_size = trial.split_validation(whole)
+        else:  # Ranks fill their last batches with copies, so smaller ones would give another loss.
+            trial.split_validation(1)
         self._evaluates_in_parts = args.per_device_eval_batch_size < whole
         args.per_device_train_batch_size, args.gradient_accumulation_steps = micro_batch, accumulation_steps
         if not Path(args.output_dir or "").absolute().is_relative_to(trial.folder):
@@ -62,7 +67,9 @@ class TrainerCallback(transformers.TrainerCallback):
         """Return the checkpoint from which the next `train` should resume, if there is one."""
         found = max(self._folder.glob("step-*"), default=None)
         # The Trainer's own skipping misses the place in a stream, and the draws of workers.
-        self._args.ignore_data_skip = not self._skips_data or bool(found and (found / _BOOKMARK).exists())
+        self._args.ignore_data_skip = not self._skips_data or bool(
+            found and (found / _bookmark_of(0)).exists()
+        )
         return str(found) if found else None
 
     @property
@@ -78,9 +85,7 @@ class TrainerCallback(transformers.TrainerCallback):
         return {key: value for log in latest for key, value in log.items() if key != "step"}
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, *_: Any, **given: Any) -> None:
-        if str(args.output_dir) in self._trial.folders_used:  # A fold must not load another's best model.
-            args.output_dir = str(self._trial.folder / f"fold-{self._trial.trainings_ended}")
-        self._trial.folders_used.add(str(args.output_dir))
+        args.output_dir = ranks.on_first_rank(partial(self._unused_folder, str(args.output_dir)))
         if self._is_split:
             _FirstLoss(given["model"], given["train_dataloader"], args, self._trial.split_would_differ)
         if self._evaluates_in_parts:
@@ -94,7 +99,8 @@ class TrainerCallback(transformers.TrainerCallback):
             "epoch": state.num_train_epochs,
             "steps": math.ceil(state.max_steps / (state.eval_steps or 1)),
         }
-        self._trial.resume(state.global_step, reports.get(getattr(args.eval_strategy, "value", "")))
+        in_all = reports.get(getattr(args.eval_strategy, "value", ""))
+        ranks.on_first_rank(partial(self._trial.resume, state.global_step, in_all))
         self._is_training = True
 
     def on_epoch_begin(self, *_: Any, **__: Any) -> None:
@@ -136,41 +142,55 @@ class TrainerCallback(transformers.TrainerCallback):
         if len(self._trial.study.directions) == 1:
             if (value := self._value_of(given["metrics"], state)) is None:
                 return
-            self._trial.report(value, state.global_step)
-        if self._trial.should_prune() and not is_last:
+            ranks.on_first_rank(partial(self._trial.report, value, state.global_step))
+        if ranks.on_first_rank(self._trial.should_prune) and not is_last:
             raise optuna.TrialPruned
         self._save_if_due(state, control)
 
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
-        """Keep a copy of the checkpoint that appears whole, and that the Trainer's rotation leaves alone."""
         if state.global_step >= state.max_steps:  # From there, the next fold would get other random numbers.
             return
+        bookmark = b""
+        if self._bookmark.is_following:
+            batches = None if self._is_between_passes() else self._batches
+            bookmark = self._bookmark.dumps(batches, has_stepped=True)
         written = Path(args.output_dir or "", f"checkpoint-{state.global_step}")
-        scratch, kept = self._folder / "partial", self._folder / f"step-{state.global_step:012}"
-        if not kept.exists():
-            shutil.rmtree(scratch, ignore_errors=True)
-            shutil.copytree(written, scratch, copy_function=lambda old, new: duplicate(Path(old), Path(new)))
-            if self._bookmark.is_following:
-                batches = None if self._is_between_passes() else self._batches
-                (scratch / _BOOKMARK).write_bytes(self._bookmark.dumps(batches, has_stepped=True))
-            scratch.rename(kept)
-        for older in {*self._folder.glob("step-*"), *([written] if self._is_ours else [])} - {kept}:
-            shutil.rmtree(older)
+        ranks.on_first_rank(partial(self._keep, written, state.global_step, ranks.gathered(bookmark)))
         self._is_ours = False
-        self._trial.saved(state.global_step)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._is_training = False
         self._bookmark.close()
-        self._trial.trainings_ended += 1
+        ranks.count_a_training(self._trial)
         self._trial.expect("validating")  # Most objectives go on to evaluate.
+
+    def _unused_folder(self, folder: str) -> str:
+        if folder in self._trial.folders_used:  # A fold must not load another's best model.
+            folder = str(self._trial.folder / f"fold-{self._trial.trainings_ended}")
+        self._trial.folders_used |= {folder}
+        return folder
+
+    def _keep(self, written: Path, step: int, bookmarks: list[bytes]) -> None:
+        """Keep a copy of the checkpoint that appears whole, and that the Trainer's rotation leaves alone."""
+        scratch, kept = self._folder / "partial", self._folder / f"step-{step:012}"
+        if not kept.exists():
+            shutil.rmtree(scratch, ignore_errors=True)
+            shutil.copytree(written, scratch, copy_function=lambda old, new: duplicate(Path(old), Path(new)))
+            for rank, bookmark in enumerate(bookmarks if all(bookmarks) else ()):
+                (scratch / _bookmark_of(rank)).write_bytes(bookmark)
+            scratch.rename(kept)
+        for older in {*self._folder.glob("step-*"), *([written] if self._is_ours else [])} - {kept}:
+            shutil.rmtree(older)
+        self._trial.saved(step)
 
     def _open_bookmark(self, args: TrainingArguments, state: TrainerState, loader: Any) -> None:
         inner, has_skipped = getattr(loader, "base_dataloader", loader), not args.ignore_data_skip
         self._bookmark = Bookmark(lambda one: one is inner, args.per_device_train_batch_size)
         self._bookmark.before_pass = _tell_a_stream_its_epoch
+        if ranks.count() > 1 and isinstance(inner.dataset, IterableDataset):
+            return  # The first rank may read for all, so the Trainer must find the place by itself.
         if state.global_step:
-            saved = self._folder / f"step-{state.global_step:012}" / _BOOKMARK
+            saved = self._folder / f"step-{state.global_step:012}" / _bookmark_of(ranks.rank())
             if has_skipped or not (self._skips_data and saved.exists()):
                 return  # The Trainer has found a place by itself, so the passes so far are unknown.
             self._skipped = self._bookmark.loads(saved.read_bytes())
@@ -196,8 +216,12 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def _save_if_due(self, state: TrainerState, control: TrainerControl) -> None:
         is_ending = state.global_step >= state.max_steps or control.should_training_stop
-        if self._trial.should_save() and not control.should_save and not is_ending:
+        if ranks.on_first_rank(self._trial.should_save) and not control.should_save and not is_ending:
             control.should_save = self._is_ours = True
+
+
+def _bookmark_of(rank: int) -> str:
+    return f"hpsearch-bookmark-{rank}.pickle" if rank else "hpsearch-bookmark.pickle"
 
 
 def _tell_a_stream_its_epoch(loader: Any, number: int) -> None:
@@ -231,11 +255,14 @@ class _FirstLoss:
     def __init__(
         self, model: Any, loader: Any, args: TrainingArguments, differs: Callable[[str], None]
     ) -> None:
-        size = args.per_device_train_batch_size * args.gradient_accumulation_steps
+        size = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
         self._is_even = isinstance(loader.dataset, Sized) and not len(loader.dataset) % size
         self._drops_last, self._differs = args.dataloader_drop_last, differs
         if args.dataloader_num_workers > 1 and not has_length(loader):
             differs("a stream whose workers take turns by the batch")
+        if args.world_size > 1 and not self._is_even:
+            differs("a short last batch, which ranks fill with copies")
+        self._counts_all_ranks = args.world_size == 1 or args.average_tokens_across_devices
         self._hooks = [
             model.register_forward_pre_hook(self._before, with_kwargs=True),
             model.register_forward_hook(self._after, with_kwargs=True),
@@ -252,7 +279,8 @@ class _FirstLoss:
         for hook in self._hooks:
             hook.remove()
         loss, labels = getattr(outputs, "loss", None), inputs.get("labels")
-        if isinstance(count := inputs.get(_COUNT), torch.Tensor) and loss is not None:
+        count = inputs.get(_COUNT) if self._counts_all_ranks else None
+        if isinstance(count, torch.Tensor) and loss is not None:
             if torch.autograd.grad(loss, count, retain_graph=True, allow_unused=True)[0] is None:
                 self._differs("a loss that ignores the size of the whole batch")
             elif self._drops_last and not self._is_even:

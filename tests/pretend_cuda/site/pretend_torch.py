@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -72,7 +73,7 @@ def logged():
 class Stream:
     """The first is the default one, on which all is done at once."""
 
-    def __init__(self):
+    def __init__(self, device=None):
         self.number, self.awaited = len(_streams), -1
         _streams.append(self)
 
@@ -158,7 +159,7 @@ def _properties(index=0):
     )
 
 
-def _free_and_total():
+def _free_and_total(device=0):
     start()
     if state.failing == b"" and b"assert" in state.failure:  # Such an error lasts, and every call gives it.
         raise RuntimeError(state.failure.decode())
@@ -189,6 +190,31 @@ def _teach_cudnn(torch):
     _kept.append(torch.library.Library("aten", "IMPL"))
     _kept[-1].impl("_cudnn_init_dropout_state", dropout_state, "CUDA")
     torch._VF.lstm, torch._VF.gru = _as_cudnn(torch, torch._VF.lstm), _as_cudnn(torch, torch._VF.gru)
+
+
+class _Nccl:
+    """It goes by gloo, and insists on what NCCL does: dense tensors on the GPU, and a GPU for each rank."""
+
+    Options = SimpleNamespace
+
+    def __init__(self, store, rank, size, options):
+        import torch.distributed as dist
+
+        store.set(f"card {rank}", visible()[0].uuid)
+        assert len({store.get(f"card {other}") for other in range(size)}) == size, "Duplicate GPU detected"
+        own = dist.ProcessGroupGloo._Options()
+        own._devices = [dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
+        gloo = dist.ProcessGroupGloo(store, rank, size, own)
+        self.broadcast, self.reduce = (
+            partial(self._by_the_host, one) for one in (gloo.broadcast, gloo.reduce)
+        )
+
+    def _by_the_host(self, collective, tensors):
+        (tensor,) = tensors
+        assert tensor.is_cuda and tensor.is_contiguous()
+        collective([copy := tensor.cpu()]).wait()
+        tensor.copy_(copy)
+        return SimpleNamespace(wait=lambda: True)
 
 
 _kept, cached = [], SimpleNamespace(times_the_hosts_was_emptied=0)
@@ -235,8 +261,8 @@ def amend_torch(torch):
         memory_allocated=lambda device=0: state.allocated,
         get_per_process_memory_fraction=lambda device=0: state.allowed / visible()[0].total,
         mem_get_info=_free_and_total,
-        memory_reserved=lambda device=0: state.allocated * (device == 0),
-        max_memory_allocated=lambda: state.peak,
+        memory_reserved=lambda device=0: state.allocated * (getattr(device, "index", device) == 0),
+        max_memory_allocated=lambda device=0: state.peak,
         max_memory_reserved=lambda: max(state.peak, state.allowed),  # The cache grows while there is room.
         reset_peak_memory_stats=lambda: setattr(state, "peak", state.allocated),
         set_per_process_memory_fraction=lambda part: setattr(
@@ -245,4 +271,5 @@ def amend_torch(torch):
         memory_stats=dict,
         empty_cache=lambda: None,
     )
+    torch.distributed.ProcessGroupNCCL = _Nccl
     torch.autograd.set_multithreading_enabled(False)  # a device's thread would use streams

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from hpsearch.memory.limit import DataLimit
-from hpsearch.memory.oom import BeyondPaging, Sign, classify
+from hpsearch.memory.oom import BeyondPaging, Sign, classify, has_lost_a_rank
 from hpsearch.paging import advice
 from hpsearch.paging.check import CannotPage, pager_for
 from hpsearch.paging.interception import OWN_THREAD
@@ -47,8 +47,10 @@ class InexactSplit(BaseException):
 
 
 class Escort:
+    of_this_process: "Escort | None" = None
+
     def __init__(self, orders: Orders, pager: Pager | None) -> None:
-        self.orders, self._pager = orders, pager
+        self.orders, self._pager, Escort.of_this_process = orders, pager, self
         self.standby = Standby(pager, orders.patience, orders.checkpoint_interval) if pager else None
         self._watch: SplitWatch | None = None
         self._told: dict[str, Any] = {}
@@ -134,6 +136,18 @@ def join() -> None:
                 escort.tick()
             time.sleep(TICK_SECONDS)
 
+    def on_error(kind: Any, error: BaseException, trace: Any, usual: Any = sys.excepthook) -> None:
+        """A launcher prints much after a rank's error, and so do the other ranks."""
+        if isinstance(error, Exception) and ("LOCAL_RANK" in os.environ or _is_in_a_group()):
+            sign, words = classify(error), f"{kind.__name__}: {error}".partition("\n")[0]
+            escort.note(death=words, sign=sign and sign.name, is_echo=has_lost_a_rank(error))
+        usual(kind, error, trace)
+
+    sys.excepthook = on_error
     escort.report()
     atexit.register(escort.report)
     threading.Thread(target=keep_watch, name=OWN_THREAD, daemon=True).start()
+
+
+def _is_in_a_group() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
