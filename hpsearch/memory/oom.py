@@ -11,6 +11,7 @@ class Sign(Enum):
     DEVICE_FATAL = auto()  # The driver refused, and only a fresh process can be trusted.
     HOST = auto()
     AMBIGUOUS = auto()  # The cause is often memory and sometimes a bug, so a fresh process tries smaller.
+    KILLED = auto()  # A rank was killed, which is usually chance.
     CONTEXT_LOST = auto()  # The cause is not memory, and the device is unusable in this process.
     BROKEN = auto()  # The cause is not memory, and the device is of no use to any process.
     UNSUITED = auto()  # The device cannot run this code, and perhaps cannot run any.
@@ -78,8 +79,8 @@ MESSAGES = {
     "is killed by signal: Killed": Sign.AMBIGUOUS,
     "was terminated abruptly": Sign.AMBIGUOUS,  # A process of a pool has died.
     "SIGKILL(-9)": Sign.AMBIGUOUS,  # One of joblib's processes was killed.
-    "(SIGKILL) received by PID": Sign.AMBIGUOUS,  # One of torchrun's was.
-    "terminated with signal SIGKILL": Sign.AMBIGUOUS,  # One of torch.multiprocessing's was.
+    "(SIGKILL) received by PID": Sign.KILLED,  # torchrun says this, and torch.multiprocessing the next.
+    "terminated with signal SIGKILL": Sign.KILLED,
 }
 
 # Other programs may also print these. Here too, the first row that matches decides.

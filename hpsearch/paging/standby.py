@@ -78,6 +78,16 @@ class Standby:
         with suppress(Exception):  # This is a precaution, and must not be what ends the trial.
             if not self._is_wanted:
                 self._pager.step_aside()
-            elif not is_a_stranger_at_work():
+            elif not (is_a_stranger_at_work() or _is_importing_torch()):
                 self._pager.start(reserve=0)
         return 0
+
+
+def _is_importing_torch() -> bool:
+    """The pager imports PyTorch's compiler, which must not happen in the middle of another such import."""
+    specs = [
+        getattr(module, "__spec__", None)
+        for name, module in sys.modules.copy().items()
+        if name.startswith("torch.")
+    ]
+    return any(getattr(spec, "_initializing", False) for spec in specs)

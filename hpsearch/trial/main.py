@@ -155,6 +155,8 @@ def _fault(error: BaseException, device: Device) -> Fault:
             return Fault.OUT_OF_MEMORY
         case Sign.AMBIGUOUS:
             return Fault.AMBIGUOUS
+        case Sign.KILLED:
+            return Fault.KILLED
         case Sign.CONTEXT_LOST:
             return Fault.DEVICE_LOST
         case Sign.BROKEN:

@@ -20,7 +20,7 @@ def train(rank, size, pieces, trial=None):
     layers = torch.nn.Linear(8, 4096), torch.nn.ReLU(), torch.nn.Linear(4096, 1)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
     optimizer = torch.optim.SGD(model.parameters(), 1e-4)
-    inputs = torch.randn(size * pieces, 8)[: None if rank else 16 * pieces]  # Only rank 1 needs much.
+    inputs = torch.randn(size * pieces, 8)[: None if rank else 64]  # Only rank 1 needs much.
     for step in range(3):
         if rank and step == 1:
             MISHAP
@@ -68,10 +68,10 @@ def objective(trial):
 """
 
 
-def run(rig, launcher, mishap="pass", size=("{micro_batch}", "{accumulation_steps}"), **keys):
+def run(rig, starter, mishap="pass", size=("{micro_batch}", "{accumulation_steps}"), **keys):
     mishap = mishap.replace('"killed"', repr(str(rig.project.folder / "killed")))
-    rig.project.write("train.py", SCRIPT.replace("MISHAP", mishap).replace("METHOD", launcher))
-    if launcher != "torchrun":
+    rig.project.write("train.py", SCRIPT.replace("MISHAP", mishap).replace("METHOD", starter))
+    if starter != "torchrun":
         return rig.train(objective="train.py:objective", direction="minimize", devices_per_trial=2, **keys)
     keys |= {"command": [*TORCHRUN, "train.py", *size], "params": {"batch_size": 8192}}
     return rig.train(metric="loss", direction="minimize", devices_per_trial=2, **keys)
@@ -81,9 +81,9 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize("launcher", [slow("torchrun"), "fork", slow("spawn")])
-def test_an_oom_in_one_rank_splits_the_batch(rig, launcher):
-    free, tight = run(rig, launcher), run(rig, launcher, limit_mb=300)
+@pytest.mark.parametrize("starter", [slow("torchrun"), "fork", slow("spawn")])
+def test_an_oom_in_one_rank_splits_the_batch(rig, starter):
+    free, tight = run(rig, starter), run(rig, starter, limit_mb=300)
     assert tight.ending.value == pytest.approx(free.ending.value, rel=1e-4), tight.story
     assert tight["micro_batch"] < 8192 and tight["oom_recoveries"] and not rig.launcher.processes()
 
@@ -94,10 +94,10 @@ def test_ranks_that_cannot_be_split_are_paged(rig):
     assert tight.ending.value == free.ending.value and tight["paged_mb"], tight.story
 
 
-@pytest.mark.parametrize("launcher", [slow("torchrun"), "fork"])
-def test_a_killed_rank_is_no_error_and_a_bug_is_named(rig, launcher):
-    assert run(rig, launcher, KILL_ONCE).ending.outcome == "complete"
-    trial = run(rig, launcher, "raise KeyError('of rank 1')")
+@pytest.mark.parametrize("starter", [slow("torchrun"), "fork"])
+def test_a_killed_rank_is_no_error_and_a_bug_is_named(rig, starter):
+    assert run(rig, starter, KILL_ONCE).ending.outcome == "complete"
+    trial = run(rig, starter, "raise KeyError('of rank 1')")
     assert (trial.ending.outcome, trial["restarts"]) == ("error", 0)
     assert "KeyError: 'of rank 1'" in trial.ending.reason and not rig.launcher.processes()
 

@@ -83,7 +83,7 @@ class Escorts:
         if time.monotonic() - self._began > _ADVICE_SECONDS:
             self.advise()
         has_lasted = not self._is_over and time.monotonic() - self._problem_since > _UNWINDING_SECONDS
-        return self._problem if has_lasted else None
+        return (self._problem or (self._first_death() if self.own else None)) if has_lasted else None
 
     @contextmanager
     def having_the_last_word(self) -> Iterator[None]:
@@ -122,11 +122,17 @@ class Escorts:
         is_own = classify(error) and not isinstance(error, ChildOutOfMemory)
         if is_own or not isinstance(error, Exception) or isinstance(error, MustStayWhole):
             return None
-        if first := next((death for death in self._deaths if not death["is_echo"]), None):
-            sign, words = first["sign"], first["death"]
-            return ChildOutOfMemory(Sign[sign], words) if sign else RankFailed(words)
+        if first := self._first_death():
+            return first
         is_lost = (self._deaths or has_lost_a_rank(error)) and not classify(error)
-        return ChildOutOfMemory(Sign.AMBIGUOUS, "a rank was lost, perhaps for memory") if is_lost else None
+        return ChildOutOfMemory(Sign.KILLED, "a rank was lost") if is_lost else None
+
+    def _first_death(self) -> Exception | None:
+        for death in self._deaths:
+            if not death["is_echo"]:
+                sign, words = death["sign"], death["death"]
+                return ChildOutOfMemory(Sign[sign], words) if sign else RankFailed(words)
+        return None
 
     def _finish(self) -> None:
         self._is_over = True
@@ -138,7 +144,7 @@ class Escorts:
         with self._lock:
             for note in (notes := list(map(json.loads, self._notes.readlines()))):
                 self._take(note)
-            if not self._problem:
+            if not (self._problem or self._first_death()):
                 self._problem_since = time.monotonic()
             if notes or self._is_over:
                 self._reporter.send(self._all_paged())

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -19,7 +20,7 @@ import torch
 from hpsearch.config.references import import_object
 from hpsearch.devices.cpu import data_limit_of
 from hpsearch.devices.runtime import Runtime
-from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, sign_in_output
+from hpsearch.memory.oom import ChildOutOfMemory, Sign, classify, has_lost_a_rank, sign_in_output
 from hpsearch.paging.interception import OWN_THREAD
 from hpsearch.paths import TrialFolder
 from hpsearch.protocol.events import Attributes, Contingency, Finished, Paused, Verdict
@@ -37,6 +38,7 @@ SAVING_SECONDS = Stop.SECONDS - 3
 _PATIENCE_SECONDS = 12  # A loop that saves by itself has this long to get to a place where it can.
 _NATIVE_SECONDS = 5  # A call into native code has this long to return, since nothing can interrupt it.
 _TAIL = 4000  # This many bytes of output are searched for an OOM.
+_ERROR = re.compile(r"\s*[\w.]+(Error|Exception)\b")
 _OF_LAUNCHERS = ("ProcessRaisedException", "ProcessExitedException", "ChildFailedError")  # They quote a rank.
 
 
@@ -48,7 +50,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     with concerning_the_study():
         objective = import_object(job.config.objective)
     if job.device.ranks > 1:
-        objective = partial(SharedTrial(trial).call, objective)
+        objective = partial(SharedTrial(trial, job.seed).call, objective)
     escort = escorts.own = Escort(escorts.orders, runtime.pager)
     watch = partial(_keep_watch, runtime, reporter, log, escort, escorts)
     threading.Thread(target=watch, name=OWN_THREAD, daemon=True).start()
@@ -66,7 +68,7 @@ def run_objective(job: RunObjective, reporter: Reporter, runtime: Runtime) -> Fi
     except Exception as error:
         runtime.lift()
         if not (classify(error) or isinstance(error, MustStayWhole | RankFailed)) and (
-            child := _oom_of_a_child(error, log)
+            child := _error_of_a_child(error, log)
         ):
             raise child from error
         raise
@@ -203,9 +205,12 @@ class _Log:
         return ""
 
 
-def _oom_of_a_child(error: Exception, log: _Log) -> ChildOutOfMemory | None:
+def _error_of_a_child(error: Exception, log: _Log) -> Exception | None:
     if type(error).__name__ in _OF_LAUNCHERS:
-        return sign_in_output(str(error), 1)
+        words = next((line for line in reversed(str(error).splitlines()) if _ERROR.match(line)), "").strip()
+        if has_lost_a_rank(RuntimeError(words)):
+            return ChildOutOfMemory(Sign.KILLED, "a rank was lost")
+        return sign_in_output(str(error), 1) or (RankFailed(words) if words else None)
     if not isinstance(error, subprocess.CalledProcessError):
         # The error may have come of `os.system` or a `Process`, or the words may be about something else.
         found = sign_in_output(log.tail(), 1)

@@ -5,13 +5,14 @@ A rank gets it through a fork, through `multiprocessing`, or by running the obje
 
 import os
 import pickle
+import random
 import secrets
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from multiprocessing import AuthenticationError, connection, reduction
+from multiprocessing import AuthenticationError, connection, context, reduction
 from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,6 +28,7 @@ from hpsearch.trial.user_loops.escort.escort import Escort
 from hpsearch.trial.user_loops.ranks import attempted, rank, result_of
 from hpsearch.trial.user_loops.trial import Trial, TrialPaused
 from hpsearch.util.forking import end_openmp_threads
+from hpsearch.util.seeds import derive
 
 _VARIABLE = "HPSEARCH_TRIAL"  # It has the trial's address, and the key to it.
 _RUN_AGAIN = Path(__file__).parent / "escort" / "site" / "hpsearch_rank.py"
@@ -36,15 +38,15 @@ _OF_THE_FIRST_RANK = ("resume", "saved")
 class SharedTrial:
     """This answers the ranks' calls in the trial's process."""
 
-    def __init__(self, trial: Trial) -> None:
-        self._trial, self._lock = trial, threading.Lock()
+    def __init__(self, trial: Trial, seed: int) -> None:
+        self._trial, self._seed, self._lock = trial, seed, threading.Lock()
         self._ending: BaseException | None = None  # A rank was told that the trial is to end in this way.
         address, key = secrets.token_hex(), secrets.token_hex()
         os.environ[_VARIABLE] = f"{address} {key}"
         self._listener = connection.Listener(f"\0{address}", backlog=64, authkey=key.encode())
         threading.Thread(target=self._accept, name=OWN_THREAD, daemon=True).start()
-        reduction.ForkingPickler.register(Trial, _TrialOfARank.as_pickled)
-        os.register_at_fork(before=end_openmp_threads, after_in_child=partial(_TrialOfARank.take_over, trial))
+        reduction.ForkingPickler.register(Trial, lambda _: (_TrialOfARank, (self._seed_if_spawning(),)))
+        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
         # Lightning starts its ranks by running the program again, which must not be ours or the search.
         sys.argv[:1] = [str(_RUN_AGAIN)]
         if not handed_over or {"lightning", "pytorch_lightning"}.intersection(sys.modules):
@@ -58,6 +60,23 @@ class SharedTrial:
             if self._ending:
                 raise self._ending from error
             raise
+
+    def _seed_if_spawning(self) -> int | None:
+        """Each process gets other random numbers, as it would by itself, but the same after a restart."""
+        if not context.get_spawning_popen():
+            return None
+        self._seed = derive(self._seed, "spawn")
+        return self._seed
+
+    def _before_fork(self) -> None:
+        self._seed = derive(self._seed, "fork")
+        end_openmp_threads()
+
+    def _after_fork(self) -> None:
+        random.seed(self._seed)  # A fork keeps the other generators.
+        object.__setattr__(self._trial, "__class__", _TrialOfARank)
+        # Nothing of the parent's may be finalised here.
+        object.__setattr__(self._trial, "__dict__", {"_parents": vars(self._trial)})
 
     def _accept(self) -> None:
         while True:
@@ -80,18 +99,12 @@ class SharedTrial:
         return found if options is None else found(*arguments, **options)
 
 
-class _TrialOfARank:
-    """This has all the members of a `Trial`."""
+class _TrialOfARank(Trial):
+    """This has no state, and passes on every use of a member that it does not define itself."""
 
-    @classmethod
-    def as_pickled(cls, *_: object) -> tuple[type[Self], tuple[()]]:
-        return cls, ()
-
-    @classmethod
-    def take_over(cls, trial: Any) -> None:
-        object.__setattr__(trial, "__class__", cls)
-        # Nothing of the parent's may be finalised here.
-        object.__setattr__(trial, "__dict__", {"_parents": vars(trial)})
+    def __init__(self, seed: int | None = None) -> None:
+        if seed is not None:
+            seed_generators(seed)
 
     def __reduce__(self) -> Any:
         return self._ask("__reduce__", (), {})
@@ -99,7 +112,9 @@ class _TrialOfARank:
     def __deepcopy__(self, _: object) -> Self:
         return self
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("__") or name in vars(_TrialOfARank):
+            return super().__getattribute__(name)
         if name in _OF_THE_FIRST_RANK and rank():
             return lambda *_, **__: None
         return self._method(name) if callable(getattr(Trial, name, None)) else self._ask(name)
@@ -108,7 +123,7 @@ class _TrialOfARank:
         self._ask("__setattr__", (name, value), {})
 
     @cached_property
-    def study(self) -> RemoteStudy:
+    def study(self) -> RemoteStudy:  # type: ignore[override]
         reporter: Any = SimpleNamespace(
             ask=self._method("_reporter.ask"), send=self._method("_reporter.send")
         )
@@ -142,11 +157,14 @@ class _TrialOfARank:
 def run_again() -> None:
     """Run the objective as a further rank. It has the same parameters and seed as the first."""
     trial = _TrialOfARank()
-    job = trial._job
-    objective = import_object(job.config.objective)
-    seed_generators(job.seed)
-    with suppress(optuna.TrialPruned, TrialPaused):  # Lightning would kill the first rank for any error.
+    try:
+        objective = import_object(trial._job.config.objective or "")
+        seed_generators(trial._job.seed)
         objective(trial)
+    except (optuna.TrialPruned, TrialPaused):
+        pass
+    except BaseException:  # The escort notes it. For an exit code, Lightning would kill the trial's process.
+        sys.excepthook(*sys.exc_info())
 
 
-reduction.ForkingPickler.register(_TrialOfARank, _TrialOfARank.as_pickled)
+reduction.ForkingPickler.register(_TrialOfARank, lambda _: (_TrialOfARank, ()))
