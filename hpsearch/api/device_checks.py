@@ -32,7 +32,7 @@ _WORKAROUNDS = {
     "precision": 'Set precision = "fp32" for now.',
     "paging": 'Set paging = "never" for now.',
     "loaders": "Set loader_workers = 0 for now.",
-    "one trial on both": "Try NCCL_P2P_DISABLE=1; NCCL_DEBUG=INFO says more. Otherwise:",
+    "together": "Try NCCL_P2P_DISABLE=1; NCCL_DEBUG=INFO says more. Otherwise:",
     "memory returned": "If another program took memory just then, run this again. Otherwise:",
 }
 CAUSES = {
@@ -97,7 +97,7 @@ class _Checks:
             "memory returned": self.memory_returned,
         }
         if pair:
-            checks = {"one trial on both": partial(self.together, pair)}
+            checks = {"together": partial(self.together, pair)}
         findings = []
         for name, check in checks.items():
             try:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import UntypedStorage
 
 from hpsearch.memory.oom import BeyondPaging, classify, requested_bytes
 from hpsearch.paging.forecast import Call
@@ -48,7 +48,8 @@ class Pager:
             return
         if not was_on:
             self.pages.reserve, self.pages.has_searched = 0, False
-            self.level.open(self._stay)
+            self.level.open(lambda tensor: self._stay(self.pages.large([tensor])))
+            UntypedStorage.resize_ = lambda storage, size: self._resize(storage, size)  # type: ignore[method-assign, assignment, arg-type]
         self.pages.keep_free(self.level.reserve if reserve is None else reserve)
 
     def start_throughout(self, reserve: float | None) -> None:
@@ -74,6 +75,7 @@ class Pager:
                 self.level.forget(page)
             self.level.close()
         self.interception.stop()
+        del UntypedStorage.resize_
         return True
 
     def figures(self) -> dict[str, Any]:
@@ -229,9 +231,18 @@ class Pager:
             reason += f" beside {format_size(other)} that cannot be paged, {self.level.unpaged}"
         return BeyondPaging(reason, max(own + other, capacity + 1))
 
-    def _stay(self, tensor: Tensor) -> None:
+    def _resize(self, storage: UntypedStorage, size: int) -> Any:
+        """FSDP frees and regains memory so, outside any operation. A page that is out would refuse."""
         with self.still():
-            for page in self.pages.of(self.pages.large([tensor])):
+            self._stay(known := [] if self.pages.is_new(storage) else [storage])
+            self.pages.make_room(size)
+            torch._C.StorageBase.resize_(storage, size)  # type: ignore[attr-defined]
+            self.pages.of(known)  # That forgets the page, whose memory has changed.
+        return storage
+
+    def _stay(self, storages: list[UntypedStorage]) -> None:
+        with self.still():
+            for page in self.pages.of(storages):
                 if page.is_out:
                     self.pages.make_room(page.size)
                     self.pages.fetch(page)

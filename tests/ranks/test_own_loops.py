@@ -46,6 +46,24 @@ def objective(trial):
 if __name__ == "__main__":
     train(int(os.environ["RANK"]), *map(int, sys.argv[1:]))
 """
+SHARDED = """
+import torch
+from torch import nn
+from torch.distributed import fsdp, init_device_mesh
+
+mesh = init_device_mesh("cpu", (2,))
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(8, 2048), nn.ReLU(), nn.Linear(2048, 2048), nn.ReLU(), nn.Linear(2048, 1))
+for part in (*model[::2], model):
+    fsdp.fully_shard(part, mesh=mesh)
+optimizer, inputs = torch.optim.Adam(model.parameters()), torch.randn(8192, 8)
+for _ in range(2):
+    (loss := (model(inputs) - inputs[:, :1]).square().mean()).backward()
+    optimizer.step(), optimizer.zero_grad()
+if not torch.distributed.get_rank():
+    print(f"loss={loss.item()}")
+torch.distributed.destroy_process_group()
+"""
 KILL_ONCE = 'Path("killed").exists() or Path("killed").touch() or os.kill(os.getpid(), signal.SIGKILL)'
 TRAINER = """
 from transformers import Trainer, TrainingArguments
@@ -91,6 +109,14 @@ def test_an_oom_in_one_rank_splits_the_batch(rig, starter):
 @pytest.mark.slow
 def test_ranks_that_cannot_be_split_are_paged(rig):
     free, tight = (run(rig, "torchrun", size=("8192", "1"), limit_mb=limit) for limit in (4000, 300))
+    assert tight.ending.value == free.ending.value and tight["paged_mb"], tight.story
+
+
+@pytest.mark.slow
+def test_a_sharded_model_is_paged(rig):
+    rig.project.write("train.py", SHARDED)
+    keys = {"command": [*TORCHRUN, "train.py"], "metric": "loss", "direction": "minimize"}
+    free, tight = (rig.train(**keys, devices_per_trial=2, limit_mb=limit) for limit in (4000, 250))
     assert tight.ending.value == free.ending.value and tight["paged_mb"], tight.story
 
 
