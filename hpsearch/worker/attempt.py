@@ -69,7 +69,7 @@ class Attempt:
         device = assignment.borrower.begin(device) if assignment.borrower else device
         history.attributes["restarts"] = history.processes
         history.processes += 1
-        if device.ranks > 1 or "devices" in history.attributes:
+        if self._job.forks_ranks and (device.ranks > 1 or "devices" in history.attributes):
             history.attributes["devices"] = device.ranks
         known = {"findings": history.findings, "precision": history.precision, "device": device}
         try:

@@ -67,7 +67,7 @@ class Borrower:
         """Return True, once, if the process should end. The trial may pause when `granted` of it is done."""
         if self.is_regrouping:
             return False
-        if self.loans and self._history.attributes["devices"] == 1:  # The task has dismissed its helpers.
+        if self._history.attributes.get("devices", 1) < self._device.ranks:  # It has dismissed its helpers.
             self.give_up()
         if not all(one.is_idle for one in self.loans):
             self.is_regrouping = True

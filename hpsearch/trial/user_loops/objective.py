@@ -109,7 +109,8 @@ def _meeting_place() -> dict[str, str]:
     """Return the variables by which PyTorch's launchers take a port that no other trial has."""
     with socket.create_server(("", 0)) as free:
         port = str(free.getsockname()[1])
-    return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "PET_MASTER_PORT": port}
+    address = os.environ.get("MASTER_ADDR", "127.0.0.1")
+    return {"MASTER_ADDR": address, "MASTER_PORT": port, "PET_MASTER_PORT": port}
 
 
 def outcome_of(objective: Callable[[Trial], Any], trial: Trial, job: RunObjective) -> Finished | Paused:
