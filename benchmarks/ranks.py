@@ -95,7 +95,7 @@ def steps(epochs: int = 6, rounds: int = 3) -> None:
         rows.append(
             [name, *(f"{1000 * statistics.median(one) / count:.0f}" for one in zip(*found, strict=True))]
         )
-    print("\n".join(aligned(rows)))
+    print(aligned(rows))
 
 
 def kills(wanted: int = 50) -> None:
