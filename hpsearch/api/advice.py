@@ -26,6 +26,7 @@ _REWORDINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"run the same command again": "call hpsearch.run again",
     r"--set KEY=PATH": "overrides={KEY: PATH}",
     r"^--set ": "overrides: ",
+    r"(?m)^  --set ": "  ",
     r"--name NEW": "name='NEW'",
     r"--from ": "start_from=",
     r"--devices (\d+|cpu)\b": r"devices='\1'",

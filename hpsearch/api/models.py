@@ -1,4 +1,4 @@
-"""This module refits, evaluates and exports a chosen model, and predicts with it."""
+"""This module refits, evaluates and exports a chosen model, and predicts and explains with it."""
 
 import math
 import os
@@ -24,7 +24,7 @@ from hpsearch.api.model_choice import (
 )
 from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.card import CARD, Card, weights_name
-from hpsearch.inference.jobs import Evaluate, ExportFiles, Infer, Predict
+from hpsearch.inference.jobs import Evaluate, Explain, ExportFiles, Infer, Predict
 from hpsearch.memory.system import require_linux
 from hpsearch.paths import RESUME_FOLDER, TrialFolder, WorkFolder
 from hpsearch.reports import tables
@@ -48,7 +48,7 @@ def try_ensembles(session: Session, stored: StoredStudy) -> None:
         if len((model := ensemble_of(stored, session.work, top)).members) == 1:
             break
         try:
-            scores = evaluate(session, model, None, "validation")
+            scores = infer(session, Evaluate, model, data=None, split="validation")
         except HpsearchError as error:
             return session.listener.warn(f"No ensemble was tried: {error}")
         value, (low, high) = scores[scores["metric"]], scores.get("interval") or (0, 0)
@@ -106,7 +106,8 @@ def evaluate(
 ) -> dict[str, Any]:
     if data is None and model.exported:
         raise InputError("an exported model has no test split; name a file with --data")
-    found = infer(session, Evaluate, model, data=data and _existing(data), split=split)
+    nearness = {"by_neighbours": True, "is_refit": model.is_refit}
+    found = infer(session, Evaluate, model, data=data and _existing(data), split=split, **nearness)
     return found | {"model": model.origin, "data": str(data or f"the {split} split")}
 
 
@@ -114,18 +115,37 @@ def predict(
     session: Session, model: ChosenModel, data: Path, output: Path, probabilities: bool, raw: bool
 ) -> int:
     """Write the predictions, and return the number of rows. `output` appears only once it is whole."""
+    columns = {"probabilities": probabilities, "raw": raw}
+    with _new_file(output, data) as table:
+        return int(infer(session, Predict, model, data=_existing(data), output=table, **columns)["records"])
+
+
+def explain(
+    session: Session, model: ChosenModel, data: Path, output: Path, labels: list[str], raw: bool
+) -> tuple[Path, Path]:
+    """Write the table and the page, which differ in their suffixes, and return their paths."""
+    from hpsearch.reports.html import explanation
+
+    stem = output.with_suffix("") if output.suffix.lower() in (".csv", ".html") else output
+    paths = Path(f"{stem}.csv"), Path(f"{stem}.html")
+    with _new_file(paths[0], data) as table, _new_file(paths[1], data) as page:
+        found = infer(session, Explain, model, data=_existing(data), output=table, labels=labels, raw=raw)
+        page.write_text(explanation.render(found, data.name, model.origin), encoding="utf-8")
+    return paths
+
+
+@contextmanager
+def _new_file(output: Path, data: Path) -> Iterator[Path]:
+    """Yield a path, whose file becomes `output` once it is whole."""
     output = output.expanduser().absolute()
     if output.is_dir() or (output.exists() and output.samefile(_existing(data))):
         raise InputError(
             f"--output: {output} is {'a folder' if output.is_dir() else 'the input'}; name another file"
         )
-    columns = {"probabilities": probabilities, "raw": raw}
     with scratch_folder(output.parent) as scratch:
-        table = scratch / "predictions.csv"
-        found = infer(session, Predict, model, data=_existing(data), output=table, **columns)
-        sync(table)
-        table.replace(output)
-    return int(found["records"])
+        yield (staged := scratch / "output")
+        sync(staged)
+        staged.replace(output)
 
 
 def export(model: ChosenModel, folder: Path, start: Callable[[], AbstractContextManager[Session]]) -> None:

@@ -3,9 +3,9 @@
 import json
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from torch import nn
 
@@ -16,6 +16,7 @@ from hpsearch.devices.precision import exact_for_now
 from hpsearch.errors import InputError
 from hpsearch.inference.card import Card
 from hpsearch.inference.ensemble import Ensemble, make_ready
+from hpsearch.inference.explain import HEADER, effects
 from hpsearch.inference.jobs import Member
 from hpsearch.inference.predict import rows
 from hpsearch.protocol.jobs import Description, Device, MemoryFindings
@@ -23,11 +24,13 @@ from hpsearch.protocol.reporter import Reporter
 from hpsearch.tasks.loading import make_task
 from hpsearch.tasks.params import shared_by
 from hpsearch.tasks.randomness import generators_kept
+from hpsearch.tasks.task import Inputs
 
 if TYPE_CHECKING:
     import pandas
 
 DeviceKind = Literal["cpu", "cuda"]
+Source = Path | str | Iterable[str] | Iterable[tuple[str, str]]
 
 
 class Model:
@@ -64,11 +67,26 @@ class Model:
     def module(self) -> nn.Module:
         return self.modules[0]
 
-    @generators_kept()
-    def predict(
-        self, source: Path | str | Iterable[str] | Iterable[tuple[str, str]], *, probabilities: bool = False
-    ) -> "pandas.DataFrame":
+    def predict(self, source: Source, *, probabilities: bool = False) -> "pandas.DataFrame":
         """Return a row for each record of a file, or for each of a list of sequences or of pairs."""
+        return self._table(source, lambda inputs: rows(self._ensemble, inputs, self.params, probabilities))
+
+    def explain(self, source: Source, *, labels: str | Sequence[str] = ()) -> "pandas.DataFrame":
+        """Return a row for each change of one letter, with its effect on these outputs or the predicted."""
+
+        def table(inputs: Inputs) -> Iterator[Sequence[Any]]:
+            yield HEADER
+            for one in effects(
+                self._ensemble, inputs, self.params, [labels] if isinstance(labels, str) else labels
+            ):
+                yield from one.rows()
+
+        return self._table(source, table)
+
+    @generators_kept()
+    def _table(
+        self, source: Source, rows_of: Callable[[Inputs], Iterator[Sequence[Any]]]
+    ) -> "pandas.DataFrame":
         import pandas
 
         # Windows deletes no file that is still mapped, as the inputs are while a traceback holds them.
@@ -82,12 +100,12 @@ class Model:
             with shared_by(self._all_params, Reporter()) as params:
                 inputs = self.task.read(path, params, labelled=False)
             for warning in inputs.warnings:
-                warnings.warn(warning, stacklevel=2)
+                warnings.warn(warning, stacklevel=4)
             runtime = self._ensemble.runtime
             with exact_for_now(runtime.torch_device), generators_kept(runtime.generator):
-                header, *records = rows(self._ensemble, inputs, self.params, probabilities)
+                header, *records = rows_of(inputs)
             del inputs
-        return pandas.DataFrame(records, columns=header)
+        return pandas.DataFrame(records, columns=list(header))
 
     def _record(self, given: str | tuple[str, str]) -> dict[str, str]:
         data = self.task.study.data

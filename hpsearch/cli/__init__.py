@@ -27,7 +27,7 @@ for command in (
     *(run.run, demo.demo, doctor.doctor, run.worker),
     *(status.status, status.trials, status.logs),
     *(dashboard.dashboard, dashboard.report),
-    *(models.refit, models.evaluate, models.predict, models.export),
+    *(models.refit, models.evaluate, models.predict, models.explain, models.export),
     *(inspect.inspect, init.init, models.probe),
     *(studies.stop, studies.delete, submit.submit),
 ):

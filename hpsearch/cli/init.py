@@ -65,7 +65,7 @@ def init(
     place: Place = HERE,
 ) -> None:
     """Write a commented study file for a data file."""
-    from hpsearch.data.readers.fields import guessed_label_patterns
+    from hpsearch.data.readers.fields import label_pattern_of
     from hpsearch.util.text import listed
 
     study, options = read_data_study(file, settings)
@@ -78,8 +78,7 @@ def init(
         raise InputError(f"{output}: a study file's name must end in .toml")
     if output.exists():
         raise InputError(f"{output}: already exists; remove it, or choose another name with --output")
-    patterns = guessed_label_patterns(options)
-    if pattern := next(iter(patterns), None):
+    if pattern := label_pattern_of(options):
         options = options.model_copy(update={"label_pattern": pattern})
     found = profile_with_progress(options, study.seed, place.workdir)
     if found.data is None:
@@ -91,12 +90,8 @@ def init(
     with replacing(output) as scratch:
         scratch.write_text(starter_text(study.name, keys, found.sources["train"], target), encoding="utf-8")
     if pattern:
-        what, labels = (
-            ("classes", found.data.labels) if target.kind == "class" else ("labels", patterns[pattern])
-        )
-        tell(f"Guessed label_pattern '{pattern}'. Check that these are {what}: {listed(labels)}")
-    for other in list(patterns)[1:4]:
-        tell(f"With '{other}' they would be {listed(patterns[other])}")
+        names = "" if target.kind == "number" else f": {listed(found.data.labels)}"
+        tell(f"label_pattern '{pattern}' finds {target.summary()}{names}")
     for warning in found.warnings:
         tell(f"warning: {warning}")
     show(f"Wrote {output}\nNext: {place.command('run', str(output))}")

@@ -83,6 +83,7 @@ def _as_json(found: "Profile") -> dict[str, Any]:
         **train,
         **sources,
         "splits": {name: len(split) for name, split in splits.items()},
+        "near_training": found.data.near if found.data else {},
         "warnings": found.warnings,
     }
 

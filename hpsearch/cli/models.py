@@ -1,4 +1,4 @@
-"""`probe`, `refit`, `evaluate`, `predict` and `export` each run one model."""
+"""`probe`, `refit`, `evaluate`, `predict`, `explain` and `export` each run one model."""
 
 import json
 import shlex
@@ -33,6 +33,7 @@ Top = Annotated[
 ModelFolder = Annotated[
     Path | None, typer.Option("--model", metavar="DIR", help="An exported model, not a study's.")
 ]
+Raw = Annotated[bool, typer.Option("--raw", help="Do not guard cells against spreadsheets.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Run the task code in an exported model.")]
 
 
@@ -129,7 +130,7 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class or label.")
     ] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="Do not guard cells against spreadsheets.")] = False,
+    raw: Raw = False,
     trial: TrialNumber = None,
     top: Top = None,
     model: ModelFolder = None,
@@ -157,6 +158,33 @@ def predict(
             output.open("wb") if output else nullcontext(sys.stdout.buffer) as sink,
         ):
             shutil.copyfileobj(table, sink)
+
+
+def explain(
+    arguments: Annotated[list[str], typer.Argument(metavar="[NAME] FILE")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.csv", help="The page goes beside it, as OUT.html.")
+    ] = Path("explanation.csv"),
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="This class, label or number, not the predicted.")
+    ] = None,
+    raw: Raw = False,
+    trial: TrialNumber = None,
+    top: Top = None,
+    model: ModelFolder = None,
+    trust_code: TrustCode = False,
+    limits: Limits = NO_LIMITS,
+    place: Place = HERE,
+) -> None:
+    """Show which letters matter: what each change of one does to each record's prediction."""
+    from hpsearch.api import models
+
+    require_linux("hpsearch explain", ", or in Python hpsearch.load_model(DIR).explain(FILE)")
+    name, data = name_and(arguments, "FILE")
+    chosen = _choose(name, trial, top, model, trust_code, place)
+    with exit_on_signal("Nothing was written."), _device(place, limits) as session:
+        table, page = models.explain(session, chosen, Path(data), destination(output), label or [], raw)
+    show(f"Wrote {table} and {page}")
 
 
 def export(

@@ -24,6 +24,8 @@ _DATA_SUFFIXES = (
 _LARGEST_FILE = 2**20
 _DEEPEST = 100
 _TOO_DEEP = f"lists and tables may be nested at most {_DEEPEST} deep"
+_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?<![\w\\-])(?:{_PART}[ \t]*+\.[ \t]*+){{{_DEEPEST + 1}}}")
 
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> StudyConfig:
@@ -70,7 +72,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         if "." not in key and key not in StudyConfig.model_fields:
             key = f"params.{key}"
         try:
-            value = tomllib.loads(f"value = {text}")["value"]
+            value = _parsed(f"value = {text}")["value"]
         except RecursionError:
             raise InputError(f"--set {key}: {_TOO_DEEP}") from None
         except ValueError:
@@ -157,12 +159,18 @@ def _bare_name(path: Path) -> str:
     return path.name
 
 
+def _parsed(text: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text):  # tomllib's time would grow with the square of its parts.
+        raise RecursionError
+    return tomllib.loads(text)
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     text = _read_text(path)
     try:
         with suppress(tomllib.TOMLDecodeError):
-            return tomllib.loads(text)
-        return tomllib.loads(text.replace("\xa0", " "))  # Text from a web page has no-break spaces.
+            return _parsed(text)
+        return _parsed(text.replace("\xa0", " "))  # Text from a web page has no-break spaces.
     except RecursionError:
         raise InputError(f"{path}: {_TOO_DEEP}") from None
     except ValueError as error:  # A number of thousands of digits raises this too.

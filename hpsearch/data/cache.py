@@ -16,7 +16,7 @@ from hpsearch.util.files import locked, replacing, sync
 ProgressCallback = Callable[[str, int, int], None]
 """It is called with what is being done, how much is done, and how much there is."""
 
-LAYOUT_VERSION = 2  # It must rise when the same file and options should give another store or split.
+LAYOUT_VERSION = 3  # It must rise when the same file and options should give another store or split.
 _CLOCK_TICK_NS = 2 * 10**9  # No common file system has coarser time stamps.
 
 

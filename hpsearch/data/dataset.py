@@ -36,6 +36,8 @@ class SequenceData:
     assignment: NDArray[np.int8]
     """Each of those records has its split's index in SPLITS, or -1 if it was skipped."""
     target: Target = field(default_factory=Classes)
+    near: dict[str, float] = field(default_factory=dict)
+    """Validation and test each have their share of records with a near neighbour in training."""
 
     def splits(self) -> dict[str, Split]:
         return {name: split for name in SPLITS if (split := getattr(self, name)) is not None}
@@ -113,4 +115,5 @@ def load(
         source=stores["train"],
         assignment=mapped(folder / "assignment", np.int8),
         target=restored_target(facts["target"], facts["labels"], facts["target_facts"]),
+        near=facts["near"],
     )

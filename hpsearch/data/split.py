@@ -31,6 +31,10 @@ class Split:
         codes = self.sequences.values[start : start + self.lengths[index]].copy()
         return codes, target.copy() if target.ndim else int(target)
 
+    def rows(self) -> NDArray[np.intp]:
+        """Each record has its row in `sequences`."""
+        return np.unique(np.searchsorted(self.sequences.offsets, self.starts, "right") - 1)
+
     def codes(self, indices: ArrayLike, width: int) -> NDArray[np.uint8]:
         """Each example is a row of `width` codes, padded with 0 or cropped."""
         chosen = np.asarray(indices, np.intp)

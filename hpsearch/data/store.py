@@ -64,6 +64,7 @@ class Store:
         self.groups: NDArray[np.uint64] = mapped(folder / "groups", np.uint64)
         """If groups were asked for, each record has a hash of its group."""
         self.sequences = Rows(folder / "sequences")
+        self._unlisted = mapped(folder / "unlisted", np.bool_)
         self._ids = Rows(folder / "ids")
 
     def __len__(self) -> int:
@@ -118,6 +119,8 @@ class Store:
     def _present(self) -> NDArray[np.bool_]:
         offsets = self.sequences.offsets
         has_sequence = offsets[1:] > offsets[:-1]
+        if len(self._unlisted) and self.is_labelled:
+            has_sequence &= ~self._unlisted
         return has_sequence & (self.own_splits != NO_SPLIT) if len(self.own_splits) else has_sequence
 
     def lengths(self, usable: NDArray[np.bool_]) -> NDArray[np.int32]:

@@ -58,7 +58,11 @@ LabelColumns = Annotated[
 SplitColumn = Annotated[
     Column | Literal[False], _one_message("a column's name, or its number counted from 1, or false")
 ]
-Notation = Literal["k-mers", "annotations", "booleans", "apostrophes"]
+SimilarShare = Annotated[
+    Literal["auto", "off"] | Annotated[float, Field(gt=0, le=1, strict=True)],
+    _one_message('"auto", "off", or a share above 0 and up to 1'),
+]
+Notation = Literal["k-mers", "annotations", "booleans", "apostrophes", "hints", "unlisted ids"]
 TargetKind = Literal["class", "number", "multilabel"]
 Source = Annotated[
     Path | Annotated[list[Path], Field(min_length=1)] | Annotated[dict[str, Path], Field(min_length=1)],
@@ -119,6 +123,7 @@ class DataOptions(ReadOptions):
     test: Source | None = None
     target: Literal["auto", TargetKind] = "auto"
     alphabet: Literal["auto", "dna", "rna", "protein"] = "auto"
+    similarity: SimilarShare = "auto"
     max_length: Annotated[Count, Field(lt=2**31)] | None = None  # Lengths are 32-bit integers.
     long_records: Literal["crop", "windows"] = "crop"
     max_validation: Count = 50_000
@@ -140,6 +145,11 @@ class DataOptions(ReadOptions):
     @property
     def windows(self) -> bool:
         return self.long_records == "windows"
+
+    @property
+    def similar_share(self) -> float:
+        """Windows that overlap by half must count, and chance never gives this much."""
+        return 0.4 if isinstance(self.similarity, str) else self.similarity
 
     def ungrouped(self) -> Self:
         """A file that we do not split need not have the groups or the split."""

@@ -1,12 +1,17 @@
 """This job computes a model's metrics on a split of the study's data, or on a file."""
 
+import math
 import statistics
+from functools import cache, partial, reduce
 from typing import Any
 
+import numpy as np
 import torch
 
+from hpsearch.data import Split
+from hpsearch.data.similarity import Similarity
 from hpsearch.devices.runtime import Runtime
-from hpsearch.errors import InputError
+from hpsearch.errors import HpsearchError, InputError
 from hpsearch.inference.ensemble import open_task, start_ensemble
 from hpsearch.inference.jobs import Evaluate
 from hpsearch.protocol.events import Finished
@@ -21,6 +26,8 @@ from hpsearch.scoring.validation import (
     metrics,
     scores_outputs,
 )
+from hpsearch.targets.metrics import Array, auroc, prediction_metrics
+from hpsearch.tasks.cnn.task import SequenceClassifier
 from hpsearch.tasks.opening import check_data
 from hpsearch.tasks.params import TrialParams, shared_by
 from hpsearch.tasks.randomness import seed_generators
@@ -63,7 +70,44 @@ def evaluate(job: Evaluate, reporter: Reporter, runtime: Runtime) -> Finished:
             total, weight = target.loss(*map(torch.from_numpy, columns))
             figures["loss"] = float(total / weight)
         found |= for_columns(target, *columns, metric)
+    if job.by_neighbours and (is_near := _near_training(job, task, dataset)) is not None:
+        for name, rows in ("near", np.flatnonzero(is_near)), ("far", np.flatnonzero(~is_near)):
+            found[name] = {"records": len(rows)} | (_figures_on(rows, combined, task) if len(rows) else {})
     return Finished(outcome="complete", result=figures | found | {"metrics": list(figures)})
+
+
+def _near_training(job: Evaluate, task: Task, dataset: Any) -> Array | None:
+    """Say of each record whether the model has trained on a similar one, if the study's data is at hand."""
+    options = job.config.data
+    if job.exported or not (options and isinstance(dataset, Split) and isinstance(task, SequenceClassifier)):
+        return None
+    try:
+        check_data(job, task)
+    except HpsearchError:
+        return None
+    data = task.data
+    similarity = Similarity(data.alphabet, options.similar_share, data.train.sequences, job.folder)
+    sketch = cache(partial(similarity.sketch, progress=task.progress))
+    ours = sketch(dataset.sequences), dataset.rows()
+    seen = [data.train, data.validation] if job.is_refit else [data.train]
+    return reduce(
+        np.logical_or, (similarity.have_neighbours(*ours, sketch(one.sequences), one.rows()) for one in seen)
+    )
+
+
+def _figures_on(rows: Array, scored: Scored, task: Task) -> dict[str, float]:
+    """Return the target's own metrics on these records, without those that have no value there."""
+    found = {}
+    if classes := scored.classified:
+        found = prediction_metrics(classes.predictions[rows], classes.targets[rows], classes.classes)
+        found["loss"] = float(classes.losses[rows].mean())
+        if classes.probabilities is not None:
+            found["auroc"] = auroc(classes.probabilities, classes.targets, rows)
+    elif columns := scored.in_columns(task):
+        found = target_of(task).metrics(*(part[rows] for part in columns))
+    return {
+        name: value for name, value in found.items() if math.isfinite(value) and not defines(task, "metrics")
+    }
 
 
 def _average(results: list[Scored]) -> Scored:

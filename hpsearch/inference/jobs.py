@@ -29,6 +29,8 @@ class Evaluate(Infer):
 
     data: Path | None
     split: Literal["validation", "test"]
+    by_neighbours: bool = False  # Records that are near the training data are also scored apart.
+    is_refit: bool = False
 
 
 class Predict(Infer):
@@ -37,6 +39,15 @@ class Predict(Infer):
     data: Path
     output: Path
     probabilities: bool
+    raw: bool
+
+
+class Explain(Infer):
+    function = "hpsearch.inference.explain:explain"
+
+    data: Path
+    output: Path
+    labels: list[str]
     raw: bool
 
 

@@ -67,7 +67,7 @@ def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) ->
         if records is not None:  # A record's windows stay together.
             records = np.asarray(records)
             stop = int(np.searchsorted(records, records[stop - 1], side="right"))
-        outputs = _mean_outputs(passes, slice(start, stop))
+        outputs = mean_outputs(passes, slice(start, stop))
         if records is not None:
             outputs, _ = pool_windows(outputs, None, records[start:stop], passes[0].runtime.folder)
         for block in blocks(outputs):
@@ -78,7 +78,7 @@ def _predictions(ensemble: Ensemble, examples: Examples, probabilities: bool) ->
         task.progress("Predicting", start := stop, total)
 
 
-def _mean_outputs(passes: list[EvaluationPass], span: slice) -> Tensor:
+def mean_outputs(passes: list[EvaluationPass], span: slice) -> Tensor:
     total = None
     for evaluation in passes:
         outputs = OutputRows("outputs", span.stop - span.start, evaluation.runtime.folder)

@@ -41,6 +41,8 @@ def evaluation_text(found: dict[str, Any]) -> str:
         note = f"95% interval {bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else ""
         rows.append([name, f"{found[name]:.4f}", f"{baseline[name]:.4f}" if name in baseline else "", note])
     parts = [f"{found['records']:,} records of {found['data']}", aligned(rows)]
+    if "near" in found:
+        parts.append(_by_neighbours(found["near"], found["far"], headline))
     if "members" in found:
         parts.append(spread_text(found))
     if "per_class" in found:
@@ -57,6 +59,15 @@ def evaluation_text(found: dict[str, Any]) -> str:
             rows.append([str(index), label, *(str(count or ".") for count in counts)])
         parts.append(aligned(rows))
     return "\n\n".join(parts)
+
+
+def _by_neighbours(near: dict[str, float], far: dict[str, float], metric: str) -> str:
+    if not near["records"]:
+        return "No record has a near neighbour in the training data."
+    rows = [["", "records", metric]]
+    for name, own in ("with a near neighbour in training", near), ("without one", far):
+        rows.append([name, f"{own['records']:,}", f"{own[metric]:.4f}" if metric in own else ""])
+    return aligned(rows)
 
 
 def label_rows(figures: dict[str, dict[str, float]]) -> list[list[str]]:

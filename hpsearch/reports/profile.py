@@ -24,6 +24,8 @@ def profile_text(profile: Profile) -> str:
         lines.append("")
     if profile.data:
         lines.append(f"Splits: {profile.data.summary}")
+        shares = " and ".join(f"{share:.1%} of {name}" for name, share in profile.data.near.items())
+        lines.append(f"With a near neighbour in training: {shares} records")
     return "\n".join(map(one_line, lines)).rstrip()
 
 

@@ -106,8 +106,8 @@ class Definition(BaseModel):
         stored = json.loads(text)
         if (number := stored["format"]) > FORMAT:
             raise InputError(f"this study has format {number}, from a newer hpsearch; upgrade to open it")
-        warnings = stored["description"].get("warnings", [])
-        stored["config"]["data"] = older_reading.of_definition(stored["config"]["data"], number, warnings)
+        config = stored["config"]
+        config["data"] = older_reading.of_definition(config["data"], number, stored["description"])
         return cls.model_validate((_from_format_1(stored) if number == 1 else stored) | {"format": FORMAT})
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hpsearch.config.study import Direction
+from hpsearch.data_options.older_reading import BOUND
 from hpsearch.errors import InputError
 from hpsearch.targets.classes import Classes, class_sizes, refuse_ids
 from hpsearch.targets.label_cells import LabelCells, are_flags, is_bracketed
@@ -58,7 +59,8 @@ def _likeliest_kind(cells: LabelCells) -> tuple[str, str]:
             'thousands, and vectors in square brackets, or else set data.target = "class"'
         )
     if cells.first_non_number:
-        if has_fractions and len(values) > _FEW_FRACTIONS and sizes.sum() > 0.8 * len(cells.numbers):
+        are_amounts = has_fractions or any(map(BOUND.match, cells.texts))
+        if are_amounts and len(values) > _FEW_FRACTIONS and sizes.sum() > 0.8 * len(cells.numbers):
             raise InputError(
                 f"{cells.first_non_number} is not a number, though most of {cells.origin} is; "
                 'correct it or leave the cell empty, or else set data.target = "class"'

@@ -1,7 +1,7 @@
 """Each record has one class."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from hpsearch.data_options import TargetKind
 from hpsearch.errors import InputError
 from hpsearch.targets.label_cells import MAX_CLASSES, NO_LABEL, LabelCells, is_missing, number_in
 from hpsearch.targets.metrics import Array, classification_metrics
-from hpsearch.targets.target import Target
+from hpsearch.targets.target import Target, with_chances
 from hpsearch.util.text import listed
 
 if TYPE_CHECKING:
@@ -115,6 +115,12 @@ class Classes(Target):
         if probabilities:
             columns |= {f"p_{name}": p for name, p in zip(names, scores.round(6).T.tolist(), strict=True)}
         return columns
+
+    def predicted(self, outputs: Array) -> Iterable[int]:
+        return [int(outputs.argmax())]
+
+    def on_both_scales(self, outputs: Array, column: int) -> Array:
+        return with_chances(outputs[:, column] - np.logaddexp.reduce(np.delete(outputs, column, 1), 1))
 
 
 def as_logits(outputs: "Tensor") -> "Tensor":

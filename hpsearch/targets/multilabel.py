@@ -1,6 +1,6 @@
 """A record has any number of labels. Its flag for each is 1 or 0, or NaN where nobody knows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,7 +13,7 @@ from hpsearch.targets import metrics
 from hpsearch.targets.label_cells import LabelCells, are_flags, is_missing
 from hpsearch.targets.metrics import Array
 from hpsearch.targets.numbers import as_matrices
-from hpsearch.targets.target import Target, over_columns
+from hpsearch.targets.target import Target, over_columns, with_chances
 from hpsearch.util.text import listed
 
 if TYPE_CHECKING:
@@ -142,6 +142,12 @@ class Multilabel(Target):
             chances = _chances(outputs).round(6).T.tolist()
             columns |= {f"p_{name}": p for name, p in zip(names, chances, strict=True)}
         return columns
+
+    def predicted(self, outputs: Array) -> Iterable[int]:
+        return np.flatnonzero(self._predicted(outputs)).tolist() or [int(outputs.argmax())]
+
+    def on_both_scales(self, outputs: Array, column: int) -> Array:
+        return with_chances(outputs[:, column])
 
     def _predicted(self, outputs: Array) -> Array:
         """The likeliest labels are predicted, as many as give the highest expected Jaccard index."""

@@ -109,12 +109,24 @@ class Target(ABC):
     def columns(self, outputs: Array, probabilities: bool) -> dict[str, Sequence[Any]]:
         """`predict` writes these columns."""
 
+    def predicted(self, outputs: Array) -> Iterable[int]:
+        """These columns of one record's outputs make up its prediction."""
+        return range(outputs.shape[1])
+
+    def on_both_scales(self, outputs: Array, column: int) -> Array:
+        """It gives a row of the column's predictions, and one of their log-odds if they are chances."""
+        return np.stack([outputs[:, column]] * 2)
+
     def names(self, count: int) -> Sequence[Any]:
         return self.labels or range(count)
 
     def learned(self) -> dict[str, Any]:
         """With `kind` and `labels`, this is all that `restored_target` needs."""
         return {key: value for key, value in asdict(self).items() if key != "labels"}
+
+
+def with_chances(log_odds: Array) -> Array:
+    return np.stack([np.exp(-np.logaddexp(0, -log_odds)), log_odds])
 
 
 def over_columns(score: Callable[[Array, Array], float], outputs: Array, targets: Array) -> list[float]:

@@ -58,11 +58,12 @@ class Desk:
             for codes, index in zip(store.sequences, store.label_indices, strict=True)
         ]
 
-    def load(self, train: Pairs, seed: int = 0, **keys: Any) -> SequenceData:
+    def load(self, train: Pairs | str, seed: int = 0, **keys: Any) -> SequenceData:
         """`validation` and `test` are pairs too."""
         for name in {"validation", "test"} & keys.keys():
             keys[name] = self.write(as_csv(keys[name]), name)
-        return load(DataOptions(train=self.write(as_csv(train), "train"), **keys), self.cache, seed)
+        text = train if isinstance(train, str) else as_csv(train)
+        return load(DataOptions(train=self.write(text, "train"), **keys), self.cache, seed)
 
 
 def pairs_of(data: SequenceData, name: str) -> Pairs:

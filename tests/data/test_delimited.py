@@ -174,7 +174,7 @@ def test_ids_are_not_taken_for_labels(desk: Desk) -> None:
 
 
 def test_options_settle_doubt(desk: Desk) -> None:
-    content = "forward,back,family,site\n" + lines("ACGTACGTAA,{s},{l},here", READS)
+    content = "forward,back,family,site\n" + lines("ACGTACGTAA,{s},{l},{l}", READS)
     with pytest.raises(InputError, match=r"'forward', column 'back'; set data\.sequence_column"):
         desk.read(content)
     with pytest.raises(InputError, match=r"'family', column 'site'; set data\.label_column"):

@@ -54,6 +54,10 @@ def test_rules_in_a_study_file_become_options_unless_it_sets_them(desk):
         make_config({"name": "a", "data": {"train": "a", "rules": 4}}, desk.folder)
 
 
+def unheeding(keys):
+    return keys | {"as_written": (*keys["as_written"], "hints", "unlisted ids")}
+
+
 @pytest.mark.parametrize(
     ("format", "reading", "expected"),
     [(1, {}, FIRST), (2, {}, SECOND), (2, {"rules": 1}, FIRST), (3, {"rules": 2}, SECOND), (3, {}, {})],
@@ -61,7 +65,7 @@ def test_rules_in_a_study_file_become_options_unless_it_sets_them(desk):
 def test_a_card_keeps_its_reading_also_when_it_is_written_again(tmp_path, format, reading, expected):
     content = json.loads((RECORDED / "exported-cnn" / CARD).read_text())
     (tmp_path / CARD).write_text(json.dumps(content | {"format": format, "reading": reading}))
-    card = Card.read(tmp_path)
+    card, expected = Card.read(tmp_path), unheeding(expected) if format < 3 else expected
     config = card.config(tmp_path, trust_code=False)
     assert stated(config.data) == expected
     (tmp_path / CARD).write_text(Card.of(config, card.description(), "", card.members).model_dump_json())
@@ -97,6 +101,7 @@ def definition(text, *, rules=None, warnings=()):
 )
 def test_a_study_keeps_its_reading_when_it_is_stored_and_run_again(first_release, keys, expected):
     stored = Definition.parse(definition(first_release, **keys).model_dump_json())
+    expected = unheeding(expected) | {"similarity": "off"}
     assert stated(stored.config.data) == expected
     again = stored.config.model_copy(update={"data": DataOptions(train="reads.csv")}).located(ROOT)
     assert stated(read_as_stored(stored, again).data) == expected

@@ -14,7 +14,7 @@ import pytest
 
 from hpsearch.data import load, open_records
 from hpsearch.data.readers import files
-from hpsearch.data.readers.fields import guessed_label_patterns
+from hpsearch.data.readers.fields import label_pattern_of
 from hpsearch.data_options import DataOptions
 from hpsearch.errors import InputError
 from tests.data.samples import as_csv, lines, pairs_of, reads
@@ -113,25 +113,25 @@ def test_a_label_under_each_sequence_is_refused(desk):
     "header",
     [
         "s{n}|{l}|{split}",
-        "s{n}|{split}|{l}|{fold}",
+        "s{n}|{split}|{l}",
         "s{n} len=30 family={l} set={split}",
-        "s{n};{fold};{l};x{n}",
+        "s{n};{l};x{n}",
     ],
 )
 def test_labels_and_the_split_are_found_in_any_field(desk, header):
     splits = ["training"] * 30 + ["testing"] * 10
-    titles = [header.format(n=n, l=label, split=splits[n], fold=n % 5) for n, (_, label) in enumerate(READS)]
+    titles = [header.format(n=n, l=label, split=splits[n]) for n, (_, label) in enumerate(READS)]
     options = DataOptions(
         train=desk.write("".join(f">{t}\n{s}\n" for t, (s, _) in zip(titles, READS, strict=True)))
     )
-    pattern, labels = next(iter(guessed_label_patterns(options).items()))
-    data = load(options.model_copy(update={"label_pattern": pattern}), desk.cache, 0)
-    assert labels == ["pos", "neg"] and (pairs_of(data, "test") == READS[30:]) == ("split" in header)
+    data = load(options.model_copy(update={"label_pattern": label_pattern_of(options)}), desk.cache, 0)
+    assert data.labels == ["neg", "pos"] and (pairs_of(data, "test") == READS[30:]) == ("split" in header)
 
 
 def test_a_number_in_a_header(desk):
     content = lines(">s{n} TARGET=0.{n}1 SET=train VALIDATION=False\n{s}", READS)
-    assert next(iter(guessed_label_patterns(DataOptions(train=desk.write(content))).values()))[0] == "0.01"
+    pattern = label_pattern_of(DataOptions(train=desk.write(content)))
+    assert desk.read(content, label_pattern=pattern)[0][1] == "0.01"
 
 
 def test_merged_headers_go_by_their_first_title(desk):
@@ -164,12 +164,8 @@ def test_validation_comes_out_of_its_training_part_and_leaks_are_told(desk):
     assert "1 of 11 test records are also in the train split" in data.warnings[0]
 
 
-def test_one_word_is_no_split_and_folds_are_pointed_out(desk):
+def test_one_word_is_no_split(desk):
     assert load(DataOptions(train=desk.write(own_split(["test"] * 40))), desk.cache, 0).warnings == []
-    (note,) = load(
-        DataOptions(train=desk.write(own_split([0, 1, 2, 3] * 10, "fold"))), desk.cache, 0
-    ).warnings
-    assert "column 'fold' does not say train, validation or test" in note
 
 
 @pytest.mark.parametrize(
@@ -385,54 +381,50 @@ def table(header, row):
 
 
 @pytest.mark.parametrize(
-    ("content", "warning"),
+    ("content", "doubt"),
     [
         (
             table("sequence,label,stage", lambda n: f"{n % 2},{'train' if n > 9 else 'test_fold'}"),
-            "split anew",
+            "'stage' may be a split",
         ),
-        (
-            table("sequence,a,b,c,is_test", lambda n: f"{n % 2},{n // 2 % 2},1,{n < 9:d}"),
-            "'is_test' does not say",
-        ),
-        (
-            table("sequence,kd,batch", lambda n: f"{n / 7 if n else '>100'},b{n % 2}"),
-            "numbers in column 'kd'",
-        ),
-        (table("sequence,count,strand", lambda n: f"{n * n},{'+-'[n % 2]}"), "numbers in column 'count'"),
-        (
-            table("cdr3,peptide,label", lambda n: f"{'GILGFVFTL' if n % 3 else 'NLVPMVATV'},{n % 2}"),
-            "'peptide' may",
-        ),
-        (table("sequence,label", lambda n: ["GO:1", "GO:2", "GO:1 GO:2"][n % 3]), "if ' ' separates labels"),
+        (table("sequence,kd,batch", lambda n: f"{n / 7 if n else '>100'},b{n % 2}"), "label_column=kd"),
+        (table("sequence,count,strand", lambda n: f"{n * n},{'+-'[n % 2]}"), "label_column=count"),
     ],
-    ids=["odd split", "flag", "censored", "counts", "pair", "spaces"],
+    ids=["odd split", "censored", "counts"],
 )
-def test_a_doubtful_table_draws_a_warning(desk, content, warning):
-    data = load(DataOptions(train=desk.write(content)), desk.cache, 0)
-    assert warning in " ".join(data.warnings) and "is_test" not in data.labels
+def test_a_doubtful_table_is_asked_about(desk, content, doubt):
+    with pytest.raises(InputError, match=doubt):
+        desk.load(content)
+
+
+def test_a_flag_for_the_split_is_no_label(desk):
+    data = desk.load(table("sequence,a,b,c,is_test", lambda n: f"{n % 2},{n // 2 % 2},1,{n < 9:d}"))
+    assert (data.labels, len(data.test)) == (["a", "b", "c"], 9)
+
+
+def test_spaces_that_may_separate_labels_draw_a_warning(desk):
+    data = desk.load(table("sequence,label", lambda n: ["GO:1", "GO:2", "GO:1 GO:2"][n % 3]))
+    assert "if ' ' separates labels" in data.warnings[0]
 
 
 def test_headers_that_mark_only_the_test_set(desk):
     path = desk.write(
         "".join(f">Q{n} {label}{' test' * (n % 5 == 0)}\n{s}\n" for n, (s, label) in enumerate(READS))
     )
-    (pattern, labels), *_ = guessed_label_patterns(DataOptions(train=path)).items()
-    assert labels == ["pos", "neg"]
-    assert (
-        "may name a split" in load(DataOptions(train=path, label_pattern=pattern), desk.cache, 0).warnings[0]
-    )
+    pattern = label_pattern_of(DataOptions(train=path))
+    with pytest.raises(InputError, match="may name a split"):
+        load(DataOptions(train=path, label_pattern=pattern), desk.cache, 0)
     data = load(DataOptions(train=path, label_pattern=pattern, split_pattern=r"\b(test)\b"), desk.cache, 0)
     assert pairs_of(data, "test") == READS[::5] and len(data.train) + len(data.validation) == 32
     assert not data.warnings
 
 
 @pytest.mark.parametrize(
-    "labels", [["Cell wall", "Cell membrane", "Nucleus"], ["a", "b", "a,b"], ["a;b", "b", "a"]]
+    "labels", [["Cell wall", "Golgi body", "Nucleus"], ["a", "b", "a,b"], ["a;b", "b", "a"]]
 )
 def test_a_named_label_is_not_cut_short(desk, labels):
     path = desk.write(lines(">p{n} label={l} length=30\n{s}", reads(30, labels)))
-    assert next(iter(guessed_label_patterns(DataOptions(train=path)).values())) == labels
+    assert desk.store(path, label_pattern=label_pattern_of(DataOptions(train=path))).labels == labels
 
 
 def test_numbers_are_scored_against_their_own_column_or_with_a_warning(desk):
@@ -470,4 +462,4 @@ def test_groups_across_the_files_own_split_and_a_doubtful_labels_table_are_told(
     )
     labels = desk.write(",label,fold\n" + lines("{n},{l},1", READS), "labels")
     notes = " ".join(desk.store(lines(">{n}\n{s}", READS), labels=labels).notes())
-    assert "counts from 0" in notes and "column 'fold' does not say train" in notes
+    assert "counts from 0" in notes

@@ -131,10 +131,6 @@ def test_a_class_may_look_like_a_list_or_a_number(loaded, names):
     ("columns", "doubt"),
     [
         ({"y": [n % 5 for n in range(120)]}, 'taken as classes; set data.target to "number"'),
-        (
-            {"score": SCORES, "family": ["a", "b"] * 60},
-            "not from the numbers in column 'score'; set data.label",
-        ),
         ({"y": ["0", "1", "NA"] * 40}, "'NA' counts as a class"),
         ({"y": [-9999.0, *SCORES[1:]]}, "-9999 will rule the loss"),
     ],

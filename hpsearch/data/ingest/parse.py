@@ -28,6 +28,7 @@ from hpsearch.util.text import quoted
 
 _SKIPPED_SEQUENCE = "skipped {} with no sequence"
 _SKIPPED_LABEL = "skipped {} with no label"
+_UNLISTED = "skipped {} that the labels table lacks"
 _UNGROUPED = "no group for {}"
 _UNSPLIT = "skipped {} in no split"
 
@@ -103,8 +104,10 @@ class _IncompleteRecords:
         with_sequence = report.records - self._counts.get(_SKIPPED_SEQUENCE, 0)
         if not with_sequence:
             raise FileFault("has no sequences")
-        if self._counts.get(_SKIPPED_LABEL) == with_sequence:
-            del self._counts[_SKIPPED_LABEL]
+        if self._counts.get(_SKIPPED_LABEL, 0) + self._counts.get(_UNLISTED, 0) == with_sequence:
+            self._counts = {
+                key: n for key, n in self._counts.items() if key not in (_SKIPPED_LABEL, _UNLISTED)
+            }
             report.why_unlabelled = f"{report.layout['labels']} gives none for any record"
         elif self._counts.get(_UNGROUPED) == report.records:
             raise FileFault(f"{report.layout['groups']} gives no group for any record")
@@ -125,6 +128,7 @@ class _StoreWriter:
         self._sequences = stack.enter_context(RowWriter(folder / "sequences", np.uint8))
         self._ids = stack.enter_context(RowWriter(folder / "ids", np.uint8))
         self._groups = stack.enter_context((folder / "groups").open("wb"))
+        self._unlisted = stack.enter_context((folder / "unlisted").open("wb"))
         self._own_splits = stack.enter_context((folder / "own_splits").open("wb"))
 
     def append(self, chunk: RecordChunk, report: FileReport, incomplete: _IncompleteRecords) -> None:
@@ -133,6 +137,10 @@ class _StoreWriter:
         has_sequence = write_sequences(chunk.sequences, chunk.locate, self._sequences, report) > 0
         incomplete.add(_SKIPPED_SEQUENCE, ~has_sequence, chunk.locate)
 
+        for unlisted in chunk.unlisted:
+            incomplete.add(_UNLISTED, has_sequence & unlisted, chunk.locate)
+            self._unlisted.write(unlisted.data)
+            has_sequence &= ~unlisted
         labels = self.labels.append(chunk, has_sequence, report)
         if chunk.labels:
             incomplete.add(_SKIPPED_LABEL, has_sequence & (labels == NO_LABEL), chunk.locate)

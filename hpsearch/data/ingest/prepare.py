@@ -1,7 +1,8 @@
 """Stores are cut into saved splits here, which is the slow half of `load`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from hpsearch.data.cache import ProgressCallback
-from hpsearch.data.ingest import checks
+from hpsearch.data.ingest import checks, related
 from hpsearch.data.ingest.identity import identities
 from hpsearch.data.ingest.partition import TRAIN, join_groups, partition, stratified_sample
+from hpsearch.data.similarity import Similarity
 from hpsearch.data.split import SPLITS, Split
 from hpsearch.data.store import NO_GROUP, NO_SPLIT, Store, common_alphabet
 from hpsearch.data_options import DataOptions
@@ -36,7 +38,16 @@ def prepare(
     keys = {name: identities(s.sequences, alphabet, progress)[usable[name]] for name, s in stores.items()}
     strata = {name: target.strata(targets[name][usable[name]]) for name in stores}
     conflicts = [*checks.conflict_warnings(_joined(keys), _joined(strata))] if target.kind == "class" else []
-    assignment, leaks = _assign(stores["train"], usable["train"], keys, strata.pop("train"), seed)
+    similarity = Similarity(alphabet, options.similar_share, stores["train"].sequences, folder)
+    sketches = {name: similarity.sketch(store.sequences, progress) for name, store in stores.items()}
+    grouped = (
+        None
+        if options.similarity == "off"
+        else partial(related.keys_of_groups, similarity, sketches["train"])
+    )
+    assignment, leaks, apart = _assign(
+        stores["train"], usable["train"], keys, strata.pop("train"), seed, grouped
+    )
     assignment.tofile(folder / "assignment")
     splits: dict[str, Split] = {}
     sizes = []
@@ -72,6 +83,9 @@ def prepare(
         "target": target.kind,
         "target_facts": target.learned(),
         "class_weights": weights,
+        "near": related.near_shares(
+            similarity, dict.fromkeys(SPLITS, sketches["train"]) | sketches, splits, apart
+        ),
         "fingerprint": _fingerprint(stores, splits, [alphabet.letters, labels, weights]),
         "warnings": [*doubts, *_warnings(stores, splits, target, options), *leaks, *conflicts],
         "summary": f"{', '.join(sizes)} {unit}{own}; {target.summary()}; {alphabet.name}",
@@ -95,8 +109,9 @@ def _assign(
     keys: dict[str, NDArray[np.uint64]],
     strata: NDArray[np.int32],
     seed: int,
-) -> tuple[NDArray[np.int8], list[str]]:
-    """It gives the split of each record of `train`, and warnings about sequences that are in two splits.
+    grouped: Callable[[NDArray[np.intp], NDArray[np.uint64]], NDArray[np.uint64]] | None,
+) -> tuple[NDArray[np.int8], list[str], list[str]]:
+    """It gives each record's split, warnings of leaks, and the splits that have nothing like training's.
 
     `keys` has the identities of each source's usable records, and is used up.
     """
@@ -122,10 +137,21 @@ def _assign(
             leaks.append(
                 f"the file's own split has {count(int(shared), 'group')} both in training and outside it"
             )
-        keys["train"] = join_groups(keys["train"], train.groups[to_split])
     validation, test = _SHARES["validation" in keys, "test" in keys]
-    assignment[to_split] = partition(keys.pop("train"), strata, validation, test, seed)
-    return assignment, leaks
+
+    def split_by(units: NDArray[np.uint64]) -> NDArray[np.int8]:
+        units = join_groups(units, train.groups[to_split]) if len(train.groups) else units
+        return partition(units, strata, validation, test, seed)
+
+    if grouped and validation:
+        units = grouped(np.flatnonzero(to_split), keys["train"])
+        has_links = not np.array_equal(units, keys["train"])
+        assignment[to_split] = found = split_by(units.copy())
+        if not has_links or related.fills_the_splits(found, validation, test):
+            return assignment, leaks, [name for name in SPLITS if name not in keys]
+        leaks.append(related.TOO_ALIKE.format(np.unique(units, return_counts=True)[1].max() / len(units)))
+    assignment[to_split] = split_by(keys.pop("train"))
+    return assignment, leaks, []
 
 
 def _joined(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:

@@ -5,13 +5,23 @@ from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from hpsearch.data.cache import ProgressCallback
-from hpsearch.data.readers import cells, recognise
-from hpsearch.data.readers.faults import FileFault, NotInFile, naming_the_file
+from hpsearch.data.readers import cells, flags, recognise
+from hpsearch.data.readers.faults import (
+    PER_POSITION,
+    SPLIT_ANEW,
+    Ambiguous,
+    Choice,
+    FileFault,
+    NotInFile,
+    naming_the_file,
+)
 from hpsearch.data.readers.files import DataFile
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.kmers import Kmers
@@ -22,11 +32,11 @@ from hpsearch.data.readers.table import Chunk, Locator, Table
 from hpsearch.data.readers.tables.columns import Columns
 from hpsearch.data.store import FileReport
 from hpsearch.data_options import DataOptions, ReadOptions
-from hpsearch.util.text import quoted
+from hpsearch.util.text import listed, quoted
 
 _HEADERS_SAMPLED = 200_000  # Files are often sorted by class, so their start says too little.
 _RECORDS_SAMPLED, _LONGEST_SAMPLED = 200, 2**20
-_PER_POSITION = "has a label for each position of the sequence, and hpsearch predicts for whole records"
+_ANNOTATION = "the line under each sequence"
 
 
 class RecordChunk(NamedTuple):
@@ -38,6 +48,8 @@ class RecordChunk(NamedTuple):
     ids: Sequence[pa.Array] = ()
     groups: Sequence[pa.Array] = ()
     splits: Sequence[pa.Array] = ()
+    unlisted: Sequence[NDArray[np.bool_]] = ()
+    """A record is unlisted if the table of labels lacks its id."""
 
 
 class LabelRequest(NamedTuple):
@@ -53,7 +65,7 @@ class _Field(NamedTuple):
     origin: str
     """Messages and `inspect` say in these words where the field comes from."""
     columns: list[int]
-    convert: Callable[..., list[pa.Array]] = lambda *columns: list(columns)
+    convert: Callable[..., list[Any]] = lambda *columns: list(columns)
 
 
 def read_records(
@@ -77,18 +89,33 @@ def read_records(
             yield chunk
         if fields.label_table:
             fields.label_table.require_all_used()
+        if report.why_unlabelled and "annotation" in file.notes:
+            report.why_unlabelled = f"{_ANNOTATION} {PER_POSITION}; or {report.why_unlabelled}"
         report.notes.extend(file.notes.values())
 
 
-def guessed_label_patterns(options: DataOptions) -> dict[str, list[str]]:
-    """Only a lone FASTA or FASTQ file without labels gets any. Each comes with the labels that it finds."""
+def label_pattern_of(options: DataOptions) -> str | None:
+    """Only a lone FASTA or FASTQ file without labels gets one, if its headers allow just one reading."""
     if not isinstance(options.train, Path) or options.label_pattern or options.labels:
-        return {}
+        return None
     with naming_the_file(options.train), closing(DataFile(options.train, options.encoding)) as file:
         if not isinstance(table := open_table(file, options), SequenceTable):
-            return {}
+            return None
         texts = (text for chunk in table.read([HEADER]) for text in cells.to_text(chunk.columns[0]))
-        return headers.label_patterns(list(islice(texts, _HEADERS_SAMPLED)))
+        patterns = headers.label_patterns(list(islice(texts, _HEADERS_SAMPLED)))
+        choices = [
+            Choice("label_pattern", pattern, listed(labels, 4)) for pattern, labels in patterns.items()
+        ]
+        if "annotation" in file.notes and patterns.keys().isdisjoint(headers.NAMED):
+            cause = f"{_ANNOTATION} {PER_POSITION}"
+            raise (
+                Ambiguous(f"{cause}. To learn a part of the headers instead", choices)
+                if choices
+                else FileFault(cause)
+            )
+        if choices[1:]:
+            raise Ambiguous("the labels could be in several parts of the headers", choices)
+        return next(iter(patterns), None)
 
 
 def _with_kmers_joined(chunk: RecordChunk, kmers: list[Kmers | None], report: FileReport) -> RecordChunk:
@@ -102,7 +129,7 @@ def _with_kmers_joined(chunk: RecordChunk, kmers: list[Kmers | None], report: Fi
 
 def _refuse_labels_by_position(chunk: RecordChunk, report: FileReport) -> None:
     if recognise.are_per_position(_sample(chunk.labels[0]), _sample(chunk.sequences[0])):
-        raise FileFault(f"{report.layout['labels']} {_PER_POSITION}; a task of your own can tag positions")
+        raise FileFault(f"{report.layout['labels']} {PER_POSITION}")
 
 
 def _sample(column: pa.Array) -> list[str]:
@@ -165,37 +192,55 @@ class _Fields:
         self._fields["ids"] = _Field("", [HEADER], lambda texts: [headers.first_words(texts)])
         texts = [row[HEADER] for row in table.sample]
         if options.split_column is None and options.split_pattern is None:
-            if headers.has_split_words(texts):
-                self._fields["splits"] = _matched("a word in the headers", headers.SPLIT_PATTERN, [HEADER])
-            elif some := headers.with_split_words(texts):
-                self._report.notes.append(
-                    f"some headers, like {quoted(some[0].strip())}, may name a split, but the records are "
-                    r"split anew; to keep it, set data.split_pattern to a pattern like '\b(test)\b'"
-                )
+            self._splits_from_headers(texts)
         return (
             f"set data.label_pattern to find them in headers like {quoted(texts[0].strip())}, "
             "or data.labels to a table of id and label, or give one file per class; "
             "hpsearch init tries the usual patterns"
         )
 
+    def _splits_from_headers(self, texts: list[str]) -> None:
+        heeds_hints = "hints" not in self._options.as_written
+        patterns: dict[str | None, str] = (
+            {None: headers.SPLIT_PATTERN} if headers.has_split_words(texts) else {}
+        )
+        patterns |= headers.flag_patterns(texts).items() if heeds_hints else ()
+
+        def convert(column: pa.Array) -> list[pa.Array]:
+            return flags.as_words([*patterns], *(_found(pattern, column) for pattern in patterns.values()))
+
+        if patterns:
+            origin = " and ".join(quoted(key) if key else "a word" for key in patterns)
+            self._fields["splits"] = _Field(f"{origin} in the headers", [HEADER], convert)
+        elif heeds_hints and (some := headers.with_split_words(texts)):
+            words = "|".join(sorted(set(headers.matches(headers.SPLIT_PATTERN, some))))
+            choices = [
+                Choice("split_pattern", rf"(?<![^\W_])({words})(?![^\W_])", "keep that split"),
+                Choice("split_column", "false", SPLIT_ANEW),
+            ]
+            raise Ambiguous(f"some headers, like {quoted(some[0].strip())}, may name a split", choices)
+
     def _from_columns(self) -> str:
         """It returns what to say if no labels are found."""
         options, columns = self._options, Columns(self._table, self._options)
-        sequences, groups, labels, splits = columns.sequences(), columns.given("group_column"), [], []
+        sequences, groups, labels, splits = columns.sequences(), columns.given("group_column"), [], {}
         taken = sequences + groups + columns.given("id_column")
         has_own_labels = self._reads_labels and options.labels is None
         if options.split_pattern is None:
             splits = columns.splits(taken + columns.given("label_column") if has_own_labels else taken)
         if has_own_labels:
-            labels = columns.labels(taken + splits, guess=not options.label_pattern)
+            labels = columns.labels([*taken, *splits], guess=not options.label_pattern)
             self._report.label_names = list(map(columns.name, labels)) or ["label"]
         ids = columns.ids(sequences + labels)
-        chosen = {"sequences": sequences, "labels": labels, "groups": groups, "splits": splits, "ids": ids}
+        chosen = {"sequences": sequences, "labels": labels, "groups": groups, "splits": [*splits], "ids": ids}
         self._fields = {name: _Field(columns.describe(*some), some) for name, some in chosen.items() if some}
-        columns.note_other_sequences(taken + labels + splits + ids)
-        self._report.notes.extend(columns.doubts)
+        if splits:
+            self._fields["splits"] = self._fields["splits"]._replace(
+                convert=partial(flags.as_words, [*splits.values()])
+            )
+        columns.require_no_other_sequences(sequences, [*taken, *labels, *splits, *ids])
         if has_own_labels and not labels and (marks := columns.labels_by_position(sequences[0])):
-            return f"{columns.describe(marks[0])} {_PER_POSITION}"
+            return f"{columns.describe(marks[0])} {PER_POSITION}"
         return "no column looks like labels rather than ids; set data.label_column"
 
     def _from_label_table(self, path: Path, may_be_by_line: bool) -> None:
@@ -211,15 +256,19 @@ class _Fields:
                 partial(table.next_lines, name) if table.by_line else partial(self._look_up, table, name)
             )
             self._fields[name] = _Field(origin, columns, convert)
+        if not table.by_line and "unlisted ids" not in self._options.as_written:
+            self._fields["unlisted"] = _Field("", columns, lambda ids: [table.lacks(*self._forms_of(ids))])
 
     def _look_up(self, table: LabelTable, field: str, ids: pa.Array) -> list[pa.Array]:
+        return table.look_up(field, *self._forms_of(ids))
+
+    def _forms_of(self, ids: pa.Array) -> list[pa.Array]:
         """A table of labels may have a record's whole header, or its first word."""
-        shorter = [headers.first_words(ids)] if isinstance(self._table, SequenceTable) else []
-        return table.look_up(field, ids, *shorter)
+        return [ids, headers.first_words(ids)] if isinstance(self._table, SequenceTable) else [ids]
 
     def _matching(self, key: str) -> _Field:
         pattern = getattr(self._options, key)
-        return _matched(f"{key} '{pattern}'", pattern, self._id_column(key))
+        return _Field(f"{key} '{pattern}'", self._id_column(key), lambda texts: [_found(pattern, texts)])
 
     def _id_column(self, key: str) -> list[int]:
         if "ids" not in self._fields:
@@ -227,7 +276,5 @@ class _Fields:
         return self._fields["ids"].columns
 
 
-def _matched(origin: str, pattern: str, columns: list[int]) -> _Field:
-    return _Field(
-        origin, columns, lambda texts: [cells.from_text(headers.matches(pattern, cells.to_text(texts)))]
-    )
+def _found(pattern: str, texts: pa.Array) -> pa.Array:
+    return cells.from_text(headers.matches(pattern, cells.to_text(texts)))

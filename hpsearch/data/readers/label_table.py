@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hpsearch.data.readers import cells, recognise
-from hpsearch.data.readers.faults import FileFault, naming_the_file
+from hpsearch.data.readers import cells, flags, recognise
+from hpsearch.data.readers.faults import PER_POSITION, FileFault, naming_the_file
 from hpsearch.data.readers.files import DataFile, lines_of
 from hpsearch.data.readers.formats import open_table
 from hpsearch.data.readers.table import NumberedRow, Table, chunked
@@ -35,7 +35,8 @@ class LabelTable:
             columns = Columns(table, options)
             groups = [] if "groups" in known_fields else columns.given("group_column")
             ids, labels = ([], [0]) if table.width == 1 else _ids_and_labels(columns, groups, may_have_ids)
-            splits = [] if "splits" in known_fields else columns.splits(labels + groups + ids)
+            self._splits = {} if "splits" in known_fields else columns.splits(labels + groups + ids)
+            splits = [*self._splits]
             fields = {"labels": labels, "splits": splits, "groups": groups}
             self.by_line, self.layout = not ids, table.layout
             whose = "of the labels table, by line" if self.by_line else "of the labels table"
@@ -45,7 +46,7 @@ class LabelTable:
             self.names = [*map(columns.name, labels)] if table.names or labels[1:] else ["label"]
             self._field_of = np.array([name for name, found in fields.items() for _ in found])
             self._read(table, ids, labels + splits + groups)
-            notes = [*file.notes.values(), *columns.doubts, *_doubts_about_ids(table, ids)]
+            notes = [*file.notes.values(), *_doubts_about_ids(table, ids)]
             self.notes = [f"the labels table: {note}" for note in notes]
         self._lines_given = dict.fromkeys(self.origins, 0)
 
@@ -82,6 +83,10 @@ class LabelTable:
             indices[is_new] = self._indices[at[is_new]]
         return self._cells(field, indices)
 
+    def lacks(self, *forms_of_id: pa.Array) -> NDArray[np.bool_]:
+        places = ((hashes, np.searchsorted(self._hashes, hashes)) for hashes in map(_hashes, forms_of_id))
+        return np.stack([self._hashes.take(at, mode="clip") != hashes for hashes, at in places]).min(axis=0)
+
     def next_lines(self, field: str, records: pa.Array) -> list[pa.Array]:
         """Too few lines start over, since `require_all_used` needs the full count of the records."""
         rows = (self._lines_given[field] + np.arange(len(records))) % len(self._indices)
@@ -89,7 +94,8 @@ class LabelTable:
         return self._cells(field, self._indices[rows])
 
     def _cells(self, field: str, indices: NDArray[np.int32]) -> list[pa.Array]:
-        return [cells.take(self._texts, column) for column in indices.T[self._field_of == field]]
+        found = [cells.take(self._texts, column) for column in indices.T[self._field_of == field]]
+        return flags.as_words([*self._splits.values()], *found) if field == "splits" else found
 
     def require_all_used(self) -> None:
         if self.by_line and (records := self._lines_given["labels"]) != len(self._indices):
@@ -102,6 +108,8 @@ class LabelTable:
 def _open(file: DataFile, options: ReadOptions, records_have_ids: bool) -> tuple[Table, bool]:
     """It also says whether the first column may hold ids. No sequences help to find this table's header."""
     table, may_have_ids = open_table(file, options), records_have_ids
+    if table.format == "FASTA":
+        raise FileFault(f"is FASTA, so as data.labels it {PER_POSITION}")
     if table.format not in ("CSV", "TSV"):
         return table, may_have_ids
     first, *rest = table.sample

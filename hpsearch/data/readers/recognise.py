@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median
 
 from hpsearch.data.alphabet import COMMON_BASES
@@ -32,6 +33,7 @@ SPLIT_WORDS = {
 }
 
 _IUPAC = set("ACGTURYSWKMBDHVN")
+_SEQUENCE = re.compile(r"[ACDEFGHIKLMNPQRSTVWYX*-]{8,}|[ACGUN-]{8,}")
 _ITEM = re.compile(r"[^\s,;|\[\]]+")
 _FILLER = re.compile(r"[ \n\xa0.~*-]")
 
@@ -68,7 +70,7 @@ def sequence_columns(rows: Sequence[Sequence[str]]) -> list[int]:
 
 
 def _claim(column: list[str]) -> int:
-    """Sure sequences get 3, short words too varied for labels 2, short bases 1, and anything else 0."""
+    """Sure sequences get 4, words too varied for labels 3, peptides that repeat 2, and short bases 1."""
     found = [letters for cell in column if (letters := cell if is_nucleotides(cell) else letters_of(cell))]
     if not found or 2 * len(found) < len(column):
         return 0
@@ -77,10 +79,10 @@ def _claim(column: list[str]) -> int:
     capitals = 2 * sum(map(str.isupper, found)) > len(found)
     varied = 2 * len(set(found)) > len(found)
     if length >= (8 if bases else 30):
-        return 3
+        return 4
     if length >= 3 and varied and (bases or capitals or length >= 8):
-        return 2
-    return int(length >= 3 and bases)
+        return 3
+    return 2 if might_be_sequences(column) else int(length >= 3 and bases)
 
 
 def split_word(cell: str) -> str:
@@ -97,16 +99,21 @@ def mentions_a_split(text: str) -> bool:
     return not {"train", "training", "test", "testing"}.isdisjoint(re.split(r"[\W_]+", text[:200].lower()))
 
 
-def are_mostly_numbers(column: Sequence[str]) -> bool:
-    return sum(number_in(cell) is not None for cell in column) >= 0.8 * len(column)
+def are_amounts(column: Sequence[str]) -> bool:
+    """A few cells may be like <0.1. Numbers that only count the rows are none."""
+    numbers = [number for number in map(number_in, column) if number is not None]
+    counts_rows = len(numbers) > 2 and all(later == one + 1 for one, later in pairwise(numbers))
+    return len(numbers) >= 0.8 * len(column) and not counts_rows
+
+
+def are_flags(column: Sequence[str]) -> bool:
+    return numbers_in(column) in ({0}, {1}, {0, 1})
 
 
 def might_be_sequences(column: Sequence[str]) -> bool:
     """The cells may repeat, as the peptides beside many receptors do."""
     cells = [cell for cell in column if cell]
-    return bool(cells) and all(
-        len(letters_of(cell)) >= 8 and cell.isupper() and " " not in cell for cell in cells
-    )
+    return len(set(cells)) > 1 and all(map(_SEQUENCE.fullmatch, cells))
 
 
 def numbers_in(column: Sequence[str]) -> set[float]:

@@ -1,13 +1,12 @@
 """A sequence's header holds its id, and may hold its label, group and split."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import pyarrow as pa
 
-from hpsearch.data.readers import cells, recognise
+from hpsearch.data.readers import cells, flags, recognise
 from hpsearch.data.readers.table import Chunk, Table
 
 SEQUENCE, HEADER = range(2)
@@ -16,11 +15,12 @@ SEQUENCE, HEADER = range(2)
 SPLIT_PATTERN = rf"(?i)(?<![^\s|;,:=_])({'|'.join(recognise.SPLIT_WORDS)})(?![^\s|;,_])"
 
 _MOST_FIELDS = 12
-_NAMED = r"(?i)\b(?:label|class|target)[=:]([^\s|;,\]]+)"
-_NAMED_WITH_SPACES = r"(?i)\b(?:label|class|target)[=:](.+?)(?=[\s;,]+\w+=|[|\]]|$)"
+# A value goes on to the next key, or to the next space. A list is never cut short.
+NAMED = (
+    r"(?i)\b(?:label|class|target)[=:](.+?)(?=[\s;,]+\w+=|[|\]]|;?$)",
+    r"(?i)\b(?:label|class|target)[=:](.+?)(?=[;,]\w+=|[;,]?\s|[|\]]|;?$)",
+)
 _USUAL_PATTERNS = (
-    _NAMED,
-    _NAMED_WITH_SPACES,
     r"^(.+)$",
     r"\|([^|]+)$",
     r"\t([^\t]+)$",
@@ -63,34 +63,39 @@ def with_split_words(headers: Sequence[str]) -> list[str]:
     return found if 20 * len(found) >= len(headers) else []
 
 
+def flag_patterns(headers: Sequence[str]) -> dict[str, str]:
+    """Keys like the one in VALIDATION=True flag a split. Each comes with the pattern that finds its value."""
+    keys = dict.fromkeys(key for header in headers for key in re.findall(r"\b(\w+)[=:]", header[:10_000]))
+    patterns = {
+        key: rf"\b{key}[=:](\w+)" for key in keys if flags.is_clear(key) and flags.split_of(key) is not None
+    }
+    return {
+        key: pattern for key, pattern in patterns.items() if recognise.are_flags(matches(pattern, headers))
+    }
+
+
 def label_patterns(headers: Sequence[str]) -> dict[str, list[str]]:
-    """Each pattern finds a label in all the headers, and comes with those labels. The likeliest is first."""
-    ranked: dict[str, tuple[int, list[str]]] = {}
-    for pattern in dict.fromkeys([*_USUAL_PATTERNS, *_field_patterns(headers[0])]):
-        if not all(matches(pattern, headers[:100])) or "" in (counts := Counter(matches(pattern, headers))):
+    """Each pattern finds other labels in all the headers, and comes with those. A key like label= is sure."""
+    readings: dict[tuple[object, ...], tuple[str, list[str]]] = {}
+    for pattern in dict.fromkeys([*NAMED, *_USUAL_PATTERNS, *_field_patterns(headers[0])]):
+        if readings and pattern not in NAMED and next(iter(readings.values()))[0] in NAMED:
+            break
+        if not all(matches(pattern, headers[:100])) or not all(found := matches(pattern, headers)):
             continue
-        labels = [*counts]
-        is_split = any(matches(SPLIT_PATTERN, labels[:100])) and has_split_words(labels)
-        if len(labels) < 2 or is_split or any(labels == known for _, known in ranked.values()):
-            continue
-        is_few, numbers = len(labels) <= len(headers) / 2, recognise.numbers_in(labels)
-        if is_few and with_split_words(labels):  # The labels are like "Nucleus" and "Nucleus test".
-            ranked[pattern] = 5, labels
-        elif pattern == _NAMED_WITH_SPACES and is_few:  # A label that is cut short would look right.
-            ranked[pattern] = -1, labels
-        elif pattern == _NAMED and (is_few or numbers):
-            ranked[pattern] = 0, labels
-        elif is_few:  # Whole numbers may be folds, or lengths.
-            ranked[pattern] = (1 if not numbers else 2 if len(numbers) == 2 else 3), labels
-        elif recognise.are_measurements(labels):
-            ranked[pattern] = 4, labels
-    return {pattern: ranked[pattern][1] for pattern in sorted(ranked, key=lambda pattern: ranked[pattern][0])}
+        labels = {label: index for index, label in enumerate(dict.fromkeys(found))}
+        is_few, texts = len(labels) <= len(headers) / 2, [*labels]
+        is_a_target = is_few or pattern == NAMED[1] or recognise.are_measurements(texts)
+        if len(labels) > 1 and is_a_target and not with_split_words(texts[:1000]):
+            readings.setdefault((*map(labels.__getitem__, found), is_few or found[0]), (pattern, texts))
+    return dict(readings.values())
 
 
 def _field_patterns(header: str) -> Iterator[str]:
     """Each key=value of the header gives a pattern, and so does each of its fields."""
     for key in re.findall(r"\b(\w+)=", header)[:_MOST_FIELDS]:
-        yield rf"\b{key}=([^\s|;\]]+)"
-    for separator in "|", r"\t", ";", ",", ":", " ":
+        if flags.split_of(key) is None:
+            yield rf"\b{key}=(.+?)(?=;\w+=|[\s|\]]|;?$)"
+    in_lists = {mark for mark in ";," if re.search(rf"\d{mark}-?[\d.]+{mark}-?\d", header)}
+    for separator in (mark for mark in ("|", r"\t", ";", ",", ":", " ") if mark not in in_lists):
         for index in range(1, min(len(re.findall(f"[{separator}]", header)) + 1, _MOST_FIELDS)):
             yield f"^(?:[^{separator}]*[{separator}]){{{index}}}([^{separator}]+)"

@@ -1,0 +1,226 @@
+"""Records that overlap, or are close mutants of one another, are found in time that is linear in the letters.
+
+Each record has a few *anchors*: of its words, the one with the least hash in each of several bins. Similar
+records are likely to share one. Two that do are laid along one another there, and their letters compared.
+"""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpsearch.data.alphabet import SYMBOLS, Alphabet
+from hpsearch.data.cache import ProgressCallback, no_progress
+from hpsearch.data.rows import Rows
+
+_IDENTITY = 0.8  # Where two records overlap, at least this share of their letters must agree.
+_BINS = 16
+_LONGEST_COMPARED, _SHORTEST_MIDDLE = 2000, 20
+_BLOCK, _PAIRS = 2**16, 2**13  # So many letters stay in the processor's cache, and so many pairs are small.
+_THREADS, _BLOCKS_AT_ONCE = 2, 64
+_BASE, _NONE = 0x9E3779B97F4A7C15, np.uint64(2**64 - 1)
+
+Numbers = NDArray[np.integer[Any]]
+
+
+class Sketch(NamedTuple):
+    rows: Rows
+    anchors: NDArray[np.uint64]
+    """They lie in a file as [bin, record]. Each has its hash, then its position, and last its strand."""
+    place_bits: int
+
+
+class Similarity:
+    def __init__(self, alphabet: Alphabet, share: float, training: Rows, folder: Path) -> None:
+        """Two records are similar if their agreeing letters are this `share` of the shorter one's."""
+        self._share, self._folder, self._complement = share, folder, alphabet.complement
+        is_protein = alphabet.complement is None
+        self._least_overlap, self._flanks = 10 if is_protein else 24, _shared_flanks(training)
+        # Words are as short as they can be while few records share an anchor by chance.
+        needed = 4 * max(len(training.values), 1) * max(len(training) / 2000, 1)
+        self._word = max(math.ceil(math.log(needed, 14 if is_protein else 4)), 4 if is_protein else 8)
+        self._codes = np.arange(256, dtype=np.uint8)
+        if not is_protein:
+            self._codes[SYMBOLS.index("U")] = SYMBOLS.index("T")
+        self._unknown = SYMBOLS.index("X" if is_protein else "N")
+
+    def sketch(self, rows: Rows, progress: ProgressCallback = no_progress) -> Sketch:
+        with tempfile.TemporaryFile(dir=self._folder) as file:
+            anchors = np.asarray(np.memmap(file, np.uint64, "w+", shape=(_BINS, len(rows))))
+        anchors.fill(_NONE)
+        sketch = Sketch(rows, anchors, int(np.diff(rows.offsets).max()).bit_length() + 1)
+        powers = [
+            np.cumprod(np.full(_BLOCK + self._word, base, np.uint64))
+            for base in (_BASE, pow(_BASE, -1, 2**64))
+        ]
+        starts, find = (
+            range(0, len(rows.values) - self._word + 1, _BLOCK),
+            partial(self._anchors, sketch, *powers),
+        )
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for some in (
+                starts[index : index + _BLOCKS_AT_ONCE] for index in range(0, len(starts), _BLOCKS_AT_ONCE)
+            ):
+                for first, found in pool.map(find, some):
+                    kept = anchors[:, first : first + len(found)]  # A record may span several blocks.
+                    np.minimum(kept, found.T, out=kept)
+                progress("Finding similar records", some[-1], starts[-1])
+        return sketch
+
+    def groups(self, sketch: Sketch, rows: Numbers) -> NDArray[np.int32]:
+        """These records get equal numbers if any chain of similar ones links them."""
+        groups = np.arange(len(rows), dtype=np.int32)
+        for anchors in sketch.anchors:
+            hashes, order = _sorted(anchors[rows], max(sketch.place_bits, len(rows).bit_length()))
+            ones, others = order[:-1][is_same := hashes[1:] == hashes[:-1]], order[1:][is_same]
+            ones, others = ones[are_apart := groups[ones] != groups[others]], others[are_apart]
+            if (alike := self._are_alike(sketch, anchors, rows[ones], sketch, anchors, rows[others])).any():
+                from scipy.sparse import coo_array, csgraph  # Most small files need not wait for this import.
+
+                links = (np.ones(alike.sum(), bool), (groups[ones[alike]], groups[others[alike]]))
+                groups = csgraph.connected_components(coo_array(links, (len(rows),) * 2), directed=False)[1][
+                    groups
+                ]
+        return groups
+
+    def have_neighbours(
+        self, sketch: Sketch, rows: Numbers, other: Sketch, among: Numbers
+    ) -> NDArray[np.bool_]:
+        """It says of these records whether each is similar to one `among` the other sketch's."""
+        found, bits = (
+            np.zeros(len(rows), bool),
+            max(sketch.place_bits, other.place_bits, len(among).bit_length()),
+        )
+        for turn, (ours, theirs) in enumerate(zip(sketch.anchors, other.anchors, strict=True)):
+            (hashes, order), left = _sorted(theirs[among], bits), np.flatnonzero(~found)
+            wanted = ours[rows[left]] >> np.uint64(bits)
+            first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
+            left, first, end = left[end > first], first[end > first], end[end > first]
+            tried = among[order[first + (end - first) * turn // _BINS]]  # Each turn tries another of many.
+            found[left] = self._are_alike(sketch, ours, rows[left], other, theirs, tried)
+        return found
+
+    def _anchors(self, sketch: Sketch, rising: Numbers, falling: Numbers, start: int) -> tuple[int, Numbers]:
+        """It gives the first record in this block of words, and each record's anchors within the block.
+
+        A word's hash is a polynomial of its letters, which running sums give for all words at once.
+        """
+        size, offsets = self._word, sketch.rows.offsets
+        codes = sketch.rows.values[start : start + _BLOCK + size - 1].tobytes()
+        count = len(codes) - size + 1
+
+        def hashes_of(table: NDArray[np.uint8], weights: Numbers, undoing: Numbers) -> NDArray[np.uint64]:
+            sums = np.zeros(len(codes) + 1, np.uint64)
+            letters = np.frombuffer(codes.translate(table.tobytes().ljust(256)), np.uint8)
+            np.cumsum(letters * weights[: len(codes)], out=sums[1:])
+            return np.asarray((sums[size:] - sums[:-size]) * undoing[:count])
+
+        hashes, is_reversed = hashes_of(self._codes, rising, falling), np.zeros(count, bool)
+        if self._complement is not None:
+            reverse = hashes_of(self._complement, falling, rising[size - 1 :])
+            hashes, is_reversed = np.minimum(hashes, reverse), reverse < hashes
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(_BASE)
+        first, last = np.searchsorted(offsets, [start, start + count - 1], "right") - 1
+        bounds = offsets[first : last + 2] - start
+        spans, (heads, ends) = np.diff(bounds.clip(0, count)), self._middles(bounds[:-1], bounds[1:])
+        places = np.arange(count) - np.repeat(heads, spans)
+        is_outside = places.view(np.uint64) >= np.repeat((ends - heads - size + 1).clip(0), spans).view(
+            np.uint64
+        )
+        cells = np.repeat(np.arange(len(spans)) * _BINS, spans) + (hashes >> np.uint64(60)).view(np.int64)
+        hashes = hashes << np.uint64(4) & _NONE << np.uint64(sketch.place_bits)
+        hashes |= (2 * places + is_reversed).view(np.uint64)
+        hashes[is_outside] = _NONE
+        least = np.full(len(spans) * _BINS, _NONE)
+        np.minimum.at(least, cells, hashes)
+        return first, least.reshape(-1, _BINS)
+
+    def _middles(self, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
+        """Adapters that all records share say nothing of any two, so they are left out."""
+        head, tail = self._flanks
+        is_long = ends - starts > head + tail
+        return starts + head * is_long, ends - tail * is_long
+
+    def _are_alike(
+        self, sketch: Sketch, ours: Numbers, rows: Numbers, other: Sketch, theirs: Numbers, tried: Numbers
+    ) -> NDArray[np.bool_]:
+        from rapidfuzz.distance import Levenshtein
+        from rapidfuzz.process import cpdist
+
+        found = np.zeros(len(rows), bool)
+        for part in (slice(start, start + _PAIRS) for start in range(0, len(rows), _PAIRS)):
+            one, two = self._around(sketch, ours, rows[part]), self._around(other, theirs, tried[part])
+            before, after = np.minimum(one.before, two.before), np.minimum(one.after, two.after)
+            shorter = np.minimum(one.before + one.after, two.before + two.after)
+            needed = np.maximum(self._share * shorter, np.minimum(self._least_overlap, _IDENTITY * shorter))
+            chosen = np.flatnonzero(before + after >= needed)
+            back, on = (side[chosen].clip(max=_LONGEST_COMPARED // 2) for side in (before, after))
+            texts = [
+                [*self._texts(side, chosen, back, on, unknown)] for side, unknown in ((one, 254), (two, 255))
+            ]
+            identity = 1 + 1e-9 - cpdist(*texts, scorer=Levenshtein.distance) / (back + on)
+            found[part][chosen] = (identity >= _IDENTITY) & (
+                identity * (before + after)[chosen] >= needed[chosen]
+            )
+        return found
+
+    def _around(self, sketch: Sketch, anchors: Numbers, rows: Numbers) -> "_Anchored":
+        marks = (anchors[rows] & np.uint64(2**sketch.place_bits - 1)).astype(np.int64)
+        starts, ends = self._middles(sketch.rows.offsets[rows], sketch.rows.offsets[rows + 1])
+        is_reversed = marks % 2 == 1
+        points = starts + marks // 2 + self._word * is_reversed
+        before = np.where(is_reversed, ends - points, points - starts)
+        return _Anchored(sketch.rows.values, points, is_reversed, before, ends - starts - before)
+
+    def _texts(
+        self, side: "_Anchored", chosen: Numbers, before: Numbers, after: Numbers, unknown: int
+    ) -> Iterator[bytes]:
+        """Each side has a code of its own for an unknown letter, so that runs of those do not agree."""
+        strands = self._codes, self._codes if self._complement is None else self._complement
+        forward, reverse = (
+            np.where(one == self._unknown, unknown, one).astype(np.uint8).tobytes().ljust(256)
+            for one in strands
+        )
+        columns, letters = (side.points[chosen], side.is_reversed[chosen], before, after), side.values.data
+        for point, is_reversed, back, on in zip(*(column.tolist() for column in columns), strict=True):
+            if is_reversed:
+                yield bytes(letters[point - on : point + back]).translate(reverse)[::-1]
+            else:
+                yield bytes(letters[point - back : point + on]).translate(forward)
+
+
+class _Anchored(NamedTuple):
+    """On its anchor's strand, each record has so many letters before and after the word's start."""
+
+    values: NDArray[np.uint8]
+    points: Numbers
+    is_reversed: NDArray[np.bool_]
+    before: Numbers
+    after: Numbers
+
+
+def _sorted(anchors: NDArray[np.uint64], bits: int) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
+    """It gives the hashes without their last bits, and their order. Sorting both at once is fastest."""
+    present = np.flatnonzero(anchors != _NONE)
+    both = anchors[present] & _NONE << np.uint64(bits) | present.view(np.uint64)
+    both.sort()
+    return both >> np.uint64(bits), (both & np.uint64(2**bits - 1)).astype(np.int32)
+
+
+def _shared_flanks(rows: Rows) -> tuple[int, int]:
+    """All records begin and end with so many equal letters. Around a short middle, they are a wild type."""
+    starts, ends = rows.offsets[:-1][is_present := np.diff(rows.offsets) > 0], rows.offsets[1:][is_present]
+    room = min(int((ends - starts).min()), _LONGEST_COMPARED)
+
+    def shared(edges: Numbers, step: int) -> int:
+        return next((count for count in range(room) if np.ptp(rows.values[edges + step * count])), room)
+
+    head, tail = shared(starts, 1), shared(ends - 1, -1)
+    return (head, tail) if np.median(ends - starts) - head - tail >= _SHORTEST_MIDDLE else (0, 0)
