@@ -52,16 +52,18 @@ class Similarity:
 
     def sketch(self, rows: Rows, progress: ProgressCallback = no_progress) -> Sketch:
         with tempfile.TemporaryFile(dir=self._folder) as file:
-            anchors = np.asarray(np.memmap(file, np.uint64, "w+", shape=(_BINS, len(rows))))
-        anchors.fill(_NONE)
+            # A full disk would kill a writer to the mapping, and here it only raises an error.
+            file.writelines([np.full(len(rows), _NONE).data] * _BINS)
+            file.flush()
+            anchors = np.asarray(np.memmap(file, np.uint64, "r+", shape=(_BINS, len(rows))))
         sketch = Sketch(rows, anchors, int(np.diff(rows.offsets).max()).bit_length() + 1)
-        powers = [
+        rising, falling = [
             np.cumprod(np.full(_BLOCK + self._word, base, np.uint64))
             for base in (_BASE, pow(_BASE, -1, 2**64))
         ]
         starts, find = (
             range(0, len(rows.values) - self._word + 1, _BLOCK),
-            partial(self._anchors, sketch, *powers),
+            partial(self._anchors, sketch, rising, falling),
         )
         with ThreadPoolExecutor(_THREADS) as pool:
             for some in (

@@ -38,7 +38,7 @@ def prepare(
     keys = {name: identities(s.sequences, alphabet, progress)[usable[name]] for name, s in stores.items()}
     strata = {name: target.strata(targets[name][usable[name]]) for name in stores}
     conflicts = [*checks.conflict_warnings(_joined(keys), _joined(strata))] if target.kind == "class" else []
-    similarity = Similarity(alphabet, options.similar_share, stores["train"].sequences, folder)
+    similarity = Similarity(alphabet, options.similar_share, stores["train"].sequences, folder.parent)
     sketches = {name: similarity.sketch(store.sequences, progress) for name, store in stores.items()}
     grouped = (
         None

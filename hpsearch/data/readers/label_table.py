@@ -85,7 +85,7 @@ class LabelTable:
 
     def lacks(self, *forms_of_id: pa.Array) -> NDArray[np.bool_]:
         places = ((hashes, np.searchsorted(self._hashes, hashes)) for hashes in map(_hashes, forms_of_id))
-        return np.stack([self._hashes.take(at, mode="clip") != hashes for hashes, at in places]).min(axis=0)
+        return np.asarray(np.all([self._hashes.take(at, mode="clip") != hashes for hashes, at in places], 0))
 
     def next_lines(self, field: str, records: pa.Array) -> list[pa.Array]:
         """Too few lines start over, since `require_all_used` needs the full count of the records."""
