@@ -50,6 +50,7 @@ def submit(
     config = search.study_config(
         study, overrides | {f"slurm.{key}": value for key, value in resources.items()}
     )
+    config = config.model_copy(update={"slurm": config.slurm.for_trials_on(config.devices_per_trial)})
     work = WorkFolder(place.workdir)
     url = urls.storage_url(place.storage, work)
     submission = slurm.Submission(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
@@ -26,12 +26,21 @@ class SlurmOptions(BaseModel):
 
     workers: Count = 1  # The array has this many jobs; the other keys apply to each job.
     partition: str | None = None
-    gpus: Annotated[str, BeforeValidator(str)] | None = None  # This is COUNT or TYPE:COUNT.
+    gpus: Annotated[str, BeforeValidator(str)] = "0"  # This is COUNT or TYPE:COUNT.
     cpus: Count | None = None
     memory: Annotated[str, BeforeValidator(str)] | None = None
     time: Annotated[int, BeforeValidator(_minutes), Field(ge=1)] | None = None
     setup: list[str] = []  # These shell lines run before the worker.
     options: list[str] = []  # These are passed to sbatch.
+
+    def for_trials_on(self, devices: int) -> Self:
+        """Unless the GPUs are stated, a job asks for one trial's several."""
+        is_stated = "gpus" in self.model_fields_set or self.asks_for_gpus
+        return self if is_stated or devices == 1 else self.model_copy(update={"gpus": str(devices)})
+
+    @property
+    def gpu_count(self) -> int:
+        return int(self.gpus.rpartition(":")[2])
 
     @property
     def asks_for_gpus(self) -> bool:
@@ -50,8 +59,8 @@ class SlurmOptions(BaseModel):
 
     @field_validator("gpus")
     @classmethod
-    def _counts_gpus(cls, gpus: str | None) -> str | None:
-        if gpus is not None and not re.fullmatch(r"([\w.-]+:)?\d{1,2}", gpus):
+    def _counts_gpus(cls, gpus: str) -> str:
+        if not re.fullmatch(r"([\w.-]+:)?\d{1,2}", gpus):
             raise ValueError(f"{gpus!r} is not a number of GPUs; write it like 1 or a100:2")
         return gpus
 

@@ -184,15 +184,6 @@ class StudyConfig(BaseModel):
     def metrics(self) -> list[str]:
         return self.metric if isinstance(self.metric, list) else list(filter(None, [self.metric]))
 
-    @property
-    def gpus_per_job(self) -> int:
-        """Return how many GPUs a Slurm job asks for. Unless it is stated, that is one trial's several."""
-        if self.slurm.gpus is None:
-            return (
-                self.devices_per_trial if self.devices_per_trial > 1 and not self.slurm.asks_for_gpus else 0
-            )
-        return int(self.slurm.gpus.rpartition(":")[2])
-
     def stops_early(self, length: str) -> bool:
         """Return whether a trial may stop early, given the parameter that is its `length`."""
         return not isinstance(self.params.get(length), int | float)

@@ -34,7 +34,7 @@ def describe_task(job: DescribeTask, reporter: Reporter) -> Described:
     study = job.config
     task = make_task(study, job.cache, reporter.reading)
     # A study for Slurm's GPUs is created on a login node, which has none.
-    task.device = job.device.model_copy(update={"kind": "cuda"} if study.gpus_per_job else {})
+    task.device = job.device.model_copy(update={"kind": "cuda"} if study.slurm.gpu_count else {})
     digests = user_code.study_digests(study, job.sources)
     of_any_kind = [metric for kind in KINDS.values() for metric in kind.directions]
     _refuse_unknown_metric(task, of_any_kind)  # This comes before the data is read.

@@ -44,7 +44,7 @@ class Submission:
         config, root = self.config, str(self.work.root)
         if "\\" in root or not root.isprintable():
             raise InputError(f"--workdir: Slurm cannot write logs under {root!r}")
-        if config.gpus_per_job % (each := config.devices_per_trial):
+        if config.slurm.gpu_count % (each := config.devices_per_trial):
             raise InputError(f"slurm.gpus: a trial takes {each} GPUs, so ask for a multiple of {each}")
         if config.timeout and not (config.trials or config.total_epochs) and config.sampler != "grid":
             running_time = 60 * (config.slurm.time or 0) - 2 * self._warning
@@ -83,7 +83,7 @@ class Submission:
         return call("sbatch", "--parsable", *flags, str(path)).splitlines()[-1].partition(";")[0]
 
     def _directives(self) -> list[str]:
-        slurm, gpus, each = self.config.slurm, self.config.gpus_per_job, self.config.devices_per_trial
+        slurm, gpus, each = self.config.slurm, self.config.slurm.gpu_count, self.config.devices_per_trial
         usual_cpus = _CORES_PER_GPU * gpus or (each if each > 1 else 0)
         values = {
             "job-name": _job_name(self.folder),
@@ -91,7 +91,7 @@ class Submission:
             "partition": slurm.partition,
             "nodes": 1,
             "ntasks": 1,
-            "gres": gpus and f"gpu:{slurm.gpus or gpus}",
+            "gres": gpus and f"gpu:{slurm.gpus}",
             "cpus-per-task": slurm.cpus or (not slurm.has_option("-c", "--cpus-per-") and usual_cpus),
             "mem": slurm.memory and f"{-(-parse_size(slurm.memory) // MB)}M",
             "time": slurm.time and f"{slurm.time // 60}:{slurm.time % 60:02}:00",
@@ -103,7 +103,7 @@ class Submission:
         return [*ours, "--requeue", *slurm.options]
 
     def _worker(self) -> list[str]:
-        if gpus := self.config.gpus_per_job:
+        if gpus := self.config.slurm.gpu_count:
             devices = ",".join(map(str, range(gpus)))
         else:  # The worker must never take a GPU that the job did not ask for.
             cpus = ",".join(["cpu"] * self.config.devices_per_trial)

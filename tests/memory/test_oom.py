@@ -59,6 +59,8 @@ SEEN = [
     ("Expected canUse32BitIndexMath(input) && canUse32BitIndexMath(output) to be true", Sign.AMBIGUOUS),
     ("A process in the process pool was terminated abruptly while the future was running", Sign.AMBIGUOUS),
     ("The exit codes of the workers are {SIGKILL(-9)}", Sign.AMBIGUOUS),
+    ("traceback : Signal 9 (SIGKILL) received by PID 6494", Sign.KILLED),
+    ("process 1 terminated with signal SIGKILL", Sign.KILLED),
     ("could not create a primitive", Sign.AMBIGUOUS),
     ("could not execute a primitive", Sign.AMBIGUOUS),
     ("can't start new thread", Sign.AMBIGUOUS),

@@ -212,7 +212,7 @@ def test_a_timeout_that_no_job_would_reach_is_refused(project):
 
 def test_the_example_study_is_valid(project):
     config = read_study(ROOT / "studies/slurm.toml", {"data": {"train": project.reads()}})
-    assert config.gpus_per_job == 1
+    assert config.slurm.gpu_count == 1
 
 
 def test_a_job_asks_for_the_gpus_of_whole_trials(project):
