@@ -74,6 +74,22 @@ def write_reads(path: Path, count: int, before: bytes, after: bytes) -> Path:
     return path
 
 
+def write_overlapping_reads(path: Path, count: int) -> Path:
+    """The reads cover genes of 1,000 bases 30 times over, and one base in 200 is drawn anew."""
+    generator, block, genes = np.random.default_rng(0), 100_000, 500
+    with path.open("wb") as file:
+        file.write(b"sequence,label\n")
+        for index in range(count // block):
+            bases = np.frombuffer(generator.bytes(genes * 1000).translate(BASES[0]), np.uint8)
+            windows = np.lib.stride_tricks.sliding_window_view(bases.reshape(genes, -1), READ_LENGTH, axis=1)
+            gene, start = (generator.integers(size, size=block) for size in windows.shape[:2])
+            reads, is_wrong = windows[gene, start], generator.random((block, READ_LENGTH)) < 0.005
+            reads[is_wrong] = generator.choice(bases, is_wrong.sum())
+            end = np.frombuffer(b",%d\n" % (index % 2), np.uint8)
+            file.write(np.hstack([reads, np.tile(end, (block, 1))]).data)
+    return path
+
+
 def write_long_records(path: Path, count: int) -> Path:
     generator = np.random.default_rng(0)
     with path.open("wb") as file:
@@ -107,6 +123,9 @@ def results() -> Iterator[tuple[str, Cost]]:
             yield f"{count:,} reads, CSV: `inspect` again", inspect(file)
             cost, seconds = search(file, 32, "max_validation = 32")
             yield f"{count:,} reads: a whole trial of one step", Cost(seconds, cost.megabytes)
+    with tempfile.TemporaryDirectory() as folder:
+        file = write_overlapping_reads(Path(folder, "reads.csv"), 4_000_000)
+        yield "4,000,000 reads that overlap, CSV: first `inspect`", inspect(file)
     with tempfile.TemporaryDirectory() as folder:
         quality = b"\n+\n" + b"I" * READ_LENGTH + b"\n"
         file = write_reads(Path(folder, "reads.fastq"), 4_000_000, b"@read ?\n", quality)

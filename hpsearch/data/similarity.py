@@ -7,8 +7,6 @@ records are likely to share one. Two that do are laid along one another there, a
 import math
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +21,8 @@ _IDENTITY = 0.8  # Where two records overlap, at least this share of their lette
 _BINS = 16
 _LONGEST_COMPARED, _SHORTEST_MIDDLE = 2000, 20
 _BLOCK, _PAIRS = 2**16, 2**13  # So many letters stay in the processor's cache, and so many pairs are small.
-_THREADS, _BLOCKS_AT_ONCE = 2, 64
 _BASE, _NONE = 0x9E3779B97F4A7C15, np.uint64(2**64 - 1)
+_PLACES = np.arange(_BLOCK, dtype=np.uint64)
 
 Numbers = NDArray[np.integer[Any]]
 
@@ -45,9 +43,17 @@ class Similarity:
         # Words are as short as they can be while few records share an anchor by chance.
         needed = 4 * max(len(training.values), 1) * max(len(training) / 2000, 1)
         self._word = max(math.ceil(math.log(needed, 14 if is_protein else 4)), 4 if is_protein else 8)
-        self._codes = np.arange(256, dtype=np.uint8)
+        self._codes = np.arange(len(SYMBOLS), dtype=np.uint8)
         if not is_protein:
             self._codes[SYMBOLS.index("U")] = SYMBOLS.index("T")
+        # Letters get scattered numbers, and a base's is the negative of its complement's.
+        numbers = (np.arange(len(SYMBOLS)) ** 3 % 113).astype(np.int8)
+        signed = numbers[self._codes] - (0 if self._complement is None else numbers[self._complement])
+        self._signed = signed.tobytes().ljust(256)
+        self._rising, self._falling = (
+            np.cumprod(np.full(_BLOCK + self._word, base, np.uint64))
+            for base in (_BASE, pow(_BASE, -1, 2**64))
+        )
         self._unknown = SYMBOLS.index("X" if is_protein else "N")
 
     def sketch(self, rows: Rows, progress: ProgressCallback = no_progress) -> Sketch:
@@ -57,30 +63,19 @@ class Similarity:
             file.flush()
             anchors = np.asarray(np.memmap(file, np.uint64, "r+", shape=(_BINS, len(rows))))
         sketch = Sketch(rows, anchors, int(np.diff(rows.offsets).max()).bit_length() + 1)
-        rising, falling = [
-            np.cumprod(np.full(_BLOCK + self._word, base, np.uint64))
-            for base in (_BASE, pow(_BASE, -1, 2**64))
-        ]
-        starts, find = (
-            range(0, len(rows.values) - self._word + 1, _BLOCK),
-            partial(self._anchors, sketch, rising, falling),
-        )
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for some in (
-                starts[index : index + _BLOCKS_AT_ONCE] for index in range(0, len(starts), _BLOCKS_AT_ONCE)
-            ):
-                for first, found in pool.map(find, some):
-                    kept = anchors[:, first : first + len(found)]  # A record may span several blocks.
-                    np.minimum(kept, found.T, out=kept)
-                progress("Finding similar records", some[-1], starts[-1])
+        starts = range(0, len(rows.values) - self._word + 1, _BLOCK)
+        for start in starts:
+            first, found = self._anchors(sketch, start)
+            kept = anchors[:, first : first + len(found)]  # A record may span several blocks.
+            np.minimum(kept, found.T, out=kept)
+            progress("Finding similar records", start, starts[-1])
         return sketch
 
     def groups(self, sketch: Sketch, rows: Numbers) -> NDArray[np.int32]:
         """These records get equal numbers if any chain of similar ones links them."""
         groups = np.arange(len(rows), dtype=np.int32)
         for anchors in sketch.anchors:
-            hashes, order = _sorted(anchors[rows], max(sketch.place_bits, len(rows).bit_length()))
-            ones, others = order[:-1][is_same := hashes[1:] == hashes[:-1]], order[1:][is_same]
+            ones, others = _pairs(*_sorted(anchors[rows], max(sketch.place_bits, len(rows).bit_length())))
             ones, others = ones[are_apart := groups[ones] != groups[others]], others[are_apart]
             if (alike := self._are_alike(sketch, anchors, rows[ones], sketch, anchors, rows[others])).any():
                 from scipy.sparse import coo_array, csgraph  # Most small files need not wait for this import.
@@ -108,41 +103,42 @@ class Similarity:
             found[left] = self._are_alike(sketch, ours, rows[left], other, theirs, tried)
         return found
 
-    def _anchors(self, sketch: Sketch, rising: Numbers, falling: Numbers, start: int) -> tuple[int, Numbers]:
+    def _anchors(self, sketch: Sketch, start: int) -> tuple[int, Numbers]:
         """It gives the first record in this block of words, and each record's anchors within the block.
 
-        A word's hash is a polynomial of its letters, which running sums give for all words at once.
+        Running sums give two polynomials of each word's letters, in a base and in its inverse. Their product
+        is the word's hash, since it is the same at any position and on either strand.
         """
         size, offsets = self._word, sketch.rows.offsets
         codes = sketch.rows.values[start : start + _BLOCK + size - 1].tobytes()
-        count = len(codes) - size + 1
+        letters = np.frombuffer(codes.translate(self._signed), np.int8).astype(np.uint64)
+        count, sums = len(letters) - size + 1, np.zeros(len(letters) + 1, np.uint64)
 
-        def hashes_of(table: NDArray[np.uint8], weights: Numbers, undoing: Numbers) -> NDArray[np.uint64]:
-            sums = np.zeros(len(codes) + 1, np.uint64)
-            letters = np.frombuffer(codes.translate(table.tobytes().ljust(256)), np.uint8)
-            np.cumsum(letters * weights[: len(codes)], out=sums[1:])
-            return np.asarray((sums[size:] - sums[:-size]) * undoing[:count])
+        def polynomials(powers: Numbers) -> NDArray[np.uint64]:
+            np.multiply(letters, powers[: len(letters)], out=sums[1:])
+            np.cumsum(sums, out=sums)
+            return sums[size:] - sums[:-size]
 
-        hashes, is_reversed = hashes_of(self._codes, rising, falling), np.zeros(count, bool)
-        if self._complement is not None:
-            reverse = hashes_of(self._complement, falling, rising[size - 1 :])
-            hashes, is_reversed = np.minimum(hashes, reverse), reverse < hashes
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= np.uint64(_BASE)
+        forward, backward = polynomials(self._rising), polynomials(self._falling)
+        hashes = forward * backward
+        hashes &= ~np.uint64(_BLOCK - 1)
+        hashes |= _PLACES[:count]
         first, last = np.searchsorted(offsets, [start, start + count - 1], "right") - 1
-        bounds = offsets[first : last + 2] - start
-        spans, (heads, ends) = np.diff(bounds.clip(0, count)), self._middles(bounds[:-1], bounds[1:])
-        places = np.arange(count) - np.repeat(heads, spans)
-        is_outside = places.view(np.uint64) >= np.repeat((ends - heads - size + 1).clip(0), spans).view(
-            np.uint64
-        )
-        cells = np.repeat(np.arange(len(spans)) * _BINS, spans) + (hashes >> np.uint64(60)).view(np.int64)
-        hashes = hashes << np.uint64(4) & _NONE << np.uint64(sketch.place_bits)
-        hashes |= (2 * places + is_reversed).view(np.uint64)
-        hashes[is_outside] = _NONE
-        least = np.full(len(spans) * _BINS, _NONE)
+        heads, ends = self._middles(offsets[first : last + 1] - start, offsets[first + 1 : last + 2] - start)
+        # The odd stretches have the words within the records' middles, and the even ones lie between them.
+        edges = np.column_stack([heads, np.maximum(heads, ends - size + 1)]).ravel().clip(0, count)
+        least = np.full((len(edges) + 1) * _BINS, _NONE)
+        cells = np.repeat(np.arange(0, len(least), _BINS), np.diff(edges, prepend=0, append=count))
+        cells += (hashes >> np.uint64(60)).view(np.int64)
         np.minimum.at(least, cells, hashes)
-        return first, least.reshape(-1, _BINS)
+        least = least.reshape(-1, _BINS)[1::2]
+        places = (least & np.uint64(_BLOCK - 1)).view(np.int64).clip(max=count - 1)
+        marks = 2 * (places - heads[:, None])
+        if self._complement is not None:
+            here = forward[places] * self._falling[places]
+            marks += -backward[places] * self._rising[size - 1 :][places] < here
+        found = least >> np.uint64(16) << np.uint64(20) & _NONE << np.uint64(sketch.place_bits)
+        return first, np.where(least == _NONE, _NONE, found | marks.view(np.uint64))
 
     def _middles(self, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
         """Adapters that all records share say nothing of any two, so they are left out."""
@@ -208,12 +204,21 @@ class _Anchored(NamedTuple):
     after: Numbers
 
 
-def _sorted(anchors: NDArray[np.uint64], bits: int) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
-    """It gives the hashes without their last bits, and their order. Sorting both at once is fastest."""
-    present = np.flatnonzero(anchors != _NONE)
-    both = anchors[present] & _NONE << np.uint64(bits) | present.view(np.uint64)
-    both.sort()
-    return both >> np.uint64(bits), (both & np.uint64(2**bits - 1)).astype(np.int32)
+def _sorted(anchors: NDArray[np.uint64], bits: int) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    """It uses up the anchors, and gives their hashes and order. Sorting both at once is fastest."""
+    count = np.count_nonzero(anchors != _NONE)
+    np.bitwise_and(anchors, _NONE << np.uint64(bits), out=anchors, where=anchors != _NONE)
+    anchors |= np.arange(len(anchors), dtype=np.uint32)
+    anchors.sort()
+    order = anchors[:count].astype(np.uint32) & np.uint32(2 ** min(bits, 31) - 1)
+    anchors >>= np.uint64(bits)
+    return anchors[:count], order
+
+
+def _pairs(hashes: NDArray[np.uint64], order: Numbers) -> tuple[Numbers, Numbers]:
+    """Of the records that share an anchor, each is paired with the next."""
+    is_same = hashes[1:] == hashes[:-1]
+    return order[:-1][is_same], order[1:][is_same]
 
 
 def _shared_flanks(rows: Rows) -> tuple[int, int]:

@@ -33,7 +33,8 @@ class Split:
 
     def rows(self) -> NDArray[np.intp]:
         """Each record has its row in `sequences`."""
-        return np.unique(np.searchsorted(self.sequences.offsets, self.starts, "right") - 1)
+        rows = np.searchsorted(self.sequences.offsets, self.starts, "right") - 1
+        return rows.compress(np.diff(rows, prepend=-1) != 0)  # A record's windows lie together.
 
     def codes(self, indices: ArrayLike, width: int) -> NDArray[np.uint8]:
         """Each example is a row of `width` codes, padded with 0 or cropped."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.data.ingest.partition import TRAIN, runs
+from hpsearch.data.ingest.partition import runs
 from hpsearch.data.similarity import Similarity, Sketch
 from hpsearch.data.split import Split
 
@@ -41,9 +41,9 @@ def near_shares(
     similarity: Similarity, sketches: Mapping[str, Sketch], splits: Mapping[str, Split], apart: list[str]
 ) -> dict[str, float]:
     """It gives each later split's share of records with a neighbour in training. Those `apart` have none."""
-    names, training = list(splits), (sketches["train"], splits["train"].rows())
 
     def share(name: str) -> float:
+        training = sketches["train"], splits["train"].rows()
         return float(similarity.have_neighbours(sketches[name], splits[name].rows(), *training).mean())
 
-    return {name: 0.0 if name in apart else share(name) for name in names[TRAIN + 1 :]}
+    return {name: 0.0 if name in apart else share(name) for name in splits if name != "train"}
