@@ -54,7 +54,7 @@ class Similarity:
             np.cumprod(np.full(_BLOCK + self._word, base, np.uint64))
             for base in (_BASE, pow(_BASE, -1, 2**64))
         )
-        self._unknown = SYMBOLS.index("X" if is_protein else "N")
+        self._unknown = bytes([SYMBOLS.index("X" if is_protein else "N")])
 
     def sketch(self, rows: Rows, progress: ProgressCallback = no_progress) -> Sketch:
         with tempfile.TemporaryFile(dir=self._folder) as file:
@@ -81,22 +81,19 @@ class Similarity:
                 from scipy.sparse import coo_array, csgraph  # Most small files need not wait for this import.
 
                 links = (np.ones(alike.sum(), bool), (groups[ones[alike]], groups[others[alike]]))
-                groups = csgraph.connected_components(coo_array(links, (len(rows),) * 2), directed=False)[1][
-                    groups
-                ]
+                _, joined = csgraph.connected_components(coo_array(links, (len(rows),) * 2), directed=False)
+                groups = joined[groups]
         return groups
 
     def have_neighbours(
         self, sketch: Sketch, rows: Numbers, other: Sketch, among: Numbers
     ) -> NDArray[np.bool_]:
         """It says of these records whether each is similar to one `among` the other sketch's."""
-        found, bits = (
-            np.zeros(len(rows), bool),
-            max(sketch.place_bits, other.place_bits, len(among).bit_length()),
-        )
+        found = np.zeros(len(rows), bool)
+        bits = max(sketch.place_bits, other.place_bits, max(len(rows), len(among)).bit_length())
         for turn, (ours, theirs) in enumerate(zip(sketch.anchors, other.anchors, strict=True)):
-            (hashes, order), left = _sorted(theirs[among], bits), np.flatnonzero(~found)
-            wanted = ours[rows[left]] >> np.uint64(bits)
+            hashes, order = _sorted(theirs[among], bits)
+            wanted, left = _sorted(np.where(found, _NONE, ours[rows]), bits)
             first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
             left, first, end = left[end > first], first[end > first], end[end > first]
             tried = among[order[first + (end - first) * turn // _BINS]]  # Each turn tries another of many.
@@ -107,7 +104,7 @@ class Similarity:
         """It gives the first record in this block of words, and each record's anchors within the block.
 
         Running sums give two polynomials of each word's letters, in a base and in its inverse. Their product
-        is the word's hash, since it is the same at any position and on either strand.
+        is the same at any position and on either strand, so it is the hash of a word of bases.
         """
         size, offsets = self._word, sketch.rows.offsets
         codes = sketch.rows.values[start : start + _BLOCK + size - 1].tobytes()
@@ -119,7 +116,8 @@ class Similarity:
             np.cumsum(sums, out=sums)
             return sums[size:] - sums[:-size]
 
-        forward, backward = polynomials(self._rising), polynomials(self._falling)
+        has_strands, forward = self._complement is not None, polynomials(self._rising)
+        backward = polynomials(self._falling) if has_strands else self._falling[size : size + count]
         hashes = forward * backward
         hashes &= ~np.uint64(_BLOCK - 1)
         hashes |= _PLACES[:count]
@@ -134,7 +132,7 @@ class Similarity:
         least = least.reshape(-1, _BINS)[1::2]
         places = (least & np.uint64(_BLOCK - 1)).view(np.int64).clip(max=count - 1)
         marks = 2 * (places - heads[:, None])
-        if self._complement is not None:
+        if has_strands:
             here = forward[places] * self._falling[places]
             marks += -backward[places] * self._rising[size - 1 :][places] < here
         found = least >> np.uint64(16) << np.uint64(20) & _NONE << np.uint64(sketch.place_bits)
@@ -157,16 +155,13 @@ class Similarity:
             one, two = self._around(sketch, ours, rows[part]), self._around(other, theirs, tried[part])
             before, after = np.minimum(one.before, two.before), np.minimum(one.after, two.after)
             shorter = np.minimum(one.before + one.after, two.before + two.after)
+            back, on = (side.clip(max=_LONGEST_COMPARED // 2) for side in (before, after))
+            texts = [[*self._texts(side, back, on)] for side in (one, two)]
+            known = np.maximum(*(np.fromiter(map(len, side), int) for side in texts))
+            identity = 1 + 1e-9 - cpdist(*texts, scorer=Levenshtein.distance) / known.clip(1)
+            overlap, shorter = (letters - (back + on - known) for letters in (before + after, shorter))
             needed = np.maximum(self._share * shorter, np.minimum(self._least_overlap, _IDENTITY * shorter))
-            chosen = np.flatnonzero(before + after >= needed)
-            back, on = (side[chosen].clip(max=_LONGEST_COMPARED // 2) for side in (before, after))
-            texts = [
-                [*self._texts(side, chosen, back, on, unknown)] for side, unknown in ((one, 254), (two, 255))
-            ]
-            identity = 1 + 1e-9 - cpdist(*texts, scorer=Levenshtein.distance) / (back + on)
-            found[part][chosen] = (identity >= _IDENTITY) & (
-                identity * (before + after)[chosen] >= needed[chosen]
-            )
+            found[part] = (identity >= _IDENTITY) & (identity * overlap >= needed) & (known >= self._word)
         return found
 
     def _around(self, sketch: Sketch, anchors: Numbers, rows: Numbers) -> "_Anchored":
@@ -177,21 +172,16 @@ class Similarity:
         before = np.where(is_reversed, ends - points, points - starts)
         return _Anchored(sketch.rows.values, points, is_reversed, before, ends - starts - before)
 
-    def _texts(
-        self, side: "_Anchored", chosen: Numbers, before: Numbers, after: Numbers, unknown: int
-    ) -> Iterator[bytes]:
-        """Each side has a code of its own for an unknown letter, so that runs of those do not agree."""
+    def _texts(self, side: "_Anchored", before: Numbers, after: Numbers) -> Iterator[bytes]:
+        """Unknown letters are left out, since padding with them says nothing of any two records."""
         strands = self._codes, self._codes if self._complement is None else self._complement
-        forward, reverse = (
-            np.where(one == self._unknown, unknown, one).astype(np.uint8).tobytes().ljust(256)
-            for one in strands
-        )
-        columns, letters = (side.points[chosen], side.is_reversed[chosen], before, after), side.values.data
+        forward, reverse = (one.tobytes().ljust(256) for one in strands)
+        columns, letters = (side.points, side.is_reversed, before, after), side.values.data
         for point, is_reversed, back, on in zip(*(column.tolist() for column in columns), strict=True):
             if is_reversed:
-                yield bytes(letters[point - on : point + back]).translate(reverse)[::-1]
+                yield bytes(letters[point - on : point + back]).translate(reverse, self._unknown)[::-1]
             else:
-                yield bytes(letters[point - back : point + on]).translate(forward)
+                yield bytes(letters[point - back : point + on]).translate(forward, self._unknown)
 
 
 class _Anchored(NamedTuple):

@@ -44,7 +44,7 @@ FAMILIES = {
     "between adapters": lambda rng: [
         f"{'ACGGTCA' * 9}{one}{'TTGACCA' * 9}" for one in mutants(rng, 60, 0.02)
     ],
-    "padded with N": lambda rng: [one + "N" * rng.randint(80, 120) for one in mutants(rng, 150, 0.01)],
+    "padded with N": lambda rng: [one.ljust(300, "N") for one in mutants(rng, rng.randint(80, 300), 0.02)],
     "longer than a block": lambda rng: mutants(rng, 40_000, 0.02)[:2],
 }
 
@@ -81,6 +81,19 @@ def test_unrelated_records_are_split_as_they_are_without_it(desk):
 def test_the_order_of_the_records_makes_no_difference(desk):
     records = [record for family in families(lambda rng: mutants(rng, rate=0.12)) for record in family]
     assert set(pairs_of(desk.load(records), "test")) == set(pairs_of(desk.load(records[::-1]), "test"))
+
+
+def test_padding_links_no_records(desk):
+    rng = random.Random(0)
+    made = [drawn(rng, rng.choice([0, 1, 3, 30, 100, 200])).ljust(200, "N") for _ in range(600)]
+    records = [(one, "ab"[index % 2]) for index, one in enumerate(made)]
+    assert desk.load(records).fingerprint == desk.load(records, similarity="off").fingerprint
+
+
+def test_reversed_decoys_do_not_hide_a_family(desk):
+    real = families(lambda rng: mutants(rng, 60, 0.03, PROTEIN)[:2])
+    made = real + [[(one[::-1], label) for one, label in family] for family in real]
+    assert split_families(desk.load(list(chain(*made))), made) == 0
 
 
 def test_a_share_says_how_alike_they_must_be(desk):

@@ -45,9 +45,7 @@ def prepare(
         if options.similarity == "off"
         else partial(related.keys_of_groups, similarity, sketches["train"])
     )
-    assignment, leaks, apart = _assign(
-        stores["train"], usable["train"], keys, strata.pop("train"), seed, grouped
-    )
+    assignment, leaks = _assign(stores["train"], usable["train"], keys, strata.pop("train"), seed, grouped)
     assignment.tofile(folder / "assignment")
     splits: dict[str, Split] = {}
     sizes = []
@@ -83,9 +81,7 @@ def prepare(
         "target": target.kind,
         "target_facts": target.learned(),
         "class_weights": weights,
-        "near": related.near_shares(
-            similarity, dict.fromkeys(SPLITS, sketches["train"]) | sketches, splits, apart
-        ),
+        "near": related.near_shares(similarity, sketches, splits),
         "fingerprint": _fingerprint(stores, splits, [alphabet.letters, labels, weights]),
         "warnings": [*doubts, *_warnings(stores, splits, target, options), *leaks, *conflicts],
         "summary": f"{', '.join(sizes)} {unit}{own}; {target.summary()}; {alphabet.name}",
@@ -110,8 +106,8 @@ def _assign(
     strata: NDArray[np.int32],
     seed: int,
     grouped: Callable[[NDArray[np.intp], NDArray[np.uint64]], NDArray[np.uint64]] | None,
-) -> tuple[NDArray[np.int8], list[str], list[str]]:
-    """It gives each record's split, warnings of leaks, and the splits that have nothing like training's.
+) -> tuple[NDArray[np.int8], list[str]]:
+    """It gives the split of each record of `train`, and warnings about sequences that are in two splits.
 
     `keys` has the identities of each source's usable records, and is used up.
     """
@@ -148,10 +144,10 @@ def _assign(
         has_links = not np.array_equal(units, keys["train"])
         assignment[to_split] = found = split_by(units.copy())
         if not has_links or related.fills_the_splits(found, validation, test):
-            return assignment, leaks, [name for name in SPLITS if name not in keys]
+            return assignment, leaks
         leaks.append(related.TOO_ALIKE.format(np.unique(units, return_counts=True)[1].max() / len(units)))
     assignment[to_split] = split_by(keys.pop("train"))
-    return assignment, leaks, []
+    return assignment, leaks
 
 
 def _joined(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:

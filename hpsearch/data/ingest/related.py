@@ -38,12 +38,14 @@ def fills_the_splits(assignment: NDArray[np.int8], validation: float, test: floa
 
 
 def near_shares(
-    similarity: Similarity, sketches: Mapping[str, Sketch], splits: Mapping[str, Split], apart: list[str]
+    similarity: Similarity, sketches: Mapping[str, Sketch], splits: Mapping[str, Split]
 ) -> dict[str, float]:
-    """It gives each later split's share of records with a neighbour in training. Those `apart` have none."""
-
-    def share(name: str) -> float:
-        training = sketches["train"], splits["train"].rows()
-        return float(similarity.have_neighbours(sketches[name], splits[name].rows(), *training).mean())
-
-    return {name: 0.0 if name in apart else share(name) for name in splits if name != "train"}
+    """It gives each later split's share of records with a neighbour in training."""
+    later = {name: split.rows() for name, split in splits.items()}
+    training, shares = (sketches["train"], later.pop("train")), dict.fromkeys(later, 0.0)
+    for source, sketch in sketches.items():  # The splits that one file gives are looked up together.
+        if names := [name for name in later if source == (name if name in sketches else "train")]:
+            rows, is_near = np.concatenate([later[name] for name in names]), np.zeros(len(sketch.rows), bool)
+            is_near[rows] = similarity.have_neighbours(sketch, rows, *training)
+            shares |= {name: float(is_near[later[name]].mean()) for name in names}
+    return shares

@@ -21,9 +21,8 @@ def what_it_holds(column: Sequence[str]) -> str | None:
             "the wild type, and put the result in a column named sequence"
         )
     modified = [cell for cell in column if _MODIFIED.fullmatch(cell[:200])]
-    if modified and sum(cell.isupper() and cell.isalpha() for cell in column) + len(modified) > 0.8 * len(
-        column
-    ):
+    plain = sum(cell.isupper() and cell.isalpha() for cell in column)
+    if modified and plain + len(modified) > 0.8 * len(column):
         return (
             f"holds modified peptides like {modified[0][:40]!r}, and only plain letters can be read; "
             "take the marks out, or encode them in a task of your own"
