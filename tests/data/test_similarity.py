@@ -85,7 +85,7 @@ def test_the_order_of_the_records_makes_no_difference(desk):
 
 def test_padding_links_no_records(desk):
     rng = random.Random(0)
-    made = [drawn(rng, rng.choice([0, 1, 3, 30, 100, 200])).ljust(200, "N") for _ in range(600)]
+    made = [drawn(rng, rng.choice([0, 1, 30, 100, 200])) + "N" * rng.randint(20, 200) for _ in range(600)]
     records = [(one, "ab"[index % 2]) for index, one in enumerate(made)]
     assert desk.load(records).fingerprint == desk.load(records, similarity="off").fingerprint
 
