@@ -212,7 +212,7 @@ class _Fields:
         if patterns:
             origin = " and ".join(quoted(key) if key else "a word" for key in patterns)
             self._fields["splits"] = _Field(f"{origin} in the headers", [HEADER], convert)
-        elif heeds_hints and (some := headers.with_split_words(texts)):
+        elif heeds_hints and (some := headers.with_split_words(texts))[1:]:  # One record is no split.
             words = "|".join(sorted(set(headers.matches(headers.SPLIT_PATTERN, some))))
             choices = [
                 Choice("split_pattern", rf"(?<![^\W_])({words})(?![^\W_])", "keep that split"),
