@@ -53,10 +53,9 @@ class Interception(TorchDispatchMode):
         if not self.is_on:
             return func(*args, **(kwargs or {}))
         if types and isinstance(func, torch._ops.OpOverload) and any(map(_dispatches, types)):
+            # FSDP works out shapes with tensors that have no memory.
             if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
-                return func(
-                    *args, **(kwargs or {})
-                )  # FSDP works out shapes with tensors that have no memory.
+                return func(*args, **(kwargs or {}))
             return NotImplemented  # The subclass turns it into operations on plain tensors, which come here.
         self.operations += 1
         operation = Operation(func, args, kwargs or {})
