@@ -233,6 +233,8 @@ class Pager:
 
     def _resize(self, storage: UntypedStorage, size: int) -> Any:
         """FSDP frees and regains memory so, outside any operation. A page that is out would refuse."""
+        if storage.device.type != self.level.device.type:  # The compiler's storages have no memory.
+            return torch._C.StorageBase.resize_(storage, size)  # type: ignore[attr-defined]
         with self.still():
             self._stay(known := [] if self.pages.is_new(storage) else [storage])
             self.pages.make_room(size)

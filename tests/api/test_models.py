@@ -232,18 +232,18 @@ def test_wilsons_interval():
 
 @pytest.mark.slow
 def test_the_best_trials_serve_together_only_if_validation_says_so(project, monkeypatch):
-    scores, evaluate = [], models.evaluate
+    scores, infer = [], models.infer
 
-    def with_a_bonus_for_two(session, model, *arguments):
-        scores.append(evaluate(session, model, *arguments))
+    def with_a_bonus_for_two(session, job, model, **keys):
+        scores.append(infer(session, job, model, **keys) | keys)
         return scores[-1] | {"mcc": scores[-1]["mcc"] + (2 if len(model.members) == 2 else -2)}
 
-    monkeypatch.setattr(models, "evaluate", with_a_bonus_for_two)
+    monkeypatch.setattr(models, "infer", with_a_bonus_for_two)
     study = project.study(trials=7, metric="mcc", params={"epochs": 1})
     result = hpsearch.run(study, devices="cpu", workdir=project.work, quiet=True)
     best = [trial.number for trial in result.stored.ranking()]
-    assert [(len(found["members"]), found["data"]) for found in scores] == [
-        (n, "the validation split") for n in (3, 2)
+    assert [(len(found["members"]), found["split"]) for found in scores] == [
+        (n, "validation") for n in (3, 2)
     ]
     assert from_study(result.stored, result.work).origin == f"an ensemble of trials {best[0]}, {best[1]}"
     assert [len(result.load_model(**keys).modules) for keys in ({}, {"top": 1}, {"trial": best[1]})] == [
