@@ -1,6 +1,6 @@
 """Regret of hpsearch's scheduler and of its peers, replayed on recorded learning curves.
 
-    python -m benchmarks.replay FOLDER [--trainings 5 10 30] [--trials 30] [--workers 1 8] [--seeds 10]
+    python -m benchmarks.replay FOLDER [--trainings 5 10 30] [--trials 30] [--timeouts 8] [--workers 1 8]
 
 Each subfolder of FOLDER is a family of problems. It holds YAHPO Gym's LCBench surrogate, or .npz tables with
 `names`, `params` (a row for each configuration) and `validation` (its loss after each epoch).
@@ -44,8 +44,15 @@ def replay(
     """The regret of what a search hands over, that of the best epoch it saw, and its full trainings."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     problem, (amount, unit) = problems.load(family, run[0]), budget
-    total = Budget(trials=amount) if unit == "trials" else Budget(epochs=amount * problem.epochs)
-    search = CONTENDERS[contender](problem, total, derive(*run) % 2**31)
+    seed = derive(*run) % 2**31
+    if unit == "timeouts":
+        problem = problems.with_times(problem, np.random.default_rng(seed))
+    totals = {
+        "trainings": Budget(epochs=amount * problem.epochs),
+        "trials": Budget(trials=amount),
+        "timeouts": Budget(seconds=amount, start_seconds=0.03),
+    }
+    search = CONTENDERS[contender](problem, totals[unit], seed)
     search.search(workers)
     return [problem.regret(search.handed), problem.regret(search.seen), search.epochs / problem.epochs]
 
@@ -55,6 +62,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trainings", type=int, nargs="*", default=[5, 10, 30], help="budgets of compute")
     parser.add_argument("--trials", type=int, nargs="*", default=[30], help="budgets of trials")
+    parser.add_argument("--timeouts", type=int, nargs="*", default=[], help="budgets of time, in trainings")
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--seeds", type=int, default=10, help="for each problem")
     parser.add_argument("--families", nargs="+", help="by default all")
@@ -62,7 +70,8 @@ def main() -> None:
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS)[:4], choices=CONTENDERS)
     parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
-    budgets = [(amount, unit) for unit in ("trainings", "trials") for amount in getattr(options, unit)]
+    units = ("trainings", "trials", "timeouts")
+    budgets = [(amount, unit) for unit in units for amount in getattr(options, unit)]
 
     print(
         "Mean regret of what each tool hands over (its standard error) [and of its best epoch of any trial]."

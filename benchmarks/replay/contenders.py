@@ -23,6 +23,7 @@ from hpsearch.search.sampling.chooser import Chooser
 from hpsearch.search.scheduling import pruning
 from hpsearch.search.scheduling.scheduler import MOST_PAUSED, Next, StudyView
 from hpsearch.storage.definition import Definition
+from hpsearch.storage.leases import START_SECONDS
 from hpsearch.storage.ranking import Ranking
 from hpsearch.storage.recent import Recent
 from hpsearch.storage.status import Turn
@@ -33,6 +34,7 @@ class Budget:
     trials: int | None = None
     epochs: int | None = None
     seconds: float | None = None
+    start_seconds: float = 0  # It takes this long to begin or resume a trial.
 
 
 @dataclass
@@ -74,10 +76,10 @@ class Contender:
         busy: list[tuple[float, int, Run]] = []
         self.workers = workers
 
-        def train(run: Run) -> None:
+        def train(run: Run, delay: float = 0) -> None:
             if self.epochs < (self.budget.epochs or math.inf):
                 self.epochs += 1
-                heapq.heappush(busy, (self.now + run.training.epoch_seconds, self.epochs, run))
+                heapq.heappush(busy, (self.now + delay + run.training.epoch_seconds, self.epochs, run))
 
         while True:
             while (
@@ -85,7 +87,7 @@ class Contender:
                 and self.epochs < (self.budget.epochs or math.inf)
                 and (new := self.take())
             ):
-                train(new)
+                train(new, self.budget.start_seconds)
             if not busy or busy[0][0] > (self.budget.seconds or math.inf):
                 return
             self.now, _, run = heapq.heappop(busy)
@@ -142,6 +144,7 @@ class Hpsearch(Contender):
             trial = chooser.repeat(chosen) if isinstance(chosen, Turn) else chooser.begin()
             number, params = trial.number, trial.params or chooser.fill(trial, view.seconds_for_a_draw)
             self.runs[number] = Run(number, self.problem.train(params))
+            self.storage.set_trial_system_attr(number, START_SECONDS, self.budget.start_seconds)
         self._note(number)
         return self.runs[number]
 

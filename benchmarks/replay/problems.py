@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +62,15 @@ def with_seeds(path: Path, rng: np.random.Generator) -> Problem:
         return Training(rng.choice(seeds[nearest(drawn)]), expected=expected[nearest(drawn)])
 
     return Problem(space, train, expected[:, None].repeat(seeds.shape[2], 1))
+
+
+def with_times(problem: Problem, rng: np.random.Generator) -> Problem:
+    """A typical training takes one second, and one in four takes over twice or under half of that."""
+
+    def train(drawn: dict) -> Training:
+        return problem.train(drawn)._replace(epoch_seconds=rng.lognormal(0, 0.6) / problem.epochs)
+
+    return replace(problem, train=train)
 
 
 def _from_table(path: Path) -> Problem:
